@@ -1,0 +1,43 @@
+/* The digest engine: SHA-256 of a batch of files on every lane of every core. */
+#pragma once
+
+#include <provgate.h>
+
+/** The hashers that one context has chosen. */
+typedef struct pvg_engine pvg_engine;
+
+/** @hasher is --hasher's value, or NULL for the best that this machine can run. */
+PVG_MUST_USE bool pvg_engine_new(pvg_engine **out, pvg_context *context, const char *hasher,
+				 pvg_error **err);
+void pvg_engine_free(pvg_engine *engine);
+
+/** How to reach a job's bytes: @open if it is set, else @read. Both come from any thread. */
+struct pvg_source {
+	/** A descriptor that the engine closes, and where the bytes start in it. The callback has
+	 *  checked that the open file has the job's size. */
+	bool (*open)(int *fd, uint64_t *offset, void *data, pvg_error **err);
+	/** Exactly @length bytes from far away: wants few, large, concurrent calls. */
+	bool (*read)(void *data, void *buffer, size_t length, uint64_t offset, pvg_error **err);
+};
+
+struct pvg_job {
+	const struct pvg_source *source;
+	void *data;
+	uint64_t size;
+	/* Where to find hints, in this order. Each may be NULL. */
+	const pvg_hints *offered;
+	const pvg_digest *likely; /* the cache's hints for this digest */
+	const char *place; /* the cache's hints for any text that names this file's version */
+
+	/* Results, which are the caller's. */
+	pvg_error *error; /* PVG_EINVALID if the file shrank; the rest is then unset */
+	pvg_digest digest;
+	pvg_hints *hints;		   /* true hints, for a large file */
+	uint64_t differs_from, differs_to; /* the first segment that broke its hints, else 0, 0 */
+};
+
+/** Runs every job. Holds few descriptors and a bounded heap, whatever the batch. */
+void pvg_engine_run(pvg_context *context, struct pvg_job *jobs, size_t count);
+
+#define PVG_REMOTE_CHUNK (UINT64_C(8) << 20)
+#define PVG_REMOTE_READERS 8

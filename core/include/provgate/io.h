@@ -1,0 +1,74 @@
+/* Local files: reading one whole, publishing one atomically, locks and scratch directories. */
+#ifndef PROVGATE_IO_H
+#define PROVGATE_IO_H
+
+#include <provgate/base.h>
+
+/** A file's whole content. A large file is mapped, so it costs no heap. If a mapped file shrinks,
+ *  the lost part reads as zeros instead of raising SIGBUS, and pvg_view_check() fails. Any thread
+ *  may read the bytes. They are not NUL-terminated. */
+typedef struct pvg_view {
+	const char *bytes;
+	size_t length;
+} pvg_view;
+
+/** Views @length bytes at @offset of @fd, which the caller may close at once. Fails with
+ *  PVG_EINVALID if the file is shorter. */
+PVG_API PVG_MUST_USE bool pvg_view_new(pvg_view **out, int fd, uint64_t offset, uint64_t length,
+				       pvg_error **err);
+/** Views the regular file at @path. Fails with PVG_ENOTFOUND if there is none, and with
+ *  PVG_EINVALID if it is of another type or larger than @limit. Errors name @path. */
+PVG_API PVG_MUST_USE bool pvg_view_open(pvg_view **out, const char *path, uint64_t limit,
+					pvg_error **err);
+/** Fails with PVG_EINVALID if part of the view was lost. Call it after the last read. */
+PVG_API PVG_MUST_USE bool pvg_view_check(const pvg_view *view, pvg_error **err);
+PVG_API void pvg_view_free(pvg_view *view);
+PVG_DEFINE_AUTO(pvg_view, pvg_view_free)
+
+/** Reads exactly @length bytes at @offset. Fails with PVG_EINVALID if the file ends first. */
+PVG_API PVG_MUST_USE bool pvg_read_at(int fd, void *buffer, size_t length, uint64_t offset,
+				      pvg_error **err);
+/** Writes all of @bytes at the descriptor's position. */
+PVG_API PVG_MUST_USE bool pvg_write_all(int fd, const void *bytes, size_t length, pvg_error **err);
+/** Appends @length bytes at @offset of @from to @to, sharing blocks where the file system can,
+ *  and starts writing them to the disk. Fails with PVG_EINVALID if @from ends first. */
+PVG_API PVG_MUST_USE bool pvg_copy_range(int to, int from, uint64_t offset, uint64_t length,
+					 pvg_error **err);
+/** A sink that writes to, and a stream that reads from, *@fd. */
+PVG_API struct pvg_sink pvg_fd_sink(int *fd);
+PVG_API struct pvg_stream pvg_fd_stream(int *fd);
+
+/** Replaces @path durably and atomically. A symbolic link there is replaced, not followed. */
+PVG_API PVG_MUST_USE bool pvg_write_file(const char *path, const void *bytes, size_t length,
+					 pvg_error **err);
+/** fsync() on a file or a directory. */
+PVG_API PVG_MUST_USE bool pvg_sync_path(const char *path, pvg_error **err);
+/** mkdir -p. */
+PVG_API PVG_MUST_USE bool pvg_make_directory(const char *path, pvg_error **err);
+/** rm -rf, read-only directories included. Follows no link. A missing @path is no error. */
+PVG_API bool pvg_remove_tree(const char *path, pvg_error **err);
+
+/** A descriptor that is closed when it leaves its scope: PVG_AUTO_FD fd = open(...); */
+#define PVG_AUTO_FD __attribute__((cleanup(pvg_close))) int
+/** Closes *@fd unless it is negative, and leaves -1 there. Keeps errno. */
+PVG_API void pvg_close(int *fd);
+
+/** Waits for a lock on the file (created if absent) or directory @path. It excludes other
+ *  threads as well as other processes, and lasts until *@fd is closed. */
+PVG_API PVG_MUST_USE bool pvg_lock(int *fd, const char *path, bool shared, pvg_error **err);
+
+/** A private directory (mode 0700) to build something in. */
+typedef struct pvg_scratch {
+	const char *path;
+} pvg_scratch;
+
+/** Makes `@parent/@prefix` + random characters, and @parent if need be. */
+PVG_API PVG_MUST_USE bool pvg_scratch_new(pvg_scratch **out, const char *parent, const char *prefix,
+					  pvg_error **err);
+/** Removes the directory, unless it was renamed. */
+PVG_API void pvg_scratch_free(pvg_scratch *scratch);
+PVG_DEFINE_AUTO(pvg_scratch, pvg_scratch_free)
+/** Removes the scratch directories with @prefix whose process has died. Returns how many. */
+PVG_API size_t pvg_scratch_sweep(const char *parent, const char *prefix);
+
+#endif

@@ -1,0 +1,31 @@
+/* Text for people. Everything printed through here has its control characters, direction
+ * overrides and invalid bytes escaped, so an artifact cannot drive a terminal. */
+#ifndef PROVGATE_TEXT_H
+#define PROVGATE_TEXT_H
+
+#include <provgate/base.h>
+#include <stdio.h>
+
+struct pvg_printer {
+	FILE *file;
+	bool colour;
+	bool quiet; /* print only what went wrong, and what a script reads */
+};
+
+enum pvg_style { PVG_PLAIN, PVG_GOOD, PVG_WARNING, PVG_BAD, PVG_STRONG, PVG_FAINT };
+
+/** Prints escaped text and no newline. */
+PVG_API PVG_PRINTF(3, 4) void pvg_print(const struct pvg_printer *printer, enum pvg_style style,
+					const char *format, ...);
+/** Prints escaped text and a newline. */
+PVG_API PVG_PRINTF(2, 3) void pvg_print_line(const struct pvg_printer *printer, const char *format,
+					     ...);
+/** Prints any JSON value as indented `name: value` lines. */
+PVG_API void pvg_print_value(const struct pvg_printer *printer, json_object *value);
+/** @text as pvg_print() would print it. */
+PVG_API char *pvg_escape(const char *text, size_t length);
+
+/** The word of @words (which ends with NULL) that @word most resembles; NULL if there are none. */
+PVG_API const char *pvg_nearest(const char *word, const char *const *words);
+
+#endif

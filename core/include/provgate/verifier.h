@@ -1,0 +1,105 @@
+/* Verifiers. One applies when any of its files exists, and runs in two phases. In `claim` it reads
+ * its evidence and says which digests that records. The core then hashes the claimed files of all
+ * verifiers in one batch, and reports each claim that fails. In `check` it does the rest, with the
+ * digests at hand.
+ *
+ * A callback that returns false with PVG_EINVALID or PVG_ENOTFOUND has found a fault in the
+ * artifact: the error becomes a finding. With any other code it could not tell. After a false
+ * `claim` there is no `check`. The callbacks of one run come on one thread, but several runs may
+ * be under way at once: keep state in pvg_check_keep(), not in globals. */
+#ifndef PROVGATE_VERIFIER_H
+#define PROVGATE_VERIFIER_H
+
+#include <provgate/shape.h>
+#include <provgate/target.h>
+
+/** One run of one verifier on one target. */
+typedef struct pvg_check pvg_check;
+
+/** A setting that a policy may give the verifier beside its level. */
+struct pvg_option {
+	struct pvg_field field;
+	/** The value is a list of file names, relative to the policy. The verifier gets a list of
+	 *  {"name", "text"} in its place, so a stored policy needs none of those files. */
+	bool files;
+	/** For such a list: `--FLAG FILE` makes the verifier required with the files so given, on
+	 *  top of whatever the policy demands. */
+	const char *flag;
+	const char *help;
+};
+
+struct pvg_verifier {
+	uint32_t size;		  /* sizeof(struct pvg_verifier) */
+	const char *id;		  /* "plugin.name" */
+	const char *description;  /* one line */
+	const char *caveat;	  /* what a pass does not prove, or NULL */
+	const char *const *files; /* see PVG_WORDS; NULL applies to every target */
+	/** Applies instead to stored documents of this `type`; see struct pvg_container. */
+	const char *type;
+	bool last; /* checks after all others, when coverage is known */
+	const struct pvg_option *const *options; /* ends with NULL; may be NULL */
+	/** Checks the options as a whole when a policy is loaded. May be NULL, like the next two.
+	 */
+	bool (*check_options)(pvg_context *context, json_object *options, pvg_error **err);
+	bool (*claim)(pvg_check *check, pvg_error **err);
+	bool (*check)(pvg_check *check, pvg_error **err);
+};
+
+PVG_API pvg_context *pvg_check_context(const pvg_check *check);
+PVG_API pvg_target *pvg_check_target(const pvg_check *check);
+/** The target given as `--with @name=TARGET`, or NULL. */
+PVG_API pvg_target *pvg_check_with(const pvg_check *check, const char *name);
+/** The policy's options for this verifier: always an object. */
+PVG_API json_object *pvg_check_options(const pvg_check *check);
+
+/** Keeps @value under @key until all verifiers are done with the target, then calls @release. They
+ *  all share these keys, so that evidence is parsed once: start a key with the plugin's name. */
+PVG_API void pvg_check_keep(pvg_check *check, const char *key, void *value,
+			    void (*release)(void *value));
+PVG_API void *pvg_check_kept(const pvg_check *check, const char *key);
+
+#define PVG_ANY_SIZE UINT64_MAX
+
+/** In `claim`: the evidence says that @path has this digest and size. A match covers the file. */
+PVG_API void pvg_check_claim(pvg_check *check, const char *path, const pvg_digest *digest,
+			     uint64_t size);
+/** In `claim`: adds @file, of any target, to the batch and claims nothing. @likely, if given, only
+ *  finds hints. If the file cannot be hashed the core reports that, and there is no `check`. */
+PVG_API void pvg_check_want(pvg_check *check, const pvg_file *file, const pvg_digest *likely);
+
+enum pvg_coverage {
+	PVG_UNCOVERED,
+	PVG_EVIDENCE,	  /* it is evidence, which needs no cover of its own */
+	PVG_SELF_CHECKED, /* evidence that is enough in a target that holds nothing else */
+	PVG_COVERED,	  /* a digest of it matched */
+};
+
+/** Records what this verifier has established of @path by other means than a claim. */
+PVG_API void pvg_check_cover(pvg_check *check, const char *path, enum pvg_coverage coverage);
+/** From now on only what this verifier covers counts as covered, and any other file of the tree
+ *  refuses activation. */
+PVG_API void pvg_check_cover_exclusively(pvg_check *check);
+/** For a `last` verifier: the best that any verifier has established of @file. */
+PVG_API enum pvg_coverage pvg_check_coverage(const pvg_check *check, const pvg_file *file);
+
+/** Where a finding is and what to do about it. Every member may be left out. */
+struct pvg_finding {
+	const char *path;
+	uint64_t line;
+	const char *expected, *actual;
+	const char *hint;
+	bool warning; /* it does not fail the check */
+};
+
+/** Reports a fault and goes on. @finding may be NULL. Everything is copied. */
+PVG_API PVG_PRINTF(3, 4) void pvg_check_report(pvg_check *check, const struct pvg_finding *finding,
+					       const char *format, ...);
+/** Reports *@error as a finding and frees it, if it is a fault in the artifact. Otherwise moves it
+ *  to *@err and returns false. */
+PVG_API PVG_MUST_USE bool pvg_check_absorb(pvg_check *check, pvg_error **error, pvg_error **err);
+/** Publishes the fact @name ("plugin.name") and takes @value over. */
+PVG_API void pvg_check_fact(pvg_check *check, const char *name, json_object *value);
+/** Says that the verifier does not apply after all. In `claim`, there is then no `check`. */
+PVG_API void pvg_check_absent(pvg_check *check);
+
+#endif

@@ -1,0 +1,14 @@
+EXTRA_DIST += $(wildcard $(srcdir)/tests/*.py $(srcdir)/tests/*/*.py) tests/pytest.ini \
+	tests/unit/unit.h
+
+TEST_ENVIRONMENT = PROVGATE_BUILD='$(abs_builddir)' PYTHONDONTWRITEBYTECODE=1
+
+# make check TEST_FLAGS='-k policy'
+check-local: all $(check_PROGRAMS)
+	$(TEST_ENVIRONMENT) $(PYTHON) -m pytest -n auto $(srcdir)/tests $(TEST_FLAGS)
+
+# make bench BENCH='digest lineage'
+bench: all
+	$(TEST_ENVIRONMENT) PYTHONPATH='$(abs_srcdir)/tests' $(PYTHON) -m bench $(BENCH)
+
+.PHONY: bench
