@@ -5,6 +5,7 @@
 #ifndef PROVGATE_OPERATION_H
 #define PROVGATE_OPERATION_H
 
+#include <provgate/io.h>
 #include <provgate/text.h>
 
 enum pvg_parameter_kind {
@@ -45,6 +46,12 @@ struct pvg_call {
 	/* Set by the operation. */
 	json_object *output;	/* the caller's to put; NULL if the result went to @out */
 	enum pvg_status status; /* not PVG_OK when the output tells of a refusal */
+
+	/* Set by the caller, and borrowed; see provgate/route.h. */
+	const struct pvg_view *document; /* bulk input that has arrived whole, or NULL */
+	/** NULL, or an object to which the operation adds what the caller must know of the bulk
+	 *  output (its digest, say) before the first write to @out. */
+	json_object *head;
 };
 
 /** A way to print the output, chosen by `--format`. "json" is built in, and so is a plain "text".
