@@ -1,0 +1,36 @@
+/* Small rules that Kiln's records share: what counts as text, and how preimages are framed. */
+#pragma once
+
+#include <provgate/digest.h>
+#include <provgate/shape.h>
+
+/** Narrows UTF-8 text to what lies between the Unicode white space at its ends. */
+void kiln_trim(const char **text, size_t *length);
+/** A trimmed copy of a C string. */
+char *kiln_trimmed(const char *text);
+bool kiln_is_blank(const char *text, size_t length);
+/** Kiln's *text*: UTF-8, not empty, no control character, no white space at either end. */
+bool kiln_is_text(const char *text, size_t length);
+
+/** The same two rules as a `check` of a PVG_STRING field. */
+bool kiln_check_text(json_object *value, pvg_error **err);
+bool kiln_check_not_blank(json_object *value, pvg_error **err);
+
+/** The type of a field that is text: { "name", KILN_TEXT(512), .optional = true } */
+#define KILN_TEXT(limit) PVG_STRING, .max = (limit), .check = kiln_check_text
+#define KILN_NOT_BLANK PVG_STRING, .check = kiln_check_not_blank
+/** The type of a field that is the integer 1. */
+#define KILN_VERSION_1 PVG_U64, .min = 1, .max = 1
+
+/** Starts a SHA-256 with @domain and its final NUL. */
+pvg_hash *kiln_hash_new(pvg_context *context, const char *domain);
+/** Adds 8 bytes, little-endian. */
+void kiln_hash_u64(pvg_hash *hash, uint64_t value);
+/** Adds the length as above, then the bytes. */
+void kiln_hash_sized(pvg_hash *hash, const void *bytes, size_t length);
+/** The SHA-256 of @value printed with pvg_json_print()'s @flags. */
+pvg_digest kiln_hash_json(pvg_context *context, json_object *value, uint32_t flags);
+
+/** Fails with PVG_EINVALID, giving both, unless the digest at @path of @record is @actual. */
+PVG_MUST_USE bool kiln_check_digest(json_object *record, const char *path, const pvg_digest *actual,
+				    pvg_error **err);
