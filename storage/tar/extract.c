@@ -1,0 +1,193 @@
+/* archive.extract: writes an archive's files into a directory. */
+#include "operations.h"
+#include "reader.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <provgate/io.h>
+#include <provgate/json.h>
+#include <unistd.h>
+
+#define MAX_ARCHIVE_BYTES (UINT64_C(2) << 30)
+/* The disk works on each such piece while the next is inflated, so little is left for fsync. */
+#define WRITEBACK_BYTES (8 << 20)
+/* Above this many files and directories, one flush of the file system beats one for each. */
+#define MAX_SINGLE_SYNCS 256
+
+struct extraction {
+	const char *directory;
+	/* Whether there is a top directory is known only at the end, so files wait in here. */
+	pvg_scratch *stage;
+	const struct tar_member *member;
+	int fd;
+	uint64_t written, flushed;
+};
+
+static bool make_parent(const char *path, pvg_error **err)
+{
+	g_autofree char *parent = g_path_get_dirname(path);
+	return pvg_make_directory(parent, err);
+}
+
+static bool begin_file(void *data, struct tar_member *member, pvg_error **err)
+{
+	struct extraction *self = data;
+	const int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+	g_autofree char *path = g_build_filename(self->stage->path, member->path, NULL);
+	pvg_close(&self->fd);
+	self->member = member;
+	self->written = self->flushed = 0;
+	self->fd = open(path, flags, 0644);
+	if (self->fd < 0 && errno == ENOENT) {
+		if (!make_parent(path, err))
+			return false;
+		self->fd = open(path, flags, 0644);
+	}
+	return self->fd >= 0 || pvg_fail(err, PVG_EIO, "cannot create %s: %m", path);
+}
+
+static bool write_content(void *data, const void *bytes, size_t length, pvg_error **err)
+{
+	struct extraction *self = data;
+	if (!pvg_write_all(self->fd, bytes, length, err))
+		return pvg_prefix(err, "unpacking %s: ", self->member->path);
+	self->written += length;
+	if (self->written - self->flushed >= WRITEBACK_BYTES) {
+		uint64_t whole = self->written / WRITEBACK_BYTES * WRITEBACK_BYTES;
+		/* Only a hint: fsync reports any failure. */
+		sync_file_range(self->fd, self->flushed, whole - self->flushed,
+				SYNC_FILE_RANGE_WRITE);
+		self->flushed = whole;
+	}
+	return true;
+}
+
+static bool make_directories(const struct extraction *self, const tar_catalog *catalog,
+			     pvg_error **err)
+{
+	for (guint i = 0; i < catalog->members->len; i++) {
+		const struct tar_member *member = catalog->members->pdata[i];
+		g_autofree char *path = g_build_filename(self->stage->path, member->path, NULL);
+		if (member->directory && !pvg_make_directory(path, err))
+			return false;
+	}
+	return true;
+}
+
+/* A directory that holds no file may not have been made. */
+static bool is_absent(const struct tar_member *member, const char *path)
+{
+	return member->directory && access(path, F_OK) != 0 && errno == ENOENT;
+}
+
+static bool move_into_place(const struct extraction *self, const tar_catalog *catalog,
+			    pvg_error **err)
+{
+	for (guint i = 0; i < catalog->members->len; i++) {
+		const struct tar_member *member = catalog->members->pdata[i];
+		if (!member->key || strchr(member->key, '/'))
+			continue;
+		g_autofree char *from = g_build_filename(self->stage->path, member->path, NULL);
+		g_autofree char *to = g_build_filename(self->directory, member->key, NULL);
+		if (!is_absent(member, from) && rename(from, to) != 0)
+			return pvg_fail(err, PVG_EIO, "cannot create %s: %m", to);
+	}
+	return true;
+}
+
+static bool sync_all(const char *directory, const tar_catalog *catalog, pvg_error **err)
+{
+	if (catalog->members->len > MAX_SINGLE_SYNCS) {
+		PVG_AUTO_FD fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+		return (fd >= 0 && syncfs(fd) == 0) ||
+		       pvg_fail(err, PVG_EIO, "cannot flush %s: %m", directory);
+	}
+	for (guint i = 0; i < catalog->members->len; i++) {
+		const struct tar_member *member = catalog->members->pdata[i];
+		g_autofree char *path = g_build_filename(directory, member->key, NULL);
+		if (member->key && !is_absent(member, path) && !pvg_sync_path(path, err))
+			return false;
+	}
+	return pvg_sync_path(directory, err);
+}
+
+static json_object *describe(const tar_catalog *catalog)
+{
+	uint64_t files = 0, bytes = 0;
+	for (guint i = 0; i < catalog->members->len; i++) {
+		const struct tar_member *member = catalog->members->pdata[i];
+		if (member->key && !member->directory) {
+			files++;
+			bytes += member->size;
+		}
+	}
+	json_object *output = json_object_new_object();
+	pvg_json_set_string(output, "top", catalog->top);
+	pvg_json_set_u64(output, "files", files);
+	pvg_json_set_u64(output, "size_bytes", bytes);
+	return output;
+}
+
+static bool unpack(struct pvg_call *call, const char *directory, const struct tar_rules *rules,
+		   pvg_error **err)
+{
+	struct extraction self = { .directory = directory, .fd = -1 };
+	if (!pvg_scratch_new(&self.stage, directory, ".unpack-", err))
+		return false;
+	const struct tar_receiver receiver = { begin_file, { write_content, &self } };
+	PVG_AUTO(tar_catalog) catalog = NULL;
+	bool placed = tar_read(&catalog, call->in, rules, &receiver, err) &&
+		      (!rules->strict || make_directories(&self, catalog, err)) &&
+		      move_into_place(&self, catalog, err);
+	pvg_close(&self.fd);
+	pvg_scratch_free(self.stage);
+	if (!placed || !sync_all(directory, catalog, err))
+		return false;
+	call->output = describe(catalog);
+	return true;
+}
+
+static bool is_empty_directory(const char *path)
+{
+	g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
+	return directory && !g_dir_read_name(directory);
+}
+
+static void empty_directory(const char *path)
+{
+	g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
+	for (const char *name = NULL; directory && (name = g_dir_read_name(directory));) {
+		g_autofree char *child = g_build_filename(path, name, NULL);
+		pvg_remove_tree(child, NULL);
+	}
+}
+
+static uint64_t count_or(json_object *input, const char *name, uint64_t fallback)
+{
+	uint64_t value = 0;
+	return pvg_json_u64(&value, input, name) ? value : fallback;
+}
+
+bool archive_extract(struct pvg_call *call, pvg_error **err)
+{
+	const char *directory = pvg_json_string(call->input, "directory");
+	const struct tar_rules rules = {
+		.max_files = count_or(call->input, "max_files", TAR_MAX_FILES),
+		.max_bytes = count_or(call->input, "max_bytes", TAR_MAX_BYTES),
+		.max_archive_bytes = count_or(call->input, "max_archive_bytes", MAX_ARCHIVE_BYTES),
+		.top = pvg_json_string(call->input, "top"),
+		.file_limits = pvg_json_get(call->input, "file_limits"),
+		.strict = pvg_json_true(call->input, "strict"),
+	};
+	if (!call->in)
+		return pvg_fail(err, PVG_EUSAGE, "no archive was given");
+	if ((rules.strict || rules.file_limits) && !rules.top)
+		return pvg_fail(err, PVG_EUSAGE, "`strict` and `file_limits` need `top`");
+	if (!directory || !is_empty_directory(directory))
+		return pvg_fail(err, PVG_EUSAGE,
+				"an archive is unpacked only into an empty directory");
+	if (unpack(call, directory, &rules, err))
+		return true;
+	empty_directory(directory);
+	return false;
+}
