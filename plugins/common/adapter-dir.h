@@ -25,6 +25,8 @@ PVG_MUST_USE bool adapter_dir_find(char **path, const adapter_dir *dir, const ch
 				   pvg_error **err);
 /** Fails with PVG_EEXISTS, `adapter_already_exists`, if anything has that name. */
 PVG_MUST_USE bool adapter_dir_check_free(const adapter_dir *dir, const char *name, pvg_error **err);
+/** What `slot.show` says of the slot; *@out is NULL if it has never been used. */
+PVG_MUST_USE bool adapter_dir_slot(json_object **out, const adapter_dir *dir, pvg_error **err);
 /** The name of the adapter that is live in the slot; *@name is NULL if none is. */
 PVG_MUST_USE bool adapter_dir_live(char **name, const adapter_dir *dir, pvg_error **err);
 
@@ -39,7 +41,9 @@ typedef struct adapter_staging {
 	char *path;	      /* an empty directory in it, for the adapter's files */
 } adapter_staging;
 
-/** @prefix starts with a dot, as ".upload-tmp-" does. Also clears what killed writers left. */
+/** Clears what killed writers left. */
+void adapter_dir_sweep(const adapter_dir *dir);
+/** @prefix is ".upload-tmp-", ".merge-tmp-" or ".hf-peft-import-". Sweeps first. */
 PVG_MUST_USE bool adapter_dir_stage(adapter_staging **out, const adapter_dir *dir,
 				    const char *prefix, pvg_error **err);
 void adapter_staging_free(adapter_staging *staging);

@@ -5,6 +5,7 @@
 #include <provgate/verifier.h>
 
 #include "common/safetensors.h"
+#include "common/shards.h"
 #include "common/vocabulary.h"
 
 typedef struct base_model base_model;
@@ -17,8 +18,12 @@ PVG_DEFINE_AUTO(base_model, base_model_free)
 pvg_target *base_model_target(const base_model *model);
 /** Ascending by name. */
 const pvg_file *const *base_model_shards(size_t *count, const base_model *model);
-/** The shard manifest, with `aggregate_sha256`. Hashes the shards in one batch unless they have
- *  been. */
+/** @path within the model, as a finding should name it. */
+char *base_model_path(const base_model *model, const char *path);
+/** Hashes the shards in one batch unless they have been. Free the array. */
+PVG_MUST_USE bool base_model_hash(struct shard **out, size_t *count, base_model *model,
+				  pvg_error **err);
+/** The same as a shard manifest, with `aggregate_sha256`. */
 PVG_MUST_USE bool base_model_manifest(json_object **out, base_model *model, pvg_error **err);
 /** From tokenizer.json and, if it is there, tokenizer_config.json. */
 PVG_MUST_USE bool base_model_vocabulary(struct vocabulary *out, base_model *model, pvg_error **err);

@@ -34,3 +34,10 @@ pvg_digest kiln_hash_json(pvg_context *context, json_object *value, uint32_t fla
 /** Fails with PVG_EINVALID, giving both, unless the digest at @path of @record is @actual. */
 PVG_MUST_USE bool kiln_check_digest(json_object *record, const char *path, const pvg_digest *actual,
 				    pvg_error **err);
+
+/** Reads the integer or float at @path. False for any other value. */
+bool kiln_number(double *out, json_object *value, const char *path);
+
+/** A copy of @value, which fits @shape, as Kiln would print it again: members in the order of
+ *  their table, without unknown ones and optional ones that are null; other keys ascending. */
+json_object *kiln_wire(json_object *value, const struct pvg_field *shape);

@@ -4,3 +4,18 @@ noinst_LTLIBRARIES += libhttpclient.la
 libhttpclient_la_SOURCES = %D%/http-client.c %D%/http-client.h
 libhttpclient_la_CPPFLAGS = $(AM_CPPFLAGS) $(CURL_CFLAGS)
 libhttpclient_la_LIBADD = $(CURL_LIBS)
+
+noinst_LTLIBRARIES += libcommon.la
+libcommon_la_SOURCES = \
+	%D%/adapter-dir.c %D%/adapter-dir.h \
+	%D%/base-model.c %D%/base-model.h \
+	%D%/base-model-check.c \
+	%D%/execution.c %D%/execution.h \
+	%D%/ingestion.c %D%/ingestion.h \
+	%D%/kiln.c %D%/kiln.h \
+	%D%/lora.c %D%/lora.h \
+	%D%/safetensors.c %D%/safetensors.h \
+	%D%/server.c %D%/server.h \
+	%D%/shards.c %D%/shards.h \
+	%D%/vocabulary.c %D%/vocabulary.h \
+	%D%/weights.c %D%/weights.h

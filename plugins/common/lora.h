@@ -22,7 +22,7 @@ typedef struct lora_pairs {
 /** Pairs the tensors of @header, which must outlive the result. Fails with PVG_EINVALID, naming
  *  the tensor, if a half lacks its partner. Shapes are not looked at. */
 PVG_MUST_USE bool lora_pairs_new(lora_pairs **out, const safetensors *header, pvg_error **err);
-void lora_pairs_free(lora_pairs *pairs);
+void lora_pairs_free(lora_pairs *self);
 PVG_DEFINE_AUTO(lora_pairs, lora_pairs_free)
 
 /** Reads `lora_alpha` of a config. False unless it is a number, finite and above 0 as an f32. */

@@ -22,7 +22,7 @@ typedef struct safetensors {
 /** Reads the header and checks that its tensors fill the file exactly. No tensor's data is read.
  *  A fault is PVG_EINVALID and names the file. */
 PVG_MUST_USE bool safetensors_read(safetensors **out, const pvg_file *file, pvg_error **err);
-void safetensors_free(safetensors *header);
+void safetensors_free(safetensors *self);
 PVG_DEFINE_AUTO(safetensors, safetensors_free)
 
 const struct tensor *safetensors_find(const safetensors *header, const char *name);

@@ -4,6 +4,8 @@
 #include <provgate/digest.h>
 
 #define SHARDS_MAX 4096
+#define SHARDS_FILENAME_RULE \
+	"a shard's name must be at most 255 of A-Z a-z 0-9 . _ - and end in .safetensors"
 
 struct shard {
 	const char *filename;
@@ -21,3 +23,5 @@ json_object *shards_manifest_new(pvg_context *context, const struct shard *shard
  *  adds the file and the member. */
 PVG_MUST_USE bool shards_manifest_check(pvg_context *context, json_object *manifest,
 					pvg_error **err);
+/** The shards of a valid manifest, or none of NULL. Free the array; the names are borrowed. */
+struct shard *shards_of_manifest(size_t *count, json_object *manifest);

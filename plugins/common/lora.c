@@ -1,0 +1,129 @@
+/* Pairs LoRA tensors by their names, and computes Kiln's identities of an adapter's files. */
+#include "common/lora.h"
+
+#include <glib.h>
+#include <math.h>
+#include <provgate/json.h>
+
+#include "common/kiln.h"
+
+#define PEFT_PREFIX "base_model.model."
+
+struct pairs {
+	lora_pairs public;
+	GArray *list;
+	GStringChunk *modules;
+};
+
+static const struct half {
+	const char *suffix, *partner;
+	bool first, embedding;
+} halves[] = {
+	{ ".lora_A.weight", ".lora_B.weight", true, false },
+	{ ".lora_B.weight", ".lora_A.weight", false, false },
+	{ ".lora_embedding_A", ".lora_embedding_B", true, true },
+	{ ".lora_embedding_B", ".lora_embedding_A", false, true },
+};
+
+static const struct half *half_of(const struct tensor *tensor)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(halves); i++)
+		if (g_str_has_suffix(tensor->name, halves[i].suffix))
+			return &halves[i];
+	return NULL;
+}
+
+static bool add_half(struct pairs *pairs, const safetensors *header, const struct tensor *tensor,
+		     const struct half *half, pvg_error **err)
+{
+	g_autofree char *stem =
+		g_strndup(tensor->name, strlen(tensor->name) - strlen(half->suffix));
+	g_autofree char *name = g_strconcat(stem, half->partner, NULL);
+	struct lora_pair pair = { NULL, tensor, safetensors_find(header, name), half->embedding };
+
+	if (!pair.b)
+		return pvg_fail(err, PVG_EINVALID, "tensor %.300s has no partner %s", tensor->name,
+				half->partner + 1);
+	if (half->first) {
+		size_t skipped = g_str_has_prefix(stem, PEFT_PREFIX) ? strlen(PEFT_PREFIX) : 0;
+
+		pair.module = g_string_chunk_insert(pairs->modules, stem + skipped);
+		g_array_append_val(pairs->list, pair);
+	}
+	return true;
+}
+
+bool lora_pairs_new(lora_pairs **out, const safetensors *header, pvg_error **err)
+{
+	struct pairs *pairs = g_new0(struct pairs, 1);
+	PVG_AUTO(lora_pairs) result = &pairs->public;
+
+	pairs->list = g_array_new(false, false, sizeof(struct lora_pair));
+	pairs->modules = g_string_chunk_new(4096);
+	for (size_t i = 0; i < header->count; i++) {
+		const struct tensor *tensor = &header->tensors[i];
+		const struct half *half = half_of(tensor);
+
+		if (half && !add_half(pairs, header, tensor, half, err))
+			return false;
+		if (!half && !result->other)
+			result->other = tensor;
+	}
+	result->pairs = (void *)pairs->list->data;
+	result->count = pairs->list->len;
+	*out = pvg_steal(&result);
+	return true;
+}
+
+void lora_pairs_free(lora_pairs *self)
+{
+	struct pairs *pairs = (struct pairs *)self;
+
+	if (!pairs)
+		return;
+	g_array_unref(pairs->list);
+	g_string_chunk_free(pairs->modules);
+	g_free(pairs);
+}
+
+bool lora_alpha(double *out, json_object *config)
+{
+	return kiln_number(out, config, "lora_alpha") && isfinite((float)*out) && (float)*out > 0;
+}
+
+pvg_digest lora_weights_identity(pvg_context *context, const pvg_digest *weights, uint64_t size)
+{
+	PVG_AUTO(pvg_hash) hash = kiln_hash_new(context, "kiln.adapter-weights.v1");
+
+	kiln_hash_u64(hash, 1);
+	kiln_hash_sized(hash, ADAPTER_WEIGHTS, strlen(ADAPTER_WEIGHTS));
+	kiln_hash_u64(hash, size);
+	pvg_hash_update(hash, weights->bytes, sizeof weights->bytes);
+	return pvg_sha256_finish(hash);
+}
+
+pvg_digest lora_content_revision(pvg_context *context, const pvg_digest *weights, uint64_t size,
+				 const pvg_digest *config)
+{
+	PVG_AUTO(pvg_hash) hash = kiln_hash_new(context, "kiln.adapter-content-revision.v1");
+	pvg_digest identity = lora_weights_identity(context, weights, size);
+
+	kiln_hash_sized(hash, PVG_DIGEST_HEX(&identity), 2 * sizeof identity.bytes);
+	kiln_hash_sized(hash, PVG_DIGEST_HEX(config), 2 * sizeof config->bytes);
+	return pvg_sha256_finish(hash);
+}
+
+bool lora_target_revision(pvg_digest *out, pvg_target *target, pvg_error **err)
+{
+	const pvg_file *weights = pvg_target_find(target, ADAPTER_WEIGHTS);
+	const pvg_file *config = pvg_target_find(target, ADAPTER_CONFIG);
+
+	if (!weights || !config)
+		return pvg_fail(err, PVG_EINVALID, "%s has no %s", pvg_target_name(target),
+				weights ? ADAPTER_CONFIG : ADAPTER_WEIGHTS);
+	if (!pvg_files_hash((const pvg_file *[]){ weights, config }, 2, err))
+		return false;
+	*out = lora_content_revision(pvg_target_context(target), pvg_file_digest(weights),
+				     weights->size, pvg_file_digest(config));
+	return true;
+}
