@@ -91,15 +91,21 @@ bool lora_alpha(double *out, json_object *config)
 	return kiln_number(out, config, "lora_alpha") && isfinite((float)*out) && (float)*out > 0;
 }
 
-pvg_digest lora_weights_identity(pvg_context *context, const pvg_digest *weights, uint64_t size)
+pvg_digest lora_file_identity(pvg_context *context, const char *name, const pvg_digest *weights,
+			      uint64_t size)
 {
 	PVG_AUTO(pvg_hash) hash = kiln_hash_new(context, "kiln.adapter-weights.v1");
 
 	kiln_hash_u64(hash, 1);
-	kiln_hash_sized(hash, ADAPTER_WEIGHTS, strlen(ADAPTER_WEIGHTS));
+	kiln_hash_sized(hash, name, strlen(name));
 	kiln_hash_u64(hash, size);
 	pvg_hash_update(hash, weights->bytes, sizeof weights->bytes);
 	return pvg_sha256_finish(hash);
+}
+
+pvg_digest lora_weights_identity(pvg_context *context, const pvg_digest *weights, uint64_t size)
+{
+	return lora_file_identity(context, ADAPTER_WEIGHTS, weights, size);
 }
 
 pvg_digest lora_content_revision(pvg_context *context, const pvg_digest *weights, uint64_t size,

@@ -30,6 +30,9 @@ bool lora_alpha(double *out, json_object *config);
 
 /** Kiln's identity of a weights file that has this plain digest: a teacher's `weights_sha256`. */
 pvg_digest lora_weights_identity(pvg_context *context, const pvg_digest *weights, uint64_t size);
+/** The same for a file of another name, such as the `adapter_model.bin` that vLLM also loads. */
+pvg_digest lora_file_identity(pvg_context *context, const char *name, const pvg_digest *weights,
+			      uint64_t size);
 /** Kiln's `content_revision`, from the plain digests of the two files. It is shown as bare hex. */
 pvg_digest lora_content_revision(pvg_context *context, const pvg_digest *weights, uint64_t size,
 				 const pvg_digest *config);
