@@ -61,6 +61,7 @@ static bool make_headers(curl_slist **out, const struct http_request *request, p
 /* True if every option was taken. */
 static bool set_rules(CURL *curl, const struct http_request *request)
 {
+	const char *ca_file = request->ca_file ? request->ca_file : g_getenv("SSL_CERT_FILE");
 	return !curl_easy_setopt(curl, CURLOPT_URL, request->url) &&
 	       !curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https") &&
 	       !curl_easy_setopt(curl, CURLOPT_PROXY, "") &&
@@ -68,8 +69,9 @@ static bool set_rules(CURL *curl, const struct http_request *request)
 	       !curl_easy_setopt(curl, CURLOPT_USERAGENT, "provgate/" PACKAGE_VERSION) &&
 	       !curl_easy_setopt(curl, CURLOPT_TIMEOUT, (long)request->seconds) &&
 	       !curl_easy_setopt(curl, CURLOPT_MAXFILESIZE_LARGE, (curl_off_t)request->max_bytes) &&
-	       (!request->ca_file || (!curl_easy_setopt(curl, CURLOPT_CAINFO, request->ca_file) &&
-				      !curl_easy_setopt(curl, CURLOPT_CAPATH, NULL)));
+	       (!ca_file || !*ca_file ||
+		(!curl_easy_setopt(curl, CURLOPT_CAINFO, ca_file) &&
+		 !curl_easy_setopt(curl, CURLOPT_CAPATH, NULL)));
 }
 
 static bool fail_transfer(const struct http_request *request, const struct transfer *transfer,

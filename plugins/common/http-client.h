@@ -9,7 +9,7 @@ struct http_request {
 	const char *url;     /* http or https */
 	json_object *body;   /* POSTed; with NULL the request is a GET */
 	const char *token;   /* sent as a bearer token; or NULL */
-	const char *ca_file; /* PEM certificates to trust in place of the system's; or NULL */
+	const char *ca_file; /* PEM roots to trust; else $SSL_CERT_FILE's, else the system's */
 	uint32_t seconds;    /* for the whole exchange; not 0 */
 	size_t max_bytes;    /* of the reply's body, announced or counted */
 };
