@@ -38,10 +38,12 @@ struct pvg_scanner {
 };
 
 PVG_API void pvg_scanner_init(struct pvg_scanner *scanner, const char *text, size_t length);
-/** The next token. Checks grammar, escapes and UTF-8, but not for repeated keys. */
+/** The next token. Checks grammar, escapes, UTF-8 and that a number is finite, but not for
+ *  repeated keys. */
 PVG_API PVG_MUST_USE bool pvg_scanner_next(struct pvg_token *out, struct pvg_scanner *scanner,
 					   pvg_error **err);
-/** Checks and passes over the next value. @out, if given, spans all of its text. */
+/** Checks and passes over the next value. @out, if given, spans all of its text, a string's
+ *  quotes too, and has the kind of its first token. */
 PVG_API PVG_MUST_USE bool pvg_scanner_skip(struct pvg_token *out, struct pvg_scanner *scanner,
 					   pvg_error **err);
 /** Fails unless the document's value is complete and only white space follows. */
@@ -72,6 +74,10 @@ enum pvg_dialect {
 PVG_API PVG_MUST_USE bool pvg_scanner_canonicalize(struct pvg_scanner *scanner,
 						   enum pvg_dialect dialect,
 						   const struct pvg_sink *sink, pvg_error **err);
+/** Passes over the next value only if it is valid and sure to be canonical already. Otherwise it
+ *  returns false and the scanner stays where it was. Its memory does not grow with the value. */
+PVG_API PVG_MUST_USE bool pvg_scanner_skip_canonical(struct pvg_scanner *scanner,
+						     enum pvg_dialect dialect);
 
 #define PVG_NUMBER_SIZE 32
 /** Print a finite number as Kiln does, with a final NUL. Return the length. */
