@@ -1,0 +1,11 @@
+plugin_LTLIBRARIES += hasher-gcrypt.la
+hasher_gcrypt_la_SOURCES = %D%/gcrypt/gcrypt.c
+hasher_gcrypt_la_CPPFLAGS = $(AM_CPPFLAGS) $(GCRYPT_CFLAGS)
+hasher_gcrypt_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+hasher_gcrypt_la_LIBADD = $(GCRYPT_LIBS)
+
+plugin_LTLIBRARIES += hasher-openssl.la
+hasher_openssl_la_SOURCES = %D%/openssl/openssl.c
+hasher_openssl_la_CPPFLAGS = $(AM_CPPFLAGS) $(CRYPTO_CFLAGS)
+hasher_openssl_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+hasher_openssl_la_LIBADD = $(CRYPTO_LIBS)
