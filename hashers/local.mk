@@ -9,3 +9,10 @@ hasher_openssl_la_SOURCES = %D%/openssl/openssl.c
 hasher_openssl_la_CPPFLAGS = $(AM_CPPFLAGS) $(CRYPTO_CFLAGS)
 hasher_openssl_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 hasher_openssl_la_LIBADD = $(CRYPTO_LIBS)
+
+if X86
+plugin_LTLIBRARIES += hasher-x86.la
+hasher_x86_la_SOURCES = %D%/x86/avx2.c %D%/x86/avx512.c %D%/x86/kernels.h %D%/x86/plugin.c \
+	%D%/x86/sha-ni.c %D%/x86/wide.h
+hasher_x86_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+endif

@@ -1,32 +1,25 @@
-/* Runs a batch of jobs. */
-#include "../internal.h"
-#include "hints.h"
+/* Runs a batch of jobs: the local ones on the lanes, then the remote ones on the readers. */
+#include "task.h"
 
-#include <glib.h>
+typedef void runner(struct pvg_batch *batch, struct pvg_task *tasks, size_t count);
 
-static bool run_job(pvg_context *context, struct pvg_job *job, pvg_error **err)
+static void run_some(pvg_context *context, struct pvg_job *jobs, size_t count, runner *run)
 {
-	PVG_AUTO(pvg_hash) hash = pvg_sha256_new(context);
-	g_autofree char *buffer = g_malloc(MIN(job->size, PVG_REMOTE_CHUNK));
-	PVG_AUTO_FD fd = -1;
-	uint64_t start = 0;
+	struct pvg_batch batch = { .context = context, .engine = pvg_context_engine(context) };
+	g_autofree struct pvg_task *tasks = g_new(struct pvg_task, count);
+	size_t chosen = 0;
 
-	if (job->source->open && !job->source->open(&fd, &start, job->data, err))
-		return false;
-	for (uint64_t offset = 0; offset < job->size; offset += PVG_REMOTE_CHUNK) {
-		size_t length = MIN(job->size - offset, PVG_REMOTE_CHUNK);
-
-		if (fd >= 0 ? !pvg_read_at(fd, buffer, length, start + offset, err)
-			    : !job->source->read(job->data, buffer, length, offset, err))
-			return false;
-		pvg_hash_update(hash, buffer, length);
-	}
-	job->digest = pvg_sha256_finish(hash);
-	return true;
+	for (size_t i = 0; i < count; i++)
+		if (run == (jobs[i].source->open ? pvg_run_local : pvg_run_remote))
+			pvg_task_start(&tasks[chosen++], &batch, &jobs[i]);
+	if (chosen == 0)
+		return;
+	run(&batch, tasks, chosen);
+	pvg_context_progress(context, batch.total, batch.total);
 }
 
 void pvg_engine_run(pvg_context *context, struct pvg_job *jobs, size_t count)
 {
-	for (size_t i = 0; i < count; i++)
-		run_job(context, &jobs[i], &jobs[i].error);
+	run_some(context, jobs, count, pvg_run_local);
+	run_some(context, jobs, count, pvg_run_remote);
 }

@@ -41,3 +41,7 @@ void pvg_engine_run(pvg_context *context, struct pvg_job *jobs, size_t count);
 
 #define PVG_REMOTE_CHUNK (UINT64_C(8) << 20)
 #define PVG_REMOTE_READERS 8
+
+/* What the engine needs of its context. */
+pvg_engine *pvg_context_engine(const pvg_context *context);
+void pvg_context_progress(const pvg_context *context, uint64_t done, uint64_t total);

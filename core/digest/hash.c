@@ -1,5 +1,4 @@
 /* Choosing a context's hasher, and hashing one message with it. */
-#include "../internal.h"
 #include "sha256.h"
 
 #include <glib.h>

@@ -5,6 +5,8 @@
 #include <string.h>
 
 #define MIB (UINT64_C(1) << 20)
+/* How many times longer or shorter than its own a stride may be for the engine to take it as is. */
+#define STRIDE_TOLERANCE 4
 
 static pvg_hints *allocate(uint64_t stride, size_t count)
 {
@@ -15,14 +17,44 @@ static pvg_hints *allocate(uint64_t stride, size_t count)
 	return hints;
 }
 
-pvg_hints *pvg_hints_new(uint64_t size)
+static uint64_t stride_for(uint64_t size)
 {
 	/* Equal segments, in numbers that fill the lanes of one, two, four... cores exactly. */
-	uint64_t segments = size < 4 * MIB ? 16 : size < 64 * MIB ? 64 : size < 256 * MIB ? 256 : 1024;
+	uint64_t segments = size < 4 * MIB     ? 16
+			    : size < 64 * MIB  ? 64
+			    : size < 256 * MIB ? 256
+					       : 1024;
 	/* An odd number of blocks, so that lanes in step fall into different sets of the cache. */
-	uint64_t stride = ((size / PVG_SHA256_BLOCK / segments + 1) | 1) * PVG_SHA256_BLOCK;
+	return ((size / PVG_SHA256_BLOCK / segments + 1) | 1) * PVG_SHA256_BLOCK;
+}
 
-	return allocate(stride, size / stride);
+pvg_hints *pvg_hints_new(uint64_t size)
+{
+	return allocate(stride_for(size), size / stride_for(size));
+}
+
+pvg_hints *pvg_hints_fit(const pvg_hints *hints, uint64_t size)
+{
+	if (!hints)
+		return NULL;
+	uint64_t every = stride_for(size) / STRIDE_TOLERANCE / hints->stride + 1;
+	size_t count = MIN(hints->count, size / hints->stride) / every;
+	if (count == 0)
+		return NULL;
+	pvg_hints *fitted = allocate(hints->stride * every, count);
+	for (size_t i = 0; i < count; i++)
+		fitted->states[i] = hints->states[(i + 1) * every - 1];
+	return fitted;
+}
+
+uint64_t pvg_hints_longest(const pvg_hints *fitted, uint64_t size)
+{
+	return fitted ? MAX(fitted->stride, size - fitted->stride * fitted->count) : size;
+}
+
+bool pvg_hints_suffice(const pvg_hints *fitted, uint64_t size)
+{
+	return pvg_hints_longest(fitted, size) <= stride_for(size) * STRIDE_TOLERANCE;
 }
 
 pvg_hints *pvg_hints_from_json(json_object *value)

@@ -11,3 +11,15 @@ struct pvg_hints {
 
 /** Room for the hints of a file of @size bytes, which alone fixes the stride. */
 pvg_hints *pvg_hints_new(uint64_t size);
+/** What is of use in @hints for a file of @size bytes: no state past its end, and no segment too
+ *  short to be worth a lane. NULL if that leaves nothing, or if @hints is NULL. */
+pvg_hints *pvg_hints_fit(const pvg_hints *hints, uint64_t size);
+/** The length of the longest segment: what must be hashed serially. @fitted may be NULL. */
+uint64_t pvg_hints_longest(const pvg_hints *fitted, uint64_t size);
+/** Whether @fitted, which may be NULL, divides the file about as well as new hints would. */
+bool pvg_hints_suffice(const pvg_hints *fitted, uint64_t size);
+
+/* The cache. A failure is silent, since it costs only time. */
+
+pvg_hints *pvg_cache_find(pvg_context *context, const pvg_digest *key);
+void pvg_cache_keep(pvg_context *context, const pvg_digest *key, const pvg_hints *hints);

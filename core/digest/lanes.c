@@ -2,7 +2,6 @@
  *
  * The best kernel differs between makers and between generations of one maker, so the kernels are
  * timed here and not ranked in a table. A disturbed timing can cost only speed. */
-#include "../internal.h"
 #include "sha256.h"
 
 #include <glib.h>
@@ -95,7 +94,8 @@ void pvg_lanes_advance(const pvg_engine *engine, struct pvg_sha256_state *const 
 {
 	for (size_t done = 0; done < count && blocks;) {
 		size_t left = count - done;
-		const struct pvg_kernel *kernel = left > 1 ? engine->plan[left] : engine->kernels[0];
+		const struct pvg_kernel *kernel =
+			left > 1 ? engine->plan[left] : engine->kernels[0];
 
 		run_kernel(kernel, states + done, bytes + done, left, blocks);
 		done += kernel->lanes;

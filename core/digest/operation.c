@@ -1,5 +1,4 @@
 /* `provgate digest`: the digests of files and pipes, printed as sha256sum prints them. */
-#include "../internal.h"
 #include "engine.h"
 #include "view.h"
 
@@ -189,7 +188,8 @@ static void report(struct pvg_call *call, const struct request *request)
 			pvg_json_set_string(file, "error", error->message);
 			call->status = MAX(call->status, pvg_error_status(error));
 		} else {
-			g_autofree char *digest = g_strconcat(request->algorithm, ":", input->hex, NULL);
+			g_autofree char *digest =
+				g_strconcat(request->algorithm, ":", input->hex, NULL);
 
 			pvg_json_set_string(file, "digest", digest);
 		}
@@ -209,7 +209,8 @@ static bool run_digest(struct pvg_call *call, pvg_error **err)
 		return false;
 	g_autofree struct input *inputs = request.inputs = g_new0(struct input, request.count);
 	for (size_t i = 0; i < request.count; i++) {
-		inputs[i].path = pvg_json_count(paths) ? pvg_json_string(pvg_json_at(paths, i), "") : "-";
+		inputs[i].path =
+			pvg_json_count(paths) ? pvg_json_string(pvg_json_at(paths, i), "") : "-";
 		if (!inputs[i].path)
 			return pvg_fail(err, PVG_EUSAGE, "a file's name holds a NUL byte");
 	}
@@ -260,7 +261,8 @@ static void print_digests(const struct pvg_printer *printer, json_object *output
 			continue;
 		}
 		format_line(line, digest, path);
-		/* `sha256sum -c` needs a name's own bytes; a terminal must not be driven by them. */
+		/* `sha256sum -c` needs a name's own bytes; a terminal must not be driven by them.
+		 */
 		if (terminal)
 			pvg_print_line(printer, "%s", line->str);
 		else
@@ -275,7 +277,8 @@ const struct pvg_operation pvg_digest_operation = {
 	.example = "provgate digest model.safetensors",
 	.parameters = PVG_PARAMETERS(
 		PVG_PARAMETER(.name = "files", .kind = PVG_LIST, .positional = true, .local = true,
-			      .metavar = "FILE", .help = "the files; none, or -, is standard input"),
+			      .metavar = "FILE",
+			      .help = "the files; none, or -, is standard input"),
 		PVG_PARAMETER(.name = "algorithm", .kind = PVG_TEXT, .metavar = "NAME",
 			      .help = "sha256 (the default), sha512 or blake2b")),
 	.formats = PVG_FORMATS({ "text", print_digests }),

@@ -4,10 +4,9 @@
 #include <endian.h>
 #include <string.h>
 
-const struct pvg_sha256_state pvg_sha256_initial = {
-	{ 0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a, 0x510e527f, 0x9b05688c, 0x1f83d9ab,
-	  0x5be0cd19 }
-};
+const struct pvg_sha256_state pvg_sha256_initial = { { 0x6a09e667, 0xbb67ae85, 0x3c6ef372,
+						       0xa54ff53a, 0x510e527f, 0x9b05688c,
+						       0x1f83d9ab, 0x5be0cd19 } };
 
 void pvg_sha256_blocks(const pvg_engine *engine, struct pvg_sha256_state *state,
 		       const uint8_t *bytes, size_t blocks)

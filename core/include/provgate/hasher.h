@@ -21,7 +21,8 @@ struct pvg_kernel {
 	uint32_t lanes;
 	const char *name;
 	/** For each lane i, advances *@states[i] over the @blocks blocks at @bytes[i], which need
-	 *  not be aligned. @blocks is at least 1. Lanes whose result is not wanted may share a state. */
+	 *  not be aligned. @blocks is at least 1. Lanes whose result is not wanted may share a
+	 * state. */
 	void (*compress)(struct pvg_sha256_state *const *states, const uint8_t *const *bytes,
 			 size_t blocks);
 };
@@ -31,7 +32,8 @@ struct pvg_hasher {
 
 	/* Whole hashes: all four members, or none. */
 
-	/** Starts a hash; NULL if @algorithm ("sha256", "sha512", "blake2b", ...) is not offered. */
+	/** Starts a hash; NULL if @algorithm ("sha256", "sha512", "blake2b", ...) is not offered.
+	 */
 	void *(*open)(const char *algorithm);
 	void (*update)(void *hash, const void *bytes, size_t length);
 	/** Returns the digest's length, or 0 if the hash failed, which aborts the process. */

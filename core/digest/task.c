@@ -1,0 +1,193 @@
+/* One job's arithmetic, wherever its bytes come from.
+ *
+ * Segment 0 starts from the standard state. If each segment ends in the state that the next one
+ * started from, the work done is the serial computation. So a digest only ever comes from a chain
+ * of links that were checked here, and lengths only from the job's size. */
+#include "task.h"
+
+#include <string.h>
+
+#define PROGRESS_STEP (UINT64_C(8) << 20)
+
+static pvg_digest place_key(const struct pvg_task *task)
+{
+	return pvg_sha256(task->batch->context, task->job->place, strlen(task->job->place));
+}
+
+static void consider(struct pvg_task *task, const pvg_hints *hints, enum pvg_hints_origin origin)
+{
+	uint64_t size = task->job->size;
+	PVG_AUTO(pvg_hints) fitted = pvg_hints_fit(hints, size);
+
+	if (pvg_hints_longest(fitted, size) < pvg_hints_longest(task->guide, size)) {
+		pvg_hints_free(task->guide);
+		task->guide = pvg_steal(&fitted);
+		task->origin = origin;
+	}
+}
+
+static void consider_cached(struct pvg_task *task, pvg_digest key, enum pvg_hints_origin origin)
+{
+	if (pvg_hints_suffice(task->guide, task->job->size))
+		return;
+	PVG_AUTO(pvg_hints) hints = pvg_cache_find(task->batch->context, &key);
+	consider(task, hints, origin);
+}
+
+void pvg_task_start(struct pvg_task *task, struct pvg_batch *batch, struct pvg_job *job)
+{
+	*task = (struct pvg_task){ .batch = batch, .job = job };
+	job->error = NULL;
+	job->hints = NULL;
+	job->differs_from = job->differs_to = 0;
+	if (batch->engine->kernels && job->size >= PVG_HINTS_MIN_SIZE) {
+		job->hints = pvg_hints_new(job->size);
+		consider(task, job->offered, PVG_FROM_OFFER);
+		if (job->likely)
+			consider_cached(task, *job->likely, PVG_FROM_DIGEST);
+		if (job->place)
+			consider_cached(task, place_key(task), PVG_FROM_PLACE);
+	}
+	task->segments = task->guide ? task->guide->count + 1 : 1;
+	task->ends = g_new(struct pvg_sha256_state, task->segments);
+	batch->total += job->size;
+}
+
+struct pvg_piece pvg_task_piece(struct pvg_task *task, size_t segment)
+{
+	uint64_t size = task->job->size, stride = task->guide ? task->guide->stride : 0;
+	bool last = segment + 1 == task->segments;
+
+	if (!task->batch->engine->kernels)
+		task->hash = pvg_sha256_new(task->batch->context);
+	return (struct pvg_piece){
+		.task = task,
+		.segment = segment,
+		.position = segment * stride,
+		.ready = segment * stride,
+		.end = last ? size - size % PVG_SHA256_BLOCK : (segment + 1) * stride,
+		.state = task->guide && segment ? task->guide->states[segment - 1]
+						: pvg_sha256_initial,
+	};
+}
+
+/* Hints found by place describe this file, and so say nothing of the one that was expected. */
+static void blame(struct pvg_task *task, uint64_t from, uint64_t to)
+{
+	if (task->origin != PVG_FROM_PLACE && !task->misled && from < to) {
+		task->job->differs_from = from;
+		task->job->differs_to = to;
+	}
+}
+
+bool pvg_task_link(struct pvg_piece *next, struct pvg_task *task, size_t segment)
+{
+	*next = pvg_task_piece(task, segment + 1);
+	if (memcmp(&next->state, &task->ends[segment], sizeof next->state) == 0)
+		return true;
+	blame(task, next->position - task->guide->stride, next->position);
+	task->misled = true;
+	next->state = task->ends[segment];
+	return false;
+}
+
+static uint64_t steppable(const struct pvg_piece *piece)
+{
+	const pvg_hints *made = piece->task->job->hints;
+	uint64_t length = piece->ready - piece->position;
+
+	return made ? MIN(length, made->stride - piece->position % made->stride) : length;
+}
+
+/* A segment that started from a false state is hashed again, which overwrites what it wrote. */
+static void move_on(struct pvg_piece *piece, uint64_t length)
+{
+	pvg_hints *made = piece->task->job->hints;
+
+	piece->position += length;
+	piece->bytes += length;
+	if (made && length && piece->position % made->stride == 0)
+		made->states[piece->position / made->stride - 1] = piece->state;
+	if (piece->position == piece->end)
+		piece->task->ends[piece->segment] = piece->state;
+}
+
+void pvg_pieces_step(struct pvg_piece *pieces, size_t count)
+{
+	struct pvg_batch *batch = pieces[0].task->batch;
+	struct pvg_sha256_state *states[PVG_MAX_LANES] = { NULL };
+	const uint8_t *bytes[PVG_MAX_LANES] = { NULL };
+	uint64_t length = UINT64_MAX;
+
+	for (size_t i = 0; i < count; i++) {
+		states[i] = &pieces[i].state;
+		bytes[i] = pieces[i].bytes;
+		length = MIN(length, steppable(&pieces[i]));
+	}
+	if (batch->engine->kernels)
+		pvg_lanes_advance(batch->engine, states, bytes, count, length / PVG_SHA256_BLOCK);
+	for (size_t i = 0; i < count; i++) {
+		if (pieces[i].task->hash)
+			pvg_hash_update(pieces[i].task->hash, pieces[i].bytes, length);
+		move_on(&pieces[i], length);
+	}
+	pvg_batch_count(batch, length * count);
+}
+
+void pvg_batch_count(struct pvg_batch *batch, uint64_t bytes)
+{
+	uint64_t before = atomic_fetch_add(&batch->done, bytes);
+
+	if (before / PROGRESS_STEP != (before + bytes) / PROGRESS_STEP)
+		pvg_context_progress(batch->context, before + bytes, batch->total);
+}
+
+static void keep_hints(const struct pvg_task *task)
+{
+	const struct pvg_job *job = task->job;
+	pvg_context *context = task->batch->context;
+	bool served = !task->misled && pvg_hints_suffice(task->guide, job->size);
+
+	/* Whoever claims this digest next may know the file by another place. */
+	if (!served || (task->origin == PVG_FROM_PLACE && job->likely &&
+			pvg_digest_equal(job->likely, &job->digest)))
+		pvg_cache_keep(context, &job->digest, job->hints);
+	if (!served && job->place) {
+		pvg_digest key = place_key(task);
+
+		pvg_cache_keep(context, &key, job->hints);
+	}
+}
+
+static void set_results(struct pvg_task *task, const uint8_t *tail)
+{
+	struct pvg_job *job = task->job;
+
+	if (task->hash) {
+		pvg_hash_update(task->hash, tail, job->size % PVG_SHA256_BLOCK);
+		job->digest = pvg_sha256_finish(task->hash);
+		return;
+	}
+	job->digest = pvg_sha256_close(task->batch->engine, task->ends[task->segments - 1], tail,
+				       job->size);
+	/* The expected digest is the last segment's link. */
+	if (task->guide && job->likely && !pvg_digest_equal(job->likely, &job->digest))
+		blame(task, task->guide->count * task->guide->stride, job->size);
+	if (job->hints)
+		keep_hints(task);
+}
+
+void pvg_task_end(struct pvg_task *task, const uint8_t *tail)
+{
+	struct pvg_job *job = task->job;
+
+	if (job->error) {
+		pvg_hints_free(pvg_steal(&job->hints));
+		job->differs_from = job->differs_to = 0;
+	} else {
+		set_results(task, tail);
+	}
+	pvg_hints_free(task->guide);
+	pvg_hash_free(task->hash);
+	g_free(task->ends);
+}
