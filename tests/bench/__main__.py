@@ -1,0 +1,34 @@
+"""`make bench [BENCH='gate merge']`: runs `run(bench)` of every bench_*.py here, or of those named."""
+
+import importlib
+import subprocess
+import sys
+import traceback
+from pathlib import Path
+
+from bench.harness import Bench, print_heading
+
+
+def main(names):
+    known = sorted(path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*.py"))
+    unknown = [name for name in names if name not in known]
+    if unknown:
+        print(f"no benchmark named {', '.join(unknown)}; there are: {', '.join(known)}", file=sys.stderr)
+        return 2
+    print_heading()
+    results, broken = [], []
+    for name in names or known:
+        print(f"\n{name}", flush=True)
+        with Bench() as bench:
+            try:
+                importlib.import_module(f"bench.bench_{name}").run(bench)
+            except (AssertionError, OSError, ImportError, subprocess.SubprocessError):
+                traceback.print_exc()
+                broken.append(name)
+            results += bench.results
+    print(f"\n{sum(results)} of {len(results)} goals met" + (f"; broken: {', '.join(broken)}" if broken else ""))
+    # A missed goal is a measurement, and depends on the machine. Only a failure to measure fails.
+    return 1 if broken else 0
+
+
+sys.exit(main(sys.argv[1:]))
