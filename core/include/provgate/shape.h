@@ -6,7 +6,7 @@
 
 enum pvg_type {
 	PVG_ANY,
-	PVG_STRING,
+	PVG_STRING, /* without U+0000 */
 	PVG_DIGEST, /* `sha256:` and 64 lower-case hex digits */
 	PVG_BOOL,
 	PVG_U64,

@@ -1,0 +1,197 @@
+/* Reads JSON and YAML files as JSON text, which is then parsed or canonicalised. */
+#include "from-yaml.h"
+
+#include <provgate/document.h>
+#include <provgate/io.h>
+#include <provgate/json.h>
+#include <string.h>
+
+#define SETTINGS_LIMIT (UINT64_C(1) << 20)
+
+/* A file as JSON text, in which every value is on the line that it has in the file. */
+typedef struct {
+	const char *text;
+	size_t length;
+	pvg_view *view;
+	char *converted;
+} source;
+
+struct document {
+	pvg_document public;
+	char *text;
+	size_t length;
+};
+
+static void source_clear(source *self)
+{
+	pvg_view_free(self->view);
+	g_free(self->converted);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(source, source_clear)
+
+static bool has_extension(const char *path, const char *extension)
+{
+	const char *dot = strrchr(path, '.');
+	return dot && g_ascii_strcasecmp(dot, extension) == 0;
+}
+
+bool pvg_is_document(const char *path)
+{
+	return has_extension(path, ".json") || has_extension(path, ".yaml") ||
+	       has_extension(path, ".yml");
+}
+
+static bool starts_with(const source *self, const char *mark)
+{
+	return self->length >= strlen(mark) && memcmp(self->text, mark, strlen(mark)) == 0;
+}
+
+static bool source_open(source *self, const char *path, uint64_t limit, pvg_error **err)
+{
+	if (!pvg_view_open(&self->view, path, limit, err))
+		return false;
+	self->length = self->view->length;
+	self->text = self->length ? self->view->bytes : "";
+
+	if (!has_extension(path, ".json")) {
+		GString *json = g_string_new(NULL);
+		bool converted = pvg_yaml_to_json(json, self->text, self->length, err);
+		self->length = json->len;
+		self->text = self->converted = g_string_free(json, FALSE);
+		return converted;
+	}
+	if (starts_with(self, "\xff\xfe") || starts_with(self, "\xfe\xff")) {
+		pvg_error_set(err, PVG_EINVALID, "the file is UTF-16, and JSON must be UTF-8");
+		return pvg_hint(err, "save the file as UTF-8");
+	}
+	if (starts_with(self, "\xef\xbb\xbf")) {
+		self->text += 3;
+		self->length -= 3;
+	}
+	return true;
+}
+
+bool pvg_document_load(pvg_document **out, const char *path, pvg_error **err)
+{
+	g_auto(source) file = { 0 };
+	PVG_AUTO(json_object) root = NULL;
+	if (!source_open(&file, path, SETTINGS_LIMIT, err) ||
+	    !pvg_json_parse(&root, file.text, file.length, PVG_JSON_EXACT, err) ||
+	    !pvg_view_check(file.view, err))
+		return pvg_locate(err, path, 0);
+
+	struct document *self = g_new(struct document, 1);
+	*self = (struct document){ { g_strdup(path), pvg_steal(&root) },
+				   g_memdup2(file.text, file.length),
+				   file.length };
+	*out = &self->public;
+	return true;
+}
+
+void pvg_document_free(pvg_document *document)
+{
+	if (!document)
+		return;
+	g_free(((struct document *)document)->text);
+	g_free((char *)document->path);
+	json_object_put(document->root);
+	g_free(document);
+}
+
+/* With @scanner before a value, moves it to before that value's member or element @step, and gives
+ * the place where that starts; NULL if there is none. */
+static const char *descend(struct pvg_scanner *scanner, const char *step)
+{
+	struct pvg_token token;
+	guint64 index;
+	if (!pvg_scanner_next(&token, scanner, NULL))
+		return NULL;
+	if (token.kind == PVG_TOKEN_OBJECT) {
+		while (pvg_scanner_next(&token, scanner, NULL) && token.kind == PVG_TOKEN_KEY) {
+			if (pvg_token_is(&token, step))
+				return token.text;
+			if (!pvg_scanner_skip(NULL, scanner, NULL))
+				break;
+		}
+	} else if (token.kind == PVG_TOKEN_ARRAY &&
+		   g_ascii_string_to_unsigned(step, 10, 0, G_MAXUINT64, &index, NULL)) {
+		for (;; index--) {
+			struct pvg_scanner ahead = *scanner;
+			if (!pvg_scanner_next(&token, &ahead, NULL) ||
+			    token.kind == PVG_TOKEN_ARRAY_END)
+				break;
+			if (index == 0)
+				return token.text;
+			if (!pvg_scanner_skip(NULL, scanner, NULL))
+				break;
+		}
+	}
+	return NULL;
+}
+
+uint64_t pvg_document_line(const pvg_document *document, const char *pointer)
+{
+	const struct document *self = (const struct document *)document;
+	struct pvg_scanner scanner;
+	pvg_scanner_init(&scanner, self->text, self->length);
+
+	const char *place = self->text;
+	while (g_ascii_isspace(*place))
+		place++;
+	g_auto(GStrv) steps = g_strsplit(pointer ? pointer : "", "/", -1);
+	for (size_t i = 1; steps[0] && steps[i]; i++) {
+		g_autoptr(GString) step = g_string_new(steps[i]);
+		g_string_replace(step, "~1", "/", 0);
+		g_string_replace(step, "~0", "~", 0);
+		const char *found = descend(&scanner, step->str);
+		if (!found)
+			break;
+		place = found;
+	}
+
+	uint64_t line = 1;
+	for (const char *c = self->text; c < place; c++)
+		line += *c == '\n';
+	return line;
+}
+
+bool pvg_document_check(const pvg_document *document, const struct pvg_field *shape,
+			pvg_error **err)
+{
+	PVG_AUTO(pvg_error) error = NULL;
+	if (pvg_shape_check(document->root, shape, &error))
+		return true;
+	pvg_error_locate(&error, document->path,
+			 pvg_document_line(document, error ? error->pointer : NULL));
+	return pvg_forward(err, &error);
+}
+
+struct tee {
+	pvg_hash *hash;
+	const struct pvg_sink *sink;
+};
+
+static bool tee_write(void *data, const void *bytes, size_t length, pvg_error **err)
+{
+	const struct tee *tee = data;
+	pvg_hash_update(tee->hash, bytes, length);
+	return !tee->sink || tee->sink->write(tee->sink->data, bytes, length, err);
+}
+
+bool pvg_document_fingerprint(pvg_digest *out, pvg_context *context, const char *path,
+			      const struct pvg_sink *sink, pvg_error **err)
+{
+	g_auto(source) file = { 0 };
+	if (!source_open(&file, path, UINT64_MAX, err))
+		return pvg_locate(err, path, 0);
+
+	PVG_AUTO(pvg_hash) hash = pvg_sha256_new(context);
+	const struct pvg_sink both = { tee_write, &(struct tee){ hash, sink } };
+	struct pvg_scanner scanner;
+	pvg_scanner_init(&scanner, file.text, file.length);
+	if (!pvg_scanner_canonicalize(&scanner, PVG_CANONICAL, &both, err) ||
+	    !pvg_scanner_finish(&scanner, err) || !pvg_view_check(file.view, err))
+		return pvg_locate(err, path, 0);
+	*out = pvg_sha256_finish(hash);
+	return true;
+}
