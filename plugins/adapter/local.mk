@@ -1,0 +1,16 @@
+noinst_LTLIBRARIES += libadapter.la
+libadapter_la_SOURCES = %D%/records.h %D%/canary.c %D%/manifest.c %D%/openenv.c
+
+plugin_LTLIBRARIES += verifier-adapter.la
+verifier_adapter_la_SOURCES = \
+	%D%/evidence.c %D%/evidence.h \
+	%D%/modules.c %D%/modules.h \
+	%D%/verifier.c \
+	%D%/verify-base-model.c \
+	%D%/verify-canary.c \
+	%D%/verify-embedded.c \
+	%D%/verify-manifest.c \
+	%D%/verify-receipt.c \
+	%D%/verify-structure.c
+verifier_adapter_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+verifier_adapter_la_LIBADD = libadapter.la libcommon.la $(PLUGIN_LIBS)

@@ -23,7 +23,7 @@
 
 static const struct pvg_field record_fields[] = {
 	{ "type", PVG_STRING, .one_of = PVG_WORDS(RECORD_TYPE) },
-	{ "fingerprint", .type = PVG_DIGEST },
+	{ "fingerprint", PVG_DIGEST },
 	{ 0 },
 };
 

@@ -39,14 +39,14 @@ static const struct pvg_field text = { NULL, TEXT };
 static const struct pvg_field backend_fields[] = {
 	{ "name", TEXT },
 	{ "device", TEXT },
-	{ "numerical_runtime_sha256", .type = PVG_DIGEST },
+	{ "numerical_runtime_sha256", PVG_DIGEST },
 	{ 0 },
 };
 
 static const struct pvg_field build_fields[] = {
 	{ "package_version", TEXT },
 	{ "target", TEXT },
-	{ "executable_sha256", .type = PVG_DIGEST },
+	{ "executable_sha256", PVG_DIGEST },
 	{ "git_commit", TEXT, .optional = true },
 	{ "source_tree_sha256", PVG_DIGEST, .optional = true },
 	{ "source_dirty", PVG_BOOL, .optional = true },
@@ -54,9 +54,9 @@ static const struct pvg_field build_fields[] = {
 };
 
 static const struct pvg_field model_fields[] = {
-	{ "model_config_sha256", .type = PVG_DIGEST },
-	{ "tokenizer_vocab_sha256", .type = PVG_DIGEST },
-	{ "tokenizer_config_sha256", .type = PVG_DIGEST },
+	{ "model_config_sha256", PVG_DIGEST },
+	{ "tokenizer_vocab_sha256", PVG_DIGEST },
+	{ "tokenizer_config_sha256", PVG_DIGEST },
 	{ "chat_template_sha256", PVG_DIGEST, .optional = true },
 	{ "training_chat_template_sha256", PVG_DIGEST, .optional = true },
 	{ 0 },
@@ -72,13 +72,13 @@ static const struct pvg_field kernel_fields[] = {
 	{ "contract_type", PVG_STRING, .one_of = PVG_WORDS(CONTRACT_TYPE) },
 	{ "versions", PVG_OBJECT, .min = 1, .max = 64, .each = &text, .check = check_version_keys },
 	{ "compiled_features", PVG_ARRAY, .max = 64, .each = &text, .check = check_ascending },
-	{ "contract_sha256", .type = PVG_DIGEST },
+	{ "contract_sha256", PVG_DIGEST },
 	{ 0 },
 };
 
 static const struct pvg_field configuration_fields[] = {
-	{ "effective_server_config_sha256", .type = PVG_DIGEST },
-	{ "effective_environment_sha256", .type = PVG_DIGEST },
+	{ "effective_server_config_sha256", PVG_DIGEST },
+	{ "effective_environment_sha256", PVG_DIGEST },
 	{ 0 },
 };
 
@@ -91,11 +91,11 @@ static const struct pvg_field record_fields[] = {
 	{ "precision", PVG_OBJECT, .fields = precision_fields },
 	{ "kernels", PVG_OBJECT, .fields = kernel_fields },
 	{ "configuration", PVG_OBJECT, .fields = configuration_fields },
-	{ "provenance_sha256", .type = PVG_DIGEST },
+	{ "provenance_sha256", PVG_DIGEST },
 	{ 0 },
 };
 
-static const struct pvg_field record_shape = { .type = PVG_OBJECT, .fields = record_fields };
+const struct pvg_field execution_shape = { .type = PVG_OBJECT, .fields = record_fields };
 
 static pvg_digest contract_digest(pvg_context *context, json_object *record)
 {
@@ -110,7 +110,7 @@ static pvg_digest contract_digest(pvg_context *context, json_object *record)
 
 static pvg_digest record_digest(pvg_context *context, json_object *record)
 {
-	PVG_AUTO(json_object) wire = kiln_wire(record, &record_shape);
+	PVG_AUTO(json_object) wire = kiln_wire(record, &execution_shape);
 
 	json_object_object_del(wire, "provenance_sha256");
 	return kiln_hash_json(context, wire, 0);
@@ -118,7 +118,7 @@ static pvg_digest record_digest(pvg_context *context, json_object *record)
 
 bool execution_check(pvg_context *context, json_object *record, pvg_error **err)
 {
-	if (!pvg_shape_check(record, &record_shape, err))
+	if (!pvg_shape_check(record, &execution_shape, err))
 		return false;
 	pvg_digest contract = contract_digest(context, record);
 	pvg_digest whole = record_digest(context, record);
@@ -140,8 +140,8 @@ bool execution_build(json_object **out, pvg_context *context, json_object *parts
 	pvg_json_set_string(record, "provenance_type", PROVENANCE_TYPE);
 	digest = record_digest(context, record);
 	pvg_json_set_digest(record, "provenance_sha256", &digest);
-	if (!pvg_shape_check(record, &record_shape, err))
+	if (!pvg_shape_check(record, &execution_shape, err))
 		return false;
-	*out = kiln_wire(record, &record_shape);
+	*out = kiln_wire(record, &execution_shape);
 	return true;
 }

@@ -1,7 +1,10 @@
 /* The execution record, `kiln.execution-provenance.v1`: the process that wrote an artifact. */
 #pragma once
 
-#include <provgate/base.h>
+#include <provgate/shape.h>
+
+/** The members in wire order, for kiln_wire(). */
+extern const struct pvg_field execution_shape;
 
 /** Checks the shape and both digests. A fault is PVG_EINVALID; the caller adds the file and the
  *  member. */

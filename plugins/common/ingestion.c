@@ -12,7 +12,7 @@
 
 static const struct pvg_field rejection_fields[] = {
 	{ "row_index", PVG_U64, .min = 1 },
-	{ "row_sha256", .type = PVG_DIGEST },
+	{ "row_sha256", PVG_DIGEST },
 	{ "reason", PVG_STRING,
 	  .one_of = PVG_WORDS("invalid_json", "empty_messages", "invalid_role",
 			      "tokenization_error") },
@@ -29,12 +29,12 @@ static const struct pvg_field record_fields[] = {
 			      "rust_api") },
 	{ "source_locator", KILN_NOT_BLANK, .optional = true },
 	{ "invalid_row_policy", PVG_STRING, .one_of = PVG_WORDS("fail", "skip") },
-	{ "rows_read", .type = PVG_U64 },
-	{ "rows_kept", .type = PVG_U64 },
-	{ "rows_rejected", .type = PVG_U64 },
+	{ "rows_read", PVG_U64 },
+	{ "rows_kept", PVG_U64 },
+	{ "rows_rejected", PVG_U64 },
 	{ ROW_HASHES, PVG_ARRAY, .each = &row_hash },
 	{ "rejected_rows", PVG_ARRAY, .each = &rejection },
-	{ "kept_corpus_sha256", .type = PVG_DIGEST },
+	{ "kept_corpus_sha256", PVG_DIGEST },
 	{ 0 },
 };
 

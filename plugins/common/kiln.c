@@ -169,3 +169,27 @@ json_object *kiln_wire(json_object *value, const struct pvg_field *shape)
 		pvg_json_append(copy, kiln_wire(pvg_json_at(value, i), each));
 	return copy;
 }
+
+/* The text after @form, in which `0` stands for any digit; NULL if @text does not start so. */
+static const char *after(const char *text, const char *form)
+{
+	for (; text && *form; text++, form++)
+		if (*form == '0' ? !g_ascii_isdigit(*text) : g_ascii_toupper(*text) != *form)
+			return NULL;
+	return text;
+}
+
+bool kiln_check_time(json_object *value, pvg_error **err)
+{
+	/* GLib checks the ranges, but also takes forms of ISO 8601 that RFC 3339 leaves out. */
+	const char *text = pvg_json_string(value, ""), *at = after(text, "0000-00-00");
+
+	at = at && (*at == ' ' || after(at, "T")) ? after(at + 1, "00:00:00") : NULL;
+	if (after(at, ".0"))
+		at += 1 + strspn(at + 1, G_CSET_DIGITS);
+	at = at && (*at == '+' || *at == '-') ? after(at + 1, "00:00") : after(at, "Z");
+	g_autofree char *upper = at && !*at ? g_ascii_strup(text, -1) : NULL;
+	g_autoptr(GDateTime) time = upper ? g_date_time_new_from_iso8601(upper, NULL) : NULL;
+	return time || pvg_fail(err, PVG_EINVALID,
+				"must be an RFC 3339 time, such as 2026-07-16T12:00:00Z");
+}

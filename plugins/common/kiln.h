@@ -41,3 +41,6 @@ bool kiln_number(double *out, json_object *value, const char *path);
 /** A copy of @value, which fits @shape, as Kiln would print it again: members in the order of
  *  their table, without unknown ones and optional ones that are null; other keys ascending. */
 json_object *kiln_wire(json_object *value, const struct pvg_field *shape);
+
+/** A `check` of a PVG_STRING field that is an RFC 3339 time. */
+bool kiln_check_time(json_object *value, pvg_error **err);

@@ -28,7 +28,7 @@ static bool check_filename(json_object *value, pvg_error **err)
 static const struct pvg_field shard_fields[] = {
 	{ "filename", PVG_STRING, .check = check_filename },
 	{ "size_bytes", PVG_U64, .min = 1 },
-	{ "sha256", .type = PVG_DIGEST },
+	{ "sha256", PVG_DIGEST },
 	{ 0 },
 };
 
@@ -38,8 +38,8 @@ static const struct pvg_field manifest_fields[] = {
 	{ "schema_version", KILN_VERSION_1 },
 	{ "manifest_type", PVG_STRING, .one_of = PVG_WORDS(MANIFEST_TYPE) },
 	{ "aggregate_algorithm", PVG_STRING, .one_of = PVG_WORDS(ALGORITHM) },
-	{ "aggregate_sha256", .type = PVG_DIGEST },
-	{ "total_size_bytes", .type = PVG_U64 },
+	{ "aggregate_sha256", PVG_DIGEST },
+	{ "total_size_bytes", PVG_U64 },
 	{ "shards", PVG_ARRAY, .min = 1, .max = SHARDS_MAX, .each = &shard_shape },
 	{ 0 },
 };

@@ -1,0 +1,45 @@
+/* The rules of an adapter's JSON records, apart from where they are read: the verifiers apply
+ * them to a target, and the listing to a directory. A fault is PVG_EINVALID and names no file. */
+#pragma once
+
+#include <provgate/shape.h>
+
+#include "common/lora.h"
+
+#define ADAPTER_RECEIPT "train_receipt.json"
+#define ADAPTER_CANARY "adapter_canary_status.json"
+
+/* A receipt lists a digest for every training row, so it may be far larger than the rest. */
+#define RECORD_MAX_SIZE (UINT64_C(16) << 20)
+#define RECEIPT_MAX_SIZE (UINT64_C(1) << 30)
+
+/** The constants and types of adapter_manifest.json. */
+PVG_MUST_USE bool manifest_check(json_object *manifest, pvg_error **err);
+/** A manifest that has passed, with its embedded records, as Kiln prints it again. */
+json_object *manifest_wire(json_object *manifest);
+
+/** Where one file embeds each record. */
+struct embedding {
+	const char *file;
+	const char *shards, *execution, *precision, *openenv;
+	const char *const *templates; /* digests that must agree */
+};
+
+extern const struct embedding manifest_embedding, receipt_embedding;
+
+/** Checks whichever of the shard manifest, execution record, precision and template digests
+ *  @document embeds. */
+PVG_MUST_USE bool embedded_check(pvg_context *context, json_object *document,
+				 const struct embedding *where, pvg_error **err);
+
+extern const struct pvg_field openenv_shape;
+/** Checks the OpenEnv summary, if @document embeds one. */
+PVG_MUST_USE bool openenv_check(json_object *document, const struct embedding *where,
+				pvg_error **err);
+
+/** The members of a status file that are read. */
+PVG_MUST_USE bool canary_check(json_object *status, pvg_error **err);
+/** What decides: @status, a checked status file, or the status that follows from @smoke_test of
+ *  the receipt, whichever quarantines. Either may be NULL. *@file names the one taken.
+ *  Gives {"status", "failure_reason"?, "warnings"?, "checks"?}, or NULL if there is neither. */
+json_object *canary_decide(const char **file, json_object *status, json_object *smoke_test);
