@@ -68,7 +68,7 @@ static struct decimal shortest(struct binary value)
 		return result;
 	result.exponent = log10_of_two_to(value.exponent, value.lopsided);
 
-	const uint128 power = pvg_powers_of_ten()[-result.exponent] + 1;
+	const uint128 power = powers_of_ten()[-result.exponent] + 1;
 	const int shift = value.exponent + log2_of_ten_to(-result.exponent) + 1;
 	const uint64_t quarters = 4 * value.mantissa, open = value.mantissa & 1;
 	const uint64_t low = scale_to_odd(power, (quarters - 2 + value.lopsided) << shift) + open;
@@ -92,7 +92,7 @@ static bool seventeen_digits(struct decimal *out, struct binary value)
 {
 	const int zeros = __builtin_clzll(value.mantissa);
 	const int32_t exponent = value.exponent - zeros;
-	const uint128 *powers = pvg_powers_of_ten();
+	const uint128 *powers = powers_of_ten();
 	const uint64_t half = UINT64_C(1) << 63;
 
 	*out = (struct decimal){ .negative = value.negative };
@@ -154,7 +154,7 @@ static size_t lay_out(char out[PVG_NUMBER_SIZE], struct decimal decimal,
 	const uint64_t nonzero = top_bits(load16(first + 1) != '0') << 1 | (first[17] != '0') << 17;
 
 	count = 64 - __builtin_clzll(nonzero | 1);
-	memcpy(text, "-0.00000", 8);
+	text[0] = '-';
 	if (positional && lead < 0) {
 		memcpy(next, "0.000000", 8);
 		next += 1 - lead;
@@ -193,42 +193,16 @@ size_t pvg_format_float(char out[PVG_NUMBER_SIZE], float value)
 	return lay_out(out, shortest(unpack(bits, 23, 8)), &kiln_float);
 }
 
-static size_t format_17g(char out[PVG_NUMBER_SIZE], double value)
+size_t pvg_format_decimal(char out[PVG_NUMBER_SIZE], const struct decimal *decimal)
+{
+	return lay_out(out, *decimal, &kiln_double);
+}
+
+size_t pvg_format_17g(char out[PVG_NUMBER_SIZE], double value)
 {
 	struct decimal decimal = { 0 };
 
 	if (value == 0 || seventeen_digits(&decimal, unpack_double(value)))
 		return lay_out(out, decimal, &printf_17g);
 	return strlen(g_ascii_formatd(out, PVG_NUMBER_SIZE, "%.17g", value));
-}
-
-size_t pvg_number_respell(char out[PVG_NUMBER_SIZE], const struct lexeme *number,
-			  enum pvg_dialect dialect)
-{
-	const struct pvg_token token = lexeme_token(number);
-	uint64_t natural;
-	int64_t integer;
-
-	if (token.integral && token.length <= 20 &&
-	    (pvg_token_u64(&natural, &token) || pvg_token_i64(&integer, &token))) {
-		memcpy(out, token.text, token.length);
-		return token.length;
-	}
-	const struct decimal decimal = pvg_decimal_read(token.text, token.length);
-	if (dialect == PVG_KILN && decimal.digits % 10 && ABS(decimal.exponent) < 280 &&
-	    surely_shortest(pvg_powers_of_ten(), decimal.digits, decimal.exponent))
-		return lay_out(out, decimal, &kiln_double);
-
-	const double value = pvg_decimal_value(&decimal, token.text, token.length);
-	if (dialect == PVG_KILN)
-		return pvg_format_double(out, value);
-	return (token.integral && value != 0) || !isfinite(value) ? 0 : format_17g(out, value);
-}
-
-bool pvg_number_is_canonical(const struct lexeme *number, enum pvg_dialect dialect)
-{
-	char text[PVG_NUMBER_SIZE];
-
-	return pvg_number_respell(text, number, dialect) == number->length &&
-	       memcmp(text, number->text, number->length) == 0;
 }

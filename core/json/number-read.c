@@ -45,7 +45,7 @@ static uint64_t nearest_bits(uint64_t digits, int32_t exponent)
 		return 0;
 
 	const int zeros = __builtin_clzll(digits);
-	uint128 product = multiply_top(pvg_powers_of_ten()[exponent], digits << zeros);
+	uint128 product = multiply_top(powers_of_ten()[exponent], digits << zeros);
 	const int low = !(product >> 127);
 
 	product <<= low;

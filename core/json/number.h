@@ -16,9 +16,18 @@ struct decimal {
 #define MIN_POWER (-343)
 #define MAX_POWER 343
 
-/** The first 128 bits of 10^k, rounded down, at index k from MIN_POWER to MAX_POWER. */
-const uint128 *pvg_powers_of_ten(void);
 extern const uint64_t pvg_tens[20];
+/* In powers.c. The pointer is NULL until the table is filled. */
+extern const uint128 *pvg_filled_powers;
+const uint128 *pvg_fill_powers(void);
+
+/** The first 128 bits of 10^k, rounded down, at index k from MIN_POWER to MAX_POWER. */
+HOT const uint128 *powers_of_ten(void)
+{
+	const uint128 *powers = __atomic_load_n(&pvg_filled_powers, __ATOMIC_ACQUIRE);
+
+	return G_LIKELY(powers) ? powers : pvg_fill_powers();
+}
 
 /** floor(log2(10^k)), for k in the range of the table. */
 HOT int32_t log2_of_ten_to(int32_t k)
@@ -71,11 +80,56 @@ HOT bool surely_shortest(const uint128 *powers, uint64_t digits, int32_t exponen
 	       (offset + (10 - last) * step > half + margin);
 }
 
-/** Writes a number as @dialect spells it, and returns the length: 0 if the dialect refuses it. */
-size_t pvg_number_respell(char out[PVG_NUMBER_SIZE], const struct lexeme *number,
+/** Reads, with few branches, the commonest floats: @whole digits at @first, a point and @fraction
+ *  digits. It looks 24 bytes back from their end, which @start must allow. False if it cannot. */
+HOT bool read_positional(uint64_t *out, const char *start, const char *first, size_t whole,
+			 size_t fraction)
+{
+	static const char window[48] = { [24 ... 47] = 15 };
+	const char *const tail = first + whole + 1 + fraction, *mask = window;
+
+	if (whole > 8 || fraction > 24 || tail - start < 24)
+		return false;
+
+	mask += fraction;
+	const uint64_t top = eight_digits(load8(tail - 24) & load8(mask));
+	uint64_t integer = *first & 15;
+
+	for (size_t i = 1; i < whole; i++)
+		integer = integer * 10 + (first[i] & 15);
+	*out = integer * pvg_tens[MIN(fraction, 19)] + top * 10000000000000000 +
+	       eight_digits(load8(tail - 16) & load8(mask + 8)) * 100000000 +
+	       eight_digits(load8(tail - 8) & load8(mask + 16));
+	return (top < 1000) & (!integer | (whole + fraction <= 19));
+}
+
+/** True only if Kiln spells such a float in the same way. It may say false of one that it does. */
+HOT bool is_kiln_positional(const uint128 *powers, const char *start, const char *first,
+			    size_t whole, size_t fraction)
+{
+	uint64_t digits;
+
+	if (G_UNLIKELY(first[whole + fraction] == '0'))
+		return fraction == 1 && whole <= 15;
+	return read_positional(&digits, start, first, whole, fraction) &&
+	       digits >= pvg_tens[fraction > 5 ? fraction - 5 : 0] && /* at least 0.00001 */
+	       surely_shortest(powers, digits, -(int32_t)fraction);
+}
+
+/** Writes a number of the text at @start as @dialect spells it. Returns the length, or 0 if the
+ *  dialect refuses the number. */
+size_t pvg_number_respell(char out[PVG_NUMBER_SIZE], const char *start, const struct lexeme *number,
 			  enum pvg_dialect dialect);
 /** Whether @dialect would write the number as it is. */
-bool pvg_number_is_canonical(const struct lexeme *number, enum pvg_dialect dialect);
+bool pvg_number_is_canonical(const char *start, const struct lexeme *number,
+			     enum pvg_dialect dialect);
+/** Like pvg_skip_integers(), for floats that are spelt as Kiln spells them. */
+const char *pvg_skip_kiln_floats(const char *start, const char *at, const char *end);
+
+/** Like pvg_format_double(), for digits that are already the shortest. */
+size_t pvg_format_decimal(char out[PVG_NUMBER_SIZE], const struct decimal *decimal);
+/** As `%.17g`, but every zero is `0`. */
+size_t pvg_format_17g(char out[PVG_NUMBER_SIZE], double value);
 
 /** Whether the number is an integer that every dialect writes as it is. It may miss long ones. */
 HOT bool is_plain_integer(const struct lexeme *number)

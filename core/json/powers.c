@@ -28,6 +28,7 @@ const uint64_t pvg_tens[20] = {
 };
 
 static uint128 powers[MAX_POWER - MIN_POWER + 1];
+const uint128 *pvg_filled_powers;
 
 /* The number has at least three limbs, the lowest first. */
 static uint128 first_bits(const uint64_t limbs[LIMBS])
@@ -62,10 +63,11 @@ static void fill_powers(void)
 	}
 }
 
-const uint128 *pvg_powers_of_ten(void)
+const uint128 *pvg_fill_powers(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	pthread_once(&once, fill_powers);
+	__atomic_store_n(&pvg_filled_powers, powers - MIN_POWER, __ATOMIC_RELEASE);
 	return powers - MIN_POWER;
 }

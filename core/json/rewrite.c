@@ -86,8 +86,8 @@ HOT bool write_number(struct writer *writer, const struct lexeme *number)
 		return true;
 	}
 	const struct lexeme copy = *number;
-	const size_t length =
-		pvg_number_respell(reserve(writer->out, PVG_NUMBER_SIZE), &copy, writer->dialect);
+	const size_t length = pvg_number_respell(reserve(writer->out, PVG_NUMBER_SIZE),
+						 writer->scanner.start, &copy, writer->dialect);
 
 	writer->out->len += length;
 	return length || refuse(writer->err, HUGE_INTEGER, &writer->scanner, number->text);

@@ -51,16 +51,23 @@ HOT enum fault note_key(struct members *members, struct open_object *object,
 	return NO_FAULT;
 }
 
+/* Returns whether the value is still canonical. It passes over any like numbers that follow. */
 HOT bool note_number(struct pvg_scanner *scanner, const struct lexeme *number,
-		     enum pvg_dialect dialect, bool canonical)
+		     enum pvg_dialect dialect, bool canonical, bool nested)
 {
+	const bool in_run = nested && !in_object(scanner) && !(number->flags & SPACED);
+
 	if (is_plain_integer(number)) {
-		if (!in_object(scanner) && !(number->flags & SPACED))
+		if (in_run)
 			scanner->at = pvg_skip_integers(scanner->at, scanner->end);
 		return canonical;
 	}
 	const struct lexeme copy = *number;
-	return canonical && pvg_number_is_canonical(&copy, dialect);
+	if (!canonical || !pvg_number_is_canonical(scanner->start, &copy, dialect))
+		return false;
+	if (in_run && dialect == PVG_KILN)
+		scanner->at = pvg_skip_kiln_floats(scanner->start, scanner->at, scanner->end);
+	return true;
 }
 
 /* Without @planning, it stops as soon as the value is known not to be canonical. */
@@ -96,7 +103,8 @@ HOT bool walk(struct surveyor *surveyor, struct pvg_scanner *scanner, bool plann
 		} else if (token.kind == PVG_TOKEN_STRING) {
 			canonical = canonical && string_is_canonical(&token, dialect);
 		} else if (token.kind == PVG_TOKEN_NUMBER) {
-			canonical = note_number(scanner, &token, dialect, canonical);
+			canonical = note_number(scanner, &token, dialect, canonical,
+						scanner->state[DEPTH] > outside);
 		} else if (token.kind == PVG_TOKEN_OBJECT) {
 			*object = (struct open_object){ token.text, members->count, true };
 		} else if (token.kind == PVG_TOKEN_OBJECT_END) {
