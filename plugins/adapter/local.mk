@@ -14,3 +14,16 @@ verifier_adapter_la_SOURCES = \
 	%D%/verify-structure.c
 verifier_adapter_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 verifier_adapter_la_LIBADD = libadapter.la libcommon.la $(PLUGIN_LIBS)
+
+plugin_LTLIBRARIES += commands-adapter.la
+commands_adapter_la_SOURCES = \
+	%D%/commands.c %D%/commands.h \
+	%D%/inspect.c \
+	%D%/installed.c \
+	%D%/lifecycle.c \
+	%D%/list.c \
+	%D%/print.c \
+	%D%/shown-files.c \
+	%D%/transfer.c
+commands_adapter_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+commands_adapter_la_LIBADD = libadapter.la libcommon.la $(PLUGIN_LIBS)

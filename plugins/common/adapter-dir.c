@@ -124,13 +124,18 @@ bool adapter_dir_slot(json_object **out, const adapter_dir *dir, pvg_error **err
 	       !g_strcmp0(error->name, "slot_not_found") || pvg_forward(err, &error);
 }
 
+const char *adapter_slot_name(json_object *slot)
+{
+	return pvg_json_get(slot, "active") ? pvg_json_string(slot, "label") : NULL;
+}
+
 bool adapter_dir_live(char **name, const adapter_dir *dir, pvg_error **err)
 {
 	PVG_AUTO(json_object) slot = NULL;
 
 	if (!adapter_dir_slot(&slot, dir, err))
 		return false;
-	*name = pvg_json_get(slot, "active") ? g_strdup(pvg_json_string(slot, "label")) : NULL;
+	*name = g_strdup(adapter_slot_name(slot));
 	return true;
 }
 

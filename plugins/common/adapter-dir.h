@@ -27,7 +27,9 @@ PVG_MUST_USE bool adapter_dir_find(char **path, const adapter_dir *dir, const ch
 PVG_MUST_USE bool adapter_dir_check_free(const adapter_dir *dir, const char *name, pvg_error **err);
 /** What `slot.show` says of the slot; *@out is NULL if it has never been used. */
 PVG_MUST_USE bool adapter_dir_slot(json_object **out, const adapter_dir *dir, pvg_error **err);
-/** The name of the adapter that is live in the slot; *@name is NULL if none is. */
+/** The name of the adapter that is live according to that, or NULL. */
+const char *adapter_slot_name(json_object *slot);
+/** Both steps in one. */
 PVG_MUST_USE bool adapter_dir_live(char **name, const adapter_dir *dir, pvg_error **err);
 
 /** Waits for the lock under which adapters are published, loaded, unloaded and deleted, and makes

@@ -1,0 +1,160 @@
+/* Looks into an installed adapter's directory, without the gate. */
+#include <dirent.h>
+#include <errno.h>
+#include <provgate/json.h>
+#include <sys/stat.h>
+
+#include "commands.h"
+
+bool installed_open(installed **out, const struct pvg_call *call, bool lock, pvg_error **err)
+{
+	PVG_AUTO(installed) adapter = g_new0(installed, 1);
+
+	adapter->lock = -1;
+	adapter->name = pvg_json_string(call->input, "name");
+	if (!adapter_name_check(adapter->name, err) ||
+	    !adapter_dir_open(&adapter->dir, call, err) ||
+	    (lock && !adapter_dir_lock(&adapter->lock, adapter->dir, false, err)) ||
+	    !adapter_dir_find(&adapter->path, adapter->dir, adapter->name, err))
+		return false;
+	*out = pvg_steal(&adapter);
+	return true;
+}
+
+void installed_free(installed *adapter)
+{
+	if (!adapter)
+		return;
+	pvg_close(&adapter->lock);
+	adapter_dir_free(adapter->dir);
+	g_free(adapter->path);
+	g_free(adapter);
+}
+
+static int by_name(const void *left, const void *right)
+{
+	return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+GPtrArray *directory_names(const char *directory, pvg_error **err)
+{
+	g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+	DIR *stream = opendir(directory);
+	const struct dirent *entry;
+
+	while (stream && (errno = 0, entry = readdir(stream)))
+		g_ptr_array_add(names, g_strdup(entry->d_name));
+	bool failed = !stream || errno;
+	if (failed)
+		pvg_error_set(err, errno == ENOENT ? PVG_ENOTFOUND : PVG_EIO, "cannot list %s: %m",
+			      directory);
+	if (stream)
+		closedir(stream);
+	g_ptr_array_sort(names, by_name);
+	return failed ? NULL : pvg_steal(&names);
+}
+
+static bool stat_file(struct stat *status, const char *directory, const char *name)
+{
+	g_autofree char *path = g_build_filename(directory, name, NULL);
+
+	return !stat(path, status) && S_ISREG(status->st_mode);
+}
+
+bool contents_read(contents *out, const char *directory, pvg_error **err)
+{
+	g_autoptr(GPtrArray) names = directory_names(directory, err);
+	struct stat status;
+
+	*out = (contents){ .files = json_object_new_array(), .modified = INT64_MIN };
+	for (size_t i = 0; names && i < names->len; i++) {
+		const char *name = names->pdata[i];
+
+		if (!stat_file(&status, directory, name))
+			continue;
+		json_object *file = pvg_json_append(out->files, json_object_new_object());
+		pvg_json_set_string(file, "name", name);
+		pvg_json_set_u64(file, "size_bytes", (uint64_t)status.st_size);
+		out->size += (uint64_t)status.st_size;
+		out->modified = MAX(out->modified, status.st_mtime);
+		out->has_config |= g_str_equal(name, ADAPTER_CONFIG);
+		out->has_weights |= g_str_equal(name, ADAPTER_WEIGHTS);
+	}
+	return names;
+}
+
+void contents_clear(contents *self)
+{
+	json_object_put(self->files);
+}
+
+const char *directory_lacks(const char *directory)
+{
+	struct stat status;
+	bool config = stat_file(&status, directory, ADAPTER_CONFIG);
+
+	if (stat_file(&status, directory, ADAPTER_WEIGHTS))
+		return config ? NULL : ADAPTER_CONFIG;
+	return config ? ADAPTER_WEIGHTS : ADAPTER_CONFIG " and " ADAPTER_WEIGHTS;
+}
+
+bool directory_json(json_object **out, const char *directory, const char *name, pvg_error **err)
+{
+	g_autofree char *path = g_build_filename(directory, name, NULL);
+	PVG_AUTO(pvg_view) view = NULL;
+
+	return (pvg_view_open(&view, path, RECORD_MAX_SIZE, err) &&
+		pvg_json_parse(out, view->bytes, view->length, 0, err)) ||
+	       pvg_locate(err, path, 0);
+}
+
+/* Builds that one member only: the rest of a receipt may list a million rows. */
+static bool read_smoke_test(json_object **out, const char *directory, pvg_error **err)
+{
+	g_autofree char *path = g_build_filename(directory, ADAPTER_RECEIPT, NULL);
+	PVG_AUTO(pvg_view) view = NULL;
+	struct pvg_scanner scanner;
+	struct pvg_token token;
+
+	if (!pvg_view_open(&view, path, RECEIPT_MAX_SIZE, err))
+		return false;
+	pvg_scanner_init(&scanner, view->bytes, view->length);
+	bool read = pvg_scanner_next(&token, &scanner, err) &&
+		    (token.kind == PVG_TOKEN_OBJECT ||
+		     pvg_fail(err, PVG_EINVALID, "must be a JSON object"));
+	while (read && (read = pvg_scanner_next(&token, &scanner, err)) &&
+	       token.kind == PVG_TOKEN_KEY)
+		read = !*out && pvg_token_is(&token, "adapter_smoke_test")
+			       ? pvg_scanner_value(out, &scanner, 0, err)
+			       : pvg_scanner_skip(NULL, &scanner, err);
+	return (read && pvg_scanner_finish(&scanner, err)) || pvg_locate(err, path, 0);
+}
+
+/* Whether *@error only says that the file is not there; any other is moved to *@err. */
+static bool is_absence(pvg_error **error, pvg_error **err)
+{
+	if ((*error)->code != PVG_ENOTFOUND)
+		return pvg_forward(err, error);
+	g_clear_pointer(error, pvg_error_free);
+	return true;
+}
+
+bool directory_canary(json_object **out, const char **file, const char *directory, pvg_error **err)
+{
+	PVG_AUTO(json_object) status = NULL;
+	PVG_AUTO(json_object) smoke_test = NULL;
+	pvg_error *error = NULL;
+
+	*file = ADAPTER_CANARY;
+	if ((!directory_json(&status, directory, *file, &error) || !canary_check(status, &error)) &&
+	    !is_absence(&error, err))
+		return pvg_locate(err, *file, 0);
+	*file = ADAPTER_RECEIPT;
+	bool has_receipt = read_smoke_test(&smoke_test, directory, &error);
+	if (!has_receipt && !is_absence(&error, err))
+		return false;
+	*out = canary_decide(file, status, smoke_test);
+	if (!status && !has_receipt)
+		*file = NULL;
+	return true;
+}
