@@ -1,0 +1,37 @@
+include_HEADERS = %D%/include/provgate.h
+pkginclude_HEADERS = $(wildcard $(srcdir)/%D%/include/provgate/*.h)
+dist_policy_DATA = policies/default.yaml policies/production.yaml policies/ci.yaml
+
+AM_CPPFLAGS += -DSYSCONFDIR='"$(sysconfdir)"' \
+	-DPLUGINS_FROM_LIBRARY='"$(PLUGINS_FROM_LIBRARY)"' \
+	-DPOLICIES_FROM_LIBRARY='"$(POLICIES_FROM_LIBRARY)"'
+PLUGINS_FROM_LIBRARY := $(call relative,$(libdir),$(plugindir))
+POLICIES_FROM_LIBRARY := $(call relative,$(libdir),$(policydir))
+
+libprovgate_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,-Bsymbolic-functions
+libprovgate_la_LIBADD = $(BASE_LIBS) $(CORE_LIBS) -lm
+libprovgate_la_SOURCES += \
+	%D%/base/error.c \
+	%D%/base/io.c \
+	%D%/base/parallel.c \
+	%D%/base/paths.c \
+	%D%/base/text.c \
+	%D%/host/config-read.c \
+	%D%/host/config.c \
+	%D%/host/context.c \
+	%D%/host/host.h \
+	%D%/host/operation.c \
+	%D%/host/operations.c \
+	%D%/host/plugin.c \
+	%D%/host/storage.c \
+	%D%/host/verifiers.c \
+	%D%/internal.h \
+	%D%/slot/name.c \
+	%D%/store/store.c \
+	%D%/store/store.h
+
+bin_PROGRAMS += provgate
+provgate_SOURCES = %D%/cli/arguments.c %D%/cli/cli.h %D%/cli/help.c %D%/cli/main.c \
+	%D%/cli/progress.c %D%/cli/words.c
+provgate_LDFLAGS = $(PROGRAM_LINK_FLAGS)
+provgate_LDADD = $(PLUGIN_LIBS)

@@ -27,5 +27,7 @@ PVG_API char *pvg_escape(const char *text, size_t length);
 
 /** The word of @words (which ends with NULL) that @word most resembles; NULL if there are none. */
 PVG_API const char *pvg_nearest(const char *word, const char *const *words);
+/** Sets the PVG_EUSAGE error "unknown @what `@word`", naming the nearest of @words. Returns false. */
+PVG_API bool pvg_fail_unknown(pvg_error **err, const char *what, const char *word, const char *const *words);
 
 #endif

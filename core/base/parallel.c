@@ -1,0 +1,36 @@
+/* Running a loop on several threads. */
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "../internal.h"
+
+struct loop {
+	atomic_size_t next;
+	size_t count;
+	void (*work)(void *data, size_t index);
+	void *data;
+};
+
+static void *run_loop(void *data)
+{
+	struct loop *loop = data;
+	for (size_t i; (i = atomic_fetch_add(&loop->next, 1)) < loop->count;)
+		loop->work(loop->data, i);
+	return NULL;
+}
+
+void pvg_parallel(uint32_t threads, size_t count, void (*work)(void *data, size_t index),
+		  void *data)
+{
+	struct loop loop = { .count = count, .work = work, .data = data };
+	const size_t wanted = MIN(threads, count);
+	g_autofree pthread_t *others = g_new(pthread_t, wanted);
+	size_t started = 0;
+
+	/* If the system has no thread to give, those that run do all the work. */
+	while (started + 1 < wanted && pthread_create(&others[started], NULL, run_loop, &loop) == 0)
+		started++;
+	run_loop(&loop);
+	while (started)
+		pthread_join(others[--started], NULL);
+}

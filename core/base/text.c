@@ -1,0 +1,133 @@
+/* Printing text that came from anywhere, and finding the word that was meant. */
+#include <string.h>
+
+#include "../internal.h"
+
+static bool is_unsafe(gunichar c)
+{
+	const bool control = c < 0x20 || (c >= 0x7f && c <= 0x9f);
+	const bool separator_or_direction =
+		c == 0x061c || c == 0x200e || c == 0x200f || (c >= 0x2028 && c <= 0x202e) ||
+		(c >= 0x2066 && c <= 0x2069);
+	return control || separator_or_direction;
+}
+
+char *pvg_escape(const char *text, size_t length)
+{
+	GString *out = g_string_sized_new(length);
+	for (const char *at = text, *end = text + length; at < end;) {
+		const gunichar c = g_utf8_get_char_validated(at, end - at);
+		if (!g_unichar_validate(c)) {
+			g_string_append_printf(out, "\\x%02x", (uint8_t)*at++);
+			continue;
+		}
+		if (c == '\n')
+			g_string_append(out, "\\n");
+		else if (is_unsafe(c))
+			g_string_append_printf(out, c < 0x80 ? "\\x%02x" : "\\u%04x", c);
+		else
+			g_string_append_unichar(out, c);
+		at = g_utf8_next_char(at);
+	}
+	return g_string_free(out, false);
+}
+
+void pvg_print(const struct pvg_printer *printer, enum pvg_style style, const char *format, ...)
+{
+	static const char *const colours[] = {
+		[PVG_GOOD] = "32",  [PVG_WARNING] = "33", [PVG_BAD] = "1;31",
+		[PVG_STRONG] = "1", [PVG_FAINT] = "2",
+	};
+	g_autofree char *text = PVG_FORMATTED(format);
+	g_autofree char *escaped = pvg_escape(text, strlen(text));
+	if (printer->colour && style != PVG_PLAIN)
+		fprintf(printer->file, "\033[%sm%s\033[0m", colours[style], escaped);
+	else
+		fputs(escaped, printer->file);
+}
+
+void pvg_print_line(const struct pvg_printer *printer, const char *format, ...)
+{
+	g_autofree char *text = PVG_FORMATTED(format);
+	pvg_print(printer, PVG_PLAIN, "%s", text);
+	fputc('\n', printer->file);
+}
+
+static bool has_entries(json_object *value)
+{
+	return json_object_is_type(value, json_type_object) ? json_object_object_length(value) > 0
+							    : pvg_json_count(value) > 0;
+}
+
+static void print_nested(const struct pvg_printer *printer, json_object *value, int indent);
+
+static void print_entry(const struct pvg_printer *printer, const char *label, json_object *value,
+			int indent)
+{
+	pvg_print(printer, PVG_FAINT, "%*s%s", indent, "", label);
+	if (has_entries(value)) {
+		fputc('\n', printer->file);
+		print_nested(printer, value, indent + 2);
+	} else {
+		fputc(' ', printer->file);
+		print_nested(printer, value, 0);
+	}
+}
+
+static void print_nested(const struct pvg_printer *printer, json_object *value, int indent)
+{
+	if (!has_entries(value)) {
+		const char *text = pvg_json_string(value, "");
+		g_autofree char *printed = text ? NULL : pvg_json_print(NULL, value, 0);
+		pvg_print_line(printer, "%s", text ? text : printed);
+	} else if (json_object_is_type(value, json_type_array)) {
+		for (size_t i = 0; i < pvg_json_count(value); i++)
+			print_entry(printer, "-", pvg_json_at(value, i), indent);
+	} else {
+		json_object_object_foreach(value, key, member) {
+			g_autofree char *label = g_strconcat(key, ":", NULL);
+			print_entry(printer, label, member, indent);
+		}
+	}
+}
+
+void pvg_print_value(const struct pvg_printer *printer, json_object *value)
+{
+	print_nested(printer, value, 0);
+}
+
+#define COMPARED_LENGTH 64
+
+/* Levenshtein distance, ignoring ASCII case. */
+static size_t distance(const char *a, const char *b)
+{
+	const size_t rows = strnlen(a, COMPARED_LENGTH), columns = strnlen(b, COMPARED_LENGTH);
+	size_t row[COMPARED_LENGTH + 1];
+	for (size_t j = 0; j <= columns; j++)
+		row[j] = j;
+	for (size_t i = 1; i <= rows; i++) {
+		size_t diagonal = row[0]++;
+		for (size_t j = 1; j <= columns; j++) {
+			const size_t changed =
+				diagonal + (g_ascii_tolower(a[i - 1]) != g_ascii_tolower(b[j - 1]));
+			const size_t inserted = MIN(row[j], row[j - 1]) + 1;
+			diagonal = row[j];
+			row[j] = MIN(changed, inserted);
+		}
+	}
+	return row[columns];
+}
+
+const char *pvg_nearest(const char *word, const char *const *words)
+{
+	const char *nearest = NULL;
+	size_t least = SIZE_MAX;
+	for (; words && *words; words++) {
+		const size_t apart = distance(word, *words);
+		if (apart < least) {
+			least = apart;
+			nearest = *words;
+		}
+	}
+	return nearest;
+}

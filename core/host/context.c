@@ -1,0 +1,178 @@
+/* Making a context: where things are, and how many threads to use. */
+#include <dlfcn.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "host.h"
+
+#define MAX_JOBS 1024
+
+const char *pvg_version(void)
+{
+	return PACKAGE_VERSION;
+}
+
+void pvg_copy_sized(void *to, size_t size, const void *from)
+{
+	memset(to, 0, size);
+	if (from)
+		memcpy(to, from, MIN(size, *(const uint32_t *)from));
+}
+
+char *pvg_xdg_path(const char *variable, const char *fallback, const char *name)
+{
+	/* A relative value would let the working directory supply the configuration. */
+	const char *base = getenv(variable), *home = getenv("HOME");
+	if (base && g_path_is_absolute(base))
+		return g_build_filename(base, "provgate", name, NULL);
+	if (home && g_path_is_absolute(home))
+		return g_build_filename(home, fallback, "provgate", name, NULL);
+	return NULL;
+}
+
+/* The CPUs' worth of time that the cgroup at @directory grants, or 0 for no limit. */
+static uint32_t cgroup_quota(const char *directory)
+{
+	g_autofree char *path = g_build_filename("/sys/fs/cgroup", directory, "cpu.max", NULL);
+	g_autofree char *text = NULL;
+	if (!g_file_get_contents(path, &text, NULL, NULL))
+		return 0;
+	char *rest = NULL;
+	const uint64_t quota = g_ascii_strtoull(text, &rest, 10);
+	const uint64_t period = g_ascii_strtoull(rest, NULL, 10);
+	return period ? (uint32_t)MIN((quota + period - 1) / period, MAX_JOBS) : 0;
+}
+
+static uint32_t available_cpus(void)
+{
+	cpu_set_t set;
+	uint32_t cpus = sched_getaffinity(0, sizeof set, &set) == 0 ? (uint32_t)CPU_COUNT(&set)
+								    : g_get_num_processors();
+	g_autofree char *groups = NULL;
+	g_file_get_contents("/proc/self/cgroup", &groups, NULL, NULL);
+	char *group = groups ? strstr(groups, "0::/") : NULL;
+	if (!group)
+		return cpus;
+	group += strlen("0::");
+	for (char *end = strchrnul(group, '\n'); end; end = strrchr(group, '/')) {
+		*end = '\0';
+		const uint32_t quota = cgroup_quota(group);
+		cpus = quota ? MIN(cpus, quota) : cpus;
+	}
+	return cpus;
+}
+
+static bool choose_jobs(pvg_context *context, uint32_t asked, pvg_error **err)
+{
+	const char *text = pvg_config_get(context, "", "jobs");
+	guint64 configured = 0;
+	if (text && !g_ascii_string_to_unsigned(text, 10, 1, MAX_JOBS, &configured, NULL))
+		return pvg_fail(err, PVG_EUSAGE, "%s: jobs must be a number from 1 to %d, not `%s`",
+				context->config_path, MAX_JOBS, text);
+	context->jobs = asked ? MIN(asked, MAX_JOBS) : (uint32_t)configured;
+	if (!context->jobs)
+		context->jobs = available_cpus();
+	return true;
+}
+
+static char *choose_home(const char *asked)
+{
+	const char *home = asked ? asked : getenv("PROVGATE_HOME");
+	if (home && *home)
+		return g_canonicalize_filename(home, NULL);
+	return pvg_xdg_path("XDG_STATE_HOME", ".local/state", NULL);
+}
+
+static char *library_directory(void)
+{
+	static const char anchor = 0;
+	Dl_info info;
+	dladdr(&anchor, &info);
+	g_autofree char *real = realpath(info.dli_fname, NULL);
+	return g_path_get_dirname(real ? real : info.dli_fname);
+}
+
+bool pvg_context_new(pvg_context **out, const struct pvg_context_options *given, pvg_error **err)
+{
+	struct pvg_context_options options;
+	pvg_copy_sized(&options, sizeof options, given);
+	g_autofree char *library = library_directory();
+	g_autofree char *plugins = g_canonicalize_filename(PLUGINS_FROM_LIBRARY, library);
+
+	PVG_AUTO(pvg_context) context = g_new0(pvg_context, 1);
+	context->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+	context->policies = g_canonicalize_filename(POLICIES_FROM_LIBRARY, library);
+	context->home = choose_home(options.home);
+	context->cache = options.no_cache ? NULL : pvg_xdg_path("XDG_CACHE_HOME", ".cache", NULL);
+	context->progress = options.progress;
+	context->progress_data = options.progress_data;
+
+	if (!pvg_config_read(context, options.config, err) ||
+	    !pvg_plugins_scan(context, plugins, err) || !pvg_config_validate(context, err) ||
+	    !choose_jobs(context, options.jobs, err))
+		return false;
+	const char *hasher = options.hasher ? options.hasher : pvg_config_get(context, "", "hasher");
+	if (!pvg_engine_new(&context->engine, context, hasher, err))
+		return false;
+	*out = pvg_steal(&context);
+	return true;
+}
+
+void pvg_context_free(pvg_context *context)
+{
+	if (!context)
+		return;
+	pvg_store_free(context->store);
+	pvg_engine_free(context->engine);
+	pvg_plugins_clear(context);
+	pvg_config_clear(context);
+	g_free(context->home);
+	g_free(context->cache);
+	g_free(context->policies);
+	g_free(context);
+}
+
+const char *pvg_context_home(const pvg_context *context, pvg_error **err)
+{
+	if (!context->home) {
+		pvg_error_set(err, PVG_EUSAGE, "there is no home for the store: $HOME is not set");
+		pvg_error_hint(err, "give --home DIR, or set $PROVGATE_HOME");
+	}
+	return context->home;
+}
+
+pvg_store *pvg_context_store(pvg_context *context, pvg_error **err)
+{
+	pthread_mutex_lock(&context->lock);
+	pvg_store *store =
+		context->store || pvg_store_open(&context->store, context, err) ? context->store : NULL;
+	pthread_mutex_unlock(&context->lock);
+	return store;
+}
+
+const char *pvg_context_cache(const pvg_context *context)
+{
+	return context->cache;
+}
+
+const char *pvg_context_policies(const pvg_context *context)
+{
+	return context->policies;
+}
+
+uint32_t pvg_context_jobs(const pvg_context *context)
+{
+	return context->jobs;
+}
+
+pvg_engine *pvg_context_engine(const pvg_context *context)
+{
+	return context->engine;
+}
+
+void pvg_context_progress(const pvg_context *context, uint64_t done, uint64_t total)
+{
+	if (context->progress)
+		context->progress(context->progress_data, done, total);
+}

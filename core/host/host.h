@@ -1,0 +1,49 @@
+/* The inside of a context. */
+#pragma once
+
+#include <pthread.h>
+
+#include "../internal.h"
+
+#define PVG_PLUGIN_KINDS 4
+
+struct pvg_setting {
+	char *section, *key, *value; /* a section's heading has no key */
+	uint64_t line;
+};
+
+struct pvg_context {
+	char *config_path; /* NULL without a configuration file */
+	GArray *settings;  /* of struct pvg_setting */
+	char *home, *cache, *policies;
+	uint32_t jobs;
+	void (*progress)(void *data, uint64_t done, uint64_t total);
+	void *progress_data;
+	pvg_engine *engine;
+
+	GPtrArray *plugin_names[PVG_PLUGIN_KINDS];
+	GHashTable *plugins; /* "KIND-NAME" -> struct pvg_installed */
+
+	pthread_mutex_t lock; /* recursive; guards what is made on first use */
+	GPtrArray *verifiers;
+	pvg_store *store;
+};
+
+/** Reads the file at @path, or the first of the usual places that has one. */
+PVG_MUST_USE bool pvg_config_read(pvg_context *context, const char *path, pvg_error **err);
+/** Checks the sections, once the plugins that may own some are known. */
+PVG_MUST_USE bool pvg_config_validate(const pvg_context *context, pvg_error **err);
+void pvg_config_clear(pvg_context *context);
+/** `provgate/@name` in the XDG directory @variable, which defaults to $HOME/@fallback; or NULL. */
+char *pvg_xdg_path(const char *variable, const char *fallback, const char *name);
+
+/** Lists the plugins in the search path, and last in @builtin. */
+PVG_MUST_USE bool pvg_plugins_scan(pvg_context *context, const char *builtin, pvg_error **err);
+bool pvg_plugin_exists(const pvg_context *context, enum pvg_plugin_kind kind, const char *name);
+void pvg_plugins_clear(pvg_context *context);
+
+/** The library's own operations. Ends with NULL. */
+extern const struct pvg_operation *const pvg_core_operations[];
+
+PVG_MUST_USE bool pvg_store_open(pvg_store **out, pvg_context *context, pvg_error **err);
+void pvg_store_free(pvg_store *store);

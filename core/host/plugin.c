@@ -1,0 +1,216 @@
+/* Finding plugins by their file names, and loading each when it is first needed. */
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "host.h"
+
+static const char *const kind_names[PVG_PLUGIN_KINDS] = {
+	[PVG_VERIFIER_PLUGIN] = "verifier",
+	[PVG_COMMANDS_PLUGIN] = "commands",
+	[PVG_HASHER_PLUGIN] = "hasher",
+	[PVG_STORAGE_PLUGIN] = "storage",
+};
+
+struct pvg_installed {
+	char *path;
+	GPtrArray *copies; /* what @plugin points to; NULL until it is loaded */
+	struct pvg_plugin plugin;
+};
+
+static void free_installed(void *data)
+{
+	/* The library stays loaded: libcurl and libcrypto, for two, cannot be unloaded safely. */
+	struct pvg_installed *installed = data;
+	g_clear_pointer(&installed->copies, g_ptr_array_unref);
+	g_free(installed->path);
+	g_free(installed);
+}
+
+static struct pvg_installed *lookup(const pvg_context *context, enum pvg_plugin_kind kind,
+				    const char *name)
+{
+	g_autofree char *file = g_strconcat(kind_names[kind], "-", name, ".so", NULL);
+	return g_hash_table_lookup(context->plugins, file);
+}
+
+static void note_file(pvg_context *context, const char *directory, const char *file)
+{
+	if (!g_str_has_suffix(file, ".so") || g_hash_table_contains(context->plugins, file))
+		return;
+	for (size_t kind = 0; kind < PVG_PLUGIN_KINDS; kind++) {
+		const size_t length = strlen(kind_names[kind]);
+		if (!g_str_has_prefix(file, kind_names[kind]) || file[length] != '-')
+			continue;
+		const char *name = file + length + 1;
+		g_ptr_array_add(context->plugin_names[kind],
+				g_strndup(name, strlen(name) - strlen(".so")));
+		struct pvg_installed *installed = g_new0(struct pvg_installed, 1);
+		installed->path = g_build_filename(directory, file, NULL);
+		g_hash_table_insert(context->plugins, g_strdup(file), installed);
+	}
+}
+
+/* A directory that cannot be read is an error: its verifiers would silently not run. */
+static bool scan_directory(pvg_context *context, const char *path, pvg_error **err)
+{
+	g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
+	if (!directory)
+		return pvg_fail(err, PVG_EUSAGE, "cannot read the plugin directory %s: %m", path);
+	for (const char *file; (file = g_dir_read_name(directory));)
+		note_file(context, path, file);
+	return true;
+}
+
+static bool scan_path(pvg_context *context, const char *list, const char *base, pvg_error **err)
+{
+	g_auto(GStrv) parts = g_strsplit(list ? list : "", ":", -1);
+	for (char **part = parts; *part; part++) {
+		g_autofree char *path = g_canonicalize_filename(*part, base);
+		if (**part && !scan_directory(context, path, err))
+			return false;
+	}
+	return true;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+bool pvg_plugins_scan(pvg_context *context, const char *builtin, pvg_error **err)
+{
+	context->plugins = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_installed);
+	for (size_t kind = 0; kind < PVG_PLUGIN_KINDS; kind++)
+		context->plugin_names[kind] = g_ptr_array_new_null_terminated(1, g_free, true);
+
+	g_autofree char *base = context->config_path ? g_path_get_dirname(context->config_path) : NULL;
+	if (!scan_path(context, getenv("PROVGATE_PLUGIN_PATH"), NULL, err) ||
+	    !scan_path(context, pvg_config_get(context, "", "plugin_path"), base, err) ||
+	    !scan_directory(context, builtin, err))
+		return false;
+	for (size_t kind = 0; kind < PVG_PLUGIN_KINDS; kind++)
+		g_ptr_array_sort(context->plugin_names[kind], compare_names);
+	return true;
+}
+
+void pvg_plugins_clear(pvg_context *context)
+{
+	for (size_t kind = 0; kind < PVG_PLUGIN_KINDS; kind++)
+		g_clear_pointer(&context->plugin_names[kind], g_ptr_array_unref);
+	g_clear_pointer(&context->verifiers, g_ptr_array_unref);
+	g_clear_pointer(&context->plugins, g_hash_table_unref);
+}
+
+const char *const *pvg_plugin_names(const pvg_context *context, enum pvg_plugin_kind kind)
+{
+	return (const char *const *)context->plugin_names[kind]->pdata;
+}
+
+bool pvg_plugin_exists(const pvg_context *context, enum pvg_plugin_kind kind, const char *name)
+{
+	return lookup(context, kind, name) != NULL;
+}
+
+const char *pvg_plugin_path(const pvg_context *context, enum pvg_plugin_kind kind, const char *name)
+{
+	const struct pvg_installed *installed = lookup(context, kind, name);
+	return installed ? installed->path : NULL;
+}
+
+const char *pvg_plugin_kind_name(enum pvg_plugin_kind kind)
+{
+	return kind_names[kind];
+}
+
+static const void *widen(GPtrArray *copies, const void *from, size_t size)
+{
+	if (!from)
+		return NULL;
+	void *copy = g_malloc(size);
+	pvg_copy_sized(copy, size, from);
+	g_ptr_array_add(copies, copy);
+	return copy;
+}
+
+/* An absent list becomes an empty one. */
+static const void *widen_list(GPtrArray *copies, const void *list, size_t size)
+{
+	const void *const *from = list;
+	size_t count = 0;
+	while (from && from[count])
+		count++;
+	const void **copy = g_new0(const void *, count + 1);
+	for (size_t i = 0; i < count; i++)
+		copy[i] = widen(copies, from[i], size);
+	g_ptr_array_add(copies, copy);
+	return copy;
+}
+
+static bool offers_its_kind(const struct pvg_plugin *plugin, enum pvg_plugin_kind kind)
+{
+	switch (kind) {
+	case PVG_VERIFIER_PLUGIN:
+		for (const struct pvg_verifier *const *each = plugin->verifiers; *each; each++)
+			if (!(*each)->id || !(*each)->description || !((*each)->claim || (*each)->check))
+				return false;
+		return *plugin->verifiers || *plugin->containers;
+	case PVG_COMMANDS_PLUGIN:
+		for (const struct pvg_operation *const *each = plugin->operations; *each; each++)
+			if (!(*each)->name || !(*each)->run)
+				return false;
+		return *plugin->operations != NULL;
+	case PVG_HASHER_PLUGIN:
+		return plugin->hasher != NULL;
+	default:
+		return plugin->backend && plugin->backend->open && plugin->backend->close &&
+		       plugin->backend->stat && plugin->backend->list && plugin->backend->read;
+	}
+}
+
+static bool load(struct pvg_installed *installed, enum pvg_plugin_kind kind, pvg_error **err)
+{
+	void *library = dlopen(installed->path, RTLD_NOW | RTLD_LOCAL);
+	if (!library)
+		return pvg_fail(err, PVG_EUSAGE, "the plugin cannot be loaded: %s", dlerror());
+	const struct pvg_plugin *entry = dlsym(library, "pvg_plugin_entry");
+	if (!entry)
+		return pvg_fail(err, PVG_EUSAGE, "not a plugin: it does not define PVG_PLUGIN");
+	if (entry->abi != PVG_ABI)
+		return pvg_fail(err, PVG_EUSAGE, "the plugin has ABI %u, and this provgate has ABI %u",
+				entry->abi, PVG_ABI);
+
+	g_autoptr(GPtrArray) copies = g_ptr_array_new_with_free_func(g_free);
+	struct pvg_plugin *plugin = &installed->plugin;
+	pvg_copy_sized(plugin, sizeof *plugin, entry);
+	plugin->verifiers = widen_list(copies, plugin->verifiers, sizeof(struct pvg_verifier));
+	plugin->containers = widen_list(copies, plugin->containers, sizeof(struct pvg_container));
+	plugin->operations = widen_list(copies, plugin->operations, sizeof(struct pvg_operation));
+	plugin->hasher = widen(copies, plugin->hasher, sizeof(struct pvg_hasher));
+	plugin->backend = widen(copies, plugin->backend, sizeof(struct pvg_backend));
+	if (!offers_its_kind(plugin, kind))
+		return pvg_fail(err, PVG_EUSAGE,
+				"not a %s plugin: a struct lacks its `size` or a required member",
+				kind_names[kind]);
+	installed->copies = pvg_steal(&copies);
+	return true;
+}
+
+const struct pvg_plugin *pvg_plugin_load(pvg_context *context, enum pvg_plugin_kind kind,
+					 const char *name, pvg_error **err)
+{
+	struct pvg_installed *installed = lookup(context, kind, name);
+	if (!installed) {
+		g_autofree char *what = g_strconcat(kind_names[kind], " plugin", NULL);
+		pvg_fail_unknown(err, what, name, pvg_plugin_names(context, kind));
+		return NULL;
+	}
+	pthread_mutex_lock(&context->lock);
+	const bool loaded = installed->copies || load(installed, kind, err);
+	pthread_mutex_unlock(&context->lock);
+	if (loaded)
+		return &installed->plugin;
+	pvg_error_locate(err, installed->path, 0);
+	pvg_error_hint(err, "rebuild it against this provgate's headers, or remove the file");
+	return NULL;
+}

@@ -1,0 +1,56 @@
+/* What the verifier plugins offer, taken together. */
+#include <string.h>
+
+#include "host.h"
+
+static int compare_ids(const void *a, const void *b)
+{
+	return strcmp((*(const struct pvg_verifier *const *)a)->id,
+		      (*(const struct pvg_verifier *const *)b)->id);
+}
+
+static bool gather(pvg_context *context, pvg_error **err)
+{
+	g_autoptr(GPtrArray) all = g_ptr_array_new_null_terminated(32, NULL, true);
+	g_autoptr(GHashTable) ids = g_hash_table_new(g_str_hash, g_str_equal);
+	for (const char *const *name = pvg_plugin_names(context, PVG_VERIFIER_PLUGIN); *name; name++) {
+		const struct pvg_plugin *plugin =
+			pvg_plugin_load(context, PVG_VERIFIER_PLUGIN, *name, err);
+		if (!plugin)
+			return false;
+		for (const struct pvg_verifier *const *each = plugin->verifiers; *each; each++) {
+			const char *id = (*each)->id;
+			if (g_str_has_prefix(id, "gate.") || !g_hash_table_add(ids, (void *)id))
+				return pvg_fail(err, PVG_EUSAGE, "%s: the verifier id `%s` is taken",
+						pvg_plugin_path(context, PVG_VERIFIER_PLUGIN, *name), id);
+			g_ptr_array_add(all, (void *)*each);
+		}
+	}
+	g_ptr_array_sort(all, compare_ids);
+	context->verifiers = pvg_steal(&all);
+	return true;
+}
+
+const struct pvg_verifier *const *pvg_context_verifiers(pvg_context *context, pvg_error **err)
+{
+	pthread_mutex_lock(&context->lock);
+	const bool gathered = context->verifiers || gather(context, err);
+	pthread_mutex_unlock(&context->lock);
+	return gathered ? (const struct pvg_verifier *const *)context->verifiers->pdata : NULL;
+}
+
+bool pvg_context_container(const struct pvg_container **out, pvg_context *context, const char *type,
+			   pvg_error **err)
+{
+	*out = NULL;
+	for (const char *const *name = pvg_plugin_names(context, PVG_VERIFIER_PLUGIN); *name; name++) {
+		const struct pvg_plugin *plugin =
+			pvg_plugin_load(context, PVG_VERIFIER_PLUGIN, *name, err);
+		if (!plugin)
+			return false;
+		for (const struct pvg_container *const *each = plugin->containers; *each; each++)
+			if (g_strcmp0((*each)->type, type) == 0)
+				*out = *each;
+	}
+	return true;
+}

@@ -1,0 +1,49 @@
+/* What the parts of the library share and plugins do not see. */
+#pragma once
+
+#include <glib.h>
+#include <provgate.h>
+
+#include "digest/engine.h"
+
+/** In a variadic function: its @format applied to its arguments, as new text. */
+#define PVG_FORMATTED(format) \
+	__extension__({ \
+		va_list arguments_; \
+		va_start(arguments_, format); \
+		char *text_ = g_strdup_vprintf(format, arguments_); \
+		va_end(arguments_); \
+		text_; \
+	})
+
+pvg_engine *pvg_context_engine(const pvg_context *context);
+/** Passes progress on to the caller's callback, if there is one. */
+void pvg_context_progress(const pvg_context *context, uint64_t done, uint64_t total);
+/** The directory of the shipped policies. */
+const char *pvg_context_policies(const pvg_context *context);
+
+/** Every installed verifier, ascending by id. Ends with NULL. */
+const struct pvg_verifier *const *pvg_context_verifiers(pvg_context *context, pvg_error **err);
+/** Sets *@out to the container for documents of @type, or to NULL. */
+PVG_MUST_USE bool pvg_context_container(const struct pvg_container **out, pvg_context *context,
+					const char *type, pvg_error **err);
+
+/** Copies a struct that starts with its size to one of today's @size, zeroing what it lacks.
+ *  @from may be NULL. */
+void pvg_copy_sized(void *to, size_t size, const void *from);
+
+const char *pvg_plugin_path(const pvg_context *context, enum pvg_plugin_kind kind, const char *name);
+const char *pvg_plugin_kind_name(enum pvg_plugin_kind kind);
+
+/* The calls of a backend that only the core makes. */
+bool pvg_storage_is_local(const pvg_storage *storage);
+PVG_MUST_USE bool pvg_storage_open_local(int *fd, uint64_t *offset, struct pvg_entry *entry,
+					 pvg_storage *storage, const char *key, pvg_error **err);
+PVG_MUST_USE bool pvg_storage_sweep(size_t *count, pvg_storage *storage, pvg_error **err);
+/** pvg_storage_open() with the URL in its two parts. */
+PVG_MUST_USE bool pvg_storage_open_at(pvg_storage **out, pvg_context *context, const char *scheme,
+				      const char *location, pvg_error **err);
+/** The length of the scheme if @text is a URL, else 0. */
+size_t pvg_url_scheme_length(const char *text);
+
+PVG_MUST_USE bool pvg_slot_check_name(const char *name, pvg_error **err);
