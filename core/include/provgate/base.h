@@ -11,6 +11,7 @@
 #define PROVGATE_BASE_H
 
 #include <json-c/json_object.h>
+#include <json-c/linkhash.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
