@@ -1,12 +1,9 @@
 /* adapter.upload and adapter.download: an adapter as a .tar.gz. */
-#include <errno.h>
-#include <fcntl.h>
 #include <provgate/json.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "commands.h"
 #include "common/kiln.h"
+#include "common/transfer.h"
 
 static bool import_invalid(pvg_error **err)
 {
@@ -27,25 +24,16 @@ static bool take_name(char **out, const struct pvg_call *call, pvg_error **err)
 static bool extract(json_object **summary, const struct pvg_call *call, const char *directory,
 		    pvg_error **err)
 {
-	const char *path = pvg_json_string(call->input, "archive");
-	bool piped = !path || g_str_equal(path, "-");
-	PVG_AUTO_FD fd = piped ? -1 : open(path, O_RDONLY | O_CLOEXEC);
-	const struct pvg_stream file = pvg_fd_stream(&fd);
+	struct pvg_stream stream;
+	PVG_AUTO_FD fd = -1;
 
-	if (!piped && fd < 0)
-		return pvg_fail(err, errno == ENOENT ? PVG_EUSAGE : PVG_EIO, "cannot open %s: %m",
-				path);
-	if (piped ? !call->in || (!call->remote && !path && isatty(STDIN_FILENO))
-		  : g_file_test(path, G_FILE_TEST_IS_DIR)) {
-		pvg_error_set(err, PVG_EUSAGE, "an upload needs a .tar.gz of the adapter");
+	if (!transfer_open(&stream, &fd, call, "archive", "a .tar.gz of the adapter", err))
 		return pvg_hint(err,
 				"pipe one in: tar -czf - -C DIR . | provgate adapter upload NAME");
-	}
 	PVG_AUTO(json_object) input = json_object_new_object();
-	struct pvg_call inner = { .size = sizeof inner,
-				  .context = call->context,
-				  .input = input,
-				  .in = piped ? call->in : &file };
+	struct pvg_call inner = {
+		.size = sizeof inner, .context = call->context, .input = input, .in = &stream
+	};
 	pvg_json_set_string(input, "directory", directory);
 	if (!pvg_operation_run(&inner, "archive.extract", err))
 		return import_invalid(err);
@@ -96,60 +84,12 @@ bool run_upload(struct pvg_call *call, pvg_error **err)
 	return true;
 }
 
-/* A download holds no lock, since a slow client would then stall every load. It fails instead if
- * the name changed hands meanwhile. */
-static bool pack(const installed *adapter, const struct pvg_sink *sink, pvg_error **err)
-{
-	PVG_AUTO(json_object) input = json_object_new_object();
-	PVG_AUTO_FD fd = open(adapter->path, O_PATH | O_CLOEXEC);
-	struct pvg_call call = {
-		.size = sizeof call, .context = adapter->dir->context, .input = input, .out = sink
-	};
-	struct stat before, after;
-
-	pvg_json_set_string(input, "directory", adapter->path);
-	pvg_json_set_string(input, "top", adapter->name);
-	if (!pvg_operation_run(&call, "archive.create", err))
-		return (*err)->code == PVG_ENOTFOUND && pvg_named(err, "adapter_not_found");
-	json_object_put(call.output);
-	if (fstat(fd, &before) || stat(adapter->path, &after) || before.st_ino != after.st_ino)
-		return pvg_fail(err, PVG_EIO, "the adapter \"%s\" was deleted during the download",
-				adapter->name);
-	return true;
-}
-
-static bool pack_to_file(const installed *adapter, const char *path, pvg_error **err)
-{
-	g_autofree char *parent = g_path_get_dirname(path);
-	bool device =
-		g_file_test(path, G_FILE_TEST_EXISTS) && !g_file_test(path, G_FILE_TEST_IS_REGULAR);
-	PVG_AUTO(pvg_scratch) scratch = NULL;
-
-	if (!device && !pvg_scratch_new(&scratch, parent, ".download-tmp-", err))
-		return false;
-	g_autofree char *draft =
-		device ? g_strdup(path) : g_build_filename(scratch->path, "archive", NULL);
-	PVG_AUTO_FD fd = open(draft, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-	const struct pvg_sink sink = pvg_fd_sink(&fd);
-	if (fd >= 0 && !pack(adapter, &sink, err))
-		return false;
-	if (fd < 0 || (!device && (fsync(fd) || rename(draft, path))))
-		return pvg_fail(err, PVG_EIO, "cannot write %s: %m", path);
-	return true;
-}
-
 bool run_download(struct pvg_call *call, pvg_error **err)
 {
-	const char *path = pvg_json_string(call->input, "output");
 	PVG_AUTO(installed) adapter = NULL;
 
 	if (!installed_open(&adapter, call, false, err))
 		return false;
-	if (path && !g_str_equal(path, "-"))
-		return pack_to_file(adapter, path, err);
-	if (!call->out || (!call->remote && !path && isatty(STDOUT_FILENO))) {
-		pvg_error_set(err, PVG_EUSAGE, "an archive is not written to a terminal");
-		return pvg_hint(err, "give --output FILE, or redirect the output");
-	}
-	return pack(adapter, call->out, err);
+	return transfer_send(call, adapter->path, adapter->name, err) ||
+	       ((*err)->code == PVG_ENOTFOUND && pvg_named(err, "adapter_not_found"));
 }

@@ -17,5 +17,6 @@ libcommon_la_SOURCES = \
 	%D%/safetensors.c %D%/safetensors.h \
 	%D%/server.c %D%/server.h \
 	%D%/shards.c %D%/shards.h \
+	%D%/transfer.c %D%/transfer.h \
 	%D%/vocabulary.c %D%/vocabulary.h \
 	%D%/weights.c %D%/weights.h

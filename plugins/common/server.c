@@ -7,8 +7,16 @@
 static const struct setting {
 	const char *key, *fallback;
 } settings[] = {
-	{ "adapter_dir", NULL },    { "slot", "default" },	 { "max_disk_bytes", "100GiB" },
-	{ "base_model_dir", NULL }, { "served_model_id", NULL },
+	{ "adapter_dir", NULL },
+	{ "slot", "default" },
+	{ "max_disk_bytes", "100GiB" },
+	{ "base_model_dir", NULL },
+	{ "served_model_id", NULL },
+	{ "kiln_model_config", NULL },
+	{ "training_chat_template", NULL },
+	{ "train_script", NULL },
+	{ "requirements_lock", NULL },
+	{ "dataset_dirs", NULL },
 };
 
 bool server_check(const pvg_context *context, pvg_error **err)
