@@ -4,9 +4,13 @@
 #include <glib.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-/* Files open at once in one context. Each is open only while it is copied or mapped. */
-#define MAX_DESCRIPTORS 16
+/* Of the descriptors that the process may have, a context takes a few to open files with, and holds
+ * a small share. */
+#define MAX_OPENING 16
+#define MAX_HELD 512
+#define HELD_SHARE 8
 
 /* Either a hasher's own hash, or SHA-256 on the engine's kernels. */
 struct pvg_hash {
@@ -80,7 +84,8 @@ bool pvg_engine_new(pvg_engine **out, pvg_context *context, const char *hasher, 
 	engine->chosen = hasher != NULL;
 	engine->kernels = kernels_of(loaded);
 	pthread_mutex_init(&engine->tuning, NULL);
-	sem_init(&engine->descriptors, 0, MAX_DESCRIPTORS);
+	sem_init(&engine->opening_files, 0, MAX_OPENING);
+	sem_init(&engine->held_files, 0, CLAMP(sysconf(_SC_OPEN_MAX) / HELD_SHARE, 0, MAX_HELD));
 	*out = engine;
 	return true;
 }
@@ -89,7 +94,8 @@ void pvg_engine_free(pvg_engine *engine)
 {
 	if (!engine)
 		return;
-	sem_destroy(&engine->descriptors);
+	sem_destroy(&engine->opening_files);
+	sem_destroy(&engine->held_files);
 	pthread_mutex_destroy(&engine->tuning);
 	g_free(engine->name);
 	g_free(engine);

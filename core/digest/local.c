@@ -1,11 +1,10 @@
 /* Hashing local files. Each thread keeps its lanes full of pieces: segments of files that have
  * hints, and whole files that have none. */
-#include "task.h"
+#include "feed.h"
 #include "view.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 /* Memory cannot feed more threads, and each may hold a copied file in every lane. */
 #define MAX_THREADS 32
@@ -14,13 +13,10 @@
 #define LANES_WORTH (UINT64_C(256) << 10)
 /* Opening and reading a file takes as long as hashing this much. */
 #define FILE_COST (UINT64_C(16) << 10)
-/* A lane has this much of its file in the page tables, so memory use does not grow with size. */
-#define WINDOW (UINT64_C(2) << 20)
 
 struct file {
-	pthread_mutex_t opening;
-	pvg_view *view;	       /* NULL until it is opened, and if that failed */
-	atomic_size_t pending; /* segments that have yet to end */
+	struct pvg_feed feed;
+	atomic_size_t pending; /* segments and errands that have yet to end */
 	size_t linked;	       /* segments that are known to have ended in a true state */
 };
 
@@ -30,6 +26,7 @@ struct crew {
 	struct file *files; /* one for each task */
 	size_t count;
 	uint32_t threads, width;
+	bool scouted; /* there are more threads than pieces */
 
 	pthread_mutex_t lock;
 	pthread_cond_t wake;
@@ -51,46 +48,9 @@ static struct file *file_of(const struct crew *crew, const struct pvg_task *task
 	return &crew->files[task - crew->tasks];
 }
 
-/* Views the job's bytes or, if @view is NULL, only has the source check their size again. */
-static bool open_source(pvg_view **view, const struct pvg_task *task)
-{
-	struct pvg_job *job = task->job;
-	sem_t *descriptors = &task->batch->engine->descriptors;
-	uint64_t offset = 0;
-	int fd = -1;
-
-	while (sem_wait(descriptors) != 0)
-		continue;
-	bool opened = job->source->open(&fd, &offset, job->data, &job->error) &&
-		      (!view || pvg_view_new(view, fd, offset, job->size, &job->error));
-	pvg_close(&fd);
-	sem_post(descriptors);
-	return opened;
-}
-
-static bool open_once(struct file *file, const struct pvg_task *task)
-{
-	pthread_mutex_lock(&file->opening);
-	if (!file->view && !task->job->error && open_source(&file->view, task))
-		pvg_view_advise(file->view, 0, file->view->length, MADV_SEQUENTIAL);
-	pthread_mutex_unlock(&file->opening);
-	return file->view;
-}
-
 static void end_file(struct crew *crew, struct pvg_task *task)
 {
-	PVG_AUTO(pvg_view) view = file_of(crew, task)->view;
-	uint8_t tail[PVG_SHA256_BLOCK];
-
-	if (view) {
-		size_t rest = view->length % PVG_SHA256_BLOCK;
-
-		memcpy(tail, view->bytes + view->length - rest, rest);
-		/* A mapping does not fault for bytes that are lost from its last page. */
-		if (pvg_view_check(view, &task->job->error) && view->length > PVG_VIEW_COPY_MAX)
-			open_source(NULL, task);
-	}
-	pvg_task_end(task, tail);
+	pvg_feed_end(&file_of(crew, task)->feed, task);
 	if (--crew->unfinished == 0) {
 		pthread_mutex_lock(&crew->lock);
 		pthread_cond_broadcast(&crew->wake);
@@ -105,10 +65,10 @@ static bool end_piece(struct crew *crew, struct pvg_piece *piece)
 	struct pvg_task *task = piece->task;
 	struct file *file = file_of(crew, task);
 
+	g_aligned_free(piece->buffer);
 	if (--file->pending > 0)
 		return false;
-	while (file->view && pvg_view_check(file->view, NULL) &&
-	       file->linked + 1 < task->segments) {
+	while (!file->feed.failed && file->linked + 1 < task->segments) {
 		if (!pvg_task_link(piece, task, file->linked++)) {
 			file->pending = 1;
 			crew->batch->total += piece->end - piece->position;
@@ -173,12 +133,12 @@ static void fill_lanes(struct worker *worker)
 	struct pvg_piece piece;
 
 	while (wants_more(worker) && take_piece(&piece, crew, worker->full == 0)) {
-		if (open_once(file_of(crew, piece.task), piece.task)) {
-			worker->lanes[worker->full++] = piece;
-		} else {
-			pvg_batch_count(crew->batch, piece.end - piece.position);
-			end_piece(crew, &piece);
+		if (piece.errand) {
+			pvg_feed_map_ahead(&file_of(crew, piece.task)->feed, &piece);
+			pvg_feed_unmap_behind(&file_of(crew, piece.task)->feed, &piece);
 		}
+		if (!piece.errand || end_piece(crew, &piece))
+			worker->lanes[worker->full++] = piece;
 	}
 }
 
@@ -199,25 +159,33 @@ static void share_lanes(struct worker *worker)
 	pthread_mutex_unlock(&crew->lock);
 }
 
-/* One call maps a window, where faults would map it a few pages at a time. */
-static void open_window(const struct crew *crew, struct pvg_piece *piece)
+/* A thread that has one lane has nothing to share but the work of mapping. */
+static bool give_errand(struct crew *crew, const struct pvg_piece *piece)
 {
-	const pvg_view *view = file_of(crew, piece->task)->view;
-
-	piece->bytes = (const uint8_t *)view->bytes + piece->position;
-	piece->ready = MIN(piece->end, (piece->position / WINDOW + 1) * WINDOW);
-	pvg_view_advise(view, piece->position, piece->ready, MADV_POPULATE_READ);
+	if (!crew->idle || piece->ready == piece->end)
+		return false;
+	pthread_mutex_lock(&crew->lock);
+	bool given = crew->given_count < MIN(crew->idle, G_N_ELEMENTS(crew->given));
+	if (given) {
+		file_of(crew, piece->task)->pending++;
+		crew->given[crew->given_count] = *piece;
+		crew->given[crew->given_count++].errand = true;
+		pthread_cond_signal(&crew->wake);
+	}
+	pthread_mutex_unlock(&crew->lock);
+	return given;
 }
 
-static void close_window(const struct crew *crew, struct pvg_piece *piece)
+/* Moves a piece that has used up its bytes on to the next ones, if it has any. */
+static void turn_page(struct crew *crew, struct pvg_piece *piece)
 {
-	const pvg_view *view = file_of(crew, piece->task)->view;
+	struct pvg_feed *feed = &file_of(crew, piece->task)->feed;
 
-	if (piece->position % WINDOW == 0 && piece->position)
-		pvg_view_advise(view, piece->position - WINDOW, piece->position, MADV_DONTNEED);
-	/* No use in hashing the zeros that stand in for what a file has lost. */
-	if (!pvg_view_check(view, NULL))
-		piece->position = piece->end;
+	if (piece->position < piece->end || !piece->bytes)
+		pvg_feed_fill(feed, piece, crew->scouted);
+	if (pvg_feed_is_mapped(feed) && !give_errand(crew, piece))
+		pvg_feed_unmap_behind(feed, piece);
+	piece->mapped_from = piece->position;
 }
 
 static void step_lanes(struct worker *worker)
@@ -226,14 +194,15 @@ static void step_lanes(struct worker *worker)
 
 	for (size_t i = 0; i < worker->full; i++)
 		if (worker->lanes[i].position == worker->lanes[i].ready)
-			open_window(crew, &worker->lanes[i]);
+			turn_page(crew, &worker->lanes[i]);
 	pvg_pieces_step(worker->lanes, worker->full);
 	for (size_t i = worker->full; i-- > 0;) {
 		struct pvg_piece *piece = &worker->lanes[i];
 
-		if (piece->position == piece->ready)
-			close_window(crew, piece);
-		if (piece->position == piece->end && !end_piece(crew, piece))
+		if (piece->position < piece->end)
+			continue;
+		turn_page(crew, piece);
+		if (!end_piece(crew, piece))
 			*piece = worker->lanes[--worker->full];
 	}
 }
@@ -274,11 +243,12 @@ void pvg_run_local(struct pvg_batch *batch, struct pvg_task *tasks, size_t count
 
 	qsort(tasks, count, sizeof *tasks, longest_first);
 	for (size_t i = 0; i < count; i++) {
-		files[i] = (struct file){ PTHREAD_MUTEX_INITIALIZER, .pending = tasks[i].segments };
+		files[i] = (struct file){ PVG_FEED_INIT, .pending = tasks[i].segments };
 		pieces += tasks[i].segments;
 	}
 	uint32_t allowed = MIN(pvg_context_jobs(batch->context), MAX_THREADS);
-	crew.threads = CLAMP(MIN(worthwhile, pieces), 1, allowed);
+	crew.threads = CLAMP(MIN(worthwhile, 2 * pieces), 1, allowed);
+	crew.scouted = crew.threads > pieces;
 	crew.width = pieces > 1 && batch->total >= LANES_WORTH ? pvg_lanes_width(batch->engine) : 1;
 	pvg_parallel(crew.threads, crew.threads, work, &crew);
 }

@@ -21,7 +21,8 @@ struct pvg_engine {
 	atomic_bool tuned;
 	pthread_mutex_t tuning;
 
-	sem_t descriptors; /* how many more files may be open at once */
+	/* How many more files may be open: for a moment, and for as long as they are hashed. */
+	sem_t opening_files, held_files;
 };
 
 extern const struct pvg_sha256_state pvg_sha256_initial;

@@ -65,6 +65,7 @@ struct pvg_piece pvg_task_piece(struct pvg_task *task, size_t segment)
 		.segment = segment,
 		.position = segment * stride,
 		.ready = segment * stride,
+		.mapped_from = segment * stride,
 		.end = last ? size - size % PVG_SHA256_BLOCK : (segment + 1) * stride,
 		.state = task->guide && segment ? task->guide->states[segment - 1]
 						: pvg_sha256_initial,

@@ -33,6 +33,11 @@ struct pvg_piece {
 	uint64_t ready;
 	const uint8_t *bytes;
 	struct pvg_sha256_state state;
+
+	/* For a local file. */
+	uint8_t *buffer;
+	uint64_t mapped_from;
+	bool errand; /* not to be hashed: a copy, for an idle thread to map ahead of */
 };
 
 /** Finds the job's hints. Every task that is started is ended, once. */
