@@ -41,11 +41,6 @@ bool pvg_is_document(const char *path)
 	       has_extension(path, ".yml");
 }
 
-static bool starts_with(const source *self, const char *mark)
-{
-	return self->length >= strlen(mark) && memcmp(self->text, mark, strlen(mark)) == 0;
-}
-
 static bool source_open(source *self, const char *path, uint64_t limit, pvg_error **err)
 {
 	if (!pvg_view_open(&self->view, path, limit, err))
@@ -60,11 +55,7 @@ static bool source_open(source *self, const char *path, uint64_t limit, pvg_erro
 		self->text = self->converted = g_string_free(json, FALSE);
 		return converted;
 	}
-	if (starts_with(self, "\xff\xfe") || starts_with(self, "\xfe\xff")) {
-		pvg_error_set(err, PVG_EINVALID, "the file is UTF-16, and JSON must be UTF-8");
-		return pvg_hint(err, "save the file as UTF-8");
-	}
-	if (starts_with(self, "\xef\xbb\xbf")) {
+	if (self->length >= 3 && memcmp(self->text, "\xef\xbb\xbf", 3) == 0) {
 		self->text += 3;
 		self->length -= 3;
 	}
