@@ -16,6 +16,11 @@
 		text_; \
 	})
 
+/** Loops over a JSON array; an absent one is empty. Stops at a null element. */
+#define PVG_EACH(element, array) \
+	for (json_object *element##_all = (array), *element = NULL, *element##_once = element##_all; element##_once; element##_once = NULL) \
+		for (size_t element##_at = 0; (element = pvg_json_at(element##_all, element##_at)); element##_at++)
+
 pvg_engine *pvg_context_engine(const pvg_context *context);
 /** Passes progress on to the caller's callback, if there is one. */
 void pvg_context_progress(const pvg_context *context, uint64_t done, uint64_t total);
@@ -24,6 +29,8 @@ const char *pvg_context_policies(const pvg_context *context);
 
 /** Every installed verifier, ascending by id. Ends with NULL. */
 const struct pvg_verifier *const *pvg_context_verifiers(pvg_context *context, pvg_error **err);
+/** Fails unless some verifier takes `--with @name`. */
+PVG_MUST_USE bool pvg_context_check_with(pvg_context *context, const char *name, pvg_error **err);
 /** Sets *@out to the container for documents of @type, or to NULL. */
 PVG_MUST_USE bool pvg_context_container(const struct pvg_container **out, pvg_context *context,
 					const char *type, pvg_error **err);

@@ -54,3 +54,16 @@ bool pvg_context_container(const struct pvg_container **out, pvg_context *contex
 	}
 	return true;
 }
+
+bool pvg_context_check_with(pvg_context *context, const char *name, pvg_error **err)
+{
+	const struct pvg_verifier *const *verifiers = pvg_context_verifiers(context, err);
+	if (!verifiers)
+		return false;
+	g_autoptr(GPtrArray) known = g_ptr_array_new_null_terminated(8, NULL, true);
+	for (; *verifiers; verifiers++)
+		for (const char *const *each = (*verifiers)->with; each && *each; each++)
+			g_ptr_array_add(known, (void *)*each);
+	const char *const *names = (const char *const *)known->pdata;
+	return g_strv_contains(names, name) || pvg_fail_unknown(err, "name", name, names);
+}

@@ -1,16 +1,152 @@
-/* Opening the store. */
-#include "store.h"
+/* Opening the store, and its small keys. */
+#include <inttypes.h>
+#include <string.h>
+
 #include "../host/host.h"
+#include "store.h"
+
+#define FORMAT "1"
+#define MAX_KEY_SIZE (1 << 20)
+#define SEQUENCE_DIGITS 12
+
+char *pvg_object_key(const char *kind, const pvg_digest *digest)
+{
+	const char *hex = PVG_DIGEST_HEX(digest);
+	return g_strconcat(kind, (const char[]){ '/', hex[0], hex[1], '/', '\0' }, hex + 2, NULL);
+}
+
+bool pvg_object_parse_key(pvg_digest *out, const char *key)
+{
+	const char *name = key + strlen("objects/");
+	char hex[64];
+	if (!g_str_has_prefix(key, "objects/") || strlen(name) != sizeof hex + 1 || name[2] != '/')
+		return false;
+	memcpy(hex, name, 2);
+	memcpy(hex + 2, name + 3, sizeof hex - 2);
+	return pvg_digest_parse_hex(out, hex, sizeof hex);
+}
+
+char *pvg_sequence_key(const char *prefix, uint64_t sequence)
+{
+	return g_strdup_printf("%s%0*" PRIu64, prefix, SEQUENCE_DIGITS, sequence);
+}
+
+uint64_t pvg_sequence_of(const char *key, const char *prefix)
+{
+	const char *digits = key + strlen(prefix);
+	if (!g_str_has_prefix(key, prefix) || strspn(digits, "0123456789") != SEQUENCE_DIGITS ||
+	    digits[SEQUENCE_DIGITS])
+		return 0;
+	return g_ascii_strtoull(digits, NULL, 10);
+}
+
+static guint hash_digest(const void *digest)
+{
+	guint start = 0;
+	memcpy(&start, digest, sizeof start);
+	return start;
+}
+
+static gboolean same_digest(const void *a, const void *b)
+{
+	return pvg_digest_equal(a, b);
+}
+
+GHashTable *pvg_digest_table_new(void)
+{
+	return g_hash_table_new_full(hash_digest, same_digest, g_free, NULL);
+}
+
+uint32_t pvg_store_threads(const pvg_store *store, size_t count)
+{
+	if (!pvg_storage_is_local(store->storage))
+		return PVG_REMOTE_READERS;
+	return count > PVG_FEW_FILES ? MIN(pvg_context_jobs(store->context), PVG_REMOTE_READERS) : 1;
+}
+
+bool pvg_store_read_key(char **out, size_t *length, const pvg_store *store, const char *key,
+			pvg_error **err)
+{
+	struct pvg_entry entry;
+	if (!pvg_storage_stat(&entry, store->storage, key, err))
+		return false;
+	if (entry.size > MAX_KEY_SIZE || entry.directory || entry.problem)
+		return pvg_fail(err, PVG_EINVALID, "%s/%s is not what provgate wrote there", store->url, key);
+	g_autofree char *text = g_malloc0(entry.size + 1);
+	if (!pvg_storage_read(store->storage, key, text, entry.size, 0, err))
+		return false;
+	if (length)
+		*length = entry.size;
+	*out = pvg_steal(&text);
+	return true;
+}
+
+static bool put_text(const pvg_store *store, const char *key, const char *text, pvg_error **err)
+{
+	const struct pvg_content content = { .size = strlen(text), .bytes = text };
+	return pvg_storage_put(store->storage, key, &content, err);
+}
+
+bool pvg_store_put_key(pvg_store *store, const char *key, const char *text, pvg_error **err)
+{
+	return pvg_store_format(store, err) && put_text(store, key, text, err);
+}
+
+bool pvg_store_format(pvg_store *store, pvg_error **err)
+{
+	PVG_AUTO(pvg_error) error = NULL;
+	if (!store->formatted && !put_text(store, "format", FORMAT, &error) && error->code != PVG_EEXISTS)
+		return pvg_forward(err, &error);
+	store->formatted = true;
+	return true;
+}
+
+static bool check_format(pvg_store *store, pvg_error **err)
+{
+	PVG_AUTO(pvg_error) error = NULL;
+	g_autofree char *format = NULL;
+	if (!pvg_store_read_key(&format, NULL, store, "format", &error))
+		return error->code == PVG_ENOTFOUND || pvg_forward(err, &error);
+	if (strcmp(g_strstrip(format), FORMAT) != 0) {
+		pvg_error_set(err, PVG_EUSAGE, "the store %s has format `%.20s`, and this provgate reads format " FORMAT, store->url, format);
+		return pvg_hint(err, "use the provgate that wrote it, or a newer one");
+	}
+	store->formatted = true;
+	return true;
+}
+
+static bool connect_store(pvg_store *store, pvg_error **err)
+{
+	pvg_context *context = store->context;
+	const char *url = pvg_config_get(context, "store", "url");
+	const char *home = pvg_context_home(context, url ? NULL : err);
+	if (!url && !home)
+		return false;
+	g_autofree char *own = home ? g_build_filename(home, "store", NULL) : NULL;
+	store->url = !url			  ? g_strdup(own)
+		     : pvg_url_scheme_length(url) ? g_strdup(url)
+						  : pvg_config_path(context, "store", "url");
+	if (g_str_has_suffix(store->url, "/") && strlen(store->url) > 1)
+		store->url[strlen(store->url) - 1] = '\0';
+
+	const bool is_own = g_strcmp0(store->url, own) == 0;
+	if (home)
+		store->local_root = is_own ? pvg_steal(&own) : g_build_filename(home, "mirror", NULL);
+	if (home && !is_own && !pvg_storage_open_at(&store->mirror, context, "fs", store->local_root, err))
+		return false;
+	return pvg_storage_open(&store->storage, context, store->url, err) && check_format(store, err);
+}
 
 bool pvg_store_open(pvg_store **out, pvg_context *context, pvg_error **err)
 {
-	const char *home = pvg_context_home(context, err);
-	if (!home)
+	pvg_store *store = g_new0(pvg_store, 1);
+	store->context = context;
+	if (!connect_store(store, err)) {
+		pvg_store_free(store);
 		return false;
-	*out = g_new0(pvg_store, 1);
-	(*out)->context = context;
-	(*out)->url = g_build_filename(home, "store", NULL);
-	return pvg_storage_open(&(*out)->storage, context, (*out)->url, err);
+	}
+	*out = store;
+	return true;
 }
 
 void pvg_store_free(pvg_store *store)
@@ -18,6 +154,8 @@ void pvg_store_free(pvg_store *store)
 	if (!store)
 		return;
 	pvg_storage_free(store->storage);
+	pvg_storage_free(store->mirror);
+	g_free(store->local_root);
 	g_free(store->url);
 	g_free(store);
 }

@@ -5,6 +5,8 @@
 #include <provgate/digest.h>
 #include <provgate/scanner.h>
 
+#define PVG_TREE_TYPE "provgate.tree.v1"
+
 struct pvg_tree_entry {
 	const char *path;
 	uint64_t size;

@@ -1,0 +1,98 @@
+/* Comparing claimed digests with the real ones, and explaining a difference. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "gate.h"
+
+#define MAX_TEXT_FILE (UINT64_C(64) << 20)
+
+/* Whether the file would have the digest with LF in place of each CRLF. */
+static bool differs_by_line_endings(struct pvg_blob *blob, const pvg_digest *expected)
+{
+	PVG_AUTO(pvg_view) view = NULL;
+	if (!blob->size || !pvg_blob_view(&view, blob, MAX_TEXT_FILE, NULL) ||
+	    memchr(view->bytes, '\0', view->length))
+		return false;
+	PVG_AUTO(pvg_hash) hash = pvg_sha256_new(blob->pool->context);
+	const char *at = view->bytes, *end = at + view->length;
+	for (const char *crlf; (crlf = memmem(at, (size_t)(end - at), "\r\n", 2)); at = crlf + 1)
+		pvg_hash_update(hash, at, (size_t)(crlf - at));
+	pvg_hash_update(hash, at, (size_t)(end - at));
+	const pvg_digest converted = pvg_sha256_finish(hash);
+	return pvg_digest_equal(&converted, expected);
+}
+
+json_object *pvg_outcome_mismatch(struct pvg_outcome *outcome, const char *place, const char *path,
+				  const struct pvg_blob *blob, const pvg_digest *expected,
+				  const char *cause, const char *hint)
+{
+	const struct pvg_finding finding = { .path = path,
+					     .expected = PVG_DIGEST_TEXT(expected),
+					     .actual = PVG_DIGEST_TEXT(&blob->digest),
+					     .hint = hint };
+	if (blob->differs_to)
+		return pvg_outcome_report(outcome, place, &finding,
+					  "%s, first between offsets %" PRIu64 " and %" PRIu64, cause,
+					  blob->differs_from, blob->differs_to);
+	return pvg_outcome_report(outcome, place, &finding, "%s", cause);
+}
+
+static void report_difference(const pvg_check *check, const struct pvg_claim *claim)
+{
+	struct pvg_blob *blob = PVG_LISTED(claim->file)->blob;
+	const bool resized = claim->size != PVG_ANY_SIZE && claim->size != blob->size;
+	g_autofree char *sizes = g_strdup_printf("has %" PRIu64 " bytes where %" PRIu64 " are recorded", blob->size, claim->size);
+	const char *cause = resized ? sizes : "its bytes are not the recorded ones";
+	const char *hint = "restore the file; if the change is meant, record the new bytes";
+	if (!pvg_digest_equal(&blob->digest, &claim->digest) &&
+	    (claim->size == PVG_ANY_SIZE || blob->size > claim->size) &&
+	    differs_by_line_endings(blob, &claim->digest)) {
+		cause = "has CRLF line endings; with LF it would match the recorded digest";
+		hint = "add the line `* -text` to .gitattributes, and check the file out again";
+	}
+	pvg_outcome_mismatch(check->outcome, pvg_pass_place(check->pass), claim->path, blob,
+			     &claim->digest, cause, hint);
+}
+
+static bool is_hashed(const pvg_check *check, const pvg_file *file)
+{
+	PVG_AUTO(pvg_error) error = NULL;
+	if (pvg_file_check(file, &error) &&
+	    pvg_blob_check_hashed(PVG_LISTED(file)->blob, file->path, &error))
+		return true;
+	pvg_finding_is_final(pvg_outcome_error(check->outcome, pvg_pass_place(check->pass), error));
+	return false;
+}
+
+static bool holds(const pvg_check *check, const struct pvg_claim *claim)
+{
+	if (!claim->file) {
+		const struct pvg_finding finding = { .path = claim->path,
+						     .expected = PVG_DIGEST_TEXT(&claim->digest),
+						     .hint = "restore the file" };
+		pvg_finding_is_final(pvg_outcome_report(check->outcome, pvg_pass_place(check->pass), &finding,
+							"is missing, though its digest is recorded"));
+		return false;
+	}
+	if (!is_hashed(check, claim->file))
+		return false;
+	if (pvg_digest_equal(pvg_file_digest(claim->file), &claim->digest) &&
+	    (claim->size == PVG_ANY_SIZE || claim->size == claim->file->size))
+		return true;
+	report_difference(check, claim);
+	return false;
+}
+
+void pvg_check_settle(pvg_check *check)
+{
+	const bool enforced = check->outcome->level >= PVG_ENFORCE;
+	for (guint i = 0; i < check->claims->len; i++) {
+		const struct pvg_claim *claim = &g_array_index(check->claims, struct pvg_claim, i);
+		const bool held = holds(check, claim);
+		if (claim->file && (held || enforced))
+			pvg_check_cover_file(check, claim->file, held ? PVG_COVERED : PVG_DISPUTED);
+		check->pass->run->disputed |= !held && enforced;
+	}
+	for (guint i = 0; i < check->wanted->len; i++)
+		check->stopped |= !is_hashed(check, check->wanted->pdata[i]);
+}

@@ -1,0 +1,62 @@
+/* `verify`: the gate on each target, and nothing recorded. */
+#include "../report/report.h"
+#include "gate.h"
+
+static json_object *verify_target(pvg_context *context, const char *name, const pvg_policy *policy,
+				  const pvg_request *request)
+{
+	PVG_AUTO(pvg_target) target = NULL;
+	PVG_AUTO(pvg_error) error = NULL;
+	json_object *result = NULL;
+	if (pvg_target_open(&target, context, name, &request->target, &error) &&
+	    pvg_gate_run(&result, target, policy, &request->gate, &error))
+		return result;
+	return pvg_result_of_error(name, error);
+}
+
+static bool run_verify(struct pvg_call *call, pvg_error **err)
+{
+	PVG_AUTO(pvg_policy) policy = NULL;
+	g_auto(pvg_request) request = { 0 };
+	if (!pvg_policy_load(&policy, call->context, pvg_json_string(call->input, "policy"), err) ||
+	    !pvg_request_read(&request, policy, call, err) ||
+	    !pvg_report_new(&call->output, call->context, policy, err))
+		return false;
+	json_object *targets = pvg_json_get(call->input, "targets");
+	for (size_t i = 0; i < pvg_json_count(targets); i++) {
+		const char *name = json_object_get_string(pvg_json_at(targets, i));
+		if (!pvg_check_reachable(call, name, err))
+			return false;
+		pvg_report_add(call->output, verify_target(call->context, name, policy, &request));
+	}
+	call->status = pvg_report_status(call->output);
+	return true;
+}
+
+const struct pvg_operation pvg_verify_operation = {
+	.size = sizeof(struct pvg_operation),
+	.name = "verify",
+	.summary = "Check targets against their evidence and a policy",
+	.example = "provgate verify ./my-lora --policy production",
+	.gated = true,
+	.parameters = PVG_PARAMETERS(
+		PVG_PARAMETER("targets", PVG_LIST, .positional = true, .required = true, .metavar = "TARGET",
+			      .help = "a directory, file, .tar.gz, stored fingerprint or URL"),
+		PVG_GATE_PARAMETERS),
+	.formats = PVG_FORMATS({ "text", pvg_report_print }, { "junit", pvg_report_junit },
+			       { "sarif", pvg_report_sarif }, { "markdown", pvg_report_markdown }),
+	.run = run_verify,
+};
+
+bool pvg_verify(json_object **report, pvg_context *context, const char *target, const char *policy,
+		pvg_error **err)
+{
+	PVG_AUTO(json_object) input = json_object_new_object();
+	pvg_json_append(pvg_json_set(input, "targets", json_object_new_array()), json_object_new_string(target));
+	pvg_json_set_string(input, "policy", policy);
+	struct pvg_call call = { .size = sizeof call, .context = context, .input = input };
+	if (!pvg_operation_run(&call, "verify", err))
+		return false;
+	*report = call.output;
+	return true;
+}

@@ -1,0 +1,79 @@
+/* The report as JUnit XML: a suite for each target, a case for each check. */
+#include <string.h>
+
+#include "report.h"
+
+/* @text has no control characters but LF. XML 1.0 also lacks U+FFFE and U+FFFF. */
+static void put_xml(FILE *file, const char *text)
+{
+	g_autoptr(GString) allowed = g_string_new(text);
+	g_string_replace(allowed, "\xef\xbf\xbe", "\\ufffe", 0);
+	g_string_replace(allowed, "\xef\xbf\xbf", "\\uffff", 0);
+	g_autofree char *markup = g_markup_escape_text(allowed->str, -1);
+	fputs(markup, file);
+}
+
+static void put_attribute(FILE *file, const char *name, const char *value)
+{
+	g_autofree char *escaped = pvg_escape(value, strlen(value));
+	fprintf(file, " %s=\"", name);
+	put_xml(file, escaped);
+	fputc('"', file);
+}
+
+static void put_findings(FILE *file, const char *element, json_object *findings)
+{
+	fprintf(file, "      <%s", element);
+	if (!g_str_equal(element, "system-out")) {
+		g_autofree char *first = pvg_finding_text(pvg_json_at(findings, 0));
+		put_attribute(file, "message", first ? first : "");
+	}
+	fputc('>', file);
+	PVG_EACH(finding, findings) {
+		g_autofree char *details = pvg_finding_details(finding);
+		put_xml(file, details);
+		fputc('\n', file);
+	}
+	fprintf(file, "</%s>\n", element);
+}
+
+static void put_case(FILE *file, const char *target, json_object *check)
+{
+	static const char *const elements[] = {
+		[PVG_WARNED] = "system-out", [PVG_REFUSING] = "failure", [PVG_UNDECIDED] = "error",
+	};
+	const enum pvg_bearing bearing = pvg_check_bearing(check);
+	fputs("    <testcase", file);
+	put_attribute(file, "classname", target);
+	put_attribute(file, "name", pvg_json_string(check, "verifier"));
+	fputs(">\n", file);
+	if (bearing == PVG_SKIPPED)
+		fputs("      <skipped message=\"the target has no such evidence\"/>\n", file);
+	else if (elements[bearing])
+		put_findings(file, elements[bearing], pvg_json_get(check, "findings"));
+	fputs("    </testcase>\n", file);
+}
+
+static void put_suite(FILE *file, json_object *result)
+{
+	json_object *checks = pvg_json_get(result, "checks");
+	const char *target = pvg_json_string(result, "target");
+	size_t counts[PVG_UNDECIDED + 1] = { 0 };
+	PVG_EACH(check, checks)
+		counts[pvg_check_bearing(check)]++;
+	fputs("  <testsuite", file);
+	put_attribute(file, "name", target);
+	fprintf(file, " tests=\"%zu\" failures=\"%zu\" errors=\"%zu\" skipped=\"%zu\">\n",
+		pvg_json_count(checks), counts[PVG_REFUSING], counts[PVG_UNDECIDED], counts[PVG_SKIPPED]);
+	PVG_EACH(check, checks)
+		put_case(file, target, check);
+	fputs("  </testsuite>\n", file);
+}
+
+void pvg_report_junit(const struct pvg_printer *printer, json_object *report)
+{
+	fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"provgate\">\n", printer->file);
+	PVG_EACH(result, pvg_json_get(report, "targets"))
+		put_suite(printer->file, result);
+	fputs("</testsuites>\n", printer->file);
+}

@@ -1,0 +1,24 @@
+/* Reading a report, for the formats that print it. */
+#pragma once
+
+#include "../gate/gate.h"
+
+/** How a check bears on the verdict. */
+enum pvg_bearing { PVG_SKIPPED, PVG_PASSED, PVG_WARNED, PVG_REFUSING, PVG_UNDECIDED };
+
+enum pvg_bearing pvg_check_bearing(json_object *check);
+/** The results in a report; or a result as a list of one. The caller puts it. */
+json_object *pvg_report_results(json_object *report);
+/** "path:line: message". */
+char *pvg_finding_text(json_object *finding);
+/** The same, with what was expected and found and what to do, a line each. Escaped. */
+char *pvg_finding_details(json_object *finding);
+
+void pvg_report_junit(const struct pvg_printer *printer, json_object *report);
+void pvg_report_sarif(const struct pvg_printer *printer, json_object *report);
+void pvg_report_markdown(const struct pvg_printer *printer, json_object *report);
+
+/** The members of a finding that follow its message, and their labels. Ends with NULL. */
+extern const struct pvg_detail {
+	const char *key, *label;
+} pvg_details[];

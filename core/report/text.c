@@ -1,0 +1,99 @@
+/* The report for a person in a hurry: a line for each check, and what to do about each failure. */
+#include "report.h"
+
+#define SHOWN_FAILURES 20
+#define SHOWN_WARNINGS 5
+
+static const struct {
+	const char *word;
+	enum pvg_style style;
+} marks[] = {
+	[PVG_PASSED] = { "ok", PVG_GOOD },
+	[PVG_WARNED] = { "warn", PVG_WARNING },
+	[PVG_REFUSING] = { "FAIL", PVG_BAD },
+	[PVG_UNDECIDED] = { "ERROR", PVG_BAD },
+};
+
+static void print_findings(const struct pvg_printer *printer, json_object *findings, size_t limit)
+{
+	const size_t count = pvg_json_count(findings);
+	for (size_t i = 0; i < MIN(count, limit); i++) {
+		json_object *finding = pvg_json_at(findings, i);
+		json_object *next = i + 1 < limit ? pvg_json_at(findings, i + 1) : NULL;
+		g_autofree char *text = pvg_finding_text(finding);
+		pvg_print_line(printer, "        %s", text);
+		for (const struct pvg_detail *detail = pvg_details; detail->key; detail++) {
+			const char *value = pvg_json_string(finding, detail->key);
+			/* Advice that the next finding repeats is given once, after the last of them. */
+			if (!value || (g_str_equal(detail->key, "hint") && pvg_json_is(next, "hint", value)))
+				continue;
+			pvg_print(printer, PVG_FAINT, "          %-9s", detail->label);
+			pvg_print_line(printer, "%s", value);
+		}
+	}
+	if (count > limit)
+		pvg_print_line(printer, "        and %zu more; --format json lists them all", count - limit);
+}
+
+static void print_check(const struct pvg_printer *printer, json_object *check)
+{
+	const enum pvg_bearing bearing = pvg_check_bearing(check);
+	const char *description = pvg_json_string(check, "description");
+	if (bearing == PVG_SKIPPED || (printer->quiet && bearing < PVG_REFUSING))
+		return;
+	pvg_print(printer, marks[bearing].style, "  %-6s", marks[bearing].word);
+	pvg_print(printer, PVG_PLAIN, "%-20s", pvg_json_string(check, "verifier"));
+	pvg_print(printer, PVG_FAINT, " %s", description ? description : "");
+	fputc('\n', printer->file);
+	print_findings(printer, pvg_json_get(check, "findings"),
+		       bearing == PVG_WARNED ? SHOWN_WARNINGS : SHOWN_FAILURES);
+}
+
+static void print_excluded(const struct pvg_printer *printer, json_object *paths)
+{
+	const size_t count = pvg_json_count(paths);
+	if (!count)
+		return;
+	pvg_print(printer, PVG_FAINT, "  excluded:");
+	for (size_t i = 0; i < MIN(count, SHOWN_FAILURES); i++)
+		pvg_print(printer, PVG_PLAIN, " %s", json_object_get_string(pvg_json_at(paths, i)));
+	if (count > SHOWN_FAILURES)
+		pvg_print(printer, PVG_PLAIN, " and %zu more", count - SHOWN_FAILURES);
+	fputc('\n', printer->file);
+}
+
+static void print_caveats(const struct pvg_printer *printer, json_object *checks)
+{
+	PVG_EACH(check, checks) {
+		if (!pvg_json_string(check, "caveat"))
+			continue;
+		pvg_print(printer, PVG_FAINT, "  note  %s: %s", pvg_json_string(check, "verifier"),
+			  pvg_json_string(check, "caveat"));
+		fputc('\n', printer->file);
+	}
+}
+
+static void print_result(const struct pvg_printer *printer, json_object *result, const char *policy)
+{
+	const enum pvg_status status = pvg_report_status(result);
+	if (printer->quiet && status == PVG_OK)
+		return;
+	pvg_print(printer, status == PVG_OK ? PVG_GOOD : PVG_BAD, "%s",
+		  status == PVG_OK ? "PASS" : status == PVG_REFUSED ? "REFUSED" : "ERROR");
+	pvg_print(printer, PVG_STRONG, " %s", pvg_json_string(result, "target"));
+	if (policy)
+		pvg_print(printer, PVG_FAINT, " (policy %s)", policy);
+	fputc('\n', printer->file);
+	PVG_EACH(check, pvg_json_get(result, "checks"))
+		print_check(printer, check);
+	print_excluded(printer, pvg_json_get(result, "excluded"));
+	if (status == PVG_OK)
+		print_caveats(printer, pvg_json_get(result, "checks"));
+}
+
+void pvg_report_print(const struct pvg_printer *printer, json_object *report)
+{
+	PVG_AUTO(json_object) results = pvg_report_results(report);
+	PVG_EACH(result, results)
+		print_result(printer, result, pvg_json_string(report, "policy/name"));
+}

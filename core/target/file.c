@@ -1,0 +1,92 @@
+/* Reading and hashing the files of a target. */
+#include "target.h"
+
+bool pvg_file_is_fault(const pvg_file *file)
+{
+	return file->problem && !file->left_out && !file->excluded;
+}
+
+bool pvg_file_check(const pvg_file *file, pvg_error **err)
+{
+	if (PVG_LISTED(file)->blob && !file->problem)
+		return true;
+	const char *other = file->directory ? "is a directory, not a file" : "is excluded";
+	pvg_error_set(err, PVG_EINVALID, "%s", file->problem ? file->problem : other);
+	if (file->link)
+		pvg_error_hint(err, "replace the link by a copy of what it means, or --exclude it");
+	return pvg_locate(err, file->path, 0);
+}
+
+bool pvg_file_read(const pvg_file *file, void *buffer, size_t length, uint64_t offset,
+		   pvg_error **err)
+{
+	return pvg_file_check(file, err) &&
+	       (pvg_blob_read(PVG_LISTED(file)->blob, buffer, length, offset, err) ||
+		pvg_locate(err, file->path, 0));
+}
+
+bool pvg_file_view(pvg_view **out, const pvg_file *file, uint64_t limit, pvg_error **err)
+{
+	return pvg_file_check(file, err) && (pvg_blob_view(out, PVG_LISTED(file)->blob, limit, err) ||
+					     pvg_locate(err, file->path, 0));
+}
+
+bool pvg_file_json(json_object **out, const pvg_file *file, uint64_t limit, uint32_t flags,
+		   pvg_error **err)
+{
+	PVG_AUTO(pvg_view) view = NULL;
+	PVG_AUTO(json_object) value = NULL;
+	if (!pvg_file_view(&view, file, limit, err) ||
+	    !pvg_json_parse(&value, view->bytes, view->length, flags, err) ||
+	    !pvg_view_check(view, err))
+		return pvg_locate(err, file->path, 0);
+	*out = pvg_steal(&value);
+	return true;
+}
+
+bool pvg_blob_check_hashed(const struct pvg_blob *blob, const char *path, pvg_error **err)
+{
+	if (!blob->error)
+		return true;
+	pvg_error_set(err, blob->error->code, "%s", blob->error->message);
+	if (blob->error->hint)
+		pvg_error_hint(err, "%s", blob->error->hint);
+	return pvg_locate(err, path, 0);
+}
+
+bool pvg_files_hash(const pvg_file *const *files, size_t count, pvg_error **err)
+{
+	g_autofree struct pvg_blob **blobs = g_new(struct pvg_blob *, count);
+	for (size_t i = 0; i < count; i++) {
+		if (!pvg_file_check(files[i], err))
+			return false;
+		blobs[i] = PVG_LISTED(files[i])->blob;
+	}
+	if (count)
+		pvg_blobs_hash(blobs[0]->pool->context, blobs, count);
+	for (size_t i = 0; i < count; i++)
+		if (!pvg_blob_check_hashed(blobs[i], files[i]->path, err))
+			return false;
+	return true;
+}
+
+const pvg_digest *pvg_file_digest(const pvg_file *file)
+{
+	const struct pvg_blob *blob = PVG_LISTED(file)->blob;
+	return blob && blob->hashed ? &blob->digest : NULL;
+}
+
+const pvg_hints *pvg_file_hints(const pvg_file *file)
+{
+	const struct pvg_blob *blob = PVG_LISTED(file)->blob;
+	return blob ? blob->hints : NULL;
+}
+
+void pvg_file_offer_hints(const pvg_file *file, pvg_hints *hints)
+{
+	struct pvg_blob *blob = PVG_LISTED(file)->blob;
+	if (blob && !blob->offered)
+		blob->offered = hints;
+	else
+		pvg_hints_free(hints);
+}

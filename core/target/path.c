@@ -1,0 +1,73 @@
+/* Rules about a file's name alone. */
+#include <fnmatch.h>
+#include <string.h>
+
+#include "../json/unicode.h"
+#include "target.h"
+
+static bool starts_with_parts(const char *path, const char *parts)
+{
+	const size_t length = strlen(parts);
+	return strncmp(path, parts, length) == 0 && (!path[length] || path[length] == '/');
+}
+
+bool pvg_tree_leaves_out(const char *path)
+{
+	static const char *const at_the_top[] = {
+		PVG_LOCK_FILE, PVG_SIGNATURE_FILE, ".git", ".gitattributes", ".gitignore", ".github",
+		".cache/huggingface",
+	};
+	for (size_t i = 0; i < G_N_ELEMENTS(at_the_top); i++)
+		if (path[0] == at_the_top[i][0] && starts_with_parts(path, at_the_top[i]))
+			return true;
+	for (const char *part = path; part; part = strchr(part, '/'), part += part != NULL)
+		if (g_str_has_prefix(part, "._") || starts_with_parts(part, ".DS_Store") ||
+		    starts_with_parts(part, "Thumbs.db"))
+			return true;
+	return false;
+}
+
+const char *pvg_path_normalize(char **out, const char *path)
+{
+	*out = NULL;
+	const char *at = path;
+	while (*at >= ' ' && *at <= '~')
+		at++;
+	if (!*at)
+		return NULL;
+	if (!g_utf8_validate(at, -1, NULL))
+		return "has a name that is not UTF-8";
+	for (; *at; at = g_utf8_next_char(at))
+		if (g_unichar_iscntrl(g_utf8_get_char(at)))
+			return "has a control character in its name";
+
+	g_autoptr(GString) normal = g_string_new(path);
+	pvg_make_nfc(normal);
+	if (normal->len != strlen(path) || memcmp(normal->str, path, normal->len) != 0)
+		*out = g_strndup(normal->str, normal->len);
+	return NULL;
+}
+
+static bool glob_excludes(const char *path, const char *glob)
+{
+	g_autofree char *pattern = g_strdup(glob);
+	for (size_t end = strlen(pattern); end && pattern[end - 1] == '/'; end--)
+		pattern[end - 1] = '\0';
+	const bool anchored = strchr(pattern, '/') != NULL;
+	const char *start = pattern + (g_str_has_prefix(pattern, "./") ? 2 : pattern[0] == '/');
+	for (const char *part = path; part; part = strchr(part, '/'), part += part != NULL) {
+		if (fnmatch(start, part, FNM_PATHNAME | FNM_LEADING_DIR) == 0)
+			return true;
+		if (anchored)
+			break;
+	}
+	return false;
+}
+
+bool pvg_path_excluded(const char *path, const char *const *globs)
+{
+	for (; globs && *globs; globs++)
+		if (glob_excludes(path, *globs))
+			return true;
+	return false;
+}

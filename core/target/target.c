@@ -1,0 +1,219 @@
+/* A target as a list of files, whatever its source. */
+#include <string.h>
+
+#include "../store/store.h"
+
+pvg_target *pvg_target_new(pvg_context *context, const char *name, const pvg_target *container,
+			   bool snapshot)
+{
+	pvg_target *target = g_new(pvg_target, 1);
+	*target = (pvg_target){
+		.context = context,
+		.texts = g_string_chunk_new(4096),
+		.pool = container ? container->pool : pvg_pool_new(context, snapshot),
+		.is_part = container != NULL,
+		.snapshot = snapshot,
+		.listing = g_ptr_array_new_with_free_func(g_free),
+		.files = g_ptr_array_new(),
+		.by_path = g_hash_table_new(g_str_hash, g_str_equal),
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.siblings = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
+	};
+	target->name = g_string_chunk_insert(target->texts, name);
+	return target;
+}
+
+static bool open_stored(pvg_target *target, const struct pvg_target_options *options,
+			pvg_error **err)
+{
+	if (options->lock)
+		return pvg_fail(err, PVG_EUSAGE, "a stored target has its evidence with it; --lock is for directories");
+	pvg_store *store = pvg_context_store(target->context, err);
+	struct pvg_stored id = { 0 };
+	if (!store)
+		return false;
+	PVG_AUTO(pvg_error) error = NULL;
+	if (!pvg_store_resolve(&id.fingerprint, store, target->name, &error)) {
+		if (error->code == PVG_ENOTFOUND)
+			error->code = PVG_EUSAGE;
+		pvg_error_name(&error, error->code == PVG_EUSAGE ? "target_not_found" : NULL);
+		return pvg_forward(err, &error);
+	}
+	const struct pvg_stored_options how = { .named_by_caller = true };
+	return pvg_store_find_evidence(&id, store, err) && pvg_stored_open(target, &id, &how, err);
+}
+
+bool pvg_target_open(pvg_target **out, pvg_context *context, const char *name,
+		     const struct pvg_target_options *given, pvg_error **err)
+{
+	struct pvg_target_options options;
+	pvg_copy_sized(&options, sizeof options, given);
+	PVG_AUTO(pvg_target) target = pvg_target_new(context, name, NULL, options.snapshot);
+	PVG_AUTO(pvg_error) error = NULL;
+	if (!(g_str_has_prefix(name, "sha256:") ? open_stored(target, &options, &error)
+						: pvg_live_open(target, &options, &error)))
+		return pvg_forward(err, &error);
+	*out = pvg_steal(&target);
+	return true;
+}
+
+void pvg_target_free(pvg_target *target)
+{
+	if (!target)
+		return;
+	pvg_stored_free(target->stored);
+	pvg_live_free(target->live);
+	pvg_tree_free(target->tree);
+	g_hash_table_unref(target->siblings);
+	g_hash_table_unref(target->by_path);
+	g_ptr_array_unref(target->files);
+	g_ptr_array_unref(target->listing);
+	if (!target->is_part)
+		pvg_pool_free(target->pool);
+	g_string_chunk_free(target->texts);
+	g_free(target);
+}
+
+static struct pvg_listed *new_listed(pvg_target *target, const char *path, struct pvg_blob *blob)
+{
+	struct pvg_listed *listed = g_new0(struct pvg_listed, 1);
+	listed->file.path = listed->file.source_path = g_string_chunk_insert(target->texts, path);
+	listed->file.size = blob ? blob->size : 0;
+	listed->blob = blob;
+	return listed;
+}
+
+struct pvg_listed *pvg_target_add(pvg_target *target, const char *path, struct pvg_blob *blob)
+{
+	struct pvg_listed *listed = new_listed(target, path, blob);
+	g_ptr_array_add(target->listing, listed);
+	return listed;
+}
+
+struct pvg_listed *pvg_target_add_sibling(pvg_target *target, const char *key,
+					  struct pvg_blob *blob)
+{
+	g_autofree char *path = g_strconcat("../", key, NULL);
+	struct pvg_listed *listed = new_listed(target, path, blob);
+	g_hash_table_replace(target->siblings, (char *)listed->file.path + strlen("../"), listed);
+	return listed;
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+	return strcmp((*(const pvg_file *const *)a)->path, (*(const pvg_file *const *)b)->path);
+}
+
+void pvg_target_seal(pvg_target *target)
+{
+	g_ptr_array_sort(target->listing, compare_paths);
+	for (guint i = 0; i < target->listing->len; i++) {
+		struct pvg_listed *listed = target->listing->pdata[i];
+		pvg_file *file = &listed->file;
+		listed->index = i;
+		if (file->excluded)
+			continue;
+		if (i && strcmp(file->path, ((pvg_file *)target->listing->pdata[i - 1])->path) == 0)
+			file->problem = "has the same name as another entry once both are in Unicode's form NFC";
+		else
+			g_hash_table_insert(target->by_path, (void *)file->path, listed);
+		if (!file->directory && !file->left_out && !file->problem)
+			g_ptr_array_add(target->files, listed);
+	}
+}
+
+pvg_context *pvg_target_context(const pvg_target *target)
+{
+	return target->context;
+}
+
+const char *pvg_target_name(const pvg_target *target)
+{
+	return target->name;
+}
+
+bool pvg_target_is_file(const pvg_target *target)
+{
+	return target->is_file;
+}
+
+bool pvg_target_is_link(const pvg_target *target)
+{
+	return target->is_link;
+}
+
+const char *pvg_target_type(const pvg_target *target)
+{
+	return target->type;
+}
+
+const pvg_file *const *pvg_target_files(size_t *count, const pvg_target *target)
+{
+	*count = target->files->len;
+	return (const pvg_file *const *)target->files->pdata;
+}
+
+const pvg_file *const *pvg_target_listing(size_t *count, const pvg_target *target)
+{
+	*count = target->listing->len;
+	return (const pvg_file *const *)target->listing->pdata;
+}
+
+const pvg_file *pvg_target_find(const pvg_target *target, const char *path)
+{
+	const pvg_file *file = g_hash_table_lookup(target->by_path, path);
+	g_autofree char *normal = NULL;
+	if (!file && !pvg_path_normalize(&normal, path) && normal)
+		return g_hash_table_lookup(target->by_path, normal);
+	return file;
+}
+
+bool pvg_target_sibling(const pvg_file **out, pvg_target *target, const char *sibling,
+			const char *path, pvg_error **err)
+{
+	g_autofree char *key = g_strconcat(sibling, "/", path, NULL);
+	g_autofree char *normal = NULL;
+	if (strchr(sibling, '/') || !pvg_is_key(key) || pvg_path_normalize(&normal, key))
+		return pvg_fail(err, PVG_EINVALID, "`%s` is not the plain name of a directory", sibling);
+
+	pthread_mutex_lock(&target->lock);
+	struct pvg_listed *listed = g_hash_table_lookup(target->siblings, normal ? normal : key);
+	const bool found = listed || (target->live && target->live->parent_url
+					      ? pvg_live_sibling(&listed, target, key, err)
+					      : pvg_fail(err, PVG_ENOTFOUND, "there is no ../%s", key));
+	pthread_mutex_unlock(&target->lock);
+	*out = found ? &listed->file : NULL;
+	return found;
+}
+
+bool pvg_target_tree(const pvg_tree **out, pvg_target *target, pvg_error **err)
+{
+	if (target->tree) {
+		*out = target->tree;
+		return true;
+	}
+	for (guint i = 0; i < target->listing->len; i++)
+		if (pvg_file_is_fault(target->listing->pdata[i]))
+			return pvg_file_check(target->listing->pdata[i], err);
+
+	size_t count = 0;
+	const pvg_file *const *files = pvg_target_files(&count, target);
+	if (!pvg_files_hash(files, count, err) ||
+	    (target->live && !pvg_live_check_unchanged(target, err)))
+		return false;
+	g_autofree struct pvg_tree_entry *entries = g_new(struct pvg_tree_entry, count);
+	for (size_t i = 0; i < count; i++)
+		entries[i] = (struct pvg_tree_entry){ files[i]->path, files[i]->size,
+						      PVG_LISTED(files[i])->blob->digest };
+	if (!pvg_tree_new(&target->tree, target->context, entries, count, err))
+		return pvg_locate(err, target->name, 0);
+	*out = target->tree;
+	return true;
+}
+
+const pvg_digest *pvg_target_fingerprint(const pvg_target *target)
+{
+	if (target->stored)
+		return &target->stored->id.fingerprint;
+	return target->tree ? &target->tree->fingerprint : NULL;
+}

@@ -1,0 +1,108 @@
+/* The inside of a target. */
+#pragma once
+
+#include "blob.h"
+
+struct pvg_listed {
+	pvg_file file;
+	struct pvg_blob *blob; /* NULL if there are no bytes to read */
+	uint64_t version;
+	size_t index; /* in its target's listing */
+};
+
+#define PVG_LISTED(file) ((const struct pvg_listed *)(file))
+
+/** An object that a stored target consists of. */
+struct pvg_pin {
+	const char *place;
+	pvg_digest digest;
+	struct pvg_blob *blob; /* NULL if it is missing, or derived and not yet laid out */
+	const char *derived;   /* the content, for a file that is in no store */
+	bool served;
+	bool essential; /* it pins others, so damage to it cannot be overridden */
+};
+
+/** A directory, file, archive or bucket. */
+struct pvg_live {
+	char *origin;
+	pvg_storage *storage;
+	char *only_key;	 /* of a target that is one file */
+	GStrv exclude;
+	bool lock_given; /* its own lock is passed over */
+	pvg_storage *lock_storage;
+	char *parent_url; /* NULL if it can have no siblings */
+	pvg_storage *parent;
+};
+
+/** A tree or a container in the store. */
+struct pvg_stored_target {
+	struct pvg_stored id;
+	bool named_by_caller;
+	GArray *pins;	  /* of struct pvg_pin */
+	GPtrArray *parts; /* of pvg_target: trees of a container for the verifiers to run on */
+	GPtrArray *faults; /* of pvg_error: what is wrong beyond the pins' digests */
+	pvg_storage *checkout;
+};
+
+struct pvg_target {
+	pvg_context *context;
+	const char *name, *type;
+	GStringChunk *texts;
+	struct pvg_pool *pool; /* a part borrows its container's */
+	bool is_part, is_file, is_link, snapshot;
+	const char *verifiers; /* a part's pattern */
+
+	GPtrArray *listing, *files; /* of struct pvg_listed */
+	GHashTable *by_path;
+	pthread_mutex_t lock; /* guards @siblings, @texts and the live parent once it is open */
+	GHashTable *siblings; /* "name/path" -> struct pvg_listed */
+	pvg_tree *tree;
+
+	struct pvg_live *live;
+	struct pvg_stored_target *stored;
+};
+
+/** An empty target. With a @container it is a part of that. */
+pvg_target *pvg_target_new(pvg_context *context, const char *name, const pvg_target *container,
+			   bool snapshot);
+/** Lists @path as it stands. Call pvg_target_seal() after the last. */
+struct pvg_listed *pvg_target_add(pvg_target *target, const char *path, struct pvg_blob *blob);
+struct pvg_listed *pvg_target_add_sibling(pvg_target *target, const char *key,
+					  struct pvg_blob *blob);
+void pvg_target_seal(pvg_target *target);
+/** NULL while it is not known. */
+const pvg_digest *pvg_target_fingerprint(const pvg_target *target);
+/** Whether @file stops its target from being a tree. */
+bool pvg_file_is_fault(const pvg_file *file);
+/** Fails, naming the file, unless it has bytes to read. */
+PVG_MUST_USE bool pvg_file_check(const pvg_file *file, pvg_error **err);
+
+PVG_MUST_USE bool pvg_live_open(pvg_target *target, const struct pvg_target_options *options,
+				pvg_error **err);
+PVG_MUST_USE bool pvg_live_sibling(struct pvg_listed **out, pvg_target *target, const char *key,
+				   pvg_error **err);
+/** Lists the source again. Fails with PVG_EINVALID, naming a file, unless all is as it was. */
+PVG_MUST_USE bool pvg_live_check_unchanged(const pvg_target *target, pvg_error **err);
+void pvg_live_free(struct pvg_live *live);
+
+/** Which bytes stand for the objects of a stored target. */
+struct pvg_stored_options {
+	bool named_by_caller; /* so its fingerprint is evidence */
+	bool prefer_mirror;   /* this home's copy of a remote store, where it has the object */
+	const char *checkout; /* what is served comes from this directory */
+};
+
+PVG_MUST_USE bool pvg_stored_open(pvg_target *target, const struct pvg_stored *id,
+				  const struct pvg_stored_options *options, pvg_error **err);
+void pvg_stored_free(struct pvg_stored_target *stored);
+/** Whether the bytes that were read for @pin have its digest. */
+bool pvg_pin_holds(const struct pvg_pin *pin);
+
+/** Sets *@out to the NFC form of a file's name, or to NULL if it has that form. Returns why no
+ *  tree can hold the name, or NULL. */
+const char *pvg_path_normalize(char **out, const char *path);
+/** Whether a glob matches @path or a directory above it. One without `/` matches at any depth. */
+bool pvg_path_excluded(const char *path, const char *const *globs);
+/** pvg_tree_read() on a whole document. */
+PVG_MUST_USE bool pvg_tree_parse(pvg_tree **out, pvg_context *context, const pvg_view *view,
+				 pvg_error **err);

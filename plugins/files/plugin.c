@@ -1,0 +1,6 @@
+/* The entry of verifier-files.so. */
+#include "files.h"
+
+PVG_PLUGIN(.description = "locks, and which files a digest covers",
+	   .verifiers = PVG_VERIFIERS(&files_lock, &files_format, &files_weights, &files_coverage,
+				      &files_no_pickle));

@@ -1,0 +1,173 @@
+/* Walking a directory in key order, and deciding which symbolic links count as files. */
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "fs.h"
+
+/* Entries are looked at in groups of this many, on several threads if there are several. */
+#define STAT_GROUP 256
+
+struct walk {
+	const struct fs *fs;
+	const char *prefix, *after;
+	pvg_visit visit;
+	void *data;
+	bool stopped;
+};
+
+struct item {
+	char *key; /* a directory's ends in `/`, which sorts it with its contents */
+	struct pvg_entry entry;
+	int error;
+};
+
+struct directory {
+	const struct fs *fs;
+	int fd;
+	size_t base_length; /* of its own key */
+	GArray *items;
+};
+
+static void clear_item(void *item)
+{
+	g_free(((struct item *)item)->key);
+}
+
+static bool is_below(const char *path, const char *directory)
+{
+	const size_t length = strlen(directory);
+	return g_str_has_prefix(path, directory) && (path[length] == '/' || length == 1);
+}
+
+/* A Hugging Face cache entry is `models--o--m/`, with `snapshots/REVISION/` and `blobs/` in it. */
+static bool is_in_own_blobs(const char *path, const char *root)
+{
+	for (const char *at = root; (at = strstr(at, "/snapshots/")); at++) {
+		g_autofree char *entry = g_strndup(root, (size_t)(at - root));
+		g_autofree char *name = g_path_get_basename(entry);
+		g_autofree char *blobs = g_strconcat(entry, "/blobs", NULL);
+		if (strstr(name, "--") && is_below(path, blobs))
+			return true;
+	}
+	return false;
+}
+
+static struct pvg_entry describe_link(const struct fs *fs, const char *key)
+{
+	g_autofree char *path = fs_path(fs, key);
+	g_autofree char *real = realpath(path, NULL);
+	g_autofree char *root = realpath(fs->root, NULL);
+	struct pvg_entry entry = { 0 };
+	struct stat status;
+	if (!real || !root || stat(real, &status) != 0)
+		entry.problem = "is a symbolic link that leads nowhere";
+	else if (S_ISDIR(status.st_mode))
+		entry.problem = "is a symbolic link to a directory";
+	else if (!is_below(real, root) && !is_in_own_blobs(real, root))
+		entry.problem = "is a symbolic link that leaves the directory";
+	else
+		entry = fs_describe(&status);
+	entry.link = true;
+	return entry;
+}
+
+static void describe_group(void *data, size_t group)
+{
+	const struct directory *directory = data;
+	const size_t end = MIN((group + 1) * STAT_GROUP, directory->items->len);
+	for (size_t i = group * STAT_GROUP; i < end; i++) {
+		struct item *item = &g_array_index(directory->items, struct item, i);
+		struct stat status;
+		if (fstatat(directory->fd, item->key + directory->base_length, &status,
+			    AT_SYMLINK_NOFOLLOW) != 0) {
+			item->error = errno;
+			continue;
+		}
+		item->entry = S_ISLNK(status.st_mode) ? describe_link(directory->fs, item->key)
+						      : fs_describe(&status);
+		if (item->entry.directory) {
+			g_autofree char *bare = item->key;
+			item->key = g_strconcat(bare, "/", NULL);
+		}
+	}
+}
+
+static int compare_items(const void *a, const void *b)
+{
+	return strcmp(((const struct item *)a)->key, ((const struct item *)b)->key);
+}
+
+static bool may_be_wanted(const struct walk *walk, const char *key, const struct dirent *name)
+{
+	if (g_str_equal(name->d_name, ".") || g_str_equal(name->d_name, ".."))
+		return false;
+	return g_str_has_prefix(key, walk->prefix) &&
+	       (name->d_type != DT_REG || strcmp(key, walk->after) > 0);
+}
+
+/* Reads a directory whole, so that a deep walk holds one descriptor. */
+static bool read_items(GArray *items, const struct walk *walk, const char *base, pvg_error **err)
+{
+	g_autofree char *path = fs_path(walk->fs, base);
+	DIR *stream = opendir(path);
+	if (!stream)
+		return errno == ENOENT || errno == ENOTDIR ||
+		       pvg_fail(err, PVG_EIO, "cannot list %s: %m", path);
+	for (const struct dirent *name; errno = 0, (name = readdir(stream));) {
+		struct item item = { .key = g_strconcat(base, name->d_name, NULL) };
+		if (may_be_wanted(walk, item.key, name))
+			g_array_append_val(items, item);
+		else
+			clear_item(&item);
+	}
+	const bool read = errno == 0 || pvg_fail(err, PVG_EIO, "cannot list %s: %m", path);
+	struct directory directory = { walk->fs, dirfd(stream), strlen(base), items };
+	pvg_parallel(pvg_context_jobs(walk->fs->context), (items->len + STAT_GROUP - 1) / STAT_GROUP,
+		     describe_group, &directory);
+	closedir(stream);
+	g_array_sort(items, compare_items);
+	return read;
+}
+
+static enum pvg_walk visit_item(const struct walk *walk, struct item *item)
+{
+	if (strcmp(item->key, walk->after) <= 0)
+		return g_str_has_prefix(walk->after, item->key) ? PVG_WALK_ON : PVG_WALK_SKIP;
+	g_autofree char *bare = item->entry.directory ? g_strndup(item->key, strlen(item->key) - 1) : NULL;
+	item->entry.key = bare ? bare : item->key;
+	return walk->visit(walk->data, &item->entry);
+}
+
+static bool walk_directory(struct walk *walk, const char *base, pvg_error **err)
+{
+	g_autoptr(GArray) items = g_array_new(false, false, sizeof(struct item));
+	g_array_set_clear_func(items, clear_item);
+	if (!read_items(items, walk, base, err))
+		return false;
+	for (guint i = 0; i < items->len && !walk->stopped; i++) {
+		struct item *item = &g_array_index(items, struct item, i);
+		if (item->error == ENOENT)
+			continue; /* removed since it was read */
+		if (item->error)
+			return pvg_fail(err, PVG_EIO, "cannot look at %s/%s: %s", walk->fs->root,
+					item->key, g_strerror(item->error));
+		const enum pvg_walk next = visit_item(walk, item);
+		walk->stopped = next == PVG_WALK_STOP;
+		if (next == PVG_WALK_ON && item->entry.directory &&
+		    !walk_directory(walk, item->key, err))
+			return false;
+	}
+	return true;
+}
+
+bool fs_list(void *self, const char *prefix, const char *after, pvg_visit visit, void *data,
+	     pvg_error **err)
+{
+	struct walk walk = { self, prefix, after, visit, data, false };
+	const char *slash = strrchr(prefix, '/');
+	g_autofree char *base = g_strndup(prefix, slash ? (size_t)(slash - prefix) + 1 : 0);
+	return walk_directory(&walk, base, err);
+}
