@@ -7,19 +7,22 @@
 #include "digest/engine.h"
 
 /** In a variadic function: its @format applied to its arguments, as new text. */
-#define PVG_FORMATTED(format) \
-	__extension__({ \
-		va_list arguments_; \
-		va_start(arguments_, format); \
+#define PVG_FORMATTED(format)                                       \
+	__extension__({                                             \
+		va_list arguments_;                                 \
+		va_start(arguments_, format);                       \
 		char *text_ = g_strdup_vprintf(format, arguments_); \
-		va_end(arguments_); \
-		text_; \
+		va_end(arguments_);                                 \
+		text_;                                              \
 	})
 
 /** Loops over a JSON array; an absent one is empty. Stops at a null element. */
-#define PVG_EACH(element, array) \
-	for (json_object *element##_all = (array), *element = NULL, *element##_once = element##_all; element##_once; element##_once = NULL) \
-		for (size_t element##_at = 0; (element = pvg_json_at(element##_all, element##_at)); element##_at++)
+#define PVG_EACH(element, array)                                    \
+	for (json_object *element##_all = (array), *element = NULL, \
+			 *element##_once = element##_all;           \
+	     element##_once; element##_once = NULL)                 \
+		for (size_t element##_at = 0;                       \
+		     (element = pvg_json_at(element##_all, element##_at)); element##_at++)
 
 pvg_engine *pvg_context_engine(const pvg_context *context);
 /** Passes progress on to the caller's callback, if there is one. */
@@ -39,7 +42,8 @@ PVG_MUST_USE bool pvg_context_container(const struct pvg_container **out, pvg_co
  *  @from may be NULL. */
 void pvg_copy_sized(void *to, size_t size, const void *from);
 
-const char *pvg_plugin_path(const pvg_context *context, enum pvg_plugin_kind kind, const char *name);
+const char *pvg_plugin_path(const pvg_context *context, enum pvg_plugin_kind kind,
+			    const char *name);
 const char *pvg_plugin_kind_name(enum pvg_plugin_kind kind);
 
 /* The calls of a backend that only the core makes. */

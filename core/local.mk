@@ -16,6 +16,14 @@ libprovgate_la_SOURCES += \
 	%D%/base/parallel.c \
 	%D%/base/paths.c \
 	%D%/base/text.c \
+	%D%/gate/check.c \
+	%D%/gate/claims.c \
+	%D%/gate/gate.h \
+	%D%/gate/own-checks.c \
+	%D%/gate/request.c \
+	%D%/gate/result.c \
+	%D%/gate/run.c \
+	%D%/gate/verify.c \
 	%D%/host/config-read.c \
 	%D%/host/config.c \
 	%D%/host/context.c \
@@ -26,9 +34,37 @@ libprovgate_la_SOURCES += \
 	%D%/host/storage.c \
 	%D%/host/verifiers.c \
 	%D%/internal.h \
+	%D%/policy/assert.c \
+	%D%/policy/load.c \
+	%D%/policy/operations.c \
+	%D%/policy/options.c \
+	%D%/policy/policy.h \
+	%D%/policy/rules.c \
+	%D%/report/junit.c \
+	%D%/report/markdown.c \
+	%D%/report/report.c \
+	%D%/report/report.h \
+	%D%/report/sarif.c \
+	%D%/report/text.c \
 	%D%/slot/name.c \
+	%D%/store/add-objects.c \
+	%D%/store/add.c \
+	%D%/store/names.c \
+	%D%/store/read.c \
 	%D%/store/store.c \
-	%D%/store/store.h
+	%D%/store/store.h \
+	%D%/target/blob-copy.c \
+	%D%/target/blob-hash.c \
+	%D%/target/blob.c \
+	%D%/target/blob.h \
+	%D%/target/file.c \
+	%D%/target/live.c \
+	%D%/target/path.c \
+	%D%/target/stored.c \
+	%D%/target/target.c \
+	%D%/target/target.h \
+	%D%/target/tree-read.c \
+	%D%/target/tree.c
 
 bin_PROGRAMS += provgate
 provgate_SOURCES = %D%/cli/arguments.c %D%/cli/cli.h %D%/cli/help.c %D%/cli/main.c \

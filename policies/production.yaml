@@ -2,6 +2,6 @@
 version: 1
 extends: default
 verifiers:
-  files.coverage: required
-  files.no-pickle: required
+  files.coverage: enforce
+  files.no-pickle: enforce
 override: forbidden

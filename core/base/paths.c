@@ -83,7 +83,8 @@ bool pvg_scratch_new(pvg_scratch **out, const char *parent, const char *prefix, 
 	for (;;) {
 		g_autofree char *path = g_strconcat(parent, "/", prefix, "XXXXXX", NULL);
 		if (!g_mkdtemp(path))
-			return pvg_fail(err, PVG_EIO, "cannot create a directory in %s: %m", parent);
+			return pvg_fail(err, PVG_EIO, "cannot create a directory in %s: %m",
+					parent);
 		PVG_AUTO_FD lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 		const bool locked = lock >= 0 && TEMP_FAILURE_RETRY(flock(lock, LOCK_EX)) == 0;
 		if (!locked && errno != ENOENT)

@@ -6,9 +6,9 @@
 static bool is_unsafe(gunichar c)
 {
 	const bool control = c < 0x20 || (c >= 0x7f && c <= 0x9f);
-	const bool separator_or_direction =
-		c == 0x061c || c == 0x200e || c == 0x200f || (c >= 0x2028 && c <= 0x202e) ||
-		(c >= 0x2066 && c <= 0x2069);
+	const bool separator_or_direction = c == 0x061c || c == 0x200e || c == 0x200f ||
+					    (c >= 0x2028 && c <= 0x202e) ||
+					    (c >= 0x2066 && c <= 0x2069);
 	return control || separator_or_direction;
 }
 
@@ -94,6 +94,11 @@ static void print_nested(const struct pvg_printer *printer, json_object *value, 
 void pvg_print_value(const struct pvg_printer *printer, json_object *value)
 {
 	print_nested(printer, value, 0);
+}
+
+void pvg_print_fingerprint(const struct pvg_printer *printer, json_object *output)
+{
+	pvg_print_line(printer, "%s", pvg_json_string(output, "fingerprint"));
 }
 
 #define COMPARED_LENGTH 64

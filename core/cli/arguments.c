@@ -4,7 +4,8 @@
 #include "cli.h"
 
 const struct pvg_parameter cli_common_parameters[] = {
-	{ "format", PVG_TEXT, .metavar = "FORMAT", .help = "text or json; some commands have more" },
+	{ "format", PVG_TEXT, .metavar = "FORMAT",
+	  .help = "text or json; some commands have more" },
 	{ "home", PVG_TEXT, .metavar = "DIR", .help = "where the store and the slots are" },
 	{ "config", PVG_TEXT, .metavar = "FILE", .help = "the configuration file" },
 	{ "jobs", PVG_COUNT, .metavar = "N", .help = "how many threads to use" },
@@ -56,7 +57,8 @@ static bool convert(json_object **out, const struct pvg_parameter *parameter, co
 		*out = json_object_new_uint64(count);
 		return true;
 	case PVG_VALUE:
-		return pvg_json_parse(out, text, strlen(text), 0, err) || pvg_recode(err, PVG_EUSAGE);
+		return pvg_json_parse(out, text, strlen(text), 0, err) ||
+		       pvg_recode(err, PVG_EUSAGE);
 	default:
 		*out = json_object_new_string(text);
 		return true;
@@ -74,9 +76,10 @@ static bool store(json_object *input, const struct pvg_parameter *parameter, con
 	if (parameter->kind != PVG_LIST)
 		pvg_json_set(input, parameter->name, value);
 	else
-		pvg_json_append(earlier ? earlier
-					: pvg_json_set(input, parameter->name, json_object_new_array()),
-				value);
+		pvg_json_append(
+			earlier ? earlier
+				: pvg_json_set(input, parameter->name, json_object_new_array()),
+			value);
 	return true;
 }
 
@@ -111,7 +114,8 @@ bool cli_take_options(struct cli_options *out, GPtrArray *arguments, pvg_error *
 		const char *argument = arguments->pdata[i];
 		argument = strcmp(argument, "-h") == 0 ? "--help" : argument;
 		argument = strcmp(argument, "-q") == 0 ? "--quiet" : argument;
-		const struct pvg_parameter *parameter = find_option(cli_common_parameters, argument);
+		const struct pvg_parameter *parameter =
+			find_option(cli_common_parameters, argument);
 		guint last = i;
 		if (!parameter)
 			i++;
@@ -156,7 +160,8 @@ static bool take_positional(json_object *input, const struct pvg_parameter *para
 			    const char *argument, pvg_error **err)
 {
 	for (const struct pvg_parameter *each = parameters; each->name; each++)
-		if (each->positional && (each->kind == PVG_LIST || !pvg_json_get(input, each->name)))
+		if (each->positional &&
+		    (each->kind == PVG_LIST || !pvg_json_get(input, each->name)))
 			return store(input, each, argument, err);
 	return pvg_fail(err, PVG_EUSAGE, "unexpected argument `%s`", argument);
 }

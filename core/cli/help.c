@@ -30,7 +30,8 @@ static char *label_of(const struct pvg_parameter *parameter)
 	return g_strconcat(option, parameter->kind == PVG_FLAG ? NULL : " ", value, NULL);
 }
 
-static void print_parameter(const struct pvg_printer *printer, const struct pvg_parameter *parameter)
+static void print_parameter(const struct pvg_printer *printer,
+			    const struct pvg_parameter *parameter)
 {
 	g_autofree char *label = label_of(parameter);
 	if (!parameter->hidden)
@@ -113,8 +114,9 @@ static bool help_group(const struct pvg_printer *printer, pvg_context *context, 
 	}
 	print_common(printer);
 	print_heading(printer, "Exit status:");
-	pvg_print_line(printer, "  0 passed or done, 1 refused or not found, 2 wrong call or policy, "
-				"3 could not tell");
+	pvg_print_line(printer,
+		       "  0 passed or done, 1 refused or not found, 2 wrong call or policy, "
+		       "3 could not tell");
 	print_heading(printer, "Example:");
 	pvg_print_line(printer, "  %s", example ? example : "provgate COMMAND --help");
 	return true;

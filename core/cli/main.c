@@ -69,9 +69,11 @@ static bool run_operation(enum pvg_status *status, pvg_context *context,
 	int in_fd = STDIN_FILENO, out_fd = STDOUT_FILENO;
 	const struct pvg_stream in = pvg_fd_stream(&in_fd);
 	const struct pvg_sink out = pvg_fd_sink(&out_fd);
-	struct pvg_call call = {
-		.size = sizeof call, .context = context, .input = command->input, .in = &in, .out = &out
-	};
+	struct pvg_call call = { .size = sizeof call,
+				 .context = context,
+				 .input = command->input,
+				 .in = &in,
+				 .out = &out };
 	const bool ran = pvg_operation_run(&call, command->operation->name, err);
 	cli_progress_clear();
 	if (!ran)
@@ -97,7 +99,8 @@ static bool dispatch(enum pvg_status *status, struct cli_command *command, pvg_c
 			     cli_parse_input(command, context, arguments, err));
 	if (!parsed) {
 		g_autofree char *words = cli_words(command->name);
-		return !(*err)->hint && pvg_hint(err, "see `provgate %s%s--help`", words, *words ? " " : "");
+		return !(*err)->hint &&
+		       pvg_hint(err, "see `provgate %s%s--help`", words, *words ? " " : "");
 	}
 	if (command->operation && !options->help)
 		return run_operation(status, context, command, options, err);

@@ -28,7 +28,8 @@ struct pvg_pass *pvg_pass_new(struct pvg_run *run, pvg_target *target)
 {
 	struct pvg_pass *pass = g_new(struct pvg_pass, 1);
 	*pass = (struct pvg_pass){ run, target, g_ptr_array_new_with_free_func(free_check),
-				   g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_kept) };
+				   g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+							 free_kept) };
 	return pass;
 }
 
@@ -48,7 +49,8 @@ void pvg_pass_add_check(struct pvg_pass *pass, const struct pvg_verifier *verifi
 			      .outcome = outcome,
 			      .claims = g_array_new(false, false, sizeof(struct pvg_claim)),
 			      .wanted = g_ptr_array_new() };
-	/* A copy, since threads may share the policy and json-c counts references without a lock. */
+	/* A copy, since threads may share the policy and json-c counts references without a lock.
+	 */
 	if (!options || json_object_deep_copy(options, &check->options, NULL) != 0)
 		check->options = json_object_new_object();
 	g_ptr_array_add(pass->checks, check);
@@ -95,7 +97,9 @@ void pvg_check_claim(pvg_check *check, const char *path, const pvg_digest *diges
 {
 	pvg_target *target = check->pass->target;
 	const pvg_file *file = pvg_target_find(target, path);
-	const struct pvg_claim claim = { file, file ? file->path : g_string_chunk_insert(target->texts, path), *digest, size };
+	const struct pvg_claim claim = {
+		file, file ? file->path : g_string_chunk_insert(target->texts, path), *digest, size
+	};
 	if (file && PVG_LISTED(file)->blob)
 		pvg_blob_expect(PVG_LISTED(file)->blob, digest);
 	g_array_append_val(check->claims, claim);
@@ -148,7 +152,8 @@ enum pvg_coverage pvg_pass_coverage(const struct pvg_pass *pass, const pvg_file 
 	bool exclusive = false;
 	for (guint i = 0; i < pass->checks->len; i++) {
 		const pvg_check *check = pass->checks->pdata[i];
-		const enum pvg_coverage own = check->coverage ? check->coverage[PVG_LISTED(file)->index] : PVG_UNCOVERED;
+		const enum pvg_coverage own =
+			check->coverage ? check->coverage[PVG_LISTED(file)->index] : PVG_UNCOVERED;
 		if (check->exclusive && own != PVG_COVERED)
 			return own == PVG_DISPUTED ? own : PVG_UNCOVERED;
 		exclusive = exclusive || check->exclusive;

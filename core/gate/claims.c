@@ -32,8 +32,8 @@ json_object *pvg_outcome_mismatch(struct pvg_outcome *outcome, const char *place
 					     .hint = hint };
 	if (blob->differs_to)
 		return pvg_outcome_report(outcome, place, &finding,
-					  "%s, first between offsets %" PRIu64 " and %" PRIu64, cause,
-					  blob->differs_from, blob->differs_to);
+					  "%s, first between offsets %" PRIu64 " and %" PRIu64,
+					  cause, blob->differs_from, blob->differs_to);
 	return pvg_outcome_report(outcome, place, &finding, "%s", cause);
 }
 
@@ -41,7 +41,8 @@ static void report_difference(const pvg_check *check, const struct pvg_claim *cl
 {
 	struct pvg_blob *blob = PVG_LISTED(claim->file)->blob;
 	const bool resized = claim->size != PVG_ANY_SIZE && claim->size != blob->size;
-	g_autofree char *sizes = g_strdup_printf("has %" PRIu64 " bytes where %" PRIu64 " are recorded", blob->size, claim->size);
+	g_autofree char *sizes = g_strdup_printf(
+		"has %" PRIu64 " bytes where %" PRIu64 " are recorded", blob->size, claim->size);
 	const char *cause = resized ? sizes : "its bytes are not the recorded ones";
 	const char *hint = "restore the file; if the change is meant, record the new bytes";
 	if (!pvg_digest_equal(&blob->digest, &claim->digest) &&
@@ -70,8 +71,9 @@ static bool holds(const pvg_check *check, const struct pvg_claim *claim)
 		const struct pvg_finding finding = { .path = claim->path,
 						     .expected = PVG_DIGEST_TEXT(&claim->digest),
 						     .hint = "restore the file" };
-		pvg_finding_is_final(pvg_outcome_report(check->outcome, pvg_pass_place(check->pass), &finding,
-							"is missing, though its digest is recorded"));
+		pvg_finding_is_final(
+			pvg_outcome_report(check->outcome, pvg_pass_place(check->pass), &finding,
+					   "is missing, though its digest is recorded"));
 		return false;
 	}
 	if (!is_hashed(check, claim->file))

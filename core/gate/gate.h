@@ -35,7 +35,7 @@ struct pvg_run {
 	GPtrArray *passes;   /* the target's own first, then its parts' */
 	GPtrArray *outcomes; /* in the report's order */
 	json_object *facts;
-	bool vouched; /* a fingerprint or the caller covers every file */
+	bool vouched;  /* a fingerprint or the caller covers every file */
 	bool disputed; /* a digest that failed has already refused the target */
 };
 
@@ -61,7 +61,8 @@ struct pvg_check {
 	json_object *options;
 	GArray *claims;
 	GPtrArray *wanted; /* of pvg_file */
-	uint8_t *coverage; /* an enum pvg_coverage for each entry of the listing, or NULL for none */
+	uint8_t *
+		coverage; /* an enum pvg_coverage for each entry of the listing, or NULL for none */
 	bool exclusive, absent, stopped;
 };
 
@@ -70,10 +71,13 @@ struct pvg_outcome *pvg_run_outcome(struct pvg_run *run, const char *id, enum pv
 /** The same for one of the core's checks, which counts as passed until it has a finding. */
 struct pvg_outcome *pvg_run_own_outcome(struct pvg_run *run, const char *id);
 /** Adds a finding, with its path below @place, and returns it. */
-PVG_PRINTF(4, 5) json_object *pvg_outcome_report(struct pvg_outcome *outcome, const char *place,
-						 const struct pvg_finding *finding, const char *format, ...);
-/** The same for an error: a fault of the artifact fails the check, any other means "could not tell". */
-json_object *pvg_outcome_error(struct pvg_outcome *outcome, const char *place, const pvg_error *error);
+PVG_PRINTF(4, 5)
+json_object *pvg_outcome_report(struct pvg_outcome *outcome, const char *place,
+				const struct pvg_finding *finding, const char *format, ...);
+/** The same for an error: a fault of the artifact fails the check, any other means "could not
+ * tell". */
+json_object *pvg_outcome_error(struct pvg_outcome *outcome, const char *place,
+			       const pvg_error *error);
 /** Marks a finding as one that no override gets past: the bytes are missing or unreadable. */
 void pvg_finding_is_final(json_object *finding);
 /** The element of the report's `targets`. */
@@ -98,7 +102,8 @@ void pvg_check_cover_file(pvg_check *check, const pvg_file *file, enum pvg_cover
 void pvg_check_settle(pvg_check *check);
 /** Reports that @blob, which is hashed, does not have the digest @expected. */
 json_object *pvg_outcome_mismatch(struct pvg_outcome *outcome, const char *place, const char *path,
-				  const struct pvg_blob *blob, const pvg_digest *expected, const char *cause, const char *hint);
+				  const struct pvg_blob *blob, const pvg_digest *expected,
+				  const char *cause, const char *hint);
 
 /* The core's checks, in the order in which they run. */
 void pvg_run_check_listing(struct pvg_run *run);
@@ -124,8 +129,9 @@ typedef struct pvg_request {
 
 extern const struct pvg_parameter pvg_policy_parameter, pvg_expect_parameter, pvg_lock_parameter,
 	pvg_with_parameter, pvg_exclude_parameter;
-#define PVG_GATE_PARAMETERS \
-	&pvg_policy_parameter, &pvg_expect_parameter, &pvg_lock_parameter, &pvg_with_parameter, &pvg_exclude_parameter
+#define PVG_GATE_PARAMETERS                                                                     \
+	&pvg_policy_parameter, &pvg_expect_parameter, &pvg_lock_parameter, &pvg_with_parameter, \
+		&pvg_exclude_parameter
 
 /** Also adds the input's excludes and verifiers' flags to @policy. */
 PVG_MUST_USE bool pvg_request_read(struct pvg_request *out, pvg_policy *policy,
@@ -136,4 +142,5 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(pvg_request, pvg_request_clear)
 PVG_MUST_USE bool pvg_read_fingerprint(pvg_digest *out, const char *text, const char *what,
 				       pvg_error **err);
 /** A remote caller may name only what is in the store. */
-PVG_MUST_USE bool pvg_check_reachable(const struct pvg_call *call, const char *target, pvg_error **err);
+PVG_MUST_USE bool pvg_check_reachable(const struct pvg_call *call, const char *target,
+				      pvg_error **err);

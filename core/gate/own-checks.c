@@ -42,20 +42,26 @@ static void check_pin(struct pvg_run *run, const struct pvg_pin *pin)
 	struct pvg_outcome *outcome = pvg_run_own_outcome(run, PVG_CHECK_OBJECTS);
 	const char *path = *pin->place ? pin->place : PVG_DIGEST_TEXT(&pin->digest);
 	const bool served = pin->served && run->target->stored->checkout;
-	const char *hint = served ? "run `provgate slot sync`, or activate the original again" : PVG_REPAIR_HINT;
+	const char *hint = served ? "run `provgate slot sync`, or activate the original again"
+				  : PVG_REPAIR_HINT;
 	PVG_AUTO(pvg_error) error = NULL;
 	if (pvg_pin_holds(pin) || (pin->derived && !served))
 		return;
 	if (!pin->blob) {
-		const struct pvg_finding finding = { .path = path, .expected = PVG_DIGEST_TEXT(&pin->digest), .hint = hint };
-		pvg_finding_is_final(pvg_outcome_report(outcome, "", &finding, "is missing from the %s",
+		const struct pvg_finding finding = { .path = path,
+						     .expected = PVG_DIGEST_TEXT(&pin->digest),
+						     .hint = hint };
+		pvg_finding_is_final(pvg_outcome_report(outcome, "", &finding,
+							"is missing from the %s",
 							served ? "served directory" : "store"));
 	} else if (!pvg_blob_check_hashed(pin->blob, path, &error)) {
 		report_final(run, PVG_CHECK_OBJECTS, error);
 	} else {
-		json_object *finding = pvg_outcome_mismatch(outcome, "", path, pin->blob, &pin->digest,
-							    served ? "the served bytes are not the pinned ones"
-								   : "the stored bytes are not the pinned ones", hint);
+		json_object *finding =
+			pvg_outcome_mismatch(outcome, "", path, pin->blob, &pin->digest,
+					     served ? "the served bytes are not the pinned ones"
+						    : "the stored bytes are not the pinned ones",
+					     hint);
 		if (pin->essential)
 			pvg_finding_is_final(finding);
 	}
@@ -70,7 +76,8 @@ void pvg_run_check_objects(struct pvg_run *run)
 	const struct pvg_pin *pins = (const struct pvg_pin *)stored->pins->data;
 	for (guint i = 0; i < stored->pins->len; i++) {
 		/* A container may pin its own document again, at the place where it is served. */
-		if (i == 0 || !pvg_digest_equal(&pins[i].digest, &pins[0].digest) || pins[i].blob != pins[0].blob)
+		if (i == 0 || !pvg_digest_equal(&pins[i].digest, &pins[0].digest) ||
+		    pins[i].blob != pins[0].blob)
 			check_pin(run, &pins[i]);
 	}
 	for (guint i = 0; i < stored->faults->len; i++)
@@ -132,10 +139,13 @@ static void check_signed(const struct pvg_pass *pass)
 	struct pvg_outcome *outcome = pvg_run_own_outcome(pass->run, PVG_CHECK_SIGNED);
 	for (guint i = 0; i < pass->target->files->len; i++) {
 		const pvg_file *file = pass->target->files->pdata[i];
-		const struct pvg_finding finding = { .path = file->path, .hint = "have it signed too, or remove or --exclude it" };
+		const struct pvg_finding finding = {
+			.path = file->path, .hint = "have it signed too, or remove or --exclude it"
+		};
 		if (pvg_pass_coverage(pass, file) == PVG_UNCOVERED)
-			pvg_outcome_report(outcome, pvg_pass_place(pass), &finding,
-					   "would be served, but the required signer does not cover it");
+			pvg_outcome_report(
+				outcome, pvg_pass_place(pass), &finding,
+				"would be served, but the required signer does not cover it");
 	}
 }
 
@@ -147,12 +157,14 @@ void pvg_run_check_coverage(struct pvg_run *run)
 	if (run->target->type || run->disputed || has_evidence(run->passes->pdata[0]))
 		return;
 	const struct pvg_finding finding = {
-		.hint = run->target->files->len ? "run `provgate pin` on a copy that you trust, or give --expect or --lock"
+		.hint = run->target->files->len ? "run `provgate pin` on a copy that you trust, or "
+						  "give --expect or --lock"
 						: "check the target's name, and any --exclude",
 	};
 	pvg_outcome_report(pvg_run_own_outcome(run, PVG_CHECK_EVIDENCE), "", &finding, "%s",
-			   run->target->files->len ? "no digest of any file was checked, so nothing is verified"
-						   : "the target has no files, so nothing is verified");
+			   run->target->files->len
+				   ? "no digest of any file was checked, so nothing is verified"
+				   : "the target has no files, so nothing is verified");
 }
 
 void pvg_run_check_assertions(struct pvg_run *run)
@@ -164,7 +176,8 @@ void pvg_run_check_assertions(struct pvg_run *run)
 		if (level == PVG_OFF)
 			continue;
 		struct pvg_outcome *outcome = pvg_run_outcome(run, PVG_CHECK_ASSERT, level);
-		json_object *finding = pvg_assertion_test(run->target->context, assertion, run->facts);
+		json_object *finding =
+			pvg_assertion_test(run->target->context, assertion, run->facts);
 		if (finding)
 			pvg_json_append(outcome->findings, finding);
 		outcome->status = MAX(outcome->status, finding ? PVG_CHECK_FAIL : PVG_CHECK_PASS);
@@ -175,7 +188,8 @@ static void check_unchanged(struct pvg_run *run, const pvg_target *target, const
 {
 	PVG_AUTO(pvg_error) error = NULL;
 	if (target->live && !has_faults(target) && !pvg_live_check_unchanged(target, &error))
-		pvg_finding_is_final(pvg_outcome_error(pvg_run_own_outcome(run, PVG_CHECK_FILES), place, error));
+		pvg_finding_is_final(
+			pvg_outcome_error(pvg_run_own_outcome(run, PVG_CHECK_FILES), place, error));
 }
 
 /* Verifiers parse and the engine hashes in separate reads, which must have seen the same bytes. A

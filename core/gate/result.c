@@ -12,7 +12,9 @@ struct pvg_outcome *pvg_run_outcome(struct pvg_run *run, const char *id, enum pv
 		if (outcome->level == level && strcmp(outcome->id, id) == 0)
 			return outcome;
 	}
-	const struct pvg_outcome fresh = { .id = id, .level = level, .findings = json_object_new_array() };
+	const struct pvg_outcome fresh = { .id = id,
+					   .level = level,
+					   .findings = json_object_new_array() };
 	g_ptr_array_add(run->outcomes, g_memdup2(&fresh, sizeof fresh));
 	return run->outcomes->pdata[run->outcomes->len - 1];
 }
@@ -44,7 +46,8 @@ static char *below(const char *place, const char *path)
 	return g_strconcat(place, path ? "/" : NULL, path, NULL);
 }
 
-static json_object *new_finding(const char *place, const struct pvg_finding *finding, const char *message)
+static json_object *new_finding(const char *place, const struct pvg_finding *finding,
+				const char *message)
 {
 	json_object *entry = json_object_new_object();
 	g_autofree char *path = below(place, finding->path);
@@ -69,9 +72,12 @@ json_object *pvg_outcome_report(struct pvg_outcome *outcome, const char *place,
 	return pvg_json_append(outcome->findings, new_finding(place, &finding, message));
 }
 
-json_object *pvg_outcome_error(struct pvg_outcome *outcome, const char *place, const pvg_error *error)
+json_object *pvg_outcome_error(struct pvg_outcome *outcome, const char *place,
+			       const pvg_error *error)
 {
-	const struct pvg_finding finding = { .path = error->path, .line = error->line, .hint = error->hint };
+	const struct pvg_finding finding = { .path = error->path,
+					     .line = error->line,
+					     .hint = error->hint };
 	if (pvg_error_status(error) != PVG_REFUSED)
 		outcome->status = PVG_CHECK_ERROR;
 	return pvg_outcome_report(outcome, place, &finding, "%s", error->message);
@@ -84,10 +90,12 @@ void pvg_finding_is_final(json_object *finding)
 
 static json_object *absence_finding(const struct pvg_verifier *verifier)
 {
-	g_autofree char *files = verifier->files ? g_strjoinv(" or ", (char **)verifier->files) : NULL;
-	g_autofree char *hint = verifier->type ? g_strconcat("it applies to a stored ", verifier->type, NULL)
-				: files	       ? g_strconcat("it reads ", files, NULL)
-					       : g_strdup("supply what it checks");
+	g_autofree char *files =
+		verifier->files ? g_strjoinv(" or ", (char **)verifier->files) : NULL;
+	g_autofree char *hint =
+		verifier->type ? g_strconcat("it applies to a stored ", verifier->type, NULL)
+		: files	       ? g_strconcat("it reads ", files, NULL)
+			       : g_strdup("supply what it checks");
 	return new_finding("", &(const struct pvg_finding){ .hint = hint },
 			   "this check is required, and the target has no evidence for it");
 }
@@ -107,14 +115,17 @@ static json_object *describe_outcome(const struct pvg_run *run, const struct pvg
 {
 	const struct pvg_verifier *verifier = outcome->verifier;
 	enum pvg_check_status status = outcome->status;
-	if (status == PVG_CHECK_PASS && pvg_json_count(outcome->findings) && outcome->level >= PVG_ENFORCE &&
+	if (status == PVG_CHECK_PASS && pvg_json_count(outcome->findings) &&
+	    outcome->level >= PVG_ENFORCE &&
 	    pvg_json_is(run->policy->document, "warnings", "refuse"))
 		status = PVG_CHECK_FAIL;
 	if (status == PVG_CHECK_ABSENT && outcome->level == PVG_REQUIRED)
 		pvg_json_append(outcome->findings, absence_finding(verifier));
 
-	json_object *check = new_check(outcome->id, outcome->level, status, json_object_get(outcome->findings));
-	set_text(check, "description", verifier ? verifier->description : pvg_own_check_description(outcome->id));
+	json_object *check =
+		new_check(outcome->id, outcome->level, status, json_object_get(outcome->findings));
+	set_text(check, "description",
+		 verifier ? verifier->description : pvg_own_check_description(outcome->id));
 	set_text(check, "caveat", verifier && status == PVG_CHECK_PASS ? verifier->caveat : NULL);
 	return check;
 }
@@ -166,17 +177,22 @@ json_object *pvg_run_result(const struct pvg_run *run)
 	bool refused = false, failed = false;
 	for (guint i = 0; i < run->outcomes->len; i++) {
 		const struct pvg_outcome *outcome = run->outcomes->pdata[i];
-		refused |= pvg_check_refuses(pvg_json_append(checks, describe_outcome(run, outcome)));
+		refused |=
+			pvg_check_refuses(pvg_json_append(checks, describe_outcome(run, outcome)));
 		failed |= outcome->status == PVG_CHECK_ERROR;
 	}
-	json_object *result = new_result(run->target->name, failed ? "error" : refused ? "refuse" : "pass",
+	json_object *result = new_result(run->target->name,
+					 failed	   ? "error"
+					 : refused ? "refuse"
+						   : "pass",
 					 json_object_get(run->facts));
 	const pvg_digest *fingerprint = pvg_target_fingerprint(run->target);
 	const bool named = run->target->stored && run->target->stored->named_by_caller;
 	if (fingerprint)
 		pvg_json_set_digest(result, "fingerprint", fingerprint);
 	if (run->options.expect || named)
-		pvg_json_set_digest(result, "expect", run->options.expect ? run->options.expect : fingerprint);
+		pvg_json_set_digest(result, "expect",
+				    run->options.expect ? run->options.expect : fingerprint);
 	if (run->target->is_file)
 		pvg_json_set_bool(result, "single_file", true);
 	add_file_lists(result, run);
@@ -199,13 +215,17 @@ void pvg_result_refuse(json_object *result, const char *id, const struct pvg_fin
 json_object *pvg_result_of_error(const char *name, const pvg_error *error)
 {
 	const enum pvg_status status = pvg_error_status(error);
-	const struct pvg_finding finding = { .path = error->path, .line = error->line, .hint = error->hint };
-	json_object *result = new_result(name, status == PVG_REFUSED ? "refuse" : "error", json_object_new_object());
+	const struct pvg_finding finding = { .path = error->path,
+					     .line = error->line,
+					     .hint = error->hint };
+	json_object *result = new_result(name, status == PVG_REFUSED ? "refuse" : "error",
+					 json_object_new_object());
 	pvg_json_set(result, "uncovered", json_object_new_array());
 	json_object *checks = pvg_json_set(result, "checks", json_object_new_array());
 	pvg_result_refuse(result, PVG_CHECK_FILES, &finding, error->message);
 	if (status != PVG_REFUSED)
-		pvg_json_set_string(pvg_json_at(checks, 0), "status", status_names[PVG_CHECK_ERROR]);
+		pvg_json_set_string(pvg_json_at(checks, 0), "status",
+				    status_names[PVG_CHECK_ERROR]);
 	if (status == PVG_USAGE)
 		pvg_json_set_bool(result, "usage_error", true);
 	return result;

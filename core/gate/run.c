@@ -30,7 +30,8 @@ static bool open_with(pvg_run *run, json_object *targets, pvg_error **err)
 		if (g_hash_table_contains(run->with, name))
 			continue;
 		if (!pvg_context_check_with(run->target->context, name, err) ||
-		    !pvg_target_open(&with, run->target->context, json_object_get_string(value), NULL, err))
+		    !pvg_target_open(&with, run->target->context, json_object_get_string(value),
+				     NULL, err))
 			return pvg_prefix(err, "--with %s: ", name);
 		g_hash_table_insert(run->with, g_strdup(name), with);
 	}
@@ -71,7 +72,8 @@ static size_t choose_checks(pvg_run *run, const struct pvg_verifier *verifier)
 	size_t demanded = 0;
 	for (size_t i = 0; i < pvg_json_count(demands); i++) {
 		if (pvg_json_is(pvg_json_at(demands, i), "verifier", verifier->id)) {
-			add_checks(run, verifier, PVG_REQUIRED, pvg_json_get(pvg_json_at(demands, i), "options"));
+			add_checks(run, verifier, PVG_REQUIRED,
+				   pvg_json_get(pvg_json_at(demands, i), "options"));
 			demanded++;
 		}
 	}
@@ -82,18 +84,21 @@ static size_t choose_checks(pvg_run *run, const struct pvg_verifier *verifier)
 
 static bool prepare(pvg_run *run, pvg_error **err)
 {
-	const struct pvg_verifier *const *verifiers = pvg_context_verifiers(run->target->context, err);
+	const struct pvg_verifier *const *verifiers =
+		pvg_context_verifiers(run->target->context, err);
 	if (!verifiers || !open_with(run, run->options.with, err) ||
 	    !open_with(run, pvg_json_get(run->policy->document, "with"), err))
 		return false;
 	g_ptr_array_add(run->passes, pvg_pass_new(run, run->target));
 	for (guint i = 0; run->target->stored && i < run->target->stored->parts->len; i++)
-		g_ptr_array_add(run->passes, pvg_pass_new(run, run->target->stored->parts->pdata[i]));
+		g_ptr_array_add(run->passes,
+				pvg_pass_new(run, run->target->stored->parts->pdata[i]));
 	size_t demanded = 0;
 	for (; *verifiers; verifiers++)
 		demanded += choose_checks(run, *verifiers);
 	return demanded == pvg_json_count(pvg_json_get(run->policy->document, "demands")) ||
-	       pvg_fail(err, PVG_EUSAGE, "the stored policy demands a verifier that is not installed");
+	       pvg_fail(err, PVG_EUSAGE,
+			"the stored policy demands a verifier that is not installed");
 }
 
 static void call(pvg_check *check, bool (*phase)(pvg_check *check, pvg_error **err))
@@ -159,7 +164,8 @@ bool pvg_gate_run(json_object **result, pvg_target *target, const pvg_policy *po
 	g_auto(pvg_run) run = {
 		.target = target,
 		.policy = policy,
-		.with = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)pvg_target_free),
+		.with = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+					      (GDestroyNotify)pvg_target_free),
 		.passes = g_ptr_array_new_with_free_func((GDestroyNotify)pvg_pass_free),
 		.outcomes = g_ptr_array_new_with_free_func(free_outcome),
 		.facts = json_object_new_object(),

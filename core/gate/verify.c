@@ -40,7 +40,8 @@ const struct pvg_operation pvg_verify_operation = {
 	.example = "provgate verify ./my-lora --policy production",
 	.gated = true,
 	.parameters = PVG_PARAMETERS(
-		PVG_PARAMETER("targets", PVG_LIST, .positional = true, .required = true, .metavar = "TARGET",
+		PVG_PARAMETER("targets", PVG_LIST, .positional = true, .required = true,
+			      .metavar = "TARGET",
 			      .help = "a directory, file, .tar.gz, stored fingerprint or URL"),
 		PVG_GATE_PARAMETERS),
 	.formats = PVG_FORMATS({ "text", pvg_report_print }, { "junit", pvg_report_junit },
@@ -52,7 +53,8 @@ bool pvg_verify(json_object **report, pvg_context *context, const char *target, 
 		pvg_error **err)
 {
 	PVG_AUTO(json_object) input = json_object_new_object();
-	pvg_json_append(pvg_json_set(input, "targets", json_object_new_array()), json_object_new_string(target));
+	pvg_json_append(pvg_json_set(input, "targets", json_object_new_array()),
+			json_object_new_string(target));
 	pvg_json_set_string(input, "policy", policy);
 	struct pvg_call call = { .size = sizeof call, .context = context, .input = input };
 	if (!pvg_operation_run(&call, "verify", err))

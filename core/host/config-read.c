@@ -61,7 +61,8 @@ static char *next_line(char *buffer, int capacity, void *data)
 
 	const bool comment = line[0] == ';' || line[0] == '#';
 	if (strchr(line, '\r'))
-		pvg_error_set(&reader->error, PVG_EUSAGE, "lines must end in LF or CRLF, not in CR");
+		pvg_error_set(&reader->error, PVG_EUSAGE,
+			      "lines must end in LF or CRLF, not in CR");
 	else if (g_strlcpy(buffer, comment ? "" : line, (size_t)capacity) >= (size_t)capacity)
 		pvg_error_set(&reader->error, PVG_EUSAGE, "the line is longer than %d bytes",
 			      capacity - 1);
@@ -78,10 +79,11 @@ static int take_setting(void *data, const char *cut_section, const char *key, co
 	else if (!*value)
 		pvg_error_set(&reader->error, PVG_EUSAGE, "`%s` has no value", key);
 	else if (strchr("\"'", *value) || strstr(value, " #"))
-		pvg_error_set(&reader->error, PVG_EUSAGE,
-			      "write the value of `%s` without quotes, and start a comment after it "
-			      "with ` ;`",
-			      key);
+		pvg_error_set(
+			&reader->error, PVG_EUSAGE,
+			"write the value of `%s` without quotes, and start a comment after it "
+			"with ` ;`",
+			key);
 	else
 		add_setting(reader, key, value);
 	return 1;

@@ -112,7 +112,8 @@ bool pvg_context_new(pvg_context **out, const struct pvg_context_options *given,
 	    !pvg_plugins_scan(context, plugins, err) || !pvg_config_validate(context, err) ||
 	    !choose_jobs(context, options.jobs, err))
 		return false;
-	const char *hasher = options.hasher ? options.hasher : pvg_config_get(context, "", "hasher");
+	const char *hasher =
+		options.hasher ? options.hasher : pvg_config_get(context, "", "hasher");
 	if (!pvg_engine_new(&context->engine, context, hasher, err))
 		return false;
 	*out = pvg_steal(&context);
@@ -145,8 +146,9 @@ const char *pvg_context_home(const pvg_context *context, pvg_error **err)
 pvg_store *pvg_context_store(pvg_context *context, pvg_error **err)
 {
 	pthread_mutex_lock(&context->lock);
-	pvg_store *store =
-		context->store || pvg_store_open(&context->store, context, err) ? context->store : NULL;
+	pvg_store *store = context->store || pvg_store_open(&context->store, context, err)
+				   ? context->store
+				   : NULL;
 	pthread_mutex_unlock(&context->lock);
 	return store;
 }

@@ -18,7 +18,8 @@ const struct pvg_operation **pvg_operation_list(pvg_context *context, const char
 {
 	g_autoptr(GPtrArray) all = g_ptr_array_new_null_terminated(16, NULL, true);
 	add_operations(all, pvg_core_operations, group);
-	for (const char *const *name = pvg_plugin_names(context, PVG_COMMANDS_PLUGIN); *name; name++) {
+	for (const char *const *name = pvg_plugin_names(context, PVG_COMMANDS_PLUGIN); *name;
+	     name++) {
 		if (group && strcmp(group, *name) != 0)
 			continue;
 		const struct pvg_plugin *plugin =
@@ -50,7 +51,8 @@ static bool add_verifier_flags(GArray *all, pvg_context *context, pvg_error **er
 	if (!verifiers)
 		return false;
 	for (; *verifiers; verifiers++) {
-		for (const struct pvg_option *const *each = (*verifiers)->options; each && *each; each++) {
+		for (const struct pvg_option *const *each = (*verifiers)->options; each && *each;
+		     each++) {
 			const struct pvg_parameter flag = { .name = (*each)->flag,
 							    .kind = PVG_LIST,
 							    .local = true,
@@ -131,7 +133,8 @@ bool pvg_operation_run(struct pvg_call *given, const char *name, pvg_error **err
 	PVG_AUTO(pvg_error) error = NULL;
 	if (!operation->run(&call, &error)) {
 		json_object_put(call.output);
-		pvg_error_set(&error, PVG_EIO, "the operation `%s` failed and gave no reason", name);
+		pvg_error_set(&error, PVG_EIO, "the operation `%s` failed and gave no reason",
+			      name);
 		return pvg_forward(err, &error);
 	}
 	given->output = call.output;

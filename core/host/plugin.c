@@ -84,7 +84,8 @@ bool pvg_plugins_scan(pvg_context *context, const char *builtin, pvg_error **err
 	for (size_t kind = 0; kind < PVG_PLUGIN_KINDS; kind++)
 		context->plugin_names[kind] = g_ptr_array_new_null_terminated(1, g_free, true);
 
-	g_autofree char *base = context->config_path ? g_path_get_dirname(context->config_path) : NULL;
+	g_autofree char *base =
+		context->config_path ? g_path_get_dirname(context->config_path) : NULL;
 	if (!scan_path(context, getenv("PROVGATE_PLUGIN_PATH"), NULL, err) ||
 	    !scan_path(context, pvg_config_get(context, "", "plugin_path"), base, err) ||
 	    !scan_directory(context, builtin, err))
@@ -152,7 +153,8 @@ static bool offers_its_kind(const struct pvg_plugin *plugin, enum pvg_plugin_kin
 	switch (kind) {
 	case PVG_VERIFIER_PLUGIN:
 		for (const struct pvg_verifier *const *each = plugin->verifiers; *each; each++)
-			if (!(*each)->id || !(*each)->description || !((*each)->claim || (*each)->check))
+			if (!(*each)->id || !(*each)->description ||
+			    !((*each)->claim || (*each)->check))
 				return false;
 		return *plugin->verifiers || *plugin->containers;
 	case PVG_COMMANDS_PLUGIN:
@@ -177,8 +179,9 @@ static bool load(struct pvg_installed *installed, enum pvg_plugin_kind kind, pvg
 	if (!entry)
 		return pvg_fail(err, PVG_EUSAGE, "not a plugin: it does not define PVG_PLUGIN");
 	if (entry->abi != PVG_ABI)
-		return pvg_fail(err, PVG_EUSAGE, "the plugin has ABI %u, and this provgate has ABI %u",
-				entry->abi, PVG_ABI);
+		return pvg_fail(err, PVG_EUSAGE,
+				"the plugin has ABI %u, and this provgate has ABI %u", entry->abi,
+				PVG_ABI);
 
 	g_autoptr(GPtrArray) copies = g_ptr_array_new_with_free_func(g_free);
 	struct pvg_plugin *plugin = &installed->plugin;

@@ -13,7 +13,8 @@ static bool gather(pvg_context *context, pvg_error **err)
 {
 	g_autoptr(GPtrArray) all = g_ptr_array_new_null_terminated(32, NULL, true);
 	g_autoptr(GHashTable) ids = g_hash_table_new(g_str_hash, g_str_equal);
-	for (const char *const *name = pvg_plugin_names(context, PVG_VERIFIER_PLUGIN); *name; name++) {
+	for (const char *const *name = pvg_plugin_names(context, PVG_VERIFIER_PLUGIN); *name;
+	     name++) {
 		const struct pvg_plugin *plugin =
 			pvg_plugin_load(context, PVG_VERIFIER_PLUGIN, *name, err);
 		if (!plugin)
@@ -21,8 +22,9 @@ static bool gather(pvg_context *context, pvg_error **err)
 		for (const struct pvg_verifier *const *each = plugin->verifiers; *each; each++) {
 			const char *id = (*each)->id;
 			if (g_str_has_prefix(id, "gate.") || !g_hash_table_add(ids, (void *)id))
-				return pvg_fail(err, PVG_EUSAGE, "%s: the verifier id `%s` is taken",
-						pvg_plugin_path(context, PVG_VERIFIER_PLUGIN, *name), id);
+				return pvg_fail(
+					err, PVG_EUSAGE, "%s: the verifier id `%s` is taken",
+					pvg_plugin_path(context, PVG_VERIFIER_PLUGIN, *name), id);
 			g_ptr_array_add(all, (void *)*each);
 		}
 	}
@@ -43,7 +45,8 @@ bool pvg_context_container(const struct pvg_container **out, pvg_context *contex
 			   pvg_error **err)
 {
 	*out = NULL;
-	for (const char *const *name = pvg_plugin_names(context, PVG_VERIFIER_PLUGIN); *name; name++) {
+	for (const char *const *name = pvg_plugin_names(context, PVG_VERIFIER_PLUGIN); *name;
+	     name++) {
 		const struct pvg_plugin *plugin =
 			pvg_plugin_load(context, PVG_VERIFIER_PLUGIN, *name, err);
 		if (!plugin)

@@ -106,3 +106,12 @@ json_object *pvg_json_append(json_object *array, json_object *value)
 		g_error("out of memory");
 	return value;
 }
+
+const char **pvg_json_strings(json_object *value, const char *path)
+{
+	json_object *array = pvg_json_get(value, path);
+	const char **strings = g_new0(const char *, pvg_json_count(array) + 1);
+	for (size_t i = 0; i < pvg_json_count(array); i++)
+		strings[i] = pvg_json_string(pvg_json_at(array, i), "");
+	return strings;
+}

@@ -43,7 +43,8 @@ static bool is_one_of(const struct test *test, json_object *operand)
 static bool equals_fact(const struct test *test, json_object *operand)
 {
 	json_object *other = NULL;
-	return find_fact(&other, test->facts, json_object_get_string(operand)) && other && equals(test, other);
+	return find_fact(&other, test->facts, json_object_get_string(operand)) && other &&
+	       equals(test, other);
 }
 
 /* POSIX finds the leftmost longest match, so the whole text matches if that match is all of it. */
@@ -90,9 +91,9 @@ static const struct {
 	const char *key, *words;
 	bool (*holds)(const struct test *test, json_object *operand);
 } operators[] = {
-	{ "equals", "equal to", equals },	  { "one_of", "one of", is_one_of },
-	{ "matches", "matching", matches },	  { "min", "at least", is_at_least },
-	{ "max", "at most", is_at_most }, { "equals_fact", "equal to the fact", equals_fact },
+	{ "equals", "equal to", equals },   { "one_of", "one of", is_one_of },
+	{ "matches", "matching", matches }, { "min", "at least", is_at_least },
+	{ "max", "at most", is_at_most },   { "equals_fact", "equal to the fact", equals_fact },
 };
 
 static bool check_fact_name(json_object *value, pvg_error **err)
@@ -100,7 +101,9 @@ static bool check_fact_name(json_object *value, pvg_error **err)
 	const char *name = pvg_json_string(value, "");
 	const char *dot = name ? strchr(name, '.') : NULL;
 	return (dot && dot < strchrnul(name, '/')) ||
-	       pvg_fail(err, PVG_EINVALID, "a fact is `plugin.name`, such as `adapter.rank`, then an optional JSON Pointer");
+	       pvg_fail(err, PVG_EINVALID,
+			"a fact is `plugin.name`, such as `adapter.rank`, then an optional JSON "
+			"Pointer");
 }
 
 static bool check_pattern(json_object *value, pvg_error **err)
@@ -109,7 +112,8 @@ static bool check_pattern(json_object *value, pvg_error **err)
 	regex_t pattern;
 	char why[128];
 	if (!text || strstr(text, "\\d"))
-		return pvg_fail(err, PVG_EINVALID, "not a POSIX extended pattern; write [0-9] for a digit");
+		return pvg_fail(err, PVG_EINVALID,
+				"not a POSIX extended pattern; write [0-9] for a digit");
 	const int code = regcomp(&pattern, text, REG_EXTENDED);
 	if (code == 0) {
 		regfree(&pattern);
@@ -130,23 +134,26 @@ static bool check_operators(json_object *assertion, pvg_error **err)
 			return pvg_fail(err, PVG_EINVALID, "`%s` has no value", operators[i].key);
 		count++;
 	}
-	return count || pvg_fail(err, PVG_EINVALID, "the assertion needs equals, one_of, matches, min, max or equals_fact");
+	return count ||
+	       pvg_fail(err, PVG_EINVALID,
+			"the assertion needs equals, one_of, matches, min, max or equals_fact");
 }
 
 const struct pvg_field pvg_assertion_shape = {
 	.type = PVG_OBJECT,
 	.check = check_operators,
-	.fields = (const struct pvg_field[]){
-		{ "fact", PVG_STRING, .check = check_fact_name },
-		{ "level", PVG_STRING, .optional = true, .one_of = pvg_level_names },
-		{ "equals", PVG_ANY, .optional = true },
-		{ "one_of", PVG_ARRAY, .optional = true, .min = 1 },
-		{ "matches", PVG_STRING, .optional = true, .check = check_pattern },
-		{ "min", PVG_NUMBER, .optional = true },
-		{ "max", PVG_NUMBER, .optional = true },
-		{ "equals_fact", PVG_STRING, .optional = true, .check = check_fact_name },
-		{ NULL },
-	},
+	.fields =
+		(const struct pvg_field[]){
+			{ "fact", PVG_STRING, .check = check_fact_name },
+			{ "level", PVG_STRING, .optional = true, .one_of = pvg_level_names },
+			{ "equals", PVG_ANY, .optional = true },
+			{ "one_of", PVG_ARRAY, .optional = true, .min = 1 },
+			{ "matches", PVG_STRING, .optional = true, .check = check_pattern },
+			{ "min", PVG_NUMBER, .optional = true },
+			{ "max", PVG_NUMBER, .optional = true },
+			{ "equals_fact", PVG_STRING, .optional = true, .check = check_fact_name },
+			{ NULL },
+		},
 };
 
 char *pvg_assertion_describe(json_object *assertion)
@@ -157,7 +164,8 @@ char *pvg_assertion_describe(json_object *assertion)
 		if (!json_object_object_get_ex(assertion, operators[i].key, &operand))
 			continue;
 		g_autofree char *text = pvg_json_print(NULL, operand, PVG_JSON_SORTED);
-		g_string_append_printf(words, "%s%s %s", words->len ? " and " : "", operators[i].words, text);
+		g_string_append_printf(words, "%s%s %s", words->len ? " and " : "",
+				       operators[i].words, text);
 	}
 	return g_string_free(words, false);
 }
@@ -184,13 +192,19 @@ json_object *pvg_assertion_test(pvg_context *context, json_object *assertion, js
 	g_autofree char *demand = pvg_assertion_describe(assertion);
 	g_autofree char *expected = g_strconcat(fact, " ", demand, NULL);
 	g_autofree char *whole = found ? pvg_json_print(NULL, test.actual, PVG_JSON_SORTED) : NULL;
-	g_autofree char *actual = whole ? g_utf8_make_valid(whole, (gssize)strnlen(whole, MAX_SHOWN)) : NULL;
-	g_autofree char *message = g_strdup_printf(found ? "%s is not what the policy demands" : "the policy demands the fact %s, which is missing", fact);
+	g_autofree char *actual =
+		whole ? g_utf8_make_valid(whole, (gssize)strnlen(whole, MAX_SHOWN)) : NULL;
+	g_autofree char *message =
+		g_strdup_printf(found ? "%s is not what the policy demands"
+				      : "the policy demands the fact %s, which is missing",
+				fact);
 	json_object *finding = json_object_new_object();
 	pvg_json_set_string(finding, "message", message);
 	pvg_json_set_string(finding, "expected", expected);
 	pvg_json_set_string(finding, "actual", actual ? actual : "no such fact");
-	pvg_json_set_string(finding, "hint", found ? "use an artifact that meets the policy, or change the policy"
-						   : "`provgate verify --format json` lists the facts that there are");
+	pvg_json_set_string(
+		finding, "hint",
+		found ? "use an artifact that meets the policy, or change the policy"
+		      : "`provgate verify --format json` lists the facts that there are");
 	return finding;
 }

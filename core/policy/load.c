@@ -23,17 +23,20 @@ static bool check_version(json_object *value, pvg_error **err)
 
 static const struct pvg_field policy_shape = {
 	.type = PVG_OBJECT,
-	.fields = (const struct pvg_field[]){
-		{ "version", PVG_U64, .check = check_version },
-		{ "extends", PVG_STRING, .optional = true, .min = 1 },
-		{ "verifiers", PVG_OBJECT, .optional = true },
-		{ "assert", PVG_ARRAY, .optional = true, .each = &pvg_assertion_shape },
-		{ "exclude", PVG_ARRAY, .optional = true, .each = &text },
-		{ "with", PVG_OBJECT, .optional = true, .each = &text },
-		{ "override", PVG_STRING, .optional = true, .one_of = PVG_WORDS("allowed", "forbidden") },
-		{ "warnings", PVG_STRING, .optional = true, .one_of = PVG_WORDS("allow", "refuse") },
-		{ NULL },
-	},
+	.fields =
+		(const struct pvg_field[]){
+			{ "version", PVG_U64, .check = check_version },
+			{ "extends", PVG_STRING, .optional = true, .min = 1 },
+			{ "verifiers", PVG_OBJECT, .optional = true },
+			{ "assert", PVG_ARRAY, .optional = true, .each = &pvg_assertion_shape },
+			{ "exclude", PVG_ARRAY, .optional = true, .each = &text },
+			{ "with", PVG_OBJECT, .optional = true, .each = &text },
+			{ "override", PVG_STRING, .optional = true,
+			  .one_of = PVG_WORDS("allowed", "forbidden") },
+			{ "warnings", PVG_STRING, .optional = true,
+			  .one_of = PVG_WORDS("allow", "refuse") },
+			{ NULL },
+		},
 };
 
 static const struct pvg_verifier *find_verifier(pvg_context *context, const char *id)
@@ -62,11 +65,13 @@ static bool apply_rule(const struct layer *layer, const char *pattern, json_obje
 
 	const char *level = level_name(rule);
 	if (!level)
-		return pvg_fail(err, PVG_EUSAGE, "`%s` needs a level: required, enforce, advisory or off", pattern);
+		return pvg_fail(err, PVG_EUSAGE,
+				"`%s` needs a level: required, enforce, advisory or off", pattern);
 	if (!g_strv_contains(pvg_level_names, level))
 		return pvg_fail_unknown(err, "level", level, pvg_level_names);
 	pvg_policy_set_rule(layer->policy, pattern, pvg_level_of(level), options);
-	return pvg_options_check(layer->context, verifier, pvg_policy_options(layer->policy, pattern), err);
+	return pvg_options_check(layer->context, verifier,
+				 pvg_policy_options(layer->policy, pattern), err);
 }
 
 static bool apply_rules(const struct layer *layer, json_object *rules, pvg_error **err)
@@ -78,8 +83,10 @@ static bool apply_rules(const struct layer *layer, json_object *rules, pvg_error
 	json_object_object_foreach(rules, pattern, rule) {
 		if (apply_rule(layer, pattern, rule, err))
 			continue;
-		g_autofree char *pointer = g_strconcat("/verifiers/", pattern, (*err)->pointer, NULL);
-		return pvg_locate(err, layer->document->path, pvg_document_line(layer->document, pointer));
+		g_autofree char *pointer =
+			g_strconcat("/verifiers/", pattern, (*err)->pointer, NULL);
+		return pvg_locate(err, layer->document->path,
+				  pvg_document_line(layer->document, pointer));
 	}
 	return true;
 }
@@ -88,9 +95,12 @@ static void apply_with(const struct layer *layer, json_object *with)
 {
 	json_object_object_foreach(with, name, value) {
 		const char *target = json_object_get_string(value);
-		const bool is_path = !g_str_has_prefix(target, "sha256:") && !pvg_url_scheme_length(target);
-		g_autofree char *path = is_path ? g_canonicalize_filename(target, layer->directory) : NULL;
-		pvg_json_set_string(pvg_json_get(layer->policy->document, "with"), name, path ? path : target);
+		const bool is_path =
+			!g_str_has_prefix(target, "sha256:") && !pvg_url_scheme_length(target);
+		g_autofree char *path =
+			is_path ? g_canonicalize_filename(target, layer->directory) : NULL;
+		pvg_json_set_string(pvg_json_get(layer->policy->document, "with"), name,
+				    path ? path : target);
 	}
 }
 
@@ -99,7 +109,8 @@ static bool apply(const struct layer *layer, pvg_error **err)
 	json_object *root = layer->document->root, *applied = layer->policy->document;
 	json_object *assertions = pvg_json_get(root, "assert");
 	for (size_t i = 0; i < pvg_json_count(assertions); i++)
-		pvg_json_append(pvg_json_get(applied, "assert"), json_object_get(pvg_json_at(assertions, i)));
+		pvg_json_append(pvg_json_get(applied, "assert"),
+				json_object_get(pvg_json_at(assertions, i)));
 	pvg_policy_exclude_also(layer->policy, pvg_json_get(root, "exclude"));
 	if (pvg_json_get(root, "with"))
 		apply_with(layer, pvg_json_get(root, "with"));
@@ -117,16 +128,20 @@ static char *locate(pvg_context *context, const char *name, const char *base)
 	return base ? g_canonicalize_filename(name, base) : g_strdup(name);
 }
 
-static bool load_layers(pvg_policy *policy, pvg_context *context, const char *name, const char *base,
-			uint32_t depth, pvg_error **err)
+static bool load_layers(pvg_policy *policy, pvg_context *context, const char *name,
+			const char *base, uint32_t depth, pvg_error **err)
 {
 	if (depth > MAX_EXTENDS)
-		return pvg_fail(err, PVG_EUSAGE, "`extends` goes round in a cycle, or more than %d deep", MAX_EXTENDS);
+		return pvg_fail(err, PVG_EUSAGE,
+				"`extends` goes round in a cycle, or more than %d deep",
+				MAX_EXTENDS);
 	g_autofree char *path = locate(context, name, base);
-	if (!strpbrk(name, "./") && !g_strv_contains(SHIPPED_NAMES, name) && !g_file_test(path, G_FILE_TEST_EXISTS))
+	if (!strpbrk(name, "./") && !g_strv_contains(SHIPPED_NAMES, name) &&
+	    !g_file_test(path, G_FILE_TEST_EXISTS))
 		return pvg_fail_unknown(err, "policy", name, SHIPPED_NAMES);
 	PVG_AUTO(pvg_document) document = NULL;
-	if (!pvg_document_load(&document, path, err) || !pvg_document_check(document, &policy_shape, err))
+	if (!pvg_document_load(&document, path, err) ||
+	    !pvg_document_check(document, &policy_shape, err))
 		return false;
 
 	g_autofree char *absolute = g_canonicalize_filename(path, NULL);
@@ -134,7 +149,8 @@ static bool load_layers(pvg_policy *policy, pvg_context *context, const char *na
 	const char *parent = pvg_json_string(document->root, "extends");
 	if (strcmp(name, "default") != 0 &&
 	    !load_layers(policy, context, parent ? parent : "default", directory, depth + 1, err))
-		return !(*err)->path && pvg_locate(err, path, pvg_document_line(document, "/extends"));
+		return !(*err)->path &&
+		       pvg_locate(err, path, pvg_document_line(document, "/extends"));
 	return apply(&(const struct layer){ policy, context, document, directory }, err);
 }
 
@@ -142,7 +158,8 @@ static bool load(pvg_policy **out, pvg_context *context, const char *name, pvg_e
 {
 	PVG_AUTO(pvg_policy) policy = pvg_policy_new(name);
 	PVG_AUTO(pvg_error) error = NULL;
-	if (pvg_context_verifiers(context, &error) && load_layers(policy, context, name, NULL, 0, &error)) {
+	if (pvg_context_verifiers(context, &error) &&
+	    load_layers(policy, context, name, NULL, 0, &error)) {
 		*out = pvg_steal(&policy);
 		return true;
 	}
@@ -164,5 +181,6 @@ bool pvg_policy_load_configured(pvg_policy **out, pvg_context *context, const ch
 
 bool pvg_policy_load(pvg_policy **out, pvg_context *context, const char *name, pvg_error **err)
 {
-	return name ? load(out, context, name, err) : pvg_policy_load_configured(out, context, "", err);
+	return name ? load(out, context, name, err)
+		    : pvg_policy_load_configured(out, context, "", err);
 }

@@ -14,7 +14,8 @@ static json_object *describe_verifier(const struct pvg_verifier *verifier)
 static void add_level(json_object *entry, const pvg_policy *policy)
 {
 	const char *id = pvg_json_string(entry, "id"), *pattern = NULL;
-	pvg_json_set_string(entry, "level", pvg_level_names[pvg_policy_level(&pattern, policy, id)]);
+	pvg_json_set_string(entry, "level",
+			    pvg_level_names[pvg_policy_level(&pattern, policy, id)]);
 	pvg_json_set_string(entry, "pattern", pattern);
 	pvg_json_set(entry, "options", json_object_get(pvg_policy_options(policy, id)));
 }
@@ -24,7 +25,8 @@ static void print_verifier(const struct pvg_printer *printer, json_object *entry
 	static const enum pvg_style styles[] = { PVG_FAINT, PVG_WARNING, PVG_GOOD, PVG_STRONG };
 	const char *level = pvg_json_string(entry, "level");
 	pvg_print(printer, styles[pvg_level_of(level)], "  %-9s", level);
-	pvg_print_line(printer, "%-22s %s", pvg_json_string(entry, "id"), pvg_json_string(entry, "description"));
+	pvg_print_line(printer, "%-22s %s", pvg_json_string(entry, "id"),
+		       pvg_json_string(entry, "description"));
 	json_object *options = pvg_json_get(entry, "options");
 	if (!options)
 		return;
@@ -32,8 +34,10 @@ static void print_verifier(const struct pvg_printer *printer, json_object *entry
 		g_autofree char *text = pvg_json_print(NULL, value, 0);
 		pvg_print(printer, PVG_PLAIN, "%13s%s:", "", name);
 		for (size_t i = 0; pvg_json_string(pvg_json_at(value, i), "name"); i++)
-			pvg_print(printer, PVG_PLAIN, " %s", pvg_json_string(pvg_json_at(value, i), "name"));
-		pvg_print_line(printer, " %s", pvg_json_string(pvg_json_at(value, 0), "name") ? "" : text);
+			pvg_print(printer, PVG_PLAIN, " %s",
+				  pvg_json_string(pvg_json_at(value, i), "name"));
+		pvg_print_line(printer, " %s",
+			       pvg_json_string(pvg_json_at(value, 0), "name") ? "" : text);
 	}
 }
 
@@ -48,9 +52,12 @@ static bool run_show(struct pvg_call *call, pvg_error **err)
 	pvg_json_set_string(output, "name", policy->name);
 	pvg_json_set_digest(output, "fingerprint", &fingerprint);
 	json_object *verifiers = pvg_json_set(output, "verifiers", json_object_new_array());
-	for (const struct pvg_verifier *const *each = pvg_context_verifiers(call->context, NULL); *each; each++)
+	for (const struct pvg_verifier *const *each = pvg_context_verifiers(call->context, NULL);
+	     *each; each++)
 		add_level(pvg_json_append(verifiers, describe_verifier(*each)), policy);
-	for (const char *const *key = PVG_WORDS("assert", "exclude", "with", "override", "warnings"); *key; key++)
+	for (const char *const *key =
+		     PVG_WORDS("assert", "exclude", "with", "override", "warnings");
+	     *key; key++)
 		pvg_json_set(output, *key, json_object_get(pvg_json_get(policy->document, *key)));
 	return true;
 }
@@ -64,7 +71,8 @@ static void print_check(const struct pvg_printer *printer, json_object *output)
 
 static void print_show(const struct pvg_printer *printer, json_object *output)
 {
-	json_object *verifiers = pvg_json_get(output, "verifiers"), *assertions = pvg_json_get(output, "assert");
+	json_object *verifiers = pvg_json_get(output, "verifiers"),
+		    *assertions = pvg_json_get(output, "assert");
 	pvg_print(printer, PVG_STRONG, "policy %s", pvg_json_string(output, "name"));
 	pvg_print_line(printer, "  %s", pvg_json_string(output, "fingerprint"));
 	for (size_t i = 0; i < pvg_json_count(verifiers); i++)
@@ -73,16 +81,22 @@ static void print_show(const struct pvg_printer *printer, json_object *output)
 		json_object *assertion = pvg_json_at(assertions, i);
 		const char *level = pvg_json_string(assertion, "level");
 		g_autofree char *words = pvg_assertion_describe(assertion);
-		pvg_print_line(printer, "  %-9s%s is %s", level ? level : "required", pvg_json_string(assertion, "fact"), words);
+		pvg_print_line(printer, "  %-9s%s is %s", level ? level : "required",
+			       pvg_json_string(assertion, "fact"), words);
 	}
 	PVG_AUTO(json_object) rest = json_object_new_object();
-	for (const char *const *key = PVG_WORDS("exclude", "with", "override", "warnings"); *key; key++)
+	for (const char *const *key = PVG_WORDS("exclude", "with", "override", "warnings"); *key;
+	     key++)
 		pvg_json_set(rest, *key, json_object_get(pvg_json_get(output, *key)));
 	pvg_print_value(printer, rest);
 }
 
 static const struct pvg_parameter policy_argument = {
-	"policy", PVG_TEXT, .positional = true, .local = true, .metavar = "POLICY",
+	"policy",
+	PVG_TEXT,
+	.positional = true,
+	.local = true,
+	.metavar = "POLICY",
 	.help = "a shipped name or a file; else the configured policy",
 };
 
@@ -142,15 +156,18 @@ static void print_list(const struct pvg_printer *printer, json_object *output)
 {
 	json_object *plugins = pvg_json_get(output, "plugins");
 	for (size_t i = 0; i < pvg_json_count(plugins); i++) {
-		json_object *plugin = pvg_json_at(plugins, i), *verifiers = pvg_json_get(plugin, "verifiers");
+		json_object *plugin = pvg_json_at(plugins, i),
+			    *verifiers = pvg_json_get(plugin, "verifiers");
 		const char *description = pvg_json_string(plugin, "description");
-		g_autofree char *name = g_strconcat(pvg_json_string(plugin, "kind"), "-", pvg_json_string(plugin, "name"), NULL);
+		g_autofree char *name = g_strconcat(pvg_json_string(plugin, "kind"), "-",
+						    pvg_json_string(plugin, "name"), NULL);
 		pvg_print(printer, PVG_STRONG, "%-22s", name);
 		pvg_print_line(printer, " %s", description ? description : "");
 		for (size_t j = 0; j < pvg_json_count(verifiers); j++)
 			print_verifier(printer, pvg_json_at(verifiers, j));
 	}
-	pvg_print_line(printer, "The levels are those of the policy %s.", pvg_json_string(output, "policy"));
+	pvg_print_line(printer, "The levels are those of the policy %s.",
+		       pvg_json_string(output, "policy"));
 }
 
 const struct pvg_operation pvg_plugin_list_operation = {
@@ -158,7 +175,8 @@ const struct pvg_operation pvg_plugin_list_operation = {
 	.name = "plugin.list",
 	.summary = "List the installed plugins and their verifiers",
 	.example = "provgate plugin list --policy production",
-	.parameters = PVG_PARAMETERS(PVG_PARAMETER("policy", PVG_TEXT, .local = true, .metavar = "NAME|FILE",
+	.parameters = PVG_PARAMETERS(PVG_PARAMETER("policy", PVG_TEXT, .local = true,
+						   .metavar = "NAME|FILE",
 						   .help = "the policy whose levels to show")),
 	.formats = PVG_FORMATS({ "text", print_list }),
 	.run = run_list,

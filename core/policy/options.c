@@ -36,17 +36,22 @@ bool pvg_options_resolve(json_object **out, const struct pvg_verifier *verifier,
 {
 	static const struct pvg_field file_name = { .type = PVG_STRING, .min = 1 };
 	const struct pvg_option *const *options = verifier ? verifier->options : NULL;
-	const struct pvg_field level = { "level", PVG_STRING, .optional = true, .one_of = pvg_level_names };
+	const struct pvg_field level = { "level", PVG_STRING, .optional = true,
+					 .one_of = pvg_level_names };
 	g_autoptr(GArray) fields = g_array_new(true, true, sizeof(struct pvg_field));
 	g_array_append_val(fields, level);
 	for (size_t i = 0; options && options[i]; i++) {
 		struct pvg_field field = options[i]->field;
 		field.optional = true;
 		if (options[i]->files)
-			field = (struct pvg_field){ field.name, PVG_ARRAY, .optional = true, .min = 1, .each = &file_name };
+			field = (struct pvg_field){ field.name, PVG_ARRAY, .optional = true,
+						    .min = 1, .each = &file_name };
 		g_array_append_val(fields, field);
 	}
-	if (!pvg_shape_check(given, &(const struct pvg_field){ .type = PVG_OBJECT, .fields = (void *)fields->data }, err))
+	if (!pvg_shape_check(
+		    given,
+		    &(const struct pvg_field){ .type = PVG_OBJECT, .fields = (void *)fields->data },
+		    err))
 		return false;
 
 	PVG_AUTO(json_object) resolved = json_object_new_object();
@@ -59,7 +64,8 @@ bool pvg_options_resolve(json_object **out, const struct pvg_verifier *verifier,
 			return pvg_fail(err, PVG_EUSAGE, "`%s` has no value", name);
 		if (!options[i]->files)
 			pvg_json_set(resolved, name, json_object_get(value));
-		else if (!resolve_files(pvg_json_set(resolved, name, json_object_new_array()), value, base, err))
+		else if (!resolve_files(pvg_json_set(resolved, name, json_object_new_array()),
+					value, base, err))
 			return false;
 	}
 	*out = pvg_steal(&resolved);
@@ -89,7 +95,8 @@ static void add_demand(pvg_policy *policy, json_object *demand)
 }
 
 static bool demand_flags_of(pvg_policy *policy, pvg_context *context,
-			    const struct pvg_verifier *verifier, json_object *input, pvg_error **err)
+			    const struct pvg_verifier *verifier, json_object *input,
+			    pvg_error **err)
 {
 	PVG_AUTO(json_object) given = json_object_new_object();
 	for (const struct pvg_option *const *each = verifier->options; each && *each; each++) {

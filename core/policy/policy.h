@@ -14,8 +14,8 @@ enum pvg_level pvg_level_of(const char *name);
 
 struct pvg_policy {
 	char *name;
-	/* {"type", "verifiers": {pattern: {"level", "options"?}}, "demands": [{"verifier", "options"}],
-	 *  "assert": [...], "exclude": [...], "with": {...}, "override", "warnings"} */
+	/* {"type", "verifiers": {pattern: {"level", "options"?}}, "demands": [{"verifier",
+	 * "options"}], "assert": [...], "exclude": [...], "with": {...}, "override", "warnings"} */
 	json_object *document;
 	GPtrArray *exclude;
 };

@@ -19,7 +19,8 @@ pvg_policy *pvg_policy_new(const char *name)
 {
 	pvg_policy *policy = g_new(pvg_policy, 1);
 	json_object *document = json_object_new_object();
-	*policy = (pvg_policy){ g_strdup(name), document, g_ptr_array_new_null_terminated(1, g_free, true) };
+	*policy = (pvg_policy){ g_strdup(name), document,
+				g_ptr_array_new_null_terminated(1, g_free, true) };
 	pvg_json_set_string(document, "type", POLICY_TYPE);
 	pvg_json_set(document, "verifiers", json_object_new_object());
 	pvg_json_set(document, "demands", json_object_new_array());
@@ -51,7 +52,8 @@ void pvg_policy_exclude_also(pvg_policy *policy, json_object *globs)
 	for (size_t i = 0; i < pvg_json_count(globs); i++) {
 		const char *glob = json_object_get_string(pvg_json_at(globs, i));
 		g_ptr_array_add(policy->exclude, g_strdup(glob));
-		pvg_json_append(pvg_json_get(policy->document, "exclude"), json_object_new_string(glob));
+		pvg_json_append(pvg_json_get(policy->document, "exclude"),
+				json_object_new_string(glob));
 	}
 }
 
@@ -136,12 +138,15 @@ bool pvg_policy_restore(pvg_policy **out, pvg_context *context, const char *name
 			json_object *document, pvg_error **err)
 {
 	static const struct pvg_field demand[] = {
-		{ "verifier", PVG_STRING }, { "options", PVG_OBJECT }, { NULL },
+		{ "verifier", PVG_STRING },
+		{ "options", PVG_OBJECT },
+		{ NULL },
 	};
 	const struct pvg_field fields[] = {
 		{ "type", PVG_STRING, .one_of = PVG_WORDS(POLICY_TYPE) },
 		{ "verifiers", PVG_OBJECT },
-		{ "demands", PVG_ARRAY, .each = &(const struct pvg_field){ .type = PVG_OBJECT, .fields = demand } },
+		{ "demands", PVG_ARRAY,
+		  .each = &(const struct pvg_field){ .type = PVG_OBJECT, .fields = demand } },
 		{ "assert", PVG_ARRAY, .each = &pvg_assertion_shape },
 		{ "exclude", PVG_ARRAY },
 		{ "with", PVG_OBJECT },
@@ -150,12 +155,15 @@ bool pvg_policy_restore(pvg_policy **out, pvg_context *context, const char *name
 		{ NULL },
 	};
 	PVG_AUTO(pvg_policy) policy = pvg_policy_new(name);
-	if (!pvg_shape_check(document, &(const struct pvg_field){ .type = PVG_OBJECT, .fields = fields }, err))
+	if (!pvg_shape_check(document,
+			     &(const struct pvg_field){ .type = PVG_OBJECT, .fields = fields },
+			     err))
 		return pvg_prefix(err, "the stored policy: ");
 	json_object_put(policy->document);
 	policy->document = json_object_get(document);
 	json_object_object_foreach(rules_of(policy), pattern, rule) {
-		if (!pvg_json_is(rule, "level", "off") && !pvg_policy_check_pattern(context, pattern, err))
+		if (!pvg_json_is(rule, "level", "off") &&
+		    !pvg_policy_check_pattern(context, pattern, err))
 			return pvg_prefix(err, "the stored policy: ");
 	}
 	*out = pvg_steal(&policy);

@@ -40,7 +40,9 @@ static void put_findings(FILE *file, const char *element, json_object *findings)
 static void put_case(FILE *file, const char *target, json_object *check)
 {
 	static const char *const elements[] = {
-		[PVG_WARNED] = "system-out", [PVG_REFUSING] = "failure", [PVG_UNDECIDED] = "error",
+		[PVG_WARNED] = "system-out",
+		[PVG_REFUSING] = "failure",
+		[PVG_UNDECIDED] = "error",
 	};
 	const enum pvg_bearing bearing = pvg_check_bearing(check);
 	fputs("    <testcase", file);
@@ -64,7 +66,8 @@ static void put_suite(FILE *file, json_object *result)
 	fputs("  <testsuite", file);
 	put_attribute(file, "name", target);
 	fprintf(file, " tests=\"%zu\" failures=\"%zu\" errors=\"%zu\" skipped=\"%zu\">\n",
-		pvg_json_count(checks), counts[PVG_REFUSING], counts[PVG_UNDECIDED], counts[PVG_SKIPPED]);
+		pvg_json_count(checks), counts[PVG_REFUSING], counts[PVG_UNDECIDED],
+		counts[PVG_SKIPPED]);
 	PVG_EACH(check, checks)
 		put_case(file, target, check);
 	fputs("  </testsuite>\n", file);
@@ -72,7 +75,8 @@ static void put_suite(FILE *file, json_object *result)
 
 void pvg_report_junit(const struct pvg_printer *printer, json_object *report)
 {
-	fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"provgate\">\n", printer->file);
+	fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"provgate\">\n",
+	      printer->file);
 	PVG_EACH(result, pvg_json_get(report, "targets"))
 		put_suite(printer->file, result);
 	fputs("</testsuites>\n", printer->file);

@@ -19,7 +19,8 @@ static void put_text(FILE *file, const char *text)
 
 static void put_row(FILE *file, json_object *check)
 {
-	static const char *const words[] = { NULL, "passed", "warning", "**refused**", "**error**" };
+	static const char *const words[] = { NULL, "passed", "warning", "**refused**",
+					     "**error**" };
 	const char *word = words[pvg_check_bearing(check)];
 	const char *description = pvg_json_string(check, "description");
 	if (!word)
@@ -64,7 +65,10 @@ static void put_result(FILE *file, json_object *result, const char *policy)
 {
 	const enum pvg_status status = pvg_report_status(result);
 	json_object *checks = pvg_json_get(result, "checks");
-	fprintf(file, "## %s: ", status == PVG_OK ? "Passed" : status == PVG_REFUSED ? "Refused" : "Error");
+	fprintf(file, "## %s: ",
+		status == PVG_OK	? "Passed"
+		: status == PVG_REFUSED ? "Refused"
+					: "Error");
 	put_text(file, pvg_json_string(result, "target"));
 	fputs("\n\nPolicy: ", file);
 	put_text(file, policy);

@@ -7,10 +7,14 @@
 #define SUMMARY_FINDINGS 5
 
 const struct pvg_detail pvg_details[] = {
-	{ "expected", "expected" }, { "actual", "found" }, { "hint", "to do" }, { NULL, NULL },
+	{ "expected", "expected" },
+	{ "actual", "found" },
+	{ "hint", "to do" },
+	{ NULL, NULL },
 };
 
-bool pvg_report_new(json_object **out, pvg_context *context, const pvg_policy *policy, pvg_error **err)
+bool pvg_report_new(json_object **out, pvg_context *context, const pvg_policy *policy,
+		    pvg_error **err)
 {
 	pvg_digest fingerprint;
 	if (!pvg_json_canonical(NULL, NULL, &fingerprint, context, policy->document, err))
@@ -100,11 +104,13 @@ char *pvg_report_summary(json_object *report)
 	size_t count = 0;
 	PVG_EACH(result, results) {
 		PVG_EACH(check, pvg_json_get(result, "checks")) {
-			PVG_EACH(finding, pvg_check_refuses(check) ? pvg_json_get(check, "findings") : NULL) {
+			PVG_EACH(finding, pvg_check_refuses(check) ? pvg_json_get(check, "findings")
+								   : NULL) {
 				if (count++ >= SUMMARY_FINDINGS)
 					continue;
 				g_autofree char *text = pvg_finding_text(finding);
-				g_string_append_printf(summary, "%s%s: %s", summary->len ? "; " : "",
+				g_string_append_printf(summary, "%s%s: %s",
+						       summary->len ? "; " : "",
 						       pvg_json_string(check, "verifier"), text);
 			}
 		}

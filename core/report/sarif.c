@@ -3,7 +3,9 @@
 
 #include "report.h"
 
-#define SCHEMA "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+#define SCHEMA                                                                \
+	"https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/" \
+	"sarif-schema-2.1.0.json"
 
 static json_object *add_object(json_object *parent, const char *key)
 {
@@ -43,14 +45,17 @@ static char *uri_of(json_object *result, const char *path)
 	const char *target = pvg_json_string(result, "target");
 	const size_t scheme = pvg_url_scheme_length(target);
 	const char *location = target + (scheme ? scheme + strlen("://") : 0);
-	g_autofree char *joined = g_build_filename(location, pvg_json_true(result, "single_file") ? NULL : path, NULL);
-	g_autofree char *escaped = g_uri_escape_string(joined + (g_str_has_prefix(joined, "./") ? 2 : 0), "/", false);
+	g_autofree char *joined = g_build_filename(
+		location, pvg_json_true(result, "single_file") ? NULL : path, NULL);
+	g_autofree char *escaped =
+		g_uri_escape_string(joined + (g_str_has_prefix(joined, "./") ? 2 : 0), "/", false);
 	if (scheme)
 		return g_strdup_printf("%.*s://%s", (int)scheme, target, escaped);
 	return g_strconcat(joined[0] == '/' ? "file://" : "", escaped, NULL);
 }
 
-static void add_result(json_object *results, json_object *result, json_object *check, json_object *finding)
+static void add_result(json_object *results, json_object *result, json_object *check,
+		       json_object *finding)
 {
 	g_autofree char *details = pvg_finding_details(finding);
 	g_autofree char *uri = uri_of(result, pvg_json_string(finding, "path"));
@@ -58,7 +63,8 @@ static void add_result(json_object *results, json_object *result, json_object *c
 	pvg_json_set_string(entry, "ruleId", pvg_json_string(check, "verifier"));
 	pvg_json_set_string(entry, "level", pvg_check_refuses(check) ? "error" : "warning");
 	set_message(entry, "message", details);
-	json_object *place = add_object(add_object(add_array(entry, "locations"), NULL), "physicalLocation");
+	json_object *place =
+		add_object(add_object(add_array(entry, "locations"), NULL), "physicalLocation");
 	pvg_json_set_string(add_object(place, "artifactLocation"), "uri", uri);
 	uint64_t line = 0;
 	if (pvg_json_u64(&line, finding, "line"))

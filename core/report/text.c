@@ -24,15 +24,18 @@ static void print_findings(const struct pvg_printer *printer, json_object *findi
 		pvg_print_line(printer, "        %s", text);
 		for (const struct pvg_detail *detail = pvg_details; detail->key; detail++) {
 			const char *value = pvg_json_string(finding, detail->key);
-			/* Advice that the next finding repeats is given once, after the last of them. */
-			if (!value || (g_str_equal(detail->key, "hint") && pvg_json_is(next, "hint", value)))
+			/* Advice that the next finding repeats is given once, after the last of
+			 * them. */
+			if (!value ||
+			    (g_str_equal(detail->key, "hint") && pvg_json_is(next, "hint", value)))
 				continue;
 			pvg_print(printer, PVG_FAINT, "          %-9s", detail->label);
 			pvg_print_line(printer, "%s", value);
 		}
 	}
 	if (count > limit)
-		pvg_print_line(printer, "        and %zu more; --format json lists them all", count - limit);
+		pvg_print_line(printer, "        and %zu more; --format json lists them all",
+			       count - limit);
 }
 
 static void print_check(const struct pvg_printer *printer, json_object *check)
@@ -79,7 +82,9 @@ static void print_result(const struct pvg_printer *printer, json_object *result,
 	if (printer->quiet && status == PVG_OK)
 		return;
 	pvg_print(printer, status == PVG_OK ? PVG_GOOD : PVG_BAD, "%s",
-		  status == PVG_OK ? "PASS" : status == PVG_REFUSED ? "REFUSED" : "ERROR");
+		  status == PVG_OK	  ? "PASS"
+		  : status == PVG_REFUSED ? "REFUSED"
+					  : "ERROR");
 	pvg_print(printer, PVG_STRONG, " %s", pvg_json_string(result, "target"));
 	if (policy)
 		pvg_print(printer, PVG_FAINT, " (policy %s)", policy);

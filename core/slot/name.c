@@ -11,7 +11,8 @@ bool pvg_slot_check_name(const char *name, pvg_error **err)
 	if (g_ascii_isalnum(name[0]) && !name[length] && length <= MAX_SLOT_NAME)
 		return true;
 	pvg_error_set(err, PVG_EUSAGE, "`%s` is not a valid slot name", name);
-	pvg_error_hint(err, "use up to %d of a-z, 0-9, `.`, `_` and `-`, starting with a letter or digit",
-		       MAX_SLOT_NAME);
+	pvg_error_hint(
+		err, "use up to %d of a-z, 0-9, `.`, `_` and `-`, starting with a letter or digit",
+		MAX_SLOT_NAME);
 	return pvg_named(err, "invalid_slot_name");
 }

@@ -28,7 +28,8 @@ static bool put(const struct batch *batch, const char *key, struct pvg_content c
 	       error->code == PVG_EEXISTS || pvg_forward(err, &error);
 }
 
-static bool put_hints(const struct batch *batch, const struct pvg_addition *addition, pvg_error **err)
+static bool put_hints(const struct batch *batch, const struct pvg_addition *addition,
+		      pvg_error **err)
 {
 	if (!addition->hints || batch->storage != batch->store->storage)
 		return true;
@@ -61,7 +62,8 @@ static bool settle(struct batch *batch, struct item *item, const char *key)
 	const struct pvg_blob *existing = item->existing;
 	if (existing && existing->error && existing->error->code == PVG_EIO)
 		return pvg_blob_check_hashed(existing, key, &item->error);
-	if (!existing || !existing->hashed || !pvg_digest_equal(&existing->digest, &addition->digest)) {
+	if (!existing || !existing->hashed ||
+	    !pvg_digest_equal(&existing->digest, &addition->digest)) {
 		struct pvg_content content = addition->content;
 		content.digest = &addition->digest;
 		if ((existing && !pvg_storage_remove(batch->storage, key, &item->error)) ||
@@ -101,7 +103,8 @@ bool pvg_store_add_objects(pvg_store *store, pvg_storage *storage, const GArray 
 	g_autoptr(GArray) items = g_array_new(false, false, sizeof(struct item));
 	g_autoptr(GHashTable) seen = pvg_digest_table_new();
 	for (guint i = 0; i < additions->len; i++) {
-		const struct item item = { .addition = &g_array_index(additions, struct pvg_addition, i) };
+		const struct item item = { .addition = &g_array_index(additions,
+								      struct pvg_addition, i) };
 		if (g_hash_table_add(seen, g_memdup2(&item.addition->digest, sizeof(pvg_digest))))
 			g_array_append_val(items, item);
 	}

@@ -14,7 +14,9 @@ static void add_bytes(GArray *additions, const pvg_digest *digest, const void *b
 
 static void add_copy(GArray *additions, const struct pvg_blob *blob)
 {
-	const struct pvg_addition addition = { blob->digest, { .size = blob->size, .path = blob->copy }, blob->hints };
+	const struct pvg_addition addition = { blob->digest,
+					       { .size = blob->size, .path = blob->copy },
+					       blob->hints };
 	g_array_append_val(additions, addition);
 }
 
@@ -39,7 +41,8 @@ bool pvg_store_add_json(pvg_digest *out, pvg_store *store, json_object *value, p
 static GPtrArray *evidence_files(const pvg_target *target)
 {
 	GPtrArray *files = g_ptr_array_new();
-	for (const char *const *name = PVG_WORDS(PVG_LOCK_FILE, PVG_SIGNATURE_FILE); *name; name++) {
+	for (const char *const *name = PVG_WORDS(PVG_LOCK_FILE, PVG_SIGNATURE_FILE); *name;
+	     name++) {
 		const pvg_file *file = pvg_target_find(target, *name);
 		if (file && file->left_out && PVG_LISTED(file)->blob)
 			g_ptr_array_add(files, (void *)file);
@@ -68,8 +71,10 @@ static bool gather_evidence(pvg_tree **out, GArray *additions, const pvg_target 
 		const char *path = listed->file.path;
 		g_ptr_array_add(paths, listed->file.left_out
 					       ? g_strconcat(PVG_EVIDENCE_SELF, path, NULL)
-					       : g_strconcat(PVG_EVIDENCE_SIBLINGS, path + sizeof "../" - 1, NULL));
-		entries[i] = (struct pvg_tree_entry){ paths->pdata[i], listed->blob->size, listed->blob->digest };
+					       : g_strconcat(PVG_EVIDENCE_SIBLINGS,
+							     path + sizeof "../" - 1, NULL));
+		entries[i] = (struct pvg_tree_entry){ paths->pdata[i], listed->blob->size,
+						      listed->blob->digest };
 		add_copy(additions, listed->blob);
 	}
 	return pvg_tree_new(out, target->context, entries, files->len, err);

@@ -38,7 +38,8 @@ static enum pvg_walk note_last(void *data, const struct pvg_entry *entry)
 static bool read_log(struct evidence_log *log, struct pvg_stored *id, pvg_store *store,
 		     pvg_error **err)
 {
-	g_snprintf(log->prefix, sizeof log->prefix, "evidence/%s/", PVG_DIGEST_HEX(&id->fingerprint));
+	g_snprintf(log->prefix, sizeof log->prefix, "evidence/%s/",
+		   PVG_DIGEST_HEX(&id->fingerprint));
 	log->last = 0;
 	if (!pvg_storage_list(store->storage, log->prefix, "", note_last, log, err))
 		return false;

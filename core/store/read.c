@@ -30,14 +30,18 @@ bool pvg_store_resolve(pvg_digest *out, pvg_store *store, const char *text, pvg_
 	const char *hex = g_str_has_prefix(text, "sha256:") ? text + strlen("sha256:") : "";
 	const size_t length = strspn(hex, "0123456789abcdef");
 	if (hex[length] || length < MIN_PREFIX || length > 64)
-		return pvg_fail(err, PVG_EUSAGE, "`%s` is not a fingerprint: expected `sha256:` and %d to 64 lower-case hex digits", text, MIN_PREFIX);
+		return pvg_fail(err, PVG_EUSAGE,
+				"`%s` is not a fingerprint: expected `sha256:` and %d to 64 "
+				"lower-case hex digits",
+				text, MIN_PREFIX);
 
 	g_autofree char *prefix = g_strdup_printf("objects/%.2s/%s", hex, hex + 2);
 	struct matches matches = { 0 };
 	if (!pvg_storage_list(store->storage, prefix, "", note_match, &matches, err))
 		return false;
 	if (matches.count > 1)
-		return pvg_fail(err, PVG_EUSAGE, "several objects start with %s; give more digits", text);
+		return pvg_fail(err, PVG_EUSAGE, "several objects start with %s; give more digits",
+				text);
 	*out = matches.first;
 	return matches.count || fail_missing(store, text, err);
 }
@@ -74,7 +78,9 @@ bool pvg_store_view(pvg_view **out, pvg_store *store, const pvg_digest *digest, 
 
 	const pvg_digest actual = pvg_sha256(store->context, view->bytes, view->length);
 	if (!pvg_digest_equal(&actual, digest)) {
-		pvg_error_set(err, PVG_EINVALID, "the stored object %s is damaged: its bytes are %s", name, PVG_DIGEST_TEXT(&actual));
+		pvg_error_set(err, PVG_EINVALID,
+			      "the stored object %s is damaged: its bytes are %s", name,
+			      PVG_DIGEST_TEXT(&actual));
 		return pvg_hint(err, PVG_REPAIR_HINT);
 	}
 	*out = pvg_steal(&view);

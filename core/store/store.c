@@ -61,7 +61,8 @@ uint32_t pvg_store_threads(const pvg_store *store, size_t count)
 {
 	if (!pvg_storage_is_local(store->storage))
 		return PVG_REMOTE_READERS;
-	return count > PVG_FEW_FILES ? MIN(pvg_context_jobs(store->context), PVG_REMOTE_READERS) : 1;
+	return count > PVG_FEW_FILES ? MIN(pvg_context_jobs(store->context), PVG_REMOTE_READERS)
+				     : 1;
 }
 
 bool pvg_store_read_key(char **out, size_t *length, const pvg_store *store, const char *key,
@@ -71,7 +72,8 @@ bool pvg_store_read_key(char **out, size_t *length, const pvg_store *store, cons
 	if (!pvg_storage_stat(&entry, store->storage, key, err))
 		return false;
 	if (entry.size > MAX_KEY_SIZE || entry.directory || entry.problem)
-		return pvg_fail(err, PVG_EINVALID, "%s/%s is not what provgate wrote there", store->url, key);
+		return pvg_fail(err, PVG_EINVALID, "%s/%s is not what provgate wrote there",
+				store->url, key);
 	g_autofree char *text = g_malloc0(entry.size + 1);
 	if (!pvg_storage_read(store->storage, key, text, entry.size, 0, err))
 		return false;
@@ -95,7 +97,8 @@ bool pvg_store_put_key(pvg_store *store, const char *key, const char *text, pvg_
 bool pvg_store_format(pvg_store *store, pvg_error **err)
 {
 	PVG_AUTO(pvg_error) error = NULL;
-	if (!store->formatted && !put_text(store, "format", FORMAT, &error) && error->code != PVG_EEXISTS)
+	if (!store->formatted && !put_text(store, "format", FORMAT, &error) &&
+	    error->code != PVG_EEXISTS)
 		return pvg_forward(err, &error);
 	store->formatted = true;
 	return true;
@@ -108,7 +111,10 @@ static bool check_format(pvg_store *store, pvg_error **err)
 	if (!pvg_store_read_key(&format, NULL, store, "format", &error))
 		return error->code == PVG_ENOTFOUND || pvg_forward(err, &error);
 	if (strcmp(g_strstrip(format), FORMAT) != 0) {
-		pvg_error_set(err, PVG_EUSAGE, "the store %s has format `%.20s`, and this provgate reads format " FORMAT, store->url, format);
+		pvg_error_set(
+			err, PVG_EUSAGE,
+			"the store %s has format `%.20s`, and this provgate reads format " FORMAT,
+			store->url, format);
 		return pvg_hint(err, "use the provgate that wrote it, or a newer one");
 	}
 	store->formatted = true;
@@ -131,10 +137,13 @@ static bool connect_store(pvg_store *store, pvg_error **err)
 
 	const bool is_own = g_strcmp0(store->url, own) == 0;
 	if (home)
-		store->local_root = is_own ? pvg_steal(&own) : g_build_filename(home, "mirror", NULL);
-	if (home && !is_own && !pvg_storage_open_at(&store->mirror, context, "fs", store->local_root, err))
+		store->local_root =
+			is_own ? pvg_steal(&own) : g_build_filename(home, "mirror", NULL);
+	if (home && !is_own &&
+	    !pvg_storage_open_at(&store->mirror, context, "fs", store->local_root, err))
 		return false;
-	return pvg_storage_open(&store->storage, context, store->url, err) && check_format(store, err);
+	return pvg_storage_open(&store->storage, context, store->url, err) &&
+	       check_format(store, err);
 }
 
 bool pvg_store_open(pvg_store **out, pvg_context *context, pvg_error **err)

@@ -45,11 +45,11 @@ PVG_MUST_USE bool pvg_store_put_key(pvg_store *store, const char *key, const cha
 /** Marks a new store with its format. Every write starts with this. */
 PVG_MUST_USE bool pvg_store_format(pvg_store *store, pvg_error **err);
 /** Gives a blob that should be the object @digest the store's hints for it. */
-void pvg_store_prepare_blob(const pvg_store *store, struct pvg_blob *blob, const pvg_digest *digest);
+void pvg_store_prepare_blob(const pvg_store *store, struct pvg_blob *blob,
+			    const pvg_digest *digest);
 
 /** Fills in the evidence that the tree @id->fingerprint was last stored with. */
-PVG_MUST_USE bool pvg_store_find_evidence(struct pvg_stored *id, pvg_store *store,
-					  pvg_error **err);
+PVG_MUST_USE bool pvg_store_find_evidence(struct pvg_stored *id, pvg_store *store, pvg_error **err);
 PVG_MUST_USE bool pvg_store_note_evidence(pvg_store *store, const struct pvg_stored *id,
 					  pvg_error **err);
 

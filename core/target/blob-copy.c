@@ -30,7 +30,8 @@ static void download_chunk(void *data, size_t index)
 {
 	struct download *download = data;
 	pvg_error *error = NULL, *none = NULL;
-	if (atomic_load(&download->error) || fetch_chunk(download, index * PVG_REMOTE_CHUNK, &error))
+	if (atomic_load(&download->error) ||
+	    fetch_chunk(download, index * PVG_REMOTE_CHUNK, &error))
 		return;
 	if (!atomic_compare_exchange_strong(&download->error, &none, error))
 		pvg_error_free(error);

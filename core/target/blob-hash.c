@@ -19,7 +19,8 @@ static const struct pvg_source far_source = { .read = read_blob };
 
 struct copying {
 	GPtrArray *blobs;
-	_Atomic(struct pvg_blob *) failed; /* after a full disk or a lost bucket, the rest is futile */
+	_Atomic(struct pvg_blob *)
+		failed; /* after a full disk or a lost bucket, the rest is futile */
 };
 
 static void copy_one(void *data, size_t index)
@@ -46,7 +47,8 @@ static void copy_snapshots(pvg_context *context, const GPtrArray *batch)
 			g_ptr_array_add(pvg_storage_is_local(blob->storage) ? local : far, blob);
 	}
 	struct copying copying = { .blobs = local };
-	pvg_parallel(MIN(pvg_context_jobs(context), PVG_REMOTE_READERS), local->len, copy_one, &copying);
+	pvg_parallel(MIN(pvg_context_jobs(context), PVG_REMOTE_READERS), local->len, copy_one,
+		     &copying);
 	copying.blobs = small;
 	pvg_parallel(PVG_REMOTE_READERS, small->len, copy_one, &copying);
 	copying.blobs = large;

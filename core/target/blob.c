@@ -101,8 +101,8 @@ bool pvg_blob_read(struct pvg_blob *blob, void *buffer, size_t length, uint64_t 
 		   pvg_error **err)
 {
 	if (offset > blob->size || length > blob->size - offset)
-		return pvg_fail(err, PVG_EINVALID, "the file is cut short: it has %" PRIu64 " bytes",
-				blob->size);
+		return pvg_fail(err, PVG_EINVALID,
+				"the file is cut short: it has %" PRIu64 " bytes", blob->size);
 	if (pvg_blob_is_far(blob))
 		return pvg_storage_read(blob->storage, blob->key, buffer, length, offset, err);
 	PVG_AUTO_FD fd = -1;
@@ -118,7 +118,8 @@ bool pvg_blob_view(pvg_view **out, struct pvg_blob *blob, uint64_t limit, pvg_er
 				blob->size, limit);
 	PVG_AUTO_FD fd = -1;
 	uint64_t start = 0;
-	return pvg_blob_open(&fd, &start, blob, err) && pvg_view_new(out, fd, start, blob->size, err);
+	return pvg_blob_open(&fd, &start, blob, err) &&
+	       pvg_view_new(out, fd, start, blob->size, err);
 }
 
 bool pvg_blob_find(struct pvg_blob **out, struct pvg_pool *pool, pvg_storage *storage,

@@ -49,11 +49,13 @@ PVG_DEFINE_AUTO(pvg_pool, pvg_pool_free)
 struct pvg_blob *pvg_blob_new(struct pvg_pool *pool, pvg_storage *storage, const char *key,
 			      const struct pvg_entry *entry);
 /** The same after a stat. *@out is NULL if @key is no file. */
-PVG_MUST_USE bool pvg_blob_find(struct pvg_blob **out, struct pvg_pool *pool, pvg_storage *storage, const char *key, pvg_error **err);
+PVG_MUST_USE bool pvg_blob_find(struct pvg_blob **out, struct pvg_pool *pool, pvg_storage *storage,
+				const char *key, pvg_error **err);
 void pvg_blob_expect(struct pvg_blob *blob, const pvg_digest *likely);
 
 /** For local storage only. Fails if the file is no longer as it was listed. */
-PVG_MUST_USE bool pvg_blob_open_original(int *fd, uint64_t *offset, const struct pvg_blob *blob, pvg_error **err);
+PVG_MUST_USE bool pvg_blob_open_original(int *fd, uint64_t *offset, const struct pvg_blob *blob,
+					 pvg_error **err);
 /** Opens the private copy if there is or must be one, else the local original. */
 PVG_MUST_USE bool pvg_blob_open(int *fd, uint64_t *offset, struct pvg_blob *blob, pvg_error **err);
 PVG_MUST_USE bool pvg_blob_read(struct pvg_blob *blob, void *buffer, size_t length, uint64_t offset,
@@ -71,7 +73,8 @@ bool pvg_fail_changed(pvg_error **err);
 void pvg_blobs_hash(pvg_context *context, struct pvg_blob *const *blobs, size_t count);
 
 /** Fails with a copy of the blob's error, if it has one, naming @path. */
-PVG_MUST_USE bool pvg_blob_check_hashed(const struct pvg_blob *blob, const char *path, pvg_error **err);
+PVG_MUST_USE bool pvg_blob_check_hashed(const struct pvg_blob *blob, const char *path,
+					pvg_error **err);
 
 /** The scratch directories for copies in the home. */
 #define PVG_HOME_SCRATCH "tmp"

@@ -27,8 +27,9 @@ bool pvg_file_read(const pvg_file *file, void *buffer, size_t length, uint64_t o
 
 bool pvg_file_view(pvg_view **out, const pvg_file *file, uint64_t limit, pvg_error **err)
 {
-	return pvg_file_check(file, err) && (pvg_blob_view(out, PVG_LISTED(file)->blob, limit, err) ||
-					     pvg_locate(err, file->path, 0));
+	return pvg_file_check(file, err) &&
+	       (pvg_blob_view(out, PVG_LISTED(file)->blob, limit, err) ||
+		pvg_locate(err, file->path, 0));
 }
 
 bool pvg_file_json(json_object **out, const pvg_file *file, uint64_t limit, uint32_t flags,

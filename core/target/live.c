@@ -45,8 +45,8 @@ static enum pvg_walk add_entry(void *data, const struct pvg_entry *entry)
 	if (!pvg_is_key(entry->key))
 		bad_name = "has an empty, `.` or `..` part in its name";
 
-	struct pvg_listed *listed =
-		pvg_target_add(target, entry->key, watched_blob(target, live->storage, entry->key, entry));
+	struct pvg_listed *listed = pvg_target_add(
+		target, entry->key, watched_blob(target, live->storage, entry->key, entry));
 	pvg_file *file = &listed->file;
 	describe(listed, entry);
 	if (normal)
@@ -108,7 +108,8 @@ static bool open_local(pvg_target *target, pvg_error **err)
 	target->is_link = g_file_test(bare, G_FILE_TEST_IS_SYMLINK);
 	live->origin = g_canonicalize_filename(name, NULL);
 	if (S_ISDIR(status.st_mode)) {
-		live->parent_url = pvg_is_key(last) ? pvg_steal(&parent) : g_build_filename(name, "..", NULL);
+		live->parent_url =
+			pvg_is_key(last) ? pvg_steal(&parent) : g_build_filename(name, "..", NULL);
 		return pvg_storage_open_at(&live->storage, target->context, "fs", name, err);
 	}
 	if (S_ISREG(status.st_mode) &&
@@ -159,8 +160,8 @@ static bool add_given_lock(pvg_target *target, const char *path, pvg_error **err
 	if (!pvg_storage_open_at(&live->lock_storage, target->context, "fs", directory, err) ||
 	    !pvg_storage_stat(&entry, live->lock_storage, key, err))
 		return (*err)->code != PVG_EIO && pvg_recode(err, PVG_EUSAGE);
-	struct pvg_listed *listed =
-		pvg_target_add(target, PVG_LOCK_FILE, watched_blob(target, live->lock_storage, key, &entry));
+	struct pvg_listed *listed = pvg_target_add(
+		target, PVG_LOCK_FILE, watched_blob(target, live->lock_storage, key, &entry));
 	describe(listed, &entry);
 	listed->file.left_out = true;
 	return true;
@@ -176,8 +177,9 @@ bool pvg_live_open(pvg_target *target, const struct pvg_target_options *options,
 	    !walk(live, add_entry, target, err))
 		return false;
 	if (target->listing->len > MAX_ENTRIES)
-		return pvg_fail(err, PVG_EINVALID, "%s has more than %d entries, which is the limit",
-				target->name, MAX_ENTRIES);
+		return pvg_fail(err, PVG_EINVALID,
+				"%s has more than %d entries, which is the limit", target->name,
+				MAX_ENTRIES);
 	if ((is_url && !target->listing->len && !list_url_as_file(target, err)) ||
 	    (options->lock && !add_given_lock(target, options->lock, err)))
 		return false;
@@ -189,7 +191,8 @@ bool pvg_live_sibling(struct pvg_listed **out, pvg_target *target, const char *k
 {
 	struct pvg_live *live = target->live;
 	struct pvg_entry entry;
-	if ((!live->parent && !pvg_storage_open(&live->parent, target->context, live->parent_url, err)) ||
+	if ((!live->parent &&
+	     !pvg_storage_open(&live->parent, target->context, live->parent_url, err)) ||
 	    !pvg_storage_stat(&entry, live->parent, key, err))
 		return false;
 	g_autofree char *normal = NULL;
@@ -213,7 +216,8 @@ static enum pvg_walk compare_entry(void *data, const struct pvg_entry *entry)
 	const pvg_file *file = pvg_target_find(target, entry->key);
 	if (file ? file->left_out
 		 : pvg_tree_leaves_out(entry->key) ||
-			    pvg_path_excluded(entry->key, (const char *const *)target->live->exclude))
+			    pvg_path_excluded(entry->key,
+					      (const char *const *)target->live->exclude))
 		return PVG_WALK_SKIP;
 	if (!file || file->size != entry->size || PVG_LISTED(file)->version != entry->version ||
 	    file->directory != entry->directory) {

@@ -41,17 +41,20 @@ static void look_up(void *data, size_t index)
 	g_autofree char *key = pvg_object_key("objects", &pin->digest);
 	bool found = true;
 	if (is_in_checkout(expansion, pin)) {
-		found = pvg_blob_find(&pin->blob, target->pool, target->stored->checkout, pin->place,
-				      &wanted->error);
+		found = pvg_blob_find(&pin->blob, target->pool, target->stored->checkout,
+				      pin->place, &wanted->error);
 	} else if (!pin->derived) {
 		if (expansion->options->prefer_mirror && store->mirror)
-			found = pvg_blob_find(&pin->blob, target->pool, store->mirror, key, &wanted->error);
+			found = pvg_blob_find(&pin->blob, target->pool, store->mirror, key,
+					      &wanted->error);
 		if (found && !pin->blob)
-			found = pvg_blob_find(&pin->blob, target->pool, store->storage, key, &wanted->error);
+			found = pvg_blob_find(&pin->blob, target->pool, store->storage, key,
+					      &wanted->error);
 	}
 	if (!found || !pin->blob)
 		return;
-	pin->blob->snapshot = target->snapshot && store->mirror && pin->blob->storage == store->storage;
+	pin->blob->snapshot =
+		target->snapshot && store->mirror && pin->blob->storage == store->storage;
 	pvg_store_prepare_blob(store, pin->blob, &pin->digest);
 }
 
@@ -67,7 +70,8 @@ static bool add_pins(struct pvg_expansion *expansion, struct wanted *wanted, siz
 			continue;
 		wanted[i].repeated = g_hash_table_contains(expansion->objects, &pin->digest);
 		if (!wanted[i].repeated)
-			g_hash_table_insert(expansion->objects, g_memdup2(&pin->digest, sizeof pin->digest), NULL);
+			g_hash_table_insert(expansion->objects,
+					    g_memdup2(&pin->digest, sizeof pin->digest), NULL);
 	}
 	pvg_parallel(pvg_store_threads(expansion->store, count), count, look_up, wanted);
 
@@ -79,7 +83,8 @@ static bool add_pins(struct pvg_expansion *expansion, struct wanted *wanted, siz
 		if (wanted[i].repeated)
 			pin->blob = g_hash_table_lookup(expansion->objects, &pin->digest);
 		else if (!is_in_checkout(expansion, pin) && !pin->derived)
-			g_hash_table_insert(expansion->objects, g_memdup2(&pin->digest, sizeof pin->digest), pin->blob);
+			g_hash_table_insert(expansion->objects,
+					    g_memdup2(&pin->digest, sizeof pin->digest), pin->blob);
 		g_array_append_val(target->stored->pins, *pin);
 	}
 	return found;
@@ -172,10 +177,12 @@ static void add_tree_file(pvg_target *target, const char *path, struct pvg_blob 
 static void add_evidence_file(pvg_target *target, const char *path, struct pvg_blob *blob)
 {
 	if (g_str_has_prefix(path, PVG_EVIDENCE_SIBLINGS)) {
-		mark_missing(pvg_target_add_sibling(target, path + strlen(PVG_EVIDENCE_SIBLINGS), blob));
+		mark_missing(
+			pvg_target_add_sibling(target, path + strlen(PVG_EVIDENCE_SIBLINGS), blob));
 	} else if (g_str_equal(path, PVG_EVIDENCE_SELF PVG_LOCK_FILE) ||
 		   g_str_equal(path, PVG_EVIDENCE_SELF PVG_SIGNATURE_FILE)) {
-		struct pvg_listed *listed = pvg_target_add(target, path + strlen(PVG_EVIDENCE_SELF), blob);
+		struct pvg_listed *listed =
+			pvg_target_add(target, path + strlen(PVG_EVIDENCE_SELF), blob);
 		listed->file.left_out = true;
 		mark_missing(listed);
 	}
@@ -208,7 +215,8 @@ static bool add_evidence(struct pvg_expansion *expansion, const pvg_digest *evid
 {
 	PVG_AUTO(pvg_view) view = NULL;
 	return !evidence || (read_essential(&view, expansion, "evidence", evidence, err) &&
-			     (!view || add_files(expansion, "evidence", view, false, into, add_evidence_file, err)));
+			     (!view || add_files(expansion, "evidence", view, false, into,
+						 add_evidence_file, err)));
 }
 
 bool pvg_expansion_tree(pvg_expansion *expansion, const char *place, const pvg_digest *digest,
@@ -243,7 +251,9 @@ static char *type_of(const pvg_view *view)
 	while (pvg_scanner_next(&token, &scanner, NULL) && token.kind == PVG_TOKEN_KEY) {
 		PVG_AUTO(json_object) type = NULL;
 		if (pvg_token_is(&token, "type"))
-			return pvg_scanner_value(&type, &scanner, 0, NULL) ? g_strdup(pvg_json_string(type, "")) : NULL;
+			return pvg_scanner_value(&type, &scanner, 0, NULL)
+				       ? g_strdup(pvg_json_string(type, ""))
+				       : NULL;
 		if (!pvg_scanner_skip(NULL, &scanner, NULL))
 			break;
 	}
@@ -258,7 +268,10 @@ static bool expand_container(struct pvg_expansion *expansion, const pvg_view *vi
 	if (type && !pvg_context_container(&container, target->context, type, err))
 		return false;
 	if (!container) {
-		pvg_error_set(err, PVG_EUSAGE, "%s is neither a tree nor a document that an installed plugin can verify", target->name);
+		pvg_error_set(
+			err, PVG_EUSAGE,
+			"%s is neither a tree nor a document that an installed plugin can verify",
+			target->name);
 		return pvg_hint(err, "`provgate store get` prints any object");
 	}
 	target->type = container->type;
@@ -290,7 +303,8 @@ static bool expand(struct pvg_expansion *expansion, const struct pvg_stored *id,
 	if (g_strcmp0(type, PVG_TREE_TYPE) != 0)
 		return expand_container(expansion, view, type, err);
 	return add_files(expansion, "", view, true, expansion->target, add_tree_file, err) &&
-	       add_evidence(expansion, id->has_evidence ? &id->evidence : NULL, expansion->target, err);
+	       add_evidence(expansion, id->has_evidence ? &id->evidence : NULL, expansion->target,
+			    err);
 }
 
 struct strays {
@@ -302,7 +316,8 @@ static enum pvg_walk note_stray(void *data, const struct pvg_entry *entry)
 {
 	const struct strays *strays = data;
 	PVG_AUTO(pvg_error) error = NULL;
-	if (entry->link || (!entry->directory && !g_hash_table_contains(strays->served, entry->key))) {
+	if (entry->link ||
+	    (!entry->directory && !g_hash_table_contains(strays->served, entry->key))) {
 		pvg_error_set(&error, PVG_EINVALID, "is being served, but it was never activated");
 		pvg_error_hint(&error, "run `provgate slot sync`");
 		add_fault(strays->expansion, entry->key, &error);
@@ -335,9 +350,11 @@ bool pvg_stored_open(pvg_target *target, const struct pvg_stored *id,
 		.faults = g_ptr_array_new_with_free_func((GDestroyNotify)pvg_error_free),
 	};
 	g_autoptr(GHashTable) objects = pvg_digest_table_new();
-	struct pvg_expansion expansion = { target, pvg_context_store(target->context, err), options, objects };
+	struct pvg_expansion expansion = { target, pvg_context_store(target->context, err), options,
+					   objects };
 	if (!expansion.store ||
-	    (options->checkout && !pvg_storage_open_at(&stored->checkout, target->context, "fs", options->checkout, err)) ||
+	    (options->checkout && !pvg_storage_open_at(&stored->checkout, target->context, "fs",
+						       options->checkout, err)) ||
 	    !expand(&expansion, id, err) || (stored->checkout && !find_strays(&expansion, err)))
 		return false;
 	pvg_target_seal(target);

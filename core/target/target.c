@@ -27,7 +27,9 @@ static bool open_stored(pvg_target *target, const struct pvg_target_options *opt
 			pvg_error **err)
 {
 	if (options->lock)
-		return pvg_fail(err, PVG_EUSAGE, "a stored target has its evidence with it; --lock is for directories");
+		return pvg_fail(
+			err, PVG_EUSAGE,
+			"a stored target has its evidence with it; --lock is for directories");
 	pvg_store *store = pvg_context_store(target->context, err);
 	struct pvg_stored id = { 0 };
 	if (!store)
@@ -114,7 +116,8 @@ void pvg_target_seal(pvg_target *target)
 		if (file->excluded)
 			continue;
 		if (i && strcmp(file->path, ((pvg_file *)target->listing->pdata[i - 1])->path) == 0)
-			file->problem = "has the same name as another entry once both are in Unicode's form NFC";
+			file->problem = "has the same name as another entry once both are in "
+					"Unicode's form NFC";
 		else
 			g_hash_table_insert(target->by_path, (void *)file->path, listed);
 		if (!file->directory && !file->left_out && !file->problem)
@@ -174,13 +177,15 @@ bool pvg_target_sibling(const pvg_file **out, pvg_target *target, const char *si
 	g_autofree char *key = g_strconcat(sibling, "/", path, NULL);
 	g_autofree char *normal = NULL;
 	if (strchr(sibling, '/') || !pvg_is_key(key) || pvg_path_normalize(&normal, key))
-		return pvg_fail(err, PVG_EINVALID, "`%s` is not the plain name of a directory", sibling);
+		return pvg_fail(err, PVG_EINVALID, "`%s` is not the plain name of a directory",
+				sibling);
 
 	pthread_mutex_lock(&target->lock);
 	struct pvg_listed *listed = g_hash_table_lookup(target->siblings, normal ? normal : key);
-	const bool found = listed || (target->live && target->live->parent_url
-					      ? pvg_live_sibling(&listed, target, key, err)
-					      : pvg_fail(err, PVG_ENOTFOUND, "there is no ../%s", key));
+	const bool found =
+		listed || (target->live && target->live->parent_url
+				   ? pvg_live_sibling(&listed, target, key, err)
+				   : pvg_fail(err, PVG_ENOTFOUND, "there is no ../%s", key));
 	pthread_mutex_unlock(&target->lock);
 	*out = found ? &listed->file : NULL;
 	return found;

@@ -26,7 +26,7 @@ struct pvg_pin {
 struct pvg_live {
 	char *origin;
 	pvg_storage *storage;
-	char *only_key;	 /* of a target that is one file */
+	char *only_key; /* of a target that is one file */
 	GStrv exclude;
 	bool lock_given; /* its own lock is passed over */
 	pvg_storage *lock_storage;
@@ -38,8 +38,8 @@ struct pvg_live {
 struct pvg_stored_target {
 	struct pvg_stored id;
 	bool named_by_caller;
-	GArray *pins;	  /* of struct pvg_pin */
-	GPtrArray *parts; /* of pvg_target: trees of a container for the verifiers to run on */
+	GArray *pins;	   /* of struct pvg_pin */
+	GPtrArray *parts;  /* of pvg_target: trees of a container for the verifiers to run on */
 	GPtrArray *faults; /* of pvg_error: what is wrong beyond the pins' digests */
 	pvg_storage *checkout;
 };
@@ -101,8 +101,6 @@ bool pvg_pin_holds(const struct pvg_pin *pin);
 /** Sets *@out to the NFC form of a file's name, or to NULL if it has that form. Returns why no
  *  tree can hold the name, or NULL. */
 const char *pvg_path_normalize(char **out, const char *path);
-/** Whether a glob matches @path or a directory above it. One without `/` matches at any depth. */
-bool pvg_path_excluded(const char *path, const char *const *globs);
 /** pvg_tree_read() on a whole document. */
 PVG_MUST_USE bool pvg_tree_parse(pvg_tree **out, pvg_context *context, const pvg_view *view,
 				 pvg_error **err);

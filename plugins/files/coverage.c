@@ -19,7 +19,9 @@ static bool each_file(pvg_check *check, file_rule rule, pvg_error **err)
 static bool fail_uncovered(const pvg_file *file, const char *what, pvg_error **err)
 {
 	pvg_error_set(err, PVG_EINVALID, "no digest covers %s", what);
-	pvg_error_hint(err, "run `provgate pin` on a copy that you trust, or remove or --exclude the file");
+	pvg_error_hint(
+		err,
+		"run `provgate pin` on a copy that you trust, or remove or --exclude the file");
 	return pvg_locate(err, file->path, 0);
 }
 
@@ -31,20 +33,23 @@ static bool is_whole(pvg_check *check, const pvg_file *file, pvg_error **err)
 static bool is_covered_if_weights(pvg_check *check, const pvg_file *file, pvg_error **err)
 {
 	const enum pvg_coverage coverage = pvg_check_coverage(check, file);
-	return coverage == PVG_COVERED || coverage == PVG_DISPUTED || !weights_is_weights(file->path) ||
+	return coverage == PVG_COVERED || coverage == PVG_DISPUTED ||
+	       !weights_is_weights(file->path) ||
 	       fail_uncovered(file, "this file, which the model is loaded from", err);
 }
 
 static bool is_covered(pvg_check *check, const pvg_file *file, pvg_error **err)
 {
-	return pvg_check_coverage(check, file) != PVG_UNCOVERED || fail_uncovered(file, "this file", err);
+	return pvg_check_coverage(check, file) != PVG_UNCOVERED ||
+	       fail_uncovered(file, "this file", err);
 }
 
 static bool is_no_pickle(pvg_check *check, const pvg_file *file, pvg_error **err)
 {
 	if (!weights_is_pickle(file->path))
 		return true;
-	pvg_error_set(err, PVG_EINVALID, "is named like a Python pickle, which runs code when it is loaded");
+	pvg_error_set(err, PVG_EINVALID,
+		      "is named like a Python pickle, which runs code when it is loaded");
 	pvg_error_hint(err, "save it as safetensors, or remove or --exclude it");
 	return pvg_locate(err, file->path, 0);
 }

@@ -8,7 +8,8 @@ static bool fingerprint_tree(pvg_digest *out, const struct pvg_call *call, const
 	const struct pvg_target_options options = { .size = sizeof options, .exclude = exclude };
 	PVG_AUTO(pvg_target) target = NULL;
 	const pvg_tree *tree = NULL;
-	if (!pvg_target_open(&target, call->context, path, &options, err) || !pvg_target_tree(&tree, target, err))
+	if (!pvg_target_open(&target, call->context, path, &options, err) ||
+	    !pvg_target_tree(&tree, target, err))
 		return false;
 	*out = tree->fingerprint;
 	return !sink || sink->write(sink->data, tree->text, tree->length, err);
@@ -29,7 +30,8 @@ static bool run_fingerprint(struct pvg_call *call, pvg_error **err)
 	const bool is_document = !pvg_json_true(call->input, "tree") && pvg_is_document(path) &&
 				 g_file_test(path, G_FILE_TEST_IS_REGULAR);
 	pvg_digest fingerprint;
-	if (!(is_document ? fingerprint_document : fingerprint_tree)(&fingerprint, call, path, sink, err))
+	if (!(is_document ? fingerprint_document : fingerprint_tree)(&fingerprint, call, path, sink,
+								     err))
 		return false;
 	if (sink)
 		return true;
@@ -45,10 +47,13 @@ static const struct pvg_operation fingerprint = {
 	.example = "provgate fingerprint run.yaml",
 	.parameters = PVG_PARAMETERS(
 		PVG_PARAMETER("path", PVG_TEXT, .positional = true, .required = true, .local = true,
-			      .metavar = "PATH", .help = "a .json, .yaml or .yml document, or any target"),
+			      .metavar = "PATH",
+			      .help = "a .json, .yaml or .yml document, or any target"),
 		PVG_PARAMETER("canonical", PVG_FLAG, .help = "print the canonical bytes instead"),
-		PVG_PARAMETER("tree", PVG_FLAG, .help = "take a document as a tree of one file, as verify does"),
-		PVG_PARAMETER("exclude", PVG_LIST, .metavar = "GLOB", .help = "leave these files out")),
+		PVG_PARAMETER("tree", PVG_FLAG,
+			      .help = "take a document as a tree of one file, as verify does"),
+		PVG_PARAMETER("exclude", PVG_LIST, .metavar = "GLOB",
+			      .help = "leave these files out")),
 	.formats = PVG_FORMATS({ "text", pvg_print_fingerprint }),
 	.run = run_fingerprint,
 };

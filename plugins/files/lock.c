@@ -41,12 +41,14 @@ static bool read_member(lock *out, pvg_context *context, struct pvg_scanner *sca
 		return pvg_scanner_value(&out->fingerprint, scanner, 0, err);
 	if (pvg_token_is(key, "hints"))
 		return read_hints(&out->hints, scanner, err);
-	return pvg_fail(err, PVG_EINVALID, "the member `%.*s` is unknown or repeated", (int)MIN(key->length, 64), key->text);
+	return pvg_fail(err, PVG_EINVALID, "the member `%.*s` is unknown or repeated",
+			(int)MIN(key->length, 64), key->text);
 }
 
 static bool parse_lock(lock *out, pvg_context *context, const pvg_view *view, pvg_error **err)
 {
-	const size_t mark = view->length >= 3 && memcmp(view->bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+	const size_t mark =
+		view->length >= 3 && memcmp(view->bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
 	struct pvg_scanner scanner;
 	struct pvg_token token;
 	pvg_scanner_init(&scanner, view->bytes + mark, view->length - mark);
@@ -56,17 +58,22 @@ static bool parse_lock(lock *out, pvg_context *context, const pvg_view *view, pv
 		return pvg_fail(err, PVG_EINVALID, "a lock must be a JSON object");
 	do {
 		if (!pvg_scanner_next(&token, &scanner, err) ||
-		    (token.kind == PVG_TOKEN_KEY && !read_member(out, context, &scanner, &token, err)))
+		    (token.kind == PVG_TOKEN_KEY &&
+		     !read_member(out, context, &scanner, &token, err)))
 			return false;
 	} while (token.kind == PVG_TOKEN_KEY);
 	if (!pvg_scanner_finish(&scanner, err) || !pvg_view_check(view, err))
 		return false;
 
 	pvg_digest recorded;
-	if (!pvg_json_is(out->type, "", LOCK_TYPE) || !out->tree || !pvg_json_digest(&recorded, out->fingerprint, ""))
-		return pvg_fail(err, PVG_EINVALID, "a lock must have the `type` " LOCK_TYPE ", a `fingerprint` and a `tree`");
+	if (!pvg_json_is(out->type, "", LOCK_TYPE) || !out->tree ||
+	    !pvg_json_digest(&recorded, out->fingerprint, ""))
+		return pvg_fail(err, PVG_EINVALID,
+				"a lock must have the `type` " LOCK_TYPE
+				", a `fingerprint` and a `tree`");
 	return pvg_digest_equal(&recorded, &out->tree->fingerprint) ||
-	       pvg_fail(err, PVG_EINVALID, "the lock was edited: its fingerprint is not that of its tree, which is %s",
+	       pvg_fail(err, PVG_EINVALID,
+			"the lock was edited: its fingerprint is not that of its tree, which is %s",
 			PVG_DIGEST_TEXT(&out->tree->fingerprint));
 }
 
@@ -77,7 +84,8 @@ static void claim_entry(pvg_check *check, const struct pvg_tree_entry *entry, js
 		return;
 	const pvg_file *file = pvg_target_find(pvg_check_target(check), entry->path);
 	if (file)
-		pvg_file_offer_hints(file, pvg_hints_from_json(pvg_json_get(hints, PVG_DIGEST_TEXT(&entry->digest))));
+		pvg_file_offer_hints(file, pvg_hints_from_json(pvg_json_get(
+						   hints, PVG_DIGEST_TEXT(&entry->digest))));
 }
 
 static void report_added(pvg_check *check, const pvg_tree *tree)
@@ -89,7 +97,8 @@ static void report_added(pvg_check *check, const pvg_tree *tree)
 			next++;
 		const struct pvg_finding finding = {
 			.path = files[i]->path,
-			.hint = "remove or --exclude the file; if it belongs there, run `provgate pin` again",
+			.hint = "remove or --exclude the file; if it belongs there, run `provgate "
+				"pin` again",
 		};
 		if (next == tree->count || strcmp(tree->entries[next].path, files[i]->path) != 0)
 			pvg_check_report(check, &finding, "was added: the lock does not list it");
@@ -100,10 +109,12 @@ static bool claim_lock(pvg_check *check, pvg_error **err)
 {
 	PVG_AUTO(pvg_view) view = NULL;
 	g_auto(lock) read = { 0 };
-	if (!pvg_file_view(&view, pvg_target_find(pvg_check_target(check), PVG_LOCK_FILE), MAX_LOCK_SIZE, err))
+	if (!pvg_file_view(&view, pvg_target_find(pvg_check_target(check), PVG_LOCK_FILE),
+			   MAX_LOCK_SIZE, err))
 		return false;
 	if (!parse_lock(&read, pvg_check_context(check), view, err)) {
-		pvg_error_hint(err, "restore the lock, or run `provgate pin` on a copy that you trust");
+		pvg_error_hint(err,
+			       "restore the lock, or run `provgate pin` on a copy that you trust");
 		return pvg_locate(err, PVG_LOCK_FILE, 0);
 	}
 	for (size_t i = 0; i < read.tree->count; i++)

@@ -32,8 +32,9 @@ static json_object *gather_hints(const pvg_target *target)
 static GString *print_lock(const pvg_target *target, const pvg_tree *tree)
 {
 	GString *text = g_string_sized_new(tree->length + tree->count * 8);
-	g_string_append_printf(text, "{\n  \"type\": \"" LOCK_TYPE "\",\n  \"fingerprint\": \"%s\",\n  \"tree\": ",
-			       PVG_DIGEST_TEXT(&tree->fingerprint));
+	g_string_append_printf(
+		text, "{\n  \"type\": \"" LOCK_TYPE "\",\n  \"fingerprint\": \"%s\",\n  \"tree\": ",
+		PVG_DIGEST_TEXT(&tree->fingerprint));
 	/* A path's own quotes are escaped, so this text only ever starts an entry. */
 	static const char entry[] = "{\"path\":";
 	const char *at = tree->text;
@@ -52,7 +53,8 @@ static GString *print_lock(const pvg_target *target, const pvg_tree *tree)
 }
 
 /* A lock inside the directory, under another name, would fail itself as an added file. */
-static bool check_destination(const char *path, const char *name, const char *const *exclude, pvg_error **err)
+static bool check_destination(const char *path, const char *name, const char *const *exclude,
+			      pvg_error **err)
 {
 	g_autofree char *parent = g_path_get_dirname(path), *base = g_path_get_basename(path);
 	g_autofree char *real_parent = realpath(parent, NULL), *root = realpath(name, NULL);
@@ -61,7 +63,8 @@ static bool check_destination(const char *path, const char *name, const char *co
 	g_autofree char *real = g_build_filename(real_parent, base, NULL);
 	const size_t length = strlen(root);
 	if (!g_str_has_prefix(real, root) || (real[length] && real[length] != '/') ||
-	    (real[length] && (pvg_tree_leaves_out(real + length + 1) || pvg_path_excluded(real + length + 1, exclude))))
+	    (real[length] && (pvg_tree_leaves_out(real + length + 1) ||
+			      pvg_path_excluded(real + length + 1, exclude))))
 		return true;
 	pvg_error_set(err, PVG_EUSAGE, "the lock %s would be part of what it pins", path);
 	return pvg_hint(err, "write it elsewhere, or leave --output out to get " PVG_LOCK_FILE);
@@ -88,23 +91,28 @@ static json_object *describe(const pvg_target *target, const pvg_tree *tree, con
 
 static bool run_pin(struct pvg_call *call, pvg_error **err)
 {
-	const char *name = pvg_json_string(call->input, "target"), *output = pvg_json_string(call->input, "output");
+	const char *name = pvg_json_string(call->input, "target"),
+		   *output = pvg_json_string(call->input, "output");
 	g_autofree const char **exclude = pvg_json_strings(call->input, "exclude");
 	const struct pvg_target_options options = { .size = sizeof options, .exclude = exclude };
 	PVG_AUTO(pvg_target) target = NULL;
 	if (!pvg_target_open(&target, call->context, name, &options, err))
 		return false;
 	if (!output && !g_file_test(name, G_FILE_TEST_IS_DIR))
-		return pvg_fail(err, PVG_EUSAGE, "%s is not a local directory, so its lock needs --output FILE", name);
+		return pvg_fail(err, PVG_EUSAGE,
+				"%s is not a local directory, so its lock needs --output FILE",
+				name);
 
-	g_autofree char *path = output ? g_strdup(output) : g_build_filename(name, PVG_LOCK_FILE, NULL);
+	g_autofree char *path =
+		output ? g_strdup(output) : g_build_filename(name, PVG_LOCK_FILE, NULL);
 	const pvg_tree *tree = NULL;
 	if (!check_destination(path, name, exclude, err) || !check_pinnable(target, err) ||
 	    !pvg_target_tree(&tree, target, err))
 		return false;
 	g_autoptr(GString) text = print_lock(target, tree);
 	if (!pvg_write_file(path, text->str, text->len, err))
-		return !output && pvg_hint(err, "for a read-only directory, give --output FILE and verify with --lock FILE");
+		return !output && pvg_hint(err, "for a read-only directory, give --output FILE and "
+						"verify with --lock FILE");
 	call->output = describe(target, tree, path);
 	return true;
 }
@@ -113,13 +121,15 @@ static void print_pin(const struct pvg_printer *printer, json_object *output)
 {
 	json_object *excluded = pvg_json_get(output, "excluded");
 	uint64_t files = 0, bytes = 0;
-	if (printer->quiet || !pvg_json_u64(&files, output, "files") || !pvg_json_u64(&bytes, output, "bytes"))
+	if (printer->quiet || !pvg_json_u64(&files, output, "files") ||
+	    !pvg_json_u64(&bytes, output, "bytes"))
 		return;
 	g_autofree char *size = g_format_size(bytes);
-	pvg_print_line(printer, "pinned %" PRIu64 " file%s (%s) in %s", files, files == 1 ? "" : "s", size,
-		       pvg_json_string(output, "lock"));
+	pvg_print_line(printer, "pinned %" PRIu64 " file%s (%s) in %s", files,
+		       files == 1 ? "" : "s", size, pvg_json_string(output, "lock"));
 	for (size_t i = 0; i < pvg_json_count(excluded); i++)
-		pvg_print_line(printer, "excluded %s", json_object_get_string(pvg_json_at(excluded, i)));
+		pvg_print_line(printer, "excluded %s",
+			       json_object_get_string(pvg_json_at(excluded, i)));
 	pvg_print_line(printer, "%s", pvg_json_string(output, "fingerprint"));
 }
 
@@ -128,11 +138,14 @@ static const struct pvg_operation pin = {
 	.name = "pin",
 	.summary = "Record a directory's digests in provgate.lock",
 	.example = "provgate pin ./my-lora --exclude 'checkpoint-*'",
-	.parameters = PVG_PARAMETERS(
-		PVG_PARAMETER("target", PVG_TEXT, .positional = true, .required = true, .local = true,
-			      .metavar = "DIR", .help = "the directory; with --output, any target"),
-		PVG_PARAMETER("output", PVG_TEXT, .local = true, .metavar = "FILE", .help = "write the lock here instead"),
-		PVG_PARAMETER("exclude", PVG_LIST, .metavar = "GLOB", .help = "leave these files out")),
+	.parameters =
+		PVG_PARAMETERS(PVG_PARAMETER("target", PVG_TEXT, .positional = true,
+					     .required = true, .local = true, .metavar = "DIR",
+					     .help = "the directory; with --output, any target"),
+			       PVG_PARAMETER("output", PVG_TEXT, .local = true, .metavar = "FILE",
+					     .help = "write the lock here instead"),
+			       PVG_PARAMETER("exclude", PVG_LIST, .metavar = "GLOB",
+					     .help = "leave these files out")),
 	.formats = PVG_FORMATS({ "text", print_pin }),
 	.run = run_pin,
 };

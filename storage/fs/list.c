@@ -125,8 +125,8 @@ static bool read_items(GArray *items, const struct walk *walk, const char *base,
 	}
 	const bool read = errno == 0 || pvg_fail(err, PVG_EIO, "cannot list %s: %m", path);
 	struct directory directory = { walk->fs, dirfd(stream), strlen(base), items };
-	pvg_parallel(pvg_context_jobs(walk->fs->context), (items->len + STAT_GROUP - 1) / STAT_GROUP,
-		     describe_group, &directory);
+	pvg_parallel(pvg_context_jobs(walk->fs->context),
+		     (items->len + STAT_GROUP - 1) / STAT_GROUP, describe_group, &directory);
 	closedir(stream);
 	g_array_sort(items, compare_items);
 	return read;
@@ -136,7 +136,8 @@ static enum pvg_walk visit_item(const struct walk *walk, struct item *item)
 {
 	if (strcmp(item->key, walk->after) <= 0)
 		return g_str_has_prefix(walk->after, item->key) ? PVG_WALK_ON : PVG_WALK_SKIP;
-	g_autofree char *bare = item->entry.directory ? g_strndup(item->key, strlen(item->key) - 1) : NULL;
+	g_autofree char *bare =
+		item->entry.directory ? g_strndup(item->key, strlen(item->key) - 1) : NULL;
 	item->entry.key = bare ? bare : item->key;
 	return walk->visit(walk->data, &item->entry);
 }

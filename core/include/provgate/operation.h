@@ -80,9 +80,12 @@ PVG_API const struct pvg_operation *pvg_operation_find(pvg_context *context, con
 						       pvg_error **err);
 /** The operations whose first word is @group, or with NULL all of them. The array ends with NULL
  *  and is the caller's to free(). */
-PVG_API const struct pvg_operation **pvg_operation_list(pvg_context *context, const char *group, pvg_error **err);
+PVG_API const struct pvg_operation **pvg_operation_list(pvg_context *context, const char *group,
+							pvg_error **err);
 /** All that @operation takes. The array ends with a NULL name and is the caller's to free(). */
-PVG_API struct pvg_parameter *pvg_operation_parameters(pvg_context *context, const struct pvg_operation *operation, pvg_error **err);
+PVG_API struct pvg_parameter *pvg_operation_parameters(pvg_context *context,
+						       const struct pvg_operation *operation,
+						       pvg_error **err);
 /** Checks the input (PVG_EUSAGE, named "invalid_request") and runs the operation. A member that is
  *  null counts as absent. */
 PVG_API PVG_MUST_USE bool pvg_operation_run(struct pvg_call *call, const char *name,

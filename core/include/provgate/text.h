@@ -22,12 +22,16 @@ PVG_API PVG_PRINTF(2, 3) void pvg_print_line(const struct pvg_printer *printer, 
 					     ...);
 /** Prints any JSON value as indented `name: value` lines. */
 PVG_API void pvg_print_value(const struct pvg_printer *printer, json_object *value);
+/** A text format that prints the output's `fingerprint` alone, for scripts. */
+PVG_API void pvg_print_fingerprint(const struct pvg_printer *printer, json_object *output);
 /** @text as pvg_print() would print it. */
 PVG_API char *pvg_escape(const char *text, size_t length);
 
 /** The word of @words (which ends with NULL) that @word most resembles; NULL if there are none. */
 PVG_API const char *pvg_nearest(const char *word, const char *const *words);
-/** Sets the PVG_EUSAGE error "unknown @what `@word`", naming the nearest of @words. Returns false. */
-PVG_API bool pvg_fail_unknown(pvg_error **err, const char *what, const char *word, const char *const *words);
+/** Sets the PVG_EUSAGE error "unknown @what `@word`", naming the nearest of @words. Returns false.
+ */
+PVG_API bool pvg_fail_unknown(pvg_error **err, const char *what, const char *word,
+			      const char *const *words);
 
 #endif

@@ -34,5 +34,8 @@ PVG_DEFINE_AUTO(pvg_tree, pvg_tree_free)
 
 /** Whether trees leave @path out: `.git`, the lock, the signature, Finder litter and the like. */
 PVG_API bool pvg_tree_leaves_out(const char *path);
+/** Whether one of @globs, which end with NULL, matches @path or a directory above it. One without
+ * `/` matches at any depth. */
+PVG_API bool pvg_path_excluded(const char *path, const char *const *globs);
 
 #endif

@@ -43,8 +43,8 @@ struct pvg_verifier {
 	bool (*check_options)(pvg_context *context, json_object *options, pvg_error **err);
 	bool (*claim)(pvg_check *check, pvg_error **err);
 	bool (*check)(pvg_check *check, pvg_error **err);
-	/** The names that it passes to pvg_check_with(). A `--with` name that no verifier lists is a
-	 *  usage error, so that a mistyped one cannot skip a check. */
+	/** The names that it passes to pvg_check_with(). A `--with` name that no verifier lists is
+	 * a usage error, so that a mistyped one cannot skip a check. */
 	const char *const *with;
 };
 
@@ -75,7 +75,7 @@ enum pvg_coverage {
 	PVG_EVIDENCE,	  /* it is evidence, which needs no cover of its own */
 	PVG_SELF_CHECKED, /* evidence that is enough in a target that holds nothing else */
 	PVG_COVERED,	  /* a digest of it matched */
-	PVG_DISPUTED, /* none matched, and a claim about it has already refused the target */
+	PVG_DISPUTED,	  /* none matched, and a claim about it has already refused the target */
 };
 
 /** Records what this verifier has established of @path by other means than a claim. */
