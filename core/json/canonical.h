@@ -16,7 +16,7 @@ struct plan {
 };
 
 struct survey {
-	const char *start; /* of the value */
+	struct lexeme first; /* the value's first token */
 	bool canonical;
 	GHashTable *plans; /* by the address of the opening brace; NULL if there are none */
 };

@@ -305,6 +305,16 @@ HOT struct pvg_token lexeme_token(const struct lexeme *lexeme)
 	};
 }
 
+/** All of the value that began with @first and has just been read. */
+HOT struct pvg_token value_token(const struct lexeme *first, const struct pvg_scanner *scanner)
+{
+	struct pvg_token token = lexeme_token(first);
+
+	token.text = lexeme_start(first);
+	token.length = scanner->at - token.text;
+	return token;
+}
+
 /** Just after an element of an array: passes over any plain integers that follow, many at a time.
  *  They are valid, and canonical in every dialect. In number-run.c. */
 const char *pvg_skip_integers(const char *at, const char *end);

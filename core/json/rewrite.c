@@ -253,8 +253,10 @@ bool pvg_scanner_canonicalize(struct pvg_scanner *scanner, enum pvg_dialect dial
 
 	if (!valid)
 		return false;
-	if (survey.canonical)
-		return sink->write(sink->data, survey.start, scanner->at - survey.start, err);
+	if (survey.canonical) {
+		const struct pvg_token value = value_token(&survey.first, scanner);
+		return sink->write(sink->data, value.text, value.length, err);
+	}
 
 	g_autoptr(GString) out = g_string_new(NULL), scratch = g_string_new(NULL),
 			   pieces = g_string_new(NULL);

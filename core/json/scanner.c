@@ -49,11 +49,8 @@ bool pvg_scanner_skip(struct pvg_token *out, struct pvg_scanner *scanner, pvg_er
 	if ((first.kind == PVG_TOKEN_OBJECT || first.kind == PVG_TOKEN_ARRAY) &&
 	    !skip_inside(scanner, err))
 		return false;
-	if (out) {
-		*out = lexeme_token(&first);
-		out->text = lexeme_start(&first);
-		out->length = scanner->at - out->text;
-	}
+	if (out)
+		*out = value_token(&first, scanner);
 	return true;
 }
 

@@ -77,19 +77,19 @@ HOT bool walk(struct surveyor *surveyor, struct pvg_scanner *scanner, bool plann
 	struct members *members = &surveyor->members;
 	const enum pvg_dialect dialect = members->dialect;
 	const uint64_t outside = scanner->state[DEPTH];
-	const char *start = NULL;
-	bool canonical = true;
+	bool canonical = true, started = false;
 	struct lexeme token;
 
 	do {
 		if (!lex(&token, scanner, err))
 			return false;
-		if (G_LIKELY(start))
+		if (G_LIKELY(started))
 			canonical &= !(token.flags & SPACED);
 		else if (starts_value(token.kind))
-			start = lexeme_start(&token);
+			surveyor->result->first = token;
 		else
 			return refuse(err, WANT_VALUE, scanner, lexeme_start(&token));
+		started = true;
 
 		struct open_object *object = &surveyor->objects[scanner->state[DEPTH]];
 		if (token.kind == PVG_TOKEN_KEY) {
@@ -119,7 +119,6 @@ HOT bool walk(struct surveyor *surveyor, struct pvg_scanner *scanner, bool plann
 			members_pop(members, object->first);
 		}
 	} while (scanner->state[DEPTH] > outside && (planning || canonical));
-	surveyor->result->start = start;
 	surveyor->result->canonical = canonical;
 	return true;
 }
@@ -145,7 +144,8 @@ bool pvg_survey(struct survey *out, struct pvg_scanner *scanner, enum pvg_dialec
 	return run(out, scanner, dialect, true, err);
 }
 
-bool pvg_scanner_skip_canonical(struct pvg_scanner *scanner, enum pvg_dialect dialect)
+bool pvg_scanner_skip_canonical(struct pvg_token *out, struct pvg_scanner *scanner,
+				enum pvg_dialect dialect)
 {
 	struct pvg_scanner ahead = *scanner;
 	struct survey survey;
@@ -153,5 +153,7 @@ bool pvg_scanner_skip_canonical(struct pvg_scanner *scanner, enum pvg_dialect di
 	if (!run(&survey, &ahead, dialect, false, NULL) || !survey.canonical)
 		return false;
 	*scanner = ahead;
+	if (out)
+		*out = value_token(&survey.first, scanner);
 	return true;
 }

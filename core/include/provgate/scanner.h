@@ -74,9 +74,10 @@ enum pvg_dialect {
 PVG_API PVG_MUST_USE bool pvg_scanner_canonicalize(struct pvg_scanner *scanner,
 						   enum pvg_dialect dialect,
 						   const struct pvg_sink *sink, pvg_error **err);
-/** Passes over the next value only if it is valid and sure to be canonical already. Otherwise it
- *  returns false and the scanner stays where it was. Its memory does not grow with the value. */
-PVG_API PVG_MUST_USE bool pvg_scanner_skip_canonical(struct pvg_scanner *scanner,
+/** pvg_scanner_skip(), but only if the value is valid and sure to be canonical already. Otherwise
+ *  it returns false and the scanner stays where it was. Its memory does not grow with the value. */
+PVG_API PVG_MUST_USE bool pvg_scanner_skip_canonical(struct pvg_token *out,
+						     struct pvg_scanner *scanner,
 						     enum pvg_dialect dialect);
 
 #define PVG_NUMBER_SIZE 32

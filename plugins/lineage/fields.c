@@ -1,0 +1,134 @@
+/* Finds and checks the members of Kiln's structs. */
+#include "fields.h"
+
+#include <glib.h>
+#include <inttypes.h>
+#include <string.h>
+
+static bool is_named(const struct pvg_token *key, const struct field *field)
+{
+	if (key->escaped)
+		return pvg_token_is(key, field->name);
+	return key->length == field->length && memcmp(key->text, field->name, key->length) == 0;
+}
+
+/* Returns @count for an unknown key. Members mostly come in order, so it starts at @likely. */
+static size_t look_up(const struct pvg_token *key, const struct field *fields, size_t count,
+		      size_t likely)
+{
+	for (size_t i = likely; i < likely + count; i++) {
+		size_t index = i < count ? i : i - count;
+		if (is_named(key, &fields[index]))
+			return index;
+	}
+	return count;
+}
+
+static bool read_member(struct found *found, const struct field *field, struct pvg_scanner *scanner,
+			pvg_error **err)
+{
+	found->count++;
+	found->before = *scanner;
+	found->canonical = field->type == PVG_ANY &&
+			   pvg_scanner_skip_canonical(&found->value, scanner, PVG_KILN);
+	return found->canonical || pvg_scanner_skip(&found->value, scanner, err);
+}
+
+bool fields_find(struct found *found, const struct field *fields, size_t count,
+		 struct pvg_scanner *scanner, pvg_error **err)
+{
+	struct pvg_token token;
+
+	for (size_t i = 0; i < count; i++)
+		found[i].count = 0;
+	if (!pvg_scanner_next(&token, scanner, err))
+		return false;
+	if (token.kind != PVG_TOKEN_OBJECT)
+		return pvg_fail(err, PVG_EINVALID, "expected a JSON object");
+	for (size_t likely = 0; pvg_scanner_next(&token, scanner, err);) {
+		if (token.kind != PVG_TOKEN_KEY)
+			return true;
+
+		size_t index = look_up(&token, fields, count, likely);
+		if (index == count ? !pvg_scanner_skip(NULL, scanner, err)
+				   : !read_member(&found[index], &fields[index], scanner, err))
+			return false;
+		likely = MIN(index + 1, count);
+	}
+	return false;
+}
+
+static bool check_word(const struct found *found, const struct field *field, pvg_error **err)
+{
+	const struct pvg_token word = found_string(found);
+
+	for (const char *const *allowed = field->one_of; *allowed; allowed++)
+		if (pvg_token_is(&word, *allowed))
+			return true;
+
+	g_autofree char *words = g_strjoinv("` or `", (char **)field->one_of);
+	return pvg_fail(err, PVG_EINVALID, "`%s` must be `%s`, not `%.*s`", field->name, words,
+			(int)MIN(word.length, 40), word.text);
+}
+
+static bool check_type(const struct found *found, const struct field *field, pvg_error **err)
+{
+	static const struct {
+		enum pvg_token_kind kind;
+		const char *name;
+	} types[] = {
+		[PVG_STRING] = { PVG_TOKEN_STRING, "a string" },
+		[PVG_NUMBER] = { PVG_TOKEN_NUMBER, "a number" },
+		[PVG_OBJECT] = { PVG_TOKEN_OBJECT, "an object" },
+	};
+	const uint64_t max = field->max ? field->max : UINT64_MAX;
+	uint64_t number;
+
+	if (field->type == PVG_U64)
+		return (pvg_token_u64(&number, &found->value) && number <= max) ||
+		       pvg_fail(err, PVG_EINVALID,
+				"`%s` must be an integer from 0 to %" PRIu64
+				", with no point or exponent",
+				field->name, max);
+	if (field->type != PVG_ANY && found->value.kind != types[field->type].kind)
+		return pvg_fail(err, PVG_EINVALID, "`%s` must be %s", field->name,
+				types[field->type].name);
+	return !field->one_of || check_word(found, field, err);
+}
+
+bool field_check(const struct found *found, const struct field *field, pvg_error **err)
+{
+	if (found->count > 1)
+		return pvg_fail(err, PVG_EINVALID, "duplicate field `%s`", field->name);
+	if (field->optional && !found_present(found))
+		return true;
+	if (!found->count)
+		return pvg_fail(err, PVG_EINVALID, "missing field `%s`", field->name);
+	return check_type(found, field, err);
+}
+
+bool found_present(const struct found *found)
+{
+	return found->count && found->value.kind != PVG_TOKEN_NULL;
+}
+
+struct pvg_token found_string(const struct found *found)
+{
+	struct pvg_token string = found->value;
+
+	string.text++;
+	string.length -= 2;
+	return string;
+}
+
+uint64_t found_line(const struct found *found)
+{
+	uint64_t line = 1;
+
+	if (!found->count)
+		return 0;
+	for (const char *at = found->before.start; (at = memchr(at, '\n', found->value.text - at));
+	     at++)
+		line++;
+	return line;
+}
