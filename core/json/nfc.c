@@ -4,8 +4,7 @@
 #include <pthread.h>
 #include <utf8proc.h>
 
-#define FIRST_MARK 0x300  /* nothing below it combines with what precedes; its first byte is CC */
-#define TABLE_END 0x30000 /* nor does anything from here on */
+#define TABLE_END 0x30000 /* every character from here on is of class 0 */
 #define DOUBTFUL 255	  /* NFC may change the character, or join it to an earlier one */
 #define MAX_PARTS 8	  /* Unicode promises that a character decomposes into at most four */
 #define COMPOSE (UTF8PROC_STABLE | UTF8PROC_COMPOSE)
@@ -43,51 +42,91 @@ static void fill_classes(void)
 	}
 }
 
+/* The class and length of the character that is the first of the bytes in @word, as load8() gives
+ * them. It is at least two bytes long. Other bytes give nonsense, but do no harm. */
+HOT uint8_t class_in_word(size_t *length, uint32_t word)
+{
+	const uint32_t lead = word & 0xff, more = 1 + (lead >= 0xe0) + (lead >= 0xf0);
+	const uint32_t code = ((lead & 0x3f >> more) << 18 | (word & 0x3f00) << 4 |
+			       (word & 0x3f0000) >> 10 | (word >> 24 & 0x3f)) >>
+			      6 * (3 - more);
+
+	*length = 1 + more;
+	return classes[code < TABLE_END ? code : 0];
+}
+
 /* The class of the character at *@at, which is moved past it. */
-HOT uint8_t next_class(const char **at, const char *end)
+static uint8_t next_class(const char **at, const char *end)
 {
 	uint32_t code = 0;
-	const size_t length = (uint8_t) * *at < 0xcc ? 0 : read_utf8(&code, *at, end);
+	const size_t length = (uint8_t)(*at)[0] < 0x80 ? 0 : read_utf8(&code, *at, end);
 
 	*at += length ? length : 1;
 	return length && code < TABLE_END ? classes[code] : 0;
 }
 
-/* The first byte that may start a character from FIRST_MARK on. */
-HOT const char *skip_simple(const char *at, const char *end)
+HOT bytes16 between(bytes16 bytes, uint8_t low, uint8_t high)
 {
-	for (; end - at >= 16; at += 16) {
-		const uint64_t high = top_bits(at_least(load16(at), 0xcc));
-		if (high)
-			return at + __builtin_ctzll(high);
-	}
-	while (at < end && (uint8_t)*at < 0xcc)
-		at++;
-	return at;
+	return (unsigned16)bytes - low <= (uint8_t)(high - low);
 }
 
-/* The first run of characters not of class 0 that fails the quick check; @end if there is none. */
-static const char *find_doubt(const char *at, const char *end)
+/* Which of 64 bytes may start a character that is not of class 0. None below U+0300 is, nor any
+ * from U+0400 to 047F (Cyrillic), 4000 to 9FFF (Han) or B000 to EFFF (Hangul, private use). */
+HOT uint64_t suspects(const char *at)
+{
+	uint64_t bits = 0;
+
+#pragma GCC unroll 4
+	for (int i = 0; i < 64; i += 16) {
+		const bytes16 bytes = load16(at + i);
+		bits |= top_bits(at_least(bytes, 0xcc) &
+				 ~(between(bytes, 0xd0, 0xd1) | between(bytes, 0xe4, 0xe9) |
+				   between(bytes, 0xeb, 0xee)))
+			<< i;
+	}
+	return bits;
+}
+
+/* The first character that fails the quick check; @end if there is none. */
+static const char *find_doubt(const char *text, const char *end)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	size_t follower =
+		0; /* where a character would be that follows the one of class @previous */
+	uint8_t previous = 0;
+	char padded[72];
 
-	at = skip_simple(at, end);
-	if (at < end)
-		pthread_once(&once, fill_classes);
-	for (; at < end; at = skip_simple(at, end)) {
-		const char *run = at;
-		uint8_t previous = 0;
+	for (size_t offset = 0, size = end - text; offset < size; offset += 64) {
+		const char *block = text + offset;
 
-		do {
-			const uint8_t class = next_class(&at, end);
-			if (!class)
-				run = at;
-			else if (class == DOUBTFUL || class < previous)
-				return run;
+		if (size - offset < sizeof padded)
+			block = memcpy(memset(padded, 0, sizeof padded), block, size - offset);
+		uint64_t bits = suspects(block);
+		if (bits)
+			pthread_once(&once, fill_classes);
+		for (size_t length; bits; bits &= bits - 1) {
+			const size_t index = __builtin_ctzll(bits);
+			const uint8_t class = class_in_word(&length, load8(block + index));
+
+			if ((class == DOUBTFUL) |
+			    ((class != 0) & (class < previous) & (offset + index == follower)))
+				return text + offset + index;
 			previous = class;
-		} while (at < end && (uint8_t)*at >= 0xcc);
+			follower = offset + index + length;
+		}
 	}
 	return end;
+}
+
+/* Back from @at to the character of class 0 that it belongs to, but not before @limit. */
+static const char *find_starter(const char *limit, const char *at, const char *end)
+{
+	while (at > limit) {
+		const char *next = --at;
+		if ((*at & 0xc0) != 0x80 && !next_class(&next, end))
+			break;
+	}
+	return at;
 }
 
 bool pvg_surely_nfc(const char *text, size_t length)
@@ -147,10 +186,9 @@ void pvg_make_nfc(GString *text)
 	g_autoptr(GString) scratch = g_string_sized_new(64);
 
 	for (; doubt < end; doubt = find_doubt(done, end)) {
-		const char *from = doubt, *to = doubt;
+		const char *from = find_starter(done, doubt, end), *to = doubt;
 
-		while (from > done && (*--from & 0xc0) == 0x80)
-			; /* back to the character that the marks belong to */
+		next_class(&to, end);
 		for (const char *next = to; next < end && next_class(&next, end);)
 			to = next;
 		put(out, done, from - done);

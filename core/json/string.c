@@ -102,6 +102,21 @@ HOT uint64_t escape_starts(uint64_t backslashes)
 	return (even_runs & even) | (backslashes & ~even_runs & ~even);
 }
 
+/* Which of 64 bytes come before a `u` and four hex digits that are surely no surrogate. */
+static uint64_t before_plain_units(const char *at)
+{
+	uint64_t us = 0, ds = 0, hex = 0;
+
+#pragma GCC unroll 4
+	for (int i = 0; i < 64; i += 16) {
+		const bytes16 bytes = load16(at + i), lower = bytes | 0x20;
+		us |= top_bits(bytes == 'u') << i;
+		ds |= top_bits(lower == 'd') << i;
+		hex |= top_bits(digits16(bytes) | ((lower >= 'a') & (lower <= 'f'))) << i;
+	}
+	return us >> 1 & (hex & ~ds) >> 2 & hex >> 3 & hex >> 4 & hex >> 5;
+}
+
 /* Passes over 64 bytes at a time, and stops between two characters: at the closing quote, near the
  * end of the text or before a fault. */
 static struct stop scan_blocks(const char *at, const char *end)
@@ -122,6 +137,8 @@ static struct stop scan_blocks(const char *at, const char *end)
 		flags |= (escapes ? ESCAPED : 0) | (block.wide & inside ? WIDE : 0);
 		/* Nearly all escapes are \n, \" or \\, which need no closer look. */
 		escapes &= ~((block.enns | block.quotes | block.backslashes) >> 1);
+		if (escapes && flags & RESPELT) /* as when Python escapes all that is not ASCII */
+			escapes &= ~before_plain_units(at);
 		for (; escapes; escapes &= escapes - 1) {
 			const char *escape = at + __builtin_ctzll(escapes);
 			uint32_t code;
@@ -191,10 +208,15 @@ HOT char *write_utf8(char *out, uint32_t code)
 		*out = code;
 		return out + 1;
 	}
-	const int more = 1 + (code >= 0x800) + (code >= 0x10000);
-	*out++ = 0xff80 >> more | code >> 6 * more;
-	for (int i = more - 1; i >= 0; i--)
-		*out++ = 0x80 | (code >> 6 * i & 0x3f);
+	if (code < 0x800) {
+		*out++ = 0xc0 | code >> 6;
+	} else if (code < 0x10000) {
+		*out++ = 0xe0 | code >> 12;
+		*out++ = 0x80 | (code >> 6 & 0x3f);
+	} else {
+		return out + g_unichar_to_utf8(code, out);
+	}
+	*out++ = 0x80 | (code & 0x3f);
 	return out;
 }
 

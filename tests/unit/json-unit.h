@@ -17,14 +17,18 @@ static inline char *canonical(const char *text, enum pvg_dialect dialect, pvg_er
 	struct pvg_scanner scanner;
 
 	pvg_scanner_init(&scanner, copy, strlen(text));
-	return g_string_free(out, !pvg_scanner_canonicalize(&scanner, dialect, &(struct pvg_sink){ append_to_string, out }, err) ||
-				  !pvg_scanner_finish(&scanner, err));
+	return g_string_free(
+		out, !pvg_scanner_canonicalize(&scanner, dialect,
+					       &(struct pvg_sink){ append_to_string, out }, err) ||
+			     !pvg_scanner_finish(&scanner, err));
 }
 
-static inline void assert_canonical(const char *text, enum pvg_dialect dialect, const char *expected)
+static inline void assert_canonical(const char *text, enum pvg_dialect dialect,
+				    const char *expected)
 {
 	g_autofree char *actual = canonical(text, dialect, NULL);
 
 	if (g_strcmp0(actual, expected) != 0)
-		fail_msg("%s gave %s, not %s", text, actual ? actual : "an error", expected ? expected : "an error");
+		fail_msg("%s gave %s, not %s", text, actual ? actual : "an error",
+			 expected ? expected : "an error");
 }

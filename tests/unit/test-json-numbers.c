@@ -23,7 +23,8 @@ static long long fewest_digits(int *lead, double value, bool single)
 		snprintf(text, sizeof text, "%#.*e", precision, value);
 		*lead = (int)strtol(strchr(text, 'e') + 1, NULL, 10);
 		text[1] = text[0];
-		for (long long nearest = strtoll(text + 1, NULL, 10), digits = nearest; digits <= nearest + 1; digits++)
+		for (long long nearest = strtoll(text + 1, NULL, 10), digits = nearest;
+		     digits <= nearest + 1; digits++)
 			if (reads_back(digits, *lead - precision, value, single))
 				return digits;
 	}
@@ -33,11 +34,13 @@ static char *as_kiln_prints(double value, bool single)
 {
 	const char *sign = signbit(value) ? "-" : "", *zeros = "0000000000000000";
 	int lead;
-	g_autofree char *digits = g_strdup_printf("%lld", fewest_digits(&lead, fabs(value), single));
+	g_autofree char *digits =
+		g_strdup_printf("%lld", fewest_digits(&lead, fabs(value), single));
 	const int count = (int)strlen(digits);
 
 	if (lead < (single ? -6 : -5) || lead > (single ? 12 : 15))
-		return g_strdup_printf("%s%c%s%se%+d", sign, *digits, count > 1 ? "." : "", digits + 1, lead);
+		return g_strdup_printf("%s%c%s%se%+d", sign, *digits, count > 1 ? "." : "",
+				       digits + 1, lead);
 	if (lead < 0)
 		return g_strdup_printf("%s0.%.*s%s", sign, -lead - 1, zeros, digits);
 	if (count <= lead + 1)
@@ -57,7 +60,8 @@ static double draw(GRand *random)
 		fabs(any) < 1e308 ? any : 0,
 		plain,
 		(float)plain,
-		ldexp((double)(bits >> g_rand_int_range(random, 11, 64)), g_rand_int_range(random, -30, 0)),
+		ldexp((double)(bits >> g_rand_int_range(random, 11, 64)),
+		      g_rand_int_range(random, -30, 0)),
 		ldexp(1, g_rand_int_range(random, -20, 54)),
 	};
 	return choices[g_rand_int_range(random, 0, G_N_ELEMENTS(choices))];
@@ -67,7 +71,8 @@ static void assert_prints(double value, bool single)
 {
 	g_autofree char *expected = as_kiln_prints(value, single);
 	char text[PVG_NUMBER_SIZE];
-	const size_t length = single ? pvg_format_float(text, (float)value) : pvg_format_double(text, value);
+	const size_t length =
+		single ? pvg_format_float(text, (float)value) : pvg_format_double(text, value);
 
 	assert_string_equal(text, expected);
 	assert_int_equal(length, strlen(expected));
@@ -107,7 +112,8 @@ static void assert_respelt(const char *token)
 	for (enum pvg_dialect dialect = PVG_CANONICAL; dialect <= PVG_KILN; dialect++) {
 		const char *run = "0.5,0.5,0.5,0.5,0.5,0.5,0.5,0.5,0.5,0.5";
 		g_autofree char *text = g_strdup_printf("[%s,%s,%s]", run, token, run);
-		g_autofree char *expected = g_strdup_printf("[%s,%s,%s]", run, spellings[dialect], run);
+		g_autofree char *expected =
+			g_strdup_printf("[%s,%s,%s]", run, spellings[dialect], run);
 
 		assert_canonical(token, dialect, spellings[dialect]);
 		assert_canonical(text, dialect, expected);
@@ -122,9 +128,10 @@ static void test_numbers__any_spelling_is_rounded_correctly(void **state)
 		const double value = draw(random);
 		const long double halfway = ((long double)value + nextafter(value, 0)) / 2;
 		const int precision = g_rand_int_range(random, 1, 30);
-		g_autofree char *token = i % 3 == 0   ? g_strdup_printf("%.*f", precision, value)
-					 : i % 3 == 1 ? g_strdup_printf("%.*E", precision, value)
-						      : g_strdup_printf("%.*Le", i % 2 ? 780 : precision, halfway);
+		g_autofree char *token =
+			i % 3 == 0   ? g_strdup_printf("%.*f", precision, value)
+			: i % 3 == 1 ? g_strdup_printf("%.*E", precision, value)
+				     : g_strdup_printf("%.*Le", i % 2 ? 780 : precision, halfway);
 		assert_respelt(token);
 	}
 }
@@ -138,8 +145,8 @@ static void test_numbers__a_token_near_the_shortest_is_not_taken_for_it(void **s
 
 		if (strchr(shortest, 'e'))
 			continue;
-		g_autofree char *near = g_strdup_printf("%.*s%d", (int)strlen(shortest) - i % 2, shortest,
-							g_rand_int_range(random, 0, 10));
+		g_autofree char *near = g_strdup_printf("%.*s%d", (int)strlen(shortest) - i % 2,
+							shortest, g_rand_int_range(random, 0, 10));
 		assert_respelt(shortest);
 		assert_respelt(near);
 	}
@@ -161,14 +168,18 @@ static void test_numbers__integers_are_exact_to_64_bits(void **state)
 
 static void test_numbers__a_fault_inside_a_run_is_found(void **state)
 {
-	const char *const faults[] = { "", "01", "1.", ".5", "-", "1.5.5", "--1", "1 1", "00.5", "1e999" };
+	const char *const faults[] = { "",	"01",  "1.",  ".5",   "-",
+				       "1.5.5", "--1", "1 1", "00.5", "1e999" };
 
 	for (size_t i = 0; i < 2 * G_N_ELEMENTS(faults); i++)
 		for (int place = 0; place < 70; place++) {
 			g_autoptr(GString) text = g_string_new("[");
 
 			for (int element = 0; element < 100; element++)
-				g_string_append_printf(text, "%s,", element == place ? faults[i / 2] : i % 2 ? "17" : "0.25");
+				g_string_append_printf(text, "%s,",
+						       element == place ? faults[i / 2]
+						       : i % 2		? "17"
+									: "0.25");
 			g_string_append(text, "1]");
 			assert_canonical(text->str, PVG_KILN, NULL);
 		}

@@ -23,7 +23,8 @@ static void test_json__a_fault_names_its_cause_and_place(void **state)
 		const char *text, *words, *remedy;
 		uint64_t line;
 	} cases[] = {
-		{ "{\"a/b\":[1,\n {\"é\":NaN}]}", "NaN is not a JSON number at /a~1b/1/é (column 7)", "null", 2 },
+		{ "{\"a/b\":[1,\n {\"é\":NaN}]}",
+		  "NaN is not a JSON number at /a~1b/1/é (column 7)", "null", 2 },
 		{ "[-Infinity]", "-Infinity is not a JSON number at /0", "allow_nan", 1 },
 		{ "\xef\xbb\xbf{}", "byte-order mark", "without a BOM", 1 },
 		{ "\xff\xfe{", "UTF-16", "UTF-8", 1 },
@@ -66,7 +67,8 @@ static void test_json__only_127_levels_are_read(void **state)
 		g_autoptr(GString) text = g_string_new("0");
 
 		for (size_t i = 0; i < depth; i++)
-			g_string_append(g_string_prepend(text, i % 3 ? "[" : "{\"k\":"), i % 3 ? "]" : "}");
+			g_string_append(g_string_prepend(text, i % 3 ? "[" : "{\"k\":"),
+					i % 3 ? "]" : "}");
 		assert_canonical(text->str, PVG_KILN, depth == 127 ? text->str : NULL);
 	}
 }
@@ -80,18 +82,40 @@ static void test_json__utf8_and_escapes_are_judged_alike_at_every_offset(void **
 		{ "\xf0\x90\x80\x80\xf4\x8f\xbf\xbf", "\xf0\x90\x80\x80\xf4\x8f\xbf\xbf" },
 		{ "\\\\\\\"\\\\\\\\\\n\\u001f", "\\\\\\\"\\\\\\\\\\n\\u001f" },
 		{ "\\ud836\\udc00", "\xf0\x9d\xa0\x80" },
-		{ "\\u001F", "\\u001f" }, { "\\u000a", "\\n" }, { "\\\\\\/", "\\\\/" },
-		{ "\xc0\x80" }, { "\xc1\xbf" }, { "\xe0\x9f\xbf" }, { "\xed\xa0\x80" }, { "\xf0\x8f\xbf\xbf" },
-		{ "\xf4\x90\x80\x80" }, { "\xf5\x80\x80\x80" }, { "\x80" }, { "\xc3" }, { "\xe4\xb8" },
-		{ "\xf0\x9f\x98" }, { "\xc3\xa9\xa9" }, { "\xe4\\n" }, { "\x1f" }, { "\\\\\"" }, { "\\\\\\x" },
-		{ "\\udc00" }, { "\\ud800" }, { "\\u12g4" },
+		{ "\\u001F", "\\u001f" },
+		{ "\\u000a", "\\n" },
+		{ "\\\\\\/", "\\\\/" },
+		{ "\xc0\x80" },
+		{ "\xc1\xbf" },
+		{ "\xe0\x9f\xbf" },
+		{ "\xed\xa0\x80" },
+		{ "\xf0\x8f\xbf\xbf" },
+		{ "\xf4\x90\x80\x80" },
+		{ "\xf5\x80\x80\x80" },
+		{ "\x80" },
+		{ "\xc3" },
+		{ "\xe4\xb8" },
+		{ "\xf0\x9f\x98" },
+		{ "\xc3\xa9\xa9" },
+		{ "\xe4\\n" },
+		{ "\x1f" },
+		{ "\\\\\"" },
+		{ "\\\\\\x" },
+		{ "\\udc00" },
+		{ "\\ud800" },
+		{ "\\u12g4" },
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
 		for (int before = 0; before < 140; before++)
 			for (int after = 0; after <= 70; after += 70) {
-				g_autofree char *text = g_strdup_printf("[\"\\t%*s%s%*s\"%*s]", before, "", cases[i][0], after, "", 70 - after, "");
-				g_autofree char *expected = cases[i][1] ? g_strdup_printf("[\"\\t%*s%s%*s\"]", before, "", cases[i][1], after, "") : NULL;
+				g_autofree char *text =
+					g_strdup_printf("[\"\\t%*s%s%*s\"%*s]", before, "",
+							cases[i][0], after, "", 70 - after, "");
+				g_autofree char *expected =
+					cases[i][1] ? g_strdup_printf("[\"\\t%*s%s%*s\"]", before,
+								      "", cases[i][1], after, "")
+						    : NULL;
 
 				assert_canonical(text, PVG_KILN, expected);
 			}
@@ -99,20 +123,26 @@ static void test_json__utf8_and_escapes_are_judged_alike_at_every_offset(void **
 
 static void test_json__values_survive_parsing_and_printing(void **state)
 {
-	PVG_AUTO(json_object) value = parse("\xef\xbb\xbf{\"z\":1,\"z\":[18446744073709551615,-0,1.50,[],{}],"
-					    "\"a\":\"\\ud836\\udc00\\u0000/\"}", PVG_JSON_BOM | PVG_JSON_LAST_WINS);
+	PVG_AUTO(json_object) value =
+		parse("\xef\xbb\xbf{\"z\":1,\"z\":[18446744073709551615,-0,1.50,[],{}],"
+		      "\"a\":\"\\ud836\\udc00\\u0000/\"}",
+		      PVG_JSON_BOM | PVG_JSON_LAST_WINS);
 	PVG_AUTO(json_object) small = parse("{\"a\":[1,{}],\"b\":null}", 0);
-	PVG_AUTO(json_object) hostile = json_object_new_string("\x1b\x7f\xc2\x9b\xe2\x80\xae\xe2\x80\xac\xff");
+	PVG_AUTO(json_object) hostile =
+		json_object_new_string("\x1b\x7f\xc2\x9b\xe2\x80\xae\xe2\x80\xac\xff");
 
-	assert_printed(value, PVG_JSON_SORTED,
-		       "{\"a\":\"\xf0\x9d\xa0\x80\\u0000/\",\"z\":[18446744073709551615,-0.0,1.5,[],{}]}");
-	assert_printed(small, PVG_JSON_PRETTY, "{\n  \"a\": [\n    1,\n    {}\n  ],\n  \"b\": null\n}");
+	assert_printed(
+		value, PVG_JSON_SORTED,
+		"{\"a\":\"\xf0\x9d\xa0\x80\\u0000/\",\"z\":[18446744073709551615,-0.0,1.5,[],{}]}");
+	assert_printed(small, PVG_JSON_PRETTY,
+		       "{\n  \"a\": [\n    1,\n    {}\n  ],\n  \"b\": null\n}");
 	assert_printed(hostile, PVG_JSON_SAFE, "\"\\u001b\\u007f\\u009b\\u202e\\u202c\ufffd\"");
 }
 
 static void test_json__getters_never_coerce(void **state)
 {
-	PVG_AUTO(json_object) value = parse("{\"a\":{\"n\":12,\"s\":\"12\",\"m\":-5,\"f\":1.0,\"z\":\"x\\u0000\"}}", 0);
+	PVG_AUTO(json_object) value =
+		parse("{\"a\":{\"n\":12,\"s\":\"12\",\"m\":-5,\"f\":1.0,\"z\":\"x\\u0000\"}}", 0);
 	uint64_t number = 0;
 
 	assert_true(pvg_json_u64(&number, value, "a/n") && number == 12);
@@ -120,7 +150,8 @@ static void test_json__getters_never_coerce(void **state)
 	assert_false(pvg_json_u64(&number, value, "a/s") || pvg_json_u64(&number, value, "a/m") ||
 		     pvg_json_u64(&number, value, "a/f"));
 	assert_false(pvg_json_string(value, "a/n") || pvg_json_string(value, "a/z"));
-	assert_false(pvg_json_true(value, "a/s") || pvg_json_get(value, "a/n/deeper") || pvg_json_at(value, 0));
+	assert_false(pvg_json_true(value, "a/s") || pvg_json_get(value, "a/n/deeper") ||
+		     pvg_json_at(value, 0));
 }
 
 static void test_json__an_object_that_is_not_finite_has_no_canonical_form(void **state)
@@ -155,7 +186,8 @@ static void test_json__each_canonical_element_reaches_the_sink_uncopied(void **s
 	pvg_scanner_init(&scanner, text->str, text->len);
 	assert_true(pvg_scanner_next(&token, &scanner, NULL));
 	for (int i = 0; i < 101; i++)
-		assert_true(pvg_scanner_canonicalize(&scanner, PVG_KILN, &(struct pvg_sink){ expect_in_place, &next }, NULL));
+		assert_true(pvg_scanner_canonicalize(
+			&scanner, PVG_KILN, &(struct pvg_sink){ expect_in_place, &next }, NULL));
 	assert_ptr_equal(next, text->str + text->len);
 }
 
@@ -184,7 +216,9 @@ static void test_json__text_that_changes_between_the_passes_is_read_safely(void 
 	int refused = 0;
 
 	for (int i = 3000; i > 0; i--)
-		g_string_append_printf(text, "\"%d\":{\"b\":-0.1234,\"a\":[\"e\\u0301\\r\\n\",1e300]}%c", i, i > 1 ? ',' : '}');
+		g_string_append_printf(text,
+				       "\"%d\":{\"b\":-0.1234,\"a\":[\"e\\u0301\\r\\n\",1e300]}%c",
+				       i, i > 1 ? ',' : '}');
 	for (int round = 0; round < 100; round++) {
 		g_autofree char *copy = g_memdup2(text->str, text->len);
 		struct vandal vandal = { copy, text->len, random };
@@ -192,7 +226,9 @@ static void test_json__text_that_changes_between_the_passes_is_read_safely(void 
 		struct pvg_scanner scanner;
 
 		pvg_scanner_init(&scanner, copy, text->len);
-		refused += !pvg_scanner_canonicalize(&scanner, round % 2, &(struct pvg_sink){ change_the_text, &vandal }, &error);
+		refused += !pvg_scanner_canonicalize(&scanner, round % 2,
+						     &(struct pvg_sink){ change_the_text, &vandal },
+						     &error);
 	}
 	assert_in_range(refused, 10, 100);
 }
