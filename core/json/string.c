@@ -3,8 +3,8 @@
 #include <provgate/json.h>
 
 /* The escapes of one letter, both ways. */
-static const char unescaped[256] = { ['"'] = '"',  ['\\'] = '\\', ['/'] = '/',	['b'] = '\b',
-				     ['f'] = '\f', ['n'] = '\n',  ['r'] = '\r', ['t'] = '\t' };
+static const uint8_t unescaped[256] = { ['"'] = '"',  ['\\'] = '\\', ['/'] = '/',  ['b'] = '\b',
+					['f'] = '\f', ['n'] = '\n',  ['r'] = '\r', ['t'] = '\t' };
 static const char letters[128] = { ['"'] = '"',	 ['\\'] = '\\', ['\b'] = 'b', ['\f'] = 'f',
 				   ['\n'] = 'n', ['\r'] = 'r',	['\t'] = 't' };
 

@@ -70,7 +70,7 @@ static void expand(FILE *file, char letter, const chain *self, const struct link
 		break;
 	case '#':
 	case 'A':
-		if (link->error->line)
+		if (link->error && link->error->line)
 			fprintf(file, "%s%ju", letter == 'A' ? " at line " : "",
 				(uintmax_t)link->error->line);
 		break;
