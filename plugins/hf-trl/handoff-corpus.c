@@ -1,0 +1,134 @@
+/* Checks an export's train.jsonl against what its manifest and its ingestion receipt say. */
+#include <inttypes.h>
+#include <provgate/json.h>
+
+#include "common/ingestion.h"
+#include "corpus.h"
+#include "handoff.h"
+
+#define TEMPLATE_MAX_SIZE (UINT64_C(16) << 20)
+
+static bool view(pvg_view **out, const handoff *self, const char *path, uint64_t limit,
+		 pvg_error **err)
+{
+	const pvg_file *file = handoff_find(self, path, err);
+
+	return file && pvg_file_view(out, file, limit, err);
+}
+
+static bool has_tag(const char *text, size_t length, const char *word)
+{
+	for (int form = 0; form < 4; form++) {
+		g_autofree char *tag = g_strdup_printf("{%%%s %s %s%%}", form & 1 ? "-" : "", word,
+						       form & 2 ? "-" : "");
+
+		if (memmem(text, length, tag, strlen(tag)))
+			return true;
+	}
+	return false;
+}
+
+bool handoff_check_template(const char *text, size_t length, pvg_error **err)
+{
+	if (has_tag(text, length, "generation") && has_tag(text, length, "endgeneration"))
+		return true;
+	pvg_error_set(err, PVG_EINVALID,
+		      "the template lacks a {%% generation %%} or an {%% endgeneration %%} tag, so "
+		      "it marks nothing to train on");
+	pvg_error_hint(err, "use the training variant of the model's chat template");
+	return pvg_locate(err, TRL_TEMPLATE, 0);
+}
+
+static bool check_receipt(ingestion **out, const handoff *self, pvg_error **err)
+{
+	static const char *const shared[] = { "invalid_row_policy", "rows_read", "rows_kept",
+					      "rows_rejected", "kept_corpus_sha256" };
+	json_object *data = pvg_json_get(self->export, "data");
+	PVG_AUTO(pvg_view) text = NULL;
+
+	if (!view(&text, self, INGESTION_RECEIPT, UINT64_MAX, err) ||
+	    !ingestion_read(out, self->context, text, err))
+		return false;
+	for (size_t i = 0; i < G_N_ELEMENTS(shared); i++)
+		if (!documents_agree((*out)->record, shared[i], pvg_json_get(data, "sft_selection"),
+				     shared[i], "the manifest's", err))
+			return false;
+	return documents_agree((*out)->record, "source", data, "source_name", "the manifest's",
+			       err);
+}
+
+static bool read_rows(corpus **out, const handoff *self, grpo_rules *rules, pvg_error **err)
+{
+	PVG_AUTO(pvg_view) text = NULL;
+	uint64_t declared = 0;
+
+	if (!view(&text, self, DATASET, rules ? GRPO_MAX_SIZE : UINT64_MAX, err))
+		return false;
+
+	struct corpus_request request = { self->context, text->bytes, text->length, .exact = true,
+					  .output = -1 };
+	if (!corpus_read(out, &request, rules, err) || !pvg_view_check(text, err))
+		return false;
+	pvg_json_u64(&declared, self->export, "data/row_count");
+	return (*out)->rows == declared ||
+	       pvg_fail(err, PVG_EINVALID, "has %" PRIu64 " rows, but row_count is %" PRIu64,
+			(*out)->rows, declared);
+}
+
+static bool check_row_hashes(const corpus *rows, const ingestion *receipt, pvg_error **err)
+{
+	for (size_t i = 0; i < receipt->count; i++) {
+		const pvg_digest *actual = &g_array_index(rows->hashes, pvg_digest, i);
+
+		if (pvg_digest_equal(actual, &receipt->rows[i]))
+			continue;
+		pvg_error_set(err, PVG_EINVALID,
+			      "the row hashes to %s, but kept_row_hashes of " INGESTION_RECEIPT
+			      " has %s",
+			      PVG_DIGEST_TEXT(actual), PVG_DIGEST_TEXT(&receipt->rows[i]));
+		pvg_error_hint(err, "to train on other rows, make a new export");
+		return pvg_locate(err, DATASET, i + 1);
+	}
+	return true;
+}
+
+static bool check_sft(const handoff *self, pvg_error **err)
+{
+	PVG_AUTO(ingestion) receipt = NULL;
+	PVG_AUTO(pvg_view) template = NULL;
+	PVG_AUTO(corpus) rows = NULL;
+
+	if (!view(&template, self, TRL_TEMPLATE, UINT64_MAX, err) ||
+	    !handoff_check_template(template->bytes, template->length, err))
+		return false;
+	if (!check_receipt(&receipt, self, err))
+		return pvg_locate(err, INGESTION_RECEIPT, 0);
+	return read_rows(&rows, self, NULL, err) && check_row_hashes(rows, receipt, err);
+}
+
+static bool check_grpo(const handoff *self, pvg_error **err)
+{
+	PVG_AUTO(grpo_rules) rules = grpo_rules_new(self->context, self->export);
+	const char *recorded = pvg_json_string(self->export, "data/ordered_corpus_sha256");
+	PVG_AUTO(pvg_view) template = NULL;
+	PVG_AUTO(corpus) rows = NULL;
+
+	if (!view(&template, self, CHAT_TEMPLATE, TEMPLATE_MAX_SIZE, err))
+		return false;
+	if (!g_utf8_validate_len(template->bytes, template->length, NULL)) {
+		pvg_error_set(err, PVG_EINVALID, "the template is not UTF-8");
+		return pvg_locate(err, CHAT_TEMPLATE, 0);
+	}
+	if (!read_rows(&rows, self, rules, err))
+		return false;
+	return g_str_equal(recorded, PVG_DIGEST_TEXT(&rows->digest)) ||
+	       pvg_fail(err, PVG_EINVALID,
+			"the rows, in this order, hash to %s, but ordered_corpus_sha256 is %s",
+			PVG_DIGEST_TEXT(&rows->digest), recorded);
+}
+
+bool handoff_check_corpus(const handoff *self, pvg_error **err)
+{
+	return (pvg_json_is(self->export, "task", "sft") ? check_sft : check_grpo)(self, err) ||
+	       pvg_locate(err, DATASET, 0);
+}

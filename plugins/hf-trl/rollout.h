@@ -1,0 +1,49 @@
+/* What the two halves of a GRPO row share: the group, in row-grpo.c, and each completion's
+ * `provenance`, in rollout.c. */
+#pragma once
+
+#include "rows.h"
+
+/** A member of a rollout's record whose value the export decides. */
+enum grpo_binding {
+	BOUND_MODEL_ID,
+	BOUND_BASE_MODEL,
+	BOUND_ADAPTER,
+	BOUND_VOCABULARY,
+	BOUND_TOKENIZER,
+	BOUND_TEMPLATE,
+	BOUND_COUNT
+};
+
+struct grpo_rules {
+	pvg_context *context;
+	char *bound[BOUND_COUNT]; /* as JSON; empty where the member must be absent */
+	/* Those of the first group. */
+	char *policy;
+	uint64_t width;
+};
+
+struct grpo_reader {
+	struct wire_reader wire;
+	grpo_rules *rules;
+	GString *payload;
+
+	/* Of the present group: what its first completion says of the prompt. */
+	bool has_prompt;
+	pvg_digest prompt;
+
+	/* Of the present completion. Members come in any order, so these are judged at its end. */
+	GString *ids, *close_ids; /* uint32_t */
+	GString *actions;	  /* struct action */
+	size_t stop_bytes;
+	pvg_digest claimed_prompt, claimed_payload;
+	uint64_t unexplained; /* generated tokens that have no action */
+};
+
+extern const struct wire_field rollout_fields[];
+
+/** The `check` of a completion's `provenance`. */
+bool rollout_check(struct wire_reader *wire, const struct wire_value *value,
+		   const struct wire_value *members, pvg_error **err);
+/** Forgets the last completion's tokens. */
+void rollout_reset(grpo_reader *reader);

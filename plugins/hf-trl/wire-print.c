@@ -1,0 +1,171 @@
+/* Prints scanned strings and values as Kiln does, where the order of keys is to be kept. */
+#include "wire.h"
+
+static bool append(void *data, const void *bytes, size_t length, pvg_error **err)
+{
+	wire_put(data, bytes, length);
+	return true;
+}
+
+struct pvg_sink wire_sink(GString *out)
+{
+	return (struct pvg_sink){ append, out };
+}
+
+/* Only `\u` and `\/` can be spelled in a way that Kiln would not. An escaped backslash before such
+ * a letter counts too, which merely costs time. The closing quote is there to be read. */
+static bool may_need_respelling(const char *text, size_t length)
+{
+	typedef char block __attribute__((vector_size(16)));
+	block found = { 0 }, here, next;
+	uint64_t halves[2];
+	size_t i = 0;
+
+	for (; i + sizeof here <= length; i += sizeof here) {
+		memcpy(&here, text + i, sizeof here);
+		memcpy(&next, text + i + 1, sizeof next);
+		found |= (block)((here == '\\') & ((next == 'u') | (next == '/')));
+	}
+	for (; i < length; i++)
+		if (text[i] == '\\' && (text[i + 1] == 'u' || text[i + 1] == '/'))
+			return true;
+	memcpy(halves, &found, sizeof halves);
+	return halves[0] | halves[1];
+}
+
+static void put_respelled(GString *out, const struct pvg_token *token)
+{
+	g_autofree char *text = g_malloc(token->length);
+	struct pvg_sink sink = wire_sink(out);
+
+	if (!pvg_json_write_string(&sink, text, pvg_token_decode(text, token), NULL))
+		g_assert_not_reached();
+}
+
+void wire_put_string(GString *out, const struct pvg_token *token)
+{
+	if (token->escaped && may_need_respelling(token->text, token->length))
+		put_respelled(out, token);
+	else
+		wire_put(out, token->text - 1, token->length + 2);
+}
+
+static bool put_number(GString *out, const struct pvg_token *token, pvg_error **err)
+{
+	char text[PVG_NUMBER_SIZE];
+	uint64_t natural;
+	int64_t integer;
+	double number;
+
+	if (pvg_token_u64(&natural, token) || pvg_token_i64(&integer, token))
+		wire_put(out, token->text, token->length);
+	else if (pvg_token_double(&number, token))
+		wire_put(out, text, pvg_format_double(text, number));
+	else
+		return pvg_fail(err, PVG_EINVALID, "a number is out of range");
+	return true;
+}
+
+static bool put_container(GString *out, struct pvg_scanner *scanner, bool object, pvg_error **err)
+{
+	struct pvg_token token;
+
+	wire_put(out, object ? "{" : "[", 1);
+	for (bool first = true;; first = false) {
+		if (!pvg_scanner_next(&token, scanner, err))
+			return false;
+		if (token.kind == PVG_TOKEN_OBJECT_END || token.kind == PVG_TOKEN_ARRAY_END)
+			break;
+		if (!first)
+			WIRE_PUT(out, ",");
+		if (object) {
+			wire_put_string(out, &token);
+			WIRE_PUT(out, ":");
+			if (!pvg_scanner_next(&token, scanner, err))
+				return false;
+		}
+		if (!wire_put_ordered(out, scanner, &token, err))
+			return false;
+	}
+	wire_put(out, object ? "}" : "]", 1);
+	return true;
+}
+
+bool wire_put_ordered(GString *out, struct pvg_scanner *scanner, const struct pvg_token *first,
+		      pvg_error **err)
+{
+	switch (first->kind) {
+	case PVG_TOKEN_OBJECT:
+	case PVG_TOKEN_ARRAY:
+		return put_container(out, scanner, first->kind == PVG_TOKEN_OBJECT, err);
+	case PVG_TOKEN_NUMBER:
+		return put_number(out, first, err);
+	case PVG_TOKEN_STRING:
+		wire_put_string(out, first);
+		return true;
+	default:
+		wire_put(out, first->text, first->length);
+		return true;
+	}
+}
+
+/* Scans the rest of the value that starts with @first. */
+static bool pass_over(struct pvg_scanner *scanner, const struct pvg_token *first, pvg_error **err)
+{
+	struct pvg_token token = *first;
+
+	for (int depth = 0;;) {
+		depth += token.kind == PVG_TOKEN_OBJECT || token.kind == PVG_TOKEN_ARRAY;
+		depth -= token.kind == PVG_TOKEN_OBJECT_END || token.kind == PVG_TOKEN_ARRAY_END;
+		if (depth == 0)
+			return true;
+		if (!pvg_scanner_next(&token, scanner, err))
+			return false;
+	}
+}
+
+/* Reads a part whose `{` has been scanned. *@text is a string only if the part is text. */
+static bool read_part(struct pvg_token *text, struct pvg_scanner *scanner, pvg_error **err)
+{
+	struct pvg_token key, value;
+	bool is_text = false;
+
+	while (pvg_scanner_next(&key, scanner, err)) {
+		if (key.kind == PVG_TOKEN_OBJECT_END) {
+			if (!is_text)
+				text->kind = PVG_TOKEN_NULL;
+			return true;
+		}
+		if (!pvg_scanner_next(&value, scanner, err) || !pass_over(scanner, &value, err))
+			return false;
+		if (pvg_token_is(&key, "text"))
+			*text = value;
+		else if (pvg_token_is(&key, "type"))
+			is_text = value.kind == PVG_TOKEN_STRING &&
+				  (pvg_token_is(&value, "text") ||
+				   pvg_token_is(&value, "input_text") ||
+				   pvg_token_is(&value, "output_text"));
+	}
+	return false;
+}
+
+bool wire_put_parts(GString *out, struct pvg_scanner *scanner, pvg_error **err)
+{
+	struct pvg_token item;
+
+	WIRE_PUT(out, "\"\"");
+	while (pvg_scanner_next(&item, scanner, err)) {
+		if (item.kind == PVG_TOKEN_ARRAY_END)
+			return true;
+		if (item.kind == PVG_TOKEN_OBJECT ? !read_part(&item, scanner, err)
+						  : !pass_over(scanner, &item, err))
+			return false;
+		if (item.kind == PVG_TOKEN_STRING) {
+			size_t seam = out->len - 1;
+
+			wire_put_string(out, &item);
+			g_string_erase(out, seam, 2);
+		}
+	}
+	return false;
+}
