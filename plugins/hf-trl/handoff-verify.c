@@ -7,6 +7,7 @@
 
 struct verification {
 	const handoff *handoff;
+	bool passed[2];
 	pvg_error *errors[2];
 };
 
@@ -54,18 +55,18 @@ static void check_half(void *data, size_t index)
 {
 	struct verification *run = data;
 
-	(index ? handoff_check_corpus : check_files)(run->handoff, &run->errors[index]);
+	run->passed[index] = (index ? handoff_check_corpus : check_files)(run->handoff, &run->errors[index]);
 }
 
 static bool check_content(const handoff *self, pvg_error **err)
 {
-	struct verification run = { self };
+	struct verification run = { self, { false, !(self->kind & HANDOFF_WITH_CORPUS) } };
 
 	pvg_parallel(pvg_context_jobs(self->context), self->kind & HANDOFF_WITH_CORPUS ? 2 : 1,
 		     check_half, &run);
 	PVG_AUTO(pvg_error) files = run.errors[0];
 	PVG_AUTO(pvg_error) rows = run.errors[1];
-	return (!files && !rows) || pvg_forward(err, files ? &files : &rows);
+	return (run.passed[0] && run.passed[1]) || pvg_forward(err, files ? &files : &rows);
 }
 
 bool handoff_verify(handoff **out, pvg_target *target, enum handoff_kind kind, pvg_error **err)

@@ -1,6 +1,8 @@
 /* Prints scanned strings and values as Kiln does, where the order of keys is to be kept. */
 #include "wire.h"
 
+#include <provgate/json.h>
+
 static bool append(void *data, const void *bytes, size_t length, pvg_error **err)
 {
 	wire_put(data, bytes, length);
