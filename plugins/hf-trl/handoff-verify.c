@@ -55,7 +55,8 @@ static void check_half(void *data, size_t index)
 {
 	struct verification *run = data;
 
-	run->passed[index] = (index ? handoff_check_corpus : check_files)(run->handoff, &run->errors[index]);
+	run->passed[index] =
+		(index ? handoff_check_corpus : check_files)(run->handoff, &run->errors[index]);
 }
 
 static bool check_content(const handoff *self, pvg_error **err)

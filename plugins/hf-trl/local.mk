@@ -7,6 +7,7 @@ libhandoff_la_SOURCES = \
 	%D%/handoff-peft.c \
 	%D%/lines.c %D%/lines.h \
 	%D%/rollout.c %D%/rollout.h \
+	%D%/rollout-skim.c \
 	%D%/row-grpo.c %D%/row-sft.c %D%/rows.h \
 	%D%/shapes.c %D%/shapes.h \
 	%D%/wire.c %D%/wire.h \

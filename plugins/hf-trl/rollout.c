@@ -3,13 +3,11 @@
 
 #include <float.h>
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 
 #include <provgate/shape.h>
 
 #define MAX_TOKENS 16777216
-#define MAX_LOGPROB 1e-6
 #define MAX_STOP_BYTES 16384
 #define MAX_INVOCATION_BYTES (1 << 20)
 #define MAX_KWARGS 256
@@ -17,12 +15,6 @@
 
 #define EACH(...) .each = (&(const struct wire_field){ __VA_ARGS__ })
 #define TOKEN_ID WIRE_INTEGER, .max = UINT32_MAX
-
-struct action {
-	uint64_t index;
-	uint32_t id;
-	bool forced;
-};
 
 static void put_id(GString *ids, uint64_t value)
 {
@@ -55,11 +47,6 @@ static const struct wire_field action_fields[] = {
 	[ACTION_LOGPROB] = { WIRE_NAME("behavior_logprob"), WIRE_F64, WIRE_NULL_IF_ABSENT },
 	{ NULL },
 };
-
-static bool is_logprob(double value)
-{
-	return value <= MAX_LOGPROB && !isinf((float)value);
-}
 
 static bool note_action(struct wire_reader *wire, const struct wire_value *value,
 			const struct wire_value *members, pvg_error **err)
@@ -234,12 +221,13 @@ enum { PROMPT_COUNT = 2, PROMPT_DIGEST, PAYLOAD_DIGEST };
 const struct wire_field rollout_fields[WIRE_MAX_MEMBERS + 1] = {
 	{ WIRE_NAME("schema"), WIRE_WORD, .words = PVG_WORDS(ROLLOUT_SCHEMA) },
 	{ WIRE_NAME("input_token_ids"), WIRE_ARRAY, .min = 1, .max = MAX_TOKENS,
-	  EACH(.type = TOKEN_ID, .check = note_id) },
+	  EACH(.type = TOKEN_ID, .check = note_id), .shortcut = skim_ids },
 	[PROMPT_COUNT] = { WIRE_NAME("prompt_token_count"), WIRE_INTEGER, .min = 1 },
 	[PROMPT_DIGEST] = { WIRE_NAME("prompt_messages_sha256"), WIRE_DIGEST },
 	[PAYLOAD_DIGEST] = { WIRE_NAME("scored_payload_sha256"), WIRE_DIGEST },
 	{ WIRE_NAME("action_tokens"), WIRE_ARRAY, .max = MAX_TOKENS,
-	  EACH(.type = WIRE_OBJECT, .fields = action_fields, .check = note_action) },
+	  EACH(.type = WIRE_OBJECT, .fields = action_fields, .check = note_action),
+	  .shortcut = skim_actions },
 	{ WIRE_NAME("behavior_policy"), WIRE_OBJECT, .fields = policy_fields,
 	  .check = check_policy },
 	{ WIRE_NAME("tokenizer"), WIRE_OBJECT, .fields = tokenizer_fields,

@@ -2,6 +2,8 @@
  * `provenance`, in rollout.c. */
 #pragma once
 
+#include <math.h>
+
 #include "rows.h"
 
 /** A member of a rollout's record whose value the export decides. */
@@ -22,6 +24,17 @@ struct grpo_rules {
 	char *policy;
 	uint64_t width;
 };
+
+struct action {
+	uint64_t index;
+	uint32_t id;
+	bool forced;
+};
+
+static inline bool is_logprob(double value)
+{
+	return value <= 1e-6 && !isinf((float)value);
+}
 
 struct grpo_reader {
 	struct wire_reader wire;
@@ -45,5 +58,8 @@ extern const struct wire_field rollout_fields[];
 /** The `check` of a completion's `provenance`. */
 bool rollout_check(struct wire_reader *wire, const struct wire_value *value,
 		   const struct wire_value *members, pvg_error **err);
+/** The `shortcut`s of `input_token_ids` and `action_tokens`, in rollout-skim.c. */
+size_t skim_ids(struct wire_reader *wire, const char *text, const char *end);
+size_t skim_actions(struct wire_reader *wire, const char *text, const char *end);
 /** Forgets the last completion's tokens. */
 void rollout_reset(grpo_reader *reader);

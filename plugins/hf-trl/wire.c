@@ -122,6 +122,30 @@ static bool read_float(struct wire_value *value, struct wire_reader *reader,
 	return true;
 }
 
+/* Just inside an array: takes all its elements at once if it can, and returns how many. */
+static size_t take_shortcut(struct wire_reader *reader, const struct wire_field *field)
+{
+	struct pvg_scanner *scanner = &reader->scanner;
+	const char *close = memchr(scanner->at, ']', scanner->end - scanner->at);
+	GString *out = reader->out;
+	size_t start = out->len;
+
+	if (!close)
+		return 0;
+	/* The copy is what is looked at, since a mapped file could change. */
+	wire_put(out, scanner->at, close - scanner->at);
+	WIRE_PUT(out, "]");
+
+	size_t count = field->shortcut(reader, out->str + start, out->str + out->len - 1);
+	if (count == 0) {
+		out->len = start;
+		return 0;
+	}
+	out->str[out->len - 1] = ',';
+	scanner->at = close;
+	return count;
+}
+
 static bool read_array(struct wire_value *value, struct wire_reader *reader,
 		       const struct wire_field *field, const struct pvg_token *token,
 		       pvg_error **err)
@@ -133,6 +157,8 @@ static bool read_array(struct wire_value *value, struct wire_reader *reader,
 	if (token->kind != PVG_TOKEN_ARRAY)
 		return pvg_fail(err, PVG_EINVALID, "must be an array");
 	WIRE_PUT(reader->out, "[");
+	if (field->shortcut)
+		value->integer = take_shortcut(reader, field);
 	while (value->integer <= upper_bound(field)) {
 		if (!read_value(&item, reader, field->each, &ended, err)) {
 			g_snprintf(step, sizeof step, "[%" PRIu64 "]", value->integer);

@@ -62,6 +62,10 @@ struct wire_field {
 	/** Runs once the value is printed. @members are an object's, in the order of @fields. */
 	bool (*check)(struct wire_reader *reader, const struct wire_value *value,
 		      const struct wire_value *members, pvg_error **err);
+	/** For a long array with no `]` inside. It is shown the elements, which end with `]` at
+	 * @end. If all are valid and in wire form, it does what their checks would and returns how
+	 * many there are. Otherwise it does nothing and returns 0, and they are read as usual. */
+	size_t (*shortcut)(struct wire_reader *reader, const char *text, const char *end);
 };
 
 #define WIRE_NAME(text) text, sizeof(text) - 1
