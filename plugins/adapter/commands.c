@@ -5,6 +5,7 @@
 #include <provgate/plugin.h>
 
 #include "common/server.h"
+#include "common/transfer.h"
 
 #define NAME_PARAMETER                                                                           \
 	PVG_PARAMETER("name", PVG_TEXT, .positional = true, .required = true, .metavar = "NAME", \
@@ -61,11 +62,8 @@ static const struct pvg_operation download = {
 	.name = "adapter.download",
 	.summary = "Write an installed adapter as a .tar.gz",
 	.example = "provgate adapter download support-v3 --output support-v3.tar.gz",
-	.parameters = PVG_PARAMETERS(
-		NAME_PARAMETER,
-		PVG_PARAMETER("output", PVG_TEXT, .local = true, .metavar = "FILE",
-			      .help = "the archive to write; standard output by default"),
-		SERVER_ADAPTER_DIR_PARAMETER),
+	.parameters = PVG_PARAMETERS(NAME_PARAMETER, TRANSFER_OUTPUT_PARAMETER,
+				     SERVER_ADAPTER_DIR_PARAMETER),
 	.run = run_download,
 };
 

@@ -1,7 +1,6 @@
 /* adapter.structure: the config and the weights are well formed and describe one another. */
 #include <glib.h>
 #include <inttypes.h>
-#include <json-c/linkhash.h>
 #include <provgate/json.h>
 
 #include "evidence.h"

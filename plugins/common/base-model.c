@@ -3,7 +3,6 @@
 
 #include <glib.h>
 #include <inttypes.h>
-#include <json-c/linkhash.h>
 #include <provgate/json.h>
 
 #include "common/weights.h"

@@ -2,7 +2,6 @@
 #include "common/execution.h"
 
 #include <glib.h>
-#include <json-c/linkhash.h>
 #include <provgate/json.h>
 
 #include "common/kiln.h"

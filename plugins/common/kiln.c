@@ -2,7 +2,6 @@
 #include "common/kiln.h"
 
 #include <glib.h>
-#include <json-c/linkhash.h>
 #include <provgate/json.h>
 #include <string.h>
 

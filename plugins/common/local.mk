@@ -20,3 +20,8 @@ libcommon_la_SOURCES = \
 	%D%/transfer.c %D%/transfer.h \
 	%D%/vocabulary.c %D%/vocabulary.h \
 	%D%/weights.c %D%/weights.h
+
+check_PROGRAMS += tests/unit/test-common
+tests_unit_test_common_SOURCES = tests/unit/test-common.c
+tests_unit_test_common_LDFLAGS = $(UNIT_LINK_FLAGS)
+tests_unit_test_common_LDADD = libcommon.la $(UNIT_LIBS)

@@ -3,7 +3,6 @@
 #include "common/vocabulary.h"
 
 #include <glib.h>
-#include <json-c/linkhash.h>
 #include <provgate/json.h>
 
 #include "common/kiln.h"
