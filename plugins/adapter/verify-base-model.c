@@ -255,4 +255,5 @@ const struct pvg_verifier base_model_verifier = {
 	.files = PVG_WORDS(ADAPTER_CONFIG, ADAPTER_WEIGHTS),
 	.claim = claim,
 	.check = check_base_model,
+	.with = PVG_WORDS("base-model"),
 };

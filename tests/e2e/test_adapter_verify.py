@@ -147,7 +147,7 @@ def test_a_policy_can_require_provenance_and_a_canary(gate, tmp_path):
 
 
 @pytest.mark.parametrize("config, shapes, words", cases([
-    ({"r": 0}, pair(), "r "),
+    ({"r": 0}, pair(), "r: must be"),
     ({"lora_alpha": 1e39}, pair(), "lora_alpha"),
     ({"lora_alpha": 1e-60}, pair(), "above 0"),
     ({"target_modules": [1]}, pair(), "array of strings"),
