@@ -53,7 +53,11 @@ static bool applies(const struct pvg_verifier *verifier, const pvg_target *targe
 static void add_checks(pvg_run *run, const struct pvg_verifier *verifier, enum pvg_level level,
 		       json_object *options)
 {
-	struct pvg_outcome *outcome = pvg_run_outcome(run, verifier->id, level);
+	const char *part = run->options.part;
+	if (part && !g_pattern_match_simple(part, verifier->id))
+		return;
+	struct pvg_outcome *outcome =
+		pvg_run_outcome(run, verifier->id, part ? MIN(level, PVG_ENFORCE) : level);
 	outcome->verifier = verifier;
 	for (guint i = 0; i < run->passes->len; i++) {
 		struct pvg_pass *pass = run->passes->pdata[i];
@@ -183,7 +187,8 @@ bool pvg_gate_run(json_object **result, pvg_target *target, const pvg_policy *po
 	each_check(&run, finish, &(bool){ false });
 	each_check(&run, finish, &(bool){ true });
 	pvg_run_check_coverage(&run);
-	pvg_run_check_assertions(&run);
+	if (!run.options.part)
+		pvg_run_check_assertions(&run);
 	pvg_run_check_unchanged(&run);
 	*result = pvg_run_result(&run);
 	return true;

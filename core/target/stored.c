@@ -127,6 +127,11 @@ static bool read_essential(pvg_view **out, struct pvg_expansion *expansion, cons
 	return true;
 }
 
+pvg_context *pvg_expansion_context(const pvg_expansion *expansion)
+{
+	return expansion->target->context;
+}
+
 bool pvg_expansion_pin(pvg_expansion *expansion, const char *place, const pvg_digest *digest,
 		       bool served, pvg_error **err)
 {

@@ -23,6 +23,8 @@ struct pvg_part {
 	const pvg_digest *evidence; /* its evidence tree, pinned at `evidence`; or NULL */
 };
 
+PVG_API pvg_context *pvg_expansion_context(const pvg_expansion *expansion);
+
 /* A missing or damaged object is no failure of these functions: the gate reports it. They fail
  * only when the store does. */
 

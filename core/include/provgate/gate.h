@@ -25,6 +25,9 @@ struct pvg_gate_options {
 	/** The caller is about to pin the target, so every file of it counts as covered. */
 	bool pinning;
 	bool activating; /* see pvg_check_cover_exclusively() */
+	/** The target is to be one part of a container: only the verifiers that match this pattern
+	 *  run. Required evidence and assertions, which another part may meet, are not demanded. */
+	const char *part;
 };
 
 /** Gives one element of the report's `targets`. A refusal is a result, not a failure. @options may
