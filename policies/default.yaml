@@ -2,5 +2,6 @@
 version: 1
 verifiers:
   "*": enforce
+  bundle.complete: advisory
   files.coverage: advisory
   files.no-pickle: advisory

@@ -2,6 +2,7 @@
 version: 1
 extends: default
 verifiers:
+  bundle.complete: enforce
   files.coverage: enforce
   files.no-pickle: enforce
 override: forbidden

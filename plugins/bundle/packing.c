@@ -1,0 +1,295 @@
+/* Turns the entries of a recipe into fingerprints, and at last into stored objects. */
+#include "packing.h"
+#include "stored.h"
+
+#include <string.h>
+
+static void source_free(void *data)
+{
+	struct source *source = data;
+	if (source->text)
+		g_string_free(source->text, TRUE);
+	pvg_target_free(source->target);
+	g_free(source->pointer);
+	g_free(source);
+}
+
+bool packing_open(packing *self, const struct pvg_call *call, pvg_error **err)
+{
+	*self = (packing){
+		.context = call->context,
+		.remote = call->remote,
+		.sources = g_ptr_array_new_with_free_func(source_free),
+		.output = json_object_new_object(),
+	};
+	pvg_json_set(self->output, "excluded", json_object_new_array());
+	pvg_json_set(self->output, "warnings", json_object_new_array());
+	return input_open(&self->recipe, call, "recipe", "recipe_invalid", err) &&
+	       pvg_policy_load(&self->policy, call->context, pvg_json_string(call->input, "policy"),
+			       err) &&
+	       (self->store = pvg_context_store(call->context, err));
+}
+
+void packing_clear(packing *self)
+{
+	g_clear_pointer(&self->sources, g_ptr_array_unref);
+	pvg_policy_free(self->policy);
+	json_object_put(self->output);
+	input_clear(&self->recipe);
+}
+
+static void add_globs(GPtrArray *globs, json_object *mapping)
+{
+	json_object *list = pvg_json_get(mapping, "exclude");
+	for (size_t i = 0; i < pvg_json_count(list); i++)
+		g_ptr_array_add(globs, (char *)pvg_json_string(pvg_json_at(list, i), ""));
+}
+
+static void note_excluded(packing *self, const struct source *source)
+{
+	size_t count;
+	const pvg_file *const *listing = pvg_target_listing(&count, source->target);
+	for (size_t i = 0; i < count; i++) {
+		if (!listing[i]->excluded)
+			continue;
+		g_autofree char *place = place_below(source->pointer + 1, listing[i]->path);
+		pvg_json_append(pvg_json_get(self->output, "excluded"),
+				json_object_new_string(place));
+	}
+}
+
+static bool open_tree(packing *self, struct source *source, const char *path, pvg_error **err)
+{
+	g_autoptr(GPtrArray) globs = g_ptr_array_new();
+	add_globs(globs, self->recipe.root);
+	if (g_str_has_prefix(source->pointer, "/dataset/"))
+		add_globs(globs, pvg_json_get(self->recipe.root, "dataset"));
+	/* A policy speaks of what is served; it must not change a dataset's fingerprint. */
+	if (g_str_equal(source->pointer, "/checkpoint") ||
+	    g_str_equal(source->pointer, "/encoders"))
+		for (const char *const *glob = pvg_policy_exclude(self->policy); *glob; glob++)
+			g_ptr_array_add(globs, (char *)*glob);
+	g_ptr_array_add(globs, NULL);
+
+	const struct pvg_target_options options = { .size = sizeof options,
+						    .exclude = (const char *const *)globs->pdata,
+						    .snapshot = true };
+	PVG_AUTO(pvg_error) error = NULL;
+	if (!pvg_target_open(&source->target, self->context, path, &options, &error)) {
+		/* It is the recipe that names it, not the call. */
+		if (error->code == PVG_EUSAGE)
+			pvg_error_recode(&error, PVG_ENOTFOUND);
+		return pvg_forward(err, &error);
+	}
+	note_excluded(self, source);
+	return true;
+}
+
+static bool append_text(void *text, const void *bytes, size_t length, pvg_error **err)
+{
+	g_string_append_len(text, bytes, (gssize)length);
+	return true;
+}
+
+static bool open_path(packing *self, struct source *source, const char *name, enum pin_kind kind,
+		      pvg_error **err)
+{
+	if (self->remote || kind == PIN_DATASET)
+		return pvg_fail(err, PVG_EINVALID, "must be a stored fingerprint%s, not a path",
+				kind == PIN_TREE ? "" : " or a mapping");
+	g_autofree char *directory =
+		g_path_get_dirname(self->recipe.file ? self->recipe.file->path : ".");
+	bool as_given =
+		g_path_is_absolute(name) || strstr(name, "://") || g_str_equal(directory, ".");
+	g_autofree char *path = as_given ? g_strdup(name) : g_build_filename(directory, name, NULL);
+
+	if (kind == PIN_TREE || (kind == PIN_DEFINITION && !pvg_is_document(path)))
+		return open_tree(self, source, path, err);
+	source->text = g_string_new(NULL);
+	return pvg_document_fingerprint(&source->fingerprint, self->context, path,
+					&(const struct pvg_sink){ append_text, source->text }, err);
+}
+
+static bool open_inline(packing *self, struct source *source, json_object *document,
+			pvg_error **err)
+{
+	g_autofree char *text = NULL;
+	size_t length;
+	if (!pvg_json_canonical(&text, &length, &source->fingerprint, self->context, document, err))
+		return false;
+	source->text = g_string_new_len(text, (gssize)length);
+	return true;
+}
+
+static bool open_stored(packing *self, struct source *source, const char *name, enum pin_kind kind,
+			pvg_error **err)
+{
+	pvg_digest digest;
+	g_auto(stored) object = { 0 };
+	PVG_AUTO(pvg_error) error = NULL;
+	if (!pvg_store_resolve(&digest, self->store, name, &error) ||
+	    !stored_read(&object, self->context, &digest, kind, &error)) {
+		if (error->code == PVG_EUSAGE)
+			pvg_error_recode(&error, PVG_EINVALID);
+		return pvg_forward(err, &error);
+	}
+	/* A stored file need not be canonical; what is pinned is. */
+	if (!object.tree && !object.format)
+		return open_inline(self, source, object.document, err);
+	source->fingerprint = digest;
+	source->in_store = true;
+	return pvg_target_open(&source->target, self->context, PVG_DIGEST_TEXT(&digest), NULL, err);
+}
+
+static bool open_source(packing *self, struct source *source, json_object *value,
+			enum pin_kind kind, pvg_error **err)
+{
+	const char *name = pvg_json_string(value, "");
+	if (!(!name				  ? open_inline(self, source, value, err)
+	      : g_str_has_prefix(name, "sha256:") ? open_stored(self, source, name, kind, err)
+						  : open_path(self, source, name, kind, err)))
+		return false;
+	if (kind == PIN_DOCUMENT && source->text->len > PARSED_LIMIT) {
+		pvg_error_set(err, PVG_EINVALID, "is larger than the limit of %d MiB",
+			      (int)(PARSED_LIMIT >> 20));
+		return pvg_hint(err, "leave per-sample output out of it");
+	}
+	if (source->text && is_tree_text(source->text->str, source->text->len))
+		return pvg_fail(err, PVG_EINVALID, "is the listing of a tree, not a document");
+	return true;
+}
+
+bool packing_add(struct source **out, packing *self, json_object *mapping, const char *parent,
+		 const char *key, enum pin_kind kind, pvg_error **err)
+{
+	json_object *value = json_object_object_get(mapping, key);
+	*out = NULL;
+	if (!value)
+		return true;
+	struct source *source = *out = g_new0(struct source, 1);
+	source->pointer = pointer_below(parent, key);
+	g_ptr_array_add(self->sources, source);
+	return open_source(self, source, value, kind, err) ||
+	       input_blame(&self->recipe, source->pointer, err);
+}
+
+static void note_warnings(packing *self, const struct source *source, json_object *result)
+{
+	json_object *checks = pvg_json_get(result, "checks");
+	for (size_t i = 0; i < pvg_json_count(checks); i++) {
+		json_object *check = pvg_json_at(checks, i),
+			    *findings = pvg_json_get(check, "findings");
+		for (size_t j = 0; j < pvg_json_count(findings); j++) {
+			json_object *warning = json_object_get(pvg_json_at(findings, j));
+			const char *path = pvg_json_string(warning, "path");
+			g_autofree char *place = g_strjoin("/", source->pointer + 1, path, NULL);
+			pvg_json_set_string(warning, "path", place);
+			pvg_json_set_string(warning, "verifier",
+					    pvg_json_string(check, "verifier"));
+			pvg_json_append(pvg_json_get(self->output, "warnings"), warning);
+		}
+	}
+}
+
+static bool run_gate(packing *self, struct source *source, const char *verifiers, pvg_error **err)
+{
+	const struct pvg_gate_options options = { .size = sizeof options,
+						  .pinning = true,
+						  .part = verifiers };
+	PVG_AUTO(json_object) result = NULL;
+	if (!pvg_gate_run(&result, source->target, self->policy, &options, err))
+		return false;
+	enum pvg_status status = pvg_report_status(result);
+	if (status == PVG_OK) {
+		note_warnings(self, source, result);
+		return true;
+	}
+	g_autofree char *summary = pvg_report_summary(result);
+	if (status != PVG_REFUSED)
+		return pvg_fail(err, PVG_EIO, "%s", summary);
+	pvg_error_set(err, PVG_EINVALID, "%s", summary);
+	pvg_error_hint(err, "`provgate verify %s` gives the full report",
+		       pvg_target_name(source->target));
+	return pvg_named(err, "refused");
+}
+
+bool packing_hash(packing *self, struct source *source, const char *verifiers, pvg_error **err)
+{
+	if (!source || !source->target)
+		return true;
+	/* Whatever else runs, the gate holds a stored target against its pins. */
+	if ((verifiers || source->in_store) &&
+	    !run_gate(self, source, verifiers ? verifiers : "gate.*", err))
+		return input_blame(&self->recipe, source->pointer, err);
+	if (source->in_store)
+		return true;
+	const pvg_tree *tree;
+	if (!pvg_target_tree(&tree, source->target, err))
+		return input_blame(&self->recipe, source->pointer, err);
+	source->fingerprint = tree->fingerprint;
+	return true;
+}
+
+bool packing_store(packing *self, pvg_error **err)
+{
+	for (guint i = 0; i < self->sources->len; i++) {
+		struct source *source = self->sources->pdata[i];
+		if (source->target
+			    ? !pvg_store_add(&source->kept, self->store, source->target, err)
+			    : !pvg_store_add_bytes(&source->fingerprint, self->store,
+						   source->text->str, source->text->len, err))
+			return input_blame(&self->recipe, source->pointer, err);
+	}
+	return true;
+}
+
+void set_pin(json_object *document, const char *key, const struct source *source)
+{
+	if (source)
+		pvg_json_set_digest(document, key, &source->fingerprint);
+}
+
+bool packing_set_value(json_object *document, const char *key, packing *self, json_object *mapping,
+		       const char *parent, const char *name, pvg_error **err)
+{
+	json_object *value = pvg_json_get(mapping, name), *normal = NULL;
+	if (!value ||
+	    (json_object_is_type(value, json_type_object) && !json_object_object_length(value)))
+		return true;
+	g_autofree char *text = NULL, *pointer = pointer_below(parent, name);
+	size_t length;
+	if (!pvg_json_canonical(&text, &length, NULL, self->context, value, err) ||
+	    !pvg_json_parse(&normal, text, length, PVG_JSON_EXACT, err))
+		return input_blame(&self->recipe, pointer, err);
+	pvg_json_set(document, key, normal);
+	return true;
+}
+
+enum { NOTES_SHOWN = 20 };
+
+static void print_notes(const struct pvg_printer *aside, json_object *notes)
+{
+	size_t count = pvg_json_count(notes);
+	for (size_t i = 0; i < MIN(count, NOTES_SHOWN); i++) {
+		json_object *note = pvg_json_at(notes, i);
+		if (pvg_json_string(note, ""))
+			pvg_print_line(aside, "excluded: %s", pvg_json_string(note, ""));
+		else
+			pvg_print_line(aside, "warning: %s: %s (%s)", pvg_json_string(note, "path"),
+				       pvg_json_string(note, "message"),
+				       pvg_json_string(note, "verifier"));
+	}
+	if (count > NOTES_SHOWN)
+		pvg_print_line(aside, "and %zu more, which --format json lists",
+			       count - NOTES_SHOWN);
+}
+
+void print_packed(const struct pvg_printer *printer, json_object *output)
+{
+	const struct pvg_printer aside = { .file = stderr };
+	if (!printer->quiet) {
+		print_notes(&aside, pvg_json_get(output, "excluded"));
+		print_notes(&aside, pvg_json_get(output, "warnings"));
+	}
+	pvg_print_line(printer, "%s", pvg_json_string(output, "fingerprint"));
+}
