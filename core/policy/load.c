@@ -184,3 +184,11 @@ bool pvg_policy_load(pvg_policy **out, pvg_context *context, const char *name, p
 	return name ? load(out, context, name, err)
 		    : pvg_policy_load_configured(out, context, "", err);
 }
+
+bool pvg_policy_load_for_slot(pvg_policy **out, pvg_context *context, const char *slot,
+			      pvg_error **err)
+{
+	g_autofree char *section = g_strconcat("slot ", slot, NULL);
+	const bool bound = pvg_config_get(context, section, "policy");
+	return pvg_policy_load_configured(out, context, bound ? section : "", err);
+}

@@ -139,6 +139,7 @@ static const struct pvg_operation prepare = {
 	.run = run_prepare,
 };
 
-PVG_PLUGIN(.description = "installs, lists, loads and deletes adapters",
+PVG_PLUGIN(.description = "installs, lists, merges, loads and deletes adapters",
 	   .operations = PVG_OPERATIONS(&list, &detail, &receipt, &upload, &download, &load,
-					&unload, &removal, &resolve, &prepare));
+					&unload, &removal, &adapter_merge_operation, &resolve,
+					&prepare));

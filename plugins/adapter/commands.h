@@ -16,6 +16,8 @@ bool run_unload(struct pvg_call *call, pvg_error **err);
 bool run_delete(struct pvg_call *call, pvg_error **err);
 bool run_resolve(struct pvg_call *call, pvg_error **err);
 
+extern const struct pvg_operation adapter_merge_operation;
+
 void print_list(const struct pvg_printer *printer, json_object *output);
 void print_detail(const struct pvg_printer *printer, json_object *output);
 void print_upload(const struct pvg_printer *printer, json_object *output);
@@ -52,12 +54,16 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(contents, contents_clear)
 GPtrArray *directory_names(const char *directory, pvg_error **err);
 /** Which of its two files an adapter in @directory lacks, or NULL. */
 const char *directory_lacks(const char *directory);
+/** The same as an error, `adapter_layout_invalid`, about the adapter @name. */
+PVG_MUST_USE bool directory_check_layout(const char *directory, const char *name, pvg_error **err);
 /** Parses the file @name of @directory. Fails with PVG_ENOTFOUND if there is none. */
 PVG_MUST_USE bool directory_json(json_object **out, const char *directory, const char *name,
 				 pvg_error **err);
 /** canary_decide() on the files of @directory. Fails if one of them, *@file, cannot be read. */
 PVG_MUST_USE bool directory_canary(json_object **out, const char **file, const char *directory,
 				   pvg_error **err);
+/** A canary status that cannot be read counts as a quarantine. */
+bool directory_is_quarantined(const char *directory);
 
 /** A file whose digest is wanted for display. */
 struct shown_file {

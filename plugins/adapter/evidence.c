@@ -102,16 +102,6 @@ bool evidence_is_lora(const pvg_check *check, json_object *config)
 	       pvg_json_is(config, "peft_type", "LORA");
 }
 
-bool config_sets(json_object *config, const char *option)
-{
-	json_object *value = pvg_json_get(config, option);
-
-	if (json_object_is_type(value, json_type_object))
-		return json_object_object_length(value) > 0;
-	return pvg_json_count(value) > 0 ||
-	       (!json_object_is_type(value, json_type_array) && json_object_get_boolean(value));
-}
-
 void evidence_fact(pvg_check *check, const char *fact, json_object *document, const char *path)
 {
 	json_object *value = pvg_json_get(document, path);

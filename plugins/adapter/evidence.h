@@ -23,8 +23,6 @@ PVG_MUST_USE bool evidence_pairs(const lora_pairs **out, pvg_check *check, pvg_e
 bool evidence_has(const pvg_check *check, const char *path);
 /** Whether the LoRA rules apply: there is a manifest, or the config names no other method. */
 bool evidence_is_lora(const pvg_check *check, json_object *config);
-/** Whether an option of the config is there and is neither false nor empty. */
-bool config_sets(json_object *config, const char *option);
 
 /** Names the file in *@err and, unless it has one, gives it the hint to restore that. False. */
 bool evidence_blame(const char *path, pvg_error **err);

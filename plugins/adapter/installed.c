@@ -158,3 +158,24 @@ bool directory_canary(json_object **out, const char **file, const char *director
 		*file = NULL;
 	return true;
 }
+
+bool directory_is_quarantined(const char *directory)
+{
+	PVG_AUTO(json_object) canary = NULL;
+	const char *file;
+
+	if (!directory_canary(&canary, &file, directory, NULL))
+		return g_str_equal(file, ADAPTER_CANARY);
+	return pvg_json_is(canary, "status", "quarantined");
+}
+
+bool directory_check_layout(const char *directory, const char *name, pvg_error **err)
+{
+	const char *lacking = directory_lacks(directory);
+
+	if (!lacking)
+		return true;
+	pvg_error_set(err, PVG_EINVALID, "the adapter \"%s\" lacks %s", name, lacking);
+	pvg_error_hint(err, "delete it and install it again");
+	return pvg_named(err, "adapter_layout_invalid");
+}

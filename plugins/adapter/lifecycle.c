@@ -82,16 +82,6 @@ bool run_resolve(struct pvg_call *call, pvg_error **err)
 	return installed_open(&adapter, call, false, err) && resolve(call->output, adapter, err);
 }
 
-static bool is_quarantined(const installed *adapter)
-{
-	PVG_AUTO(json_object) canary = NULL;
-	const char *file;
-
-	if (!directory_canary(&canary, &file, adapter->path, NULL))
-		return g_str_equal(file, ADAPTER_CANARY);
-	return pvg_json_is(canary, "status", "quarantined");
-}
-
 /* Each flag lifts its own refusal only, and one that is not needed records no override. */
 static void add_override(json_object *input, json_object *request, bool quarantined)
 {
@@ -166,18 +156,12 @@ static bool activate(pvg_digest *revision, const installed *adapter, json_object
 static bool load(pvg_digest *revision, const installed *adapter, json_object *request,
 		 pvg_error **err)
 {
-	const char *lacking = directory_lacks(adapter->path);
 	PVG_AUTO(json_object) slot = NULL;
 
-	if (lacking) {
-		pvg_error_set(err, PVG_EINVALID, "the adapter \"%s\" lacks %s", adapter->name,
-			      lacking);
-		pvg_error_hint(err, "delete it and install it again");
-		return pvg_named(err, "adapter_layout_invalid");
-	}
-	if (!adapter_dir_slot(&slot, adapter->dir, err))
+	if (!directory_check_layout(adapter->path, adapter->name, err) ||
+	    !adapter_dir_slot(&slot, adapter->dir, err))
 		return false;
-	bool quarantined = is_quarantined(adapter);
+	bool quarantined = directory_is_quarantined(adapter->path);
 	if (!g_strcmp0(adapter_slot_name(slot), adapter->name) &&
 	    !pvg_json_true(request, "reload") &&
 	    (!quarantined || pvg_json_true(request, "allow_quarantined")))

@@ -22,8 +22,10 @@ commands_adapter_la_SOURCES = \
 	%D%/installed.c \
 	%D%/lifecycle.c \
 	%D%/list.c \
+	%D%/merge.c %D%/merge.h %D%/merge-fit.c %D%/merge-math.c %D%/merge-math.h \
+	%D%/merge-sources.c %D%/merge-write.c \
 	%D%/print.c \
 	%D%/shown-files.c \
 	%D%/transfer.c
 commands_adapter_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
-commands_adapter_la_LIBADD = libadapter.la libcommon.la $(PLUGIN_LIBS)
+commands_adapter_la_LIBADD = libadapter.la libcommon.la $(PLUGIN_LIBS) -lm

@@ -86,6 +86,16 @@ void lora_pairs_free(lora_pairs *self)
 	g_free(pairs);
 }
 
+bool config_sets(json_object *config, const char *option)
+{
+	json_object *value = pvg_json_get(config, option);
+
+	if (json_object_is_type(value, json_type_object))
+		return json_object_object_length(value) > 0;
+	return pvg_json_count(value) > 0 ||
+	       (!json_object_is_type(value, json_type_array) && json_object_get_boolean(value));
+}
+
 bool lora_alpha(double *out, json_object *config)
 {
 	return kiln_number(out, config, "lora_alpha") && isfinite((float)*out) && (float)*out > 0;

@@ -25,6 +25,8 @@ PVG_MUST_USE bool lora_pairs_new(lora_pairs **out, const safetensors *header, pv
 void lora_pairs_free(lora_pairs *self);
 PVG_DEFINE_AUTO(lora_pairs, lora_pairs_free)
 
+/** Whether an option of the config is there and is neither false nor empty. */
+bool config_sets(json_object *config, const char *option);
 /** Reads `lora_alpha` of a config. False unless it is a number, finite and above 0 as an f32. */
 bool lora_alpha(double *out, json_object *config);
 

@@ -12,6 +12,9 @@ typedef struct pvg_policy pvg_policy;
  *  else `default`. Any fault in it is PVG_EUSAGE. */
 PVG_API PVG_MUST_USE bool pvg_policy_load(pvg_policy **out, pvg_context *context, const char *name,
 					  pvg_error **err);
+/** Loads the policy that an activation of @slot runs under when its caller names none. */
+PVG_API PVG_MUST_USE bool pvg_policy_load_for_slot(pvg_policy **out, pvg_context *context,
+						   const char *slot, pvg_error **err);
 PVG_API void pvg_policy_free(pvg_policy *policy);
 PVG_DEFINE_AUTO(pvg_policy, pvg_policy_free)
 /** The policy's `exclude` globs, for pvg_target_open(). Ends with NULL. */

@@ -1,0 +1,219 @@
+/* Whether adapters can be merged: each alone, then each against the first. */
+#include <inttypes.h>
+#include <math.h>
+#include <provgate/json.h>
+
+#include "merge.h"
+
+#define USE_CONCAT "use the mode concat, which gives exactly the weighted sum of the changes"
+
+bool tensor_is_lora_a(const struct tensor *tensor)
+{
+	return g_str_has_suffix(tensor->name, "lora_A.weight");
+}
+
+static bool check_config(struct merge_source *source, pvg_error **err)
+{
+	double alpha;
+
+	for (const char *const *option =
+		     PVG_WORDS("use_rslora", "use_dora", "rank_pattern", "alpha_pattern");
+	     *option; option++)
+		if (config_sets(source->config, *option))
+			return merge_invalid(err,
+					     "\"%s\" sets %s, and only plain LoRA can be merged",
+					     source->name, *option);
+	if (!pvg_json_u64(&source->rank, source->config, "r") || source->rank == 0 ||
+	    !lora_alpha(&alpha, source->config))
+		return merge_invalid(err,
+				     "\"%s\" is no LoRA adapter: it needs r and lora_alpha above 0",
+				     source->name);
+	source->scale = alpha / (double)source->rank;
+	return true;
+}
+
+static bool check_tensors(const struct merge_source *source, pvg_error **err)
+{
+	PVG_AUTO(lora_pairs) pairs = NULL;
+
+	if (!lora_pairs_new(&pairs, source->header, err)) {
+		pvg_error_prefix(err, "\"%s\": ", source->name);
+		return pvg_named(err, "adapter_merge_invalid");
+	}
+	if (pairs->other)
+		return merge_invalid(err,
+				     "\"%s\" holds the tensor %.300s, which is no half of a LoRA "
+				     "pair, and only plain LoRA can be merged",
+				     source->name, pairs->other->name);
+	for (size_t i = 0; i < source->header->count; i++) {
+		const struct tensor *tensor = &source->header->tensors[i];
+
+		if (!tensor_is_float(tensor))
+			return pvg_fail(
+				err, PVG_EINVALID,
+				"\"%s\" holds the tensor %.300s as %s; only F32, F16 and BF16 "
+				"can be merged",
+				source->name, tensor->name, tensor->dtype);
+	}
+	return pairs->count || merge_invalid(err, "\"%s\" holds no tensors", source->name);
+}
+
+static GHashTable *target_set(json_object *targets)
+{
+	GHashTable *set = g_hash_table_new(g_str_hash, g_str_equal);
+
+	for (size_t i = 0; i < pvg_json_count(targets); i++)
+		if (pvg_json_string(pvg_json_at(targets, i), ""))
+			g_hash_table_add(set, (void *)pvg_json_string(pvg_json_at(targets, i), ""));
+	return set;
+}
+
+static bool check_targets(const struct merge_source *first, const struct merge_source *source,
+			  pvg_error **err)
+{
+	json_object *ours = pvg_json_get(first->config, "target_modules");
+	json_object *theirs = pvg_json_get(source->config, "target_modules");
+	g_autoptr(GHashTable) our_set = target_set(ours);
+	g_autoptr(GHashTable) their_set = target_set(theirs);
+	g_autofree void **names = g_hash_table_get_keys_as_array(our_set, NULL);
+	bool same = !g_strcmp0(pvg_json_string(ours, ""), pvg_json_string(theirs, "")) &&
+		    g_hash_table_size(our_set) == g_hash_table_size(their_set);
+
+	for (void **name = names; *name; name++)
+		same &= g_hash_table_contains(their_set, *name);
+	if (same)
+		return true;
+	g_autofree char *our_text = pvg_json_print(NULL, ours, 0);
+	g_autofree char *their_text = pvg_json_print(NULL, theirs, 0);
+	return merge_invalid(err, "target_modules differ: \"%s\" has %.300s, and \"%s\" has %.300s",
+			     first->name, our_text, source->name, their_text);
+}
+
+static const char *base_model(const struct merge_source *source)
+{
+	return pvg_json_string(source->config, "base_model_name_or_path");
+}
+
+static const char *base_weights(const struct merge_source *source)
+{
+	return pvg_json_string(source->manifest, "base_weight_shard_manifest/aggregate_sha256");
+}
+
+/* A source that does not say agrees with any. */
+static bool check_agree(const struct merge *merge, const char *what,
+			const char *(*value)(const struct merge_source *source), pvg_error **err)
+{
+	const struct merge_source *first = NULL;
+
+	for (const struct merge_source *source = merge->sources;
+	     source < merge->sources + merge->count; source++) {
+		if (!value(source))
+			continue;
+		if (!first)
+			first = source;
+		if (!g_str_equal(value(first), value(source)))
+			return merge_invalid(
+				err, "%s differ: \"%s\" has %.300s, and \"%s\" has %.300s", what,
+				first->name, value(first), source->name, value(source));
+	}
+	return true;
+}
+
+static bool check_names(const struct merge_source *has, const struct merge_source *lacks,
+			pvg_error **err)
+{
+	for (size_t i = 0; i < has->header->count; i++)
+		if (!safetensors_find(lacks->header, has->header->tensors[i].name))
+			return merge_invalid(err,
+					     "\"%s\" holds the tensor %.300s, and \"%s\" does not",
+					     has->name, has->header->tensors[i].name, lacks->name);
+	return true;
+}
+
+static bool check_concatenable(const struct merge_source *source, const struct tensor *tensor,
+			       pvg_error **err)
+{
+	bool a = tensor_is_lora_a(tensor);
+
+	if ((a || g_str_has_suffix(tensor->name, "lora_B.weight")) && tensor->dimensions == 2 &&
+	    tensor->size && tensor->shape[a ? 0 : 1] == source->rank)
+		return true;
+	g_autofree char *shape = tensor_shape_text(tensor);
+	return merge_invalid(err,
+			     "concat needs every tensor to be a lora_A.weight [r, in] or a "
+			     "lora_B.weight [out, r], but \"%s\" has r %" PRIu64 " and %.300s %s",
+			     source->name, source->rank, tensor->name, shape);
+}
+
+static bool check_shapes(const struct merge *merge, const struct merge_source *source,
+			 pvg_error **err)
+{
+	const struct merge_source *first = merge->sources;
+
+	for (size_t i = 0; i < first->header->count; i++) {
+		const struct tensor *ours = &first->header->tensors[i];
+		const struct tensor *theirs = &source->header->tensors[i];
+		bool concat = merge->mode == MERGE_CONCAT;
+		bool same = ours->dimensions == theirs->dimensions;
+
+		if (concat && !check_concatenable(source, theirs, err))
+			return false;
+		for (size_t axis = 0; same && axis < ours->dimensions; axis++)
+			same = ours->shape[axis] == theirs->shape[axis] ||
+			       (concat && axis == (tensor_is_lora_a(ours) ? 0 : 1));
+		if (same)
+			continue;
+		g_autofree char *our_shape = tensor_shape_text(ours);
+		g_autofree char *their_shape = tensor_shape_text(theirs);
+		return merge_invalid(err, "the tensor %.300s is %s in \"%s\", and %s in \"%s\"",
+				     ours->name, our_shape, first->name, their_shape, source->name);
+	}
+	return true;
+}
+
+/* The result keeps the first source's scale, so another's must go into its weight. That works only
+ * where the weight multiplies one half of a pair. */
+static bool set_factor(const struct merge *merge, struct merge_source *source, pvg_error **err)
+{
+	const struct merge_source *first = merge->sources;
+	bool alike = source->rank == first->rank && source->scale == first->scale;
+
+	source->factor = (float)(source->weight * (source->scale / first->scale));
+	if (merge->mode != MERGE_CONCAT && !alike)
+		return merge_invalid(err,
+				     "\"%s\" has rank %" PRIu64 " and scale (lora_alpha / r) %g, "
+				     "but \"%s\" has rank %" PRIu64 " and scale %g; " USE_CONCAT,
+				     first->name, first->rank, first->scale, source->name,
+				     source->rank, source->scale);
+	if (merge->mode == MERGE_TIES && source->weight < 0)
+		return merge_invalid(err, "ties cannot give \"%s\" a negative weight; " USE_CONCAT,
+				     source->name);
+	return isfinite(source->factor) ||
+	       merge_invalid(err, "the weight of \"%s\" is not finite as an f32", source->name);
+}
+
+bool merge_fit(struct merge *merge, pvg_error **err)
+{
+	const struct merge_source *first = merge->sources;
+	float total = 0;
+
+	if (!check_agree(merge, "the base models", base_model, err) ||
+	    !check_agree(merge, "the base weights", base_weights, err))
+		return false;
+	for (size_t i = 0; i < merge->count; i++) {
+		struct merge_source *source = &merge->sources[i];
+
+		if (!check_config(source, err) || !check_tensors(source, err) ||
+		    !check_targets(first, source, err) || !check_names(first, source, err) ||
+		    !check_names(source, first, err) || !set_factor(merge, source, err) ||
+		    !check_shapes(merge, source, err))
+			return false;
+		total += source->weight;
+	}
+	if (merge->mode == MERGE_AVERAGE && total <= 0)
+		return merge_invalid(err,
+				     "the weights sum to %g, but weighted_average squares them "
+				     "and so can subtract nothing; " USE_CONCAT,
+				     total);
+	return true;
+}

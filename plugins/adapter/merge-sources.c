@@ -1,0 +1,144 @@
+/* Opens the sources of a merge. Each must pass the gate as it would to be loaded: else merging an
+ * altered or quarantined adapter would give a copy of it with a clean record. */
+#include <fcntl.h>
+#include <provgate/gate.h>
+#include <provgate/json.h>
+
+#include "merge.h"
+
+#define MAX_THREADS 8
+
+struct opening {
+	const struct merge *merge;
+	const pvg_policy *policy;
+};
+
+static bool changed(const struct merge_source *source, const char *file, pvg_error **err)
+{
+	pvg_error_set(err, PVG_EINVALID, "%s of \"%s\" changed during the merge", file,
+		      source->name);
+	return pvg_hint(err, "wait until nothing is writing to it, then try again");
+}
+
+static bool pass_gate(pvg_target *target, const struct opening *opening,
+		      const struct merge_source *source, pvg_error **err)
+{
+	struct pvg_gate_options options = { .size = sizeof options, .activating = true };
+	PVG_AUTO(json_object) record = NULL;
+	PVG_AUTO(json_object) result = NULL;
+	pvg_digest installed_as;
+
+	if (!adapter_dir_record(&record, opening->merge->dir, source->name, err))
+		return false;
+	if (pvg_json_digest(&installed_as, record, "fingerprint"))
+		options.expect = &installed_as;
+	if (!pvg_gate_run(&result, target, opening->policy, &options, err))
+		return false;
+	if (pvg_report_status(result) == PVG_OK)
+		return true;
+	g_autofree char *summary = pvg_report_summary(result);
+	if (pvg_report_status(result) != PVG_REFUSED)
+		return pvg_fail(err, PVG_EIO, "\"%s\" could not be checked: %s", source->name,
+				summary);
+	pvg_error_set(err, PVG_EINVALID, "\"%s\" was refused: %s", source->name, summary);
+	pvg_error_hint(err, "install it again, or pin a directory that was put there by hand");
+	return pvg_named(err, "adapter_policy_refused");
+}
+
+/* Parses the very bytes that the gate hashed, if it hashed them. A missing file gives NULL. */
+static bool read_json(json_object **out, pvg_target *target, const struct merge_source *source,
+		      const char *path, pvg_error **err)
+{
+	const pvg_file *file = pvg_target_find(target, path);
+	PVG_AUTO(pvg_view) view = NULL;
+
+	if (!file)
+		return true;
+	if (!pvg_file_view(&view, file, RECORD_MAX_SIZE, err))
+		return false;
+	pvg_digest digest = pvg_sha256(pvg_target_context(target), view->bytes, view->length);
+	if (pvg_file_digest(file) && !pvg_digest_equal(pvg_file_digest(file), &digest))
+		return changed(source, path, err);
+	return pvg_json_parse(out, view->bytes, view->length, PVG_JSON_BOM, err) ||
+	       pvg_locate(err, path, 0);
+}
+
+static bool same_version(const struct stat *a, const struct stat *b)
+{
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_size == b->st_size &&
+	       a->st_mtim.tv_sec == b->st_mtim.tv_sec && a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
+}
+
+static bool open_source(struct merge_source *source, const struct opening *opening, pvg_error **err)
+{
+	struct pvg_target_options options = { .size = sizeof options,
+					      .exclude = pvg_policy_exclude(opening->policy) };
+	g_autofree char *weights = g_build_filename(source->path, ADAPTER_WEIGHTS, NULL);
+	PVG_AUTO(pvg_target) target = NULL;
+	struct stat gated;
+
+	if (!directory_check_layout(source->path, source->name, err))
+		return false;
+	if (directory_is_quarantined(source->path)) {
+		pvg_error_set(err, PVG_EINVALID, "\"%s\" is quarantined", source->name);
+		pvg_error_hint(err, "train it again, or leave it out of the merge");
+		return pvg_named(err, "adapter_quarantined");
+	}
+	/* Held from before the gate, so that the source may be deleted once the lock is released.
+	 */
+	source->fd = open(weights, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	if (source->fd < 0 || fstat(source->fd, &source->opened) != 0)
+		return pvg_fail(err, PVG_EIO, "cannot open %s: %m", weights);
+	if (!pvg_target_open(&target, opening->merge->dir->context, source->path, &options, err) ||
+	    !pass_gate(target, opening, source, err))
+		return false;
+	if (!lora_target_revision(&source->revision, target, err) ||
+	    !read_json(&source->config, target, source, ADAPTER_CONFIG, err) ||
+	    !read_json(&source->manifest, target, source, ADAPTER_MANIFEST, err) ||
+	    !safetensors_read(&source->header, pvg_target_find(target, ADAPTER_WEIGHTS), err))
+		return pvg_prefix(err, "\"%s\": ", source->name);
+	return (stat(weights, &gated) == 0 && same_version(&gated, &source->opened)) ||
+	       changed(source, ADAPTER_WEIGHTS, err);
+}
+
+static void open_one(void *data, size_t index)
+{
+	const struct opening *opening = data;
+	struct merge_source *source = &opening->merge->sources[index];
+
+	open_source(source, opening, &source->error);
+}
+
+bool merge_open_sources(struct merge *merge, pvg_error **err)
+{
+	pvg_context *context = merge->dir->context;
+	PVG_AUTO(pvg_policy) policy = NULL;
+	PVG_AUTO_FD lock = -1;
+
+	if (!adapter_dir_lock(&lock, merge->dir, true, err))
+		return false;
+	for (size_t i = 0; i < merge->count; i++)
+		if (!adapter_dir_find(&merge->sources[i].path, merge->dir, merge->sources[i].name,
+				      err))
+			return false;
+	if (!pvg_policy_load_for_slot(&policy, context, merge->dir->slot, err))
+		return false;
+	pvg_parallel(MIN(pvg_context_jobs(context), MAX_THREADS), merge->count, open_one,
+		     &(struct opening){ merge, policy });
+	for (size_t i = 0; i < merge->count; i++)
+		if (merge->sources[i].error)
+			return pvg_forward(err, &merge->sources[i].error);
+	return true;
+}
+
+bool merge_check_unchanged(const struct merge *merge, pvg_error **err)
+{
+	for (size_t i = 0; i < merge->count; i++) {
+		const struct merge_source *source = &merge->sources[i];
+		struct stat now;
+
+		if (fstat(source->fd, &now) != 0 || !same_version(&now, &source->opened))
+			return changed(source, ADAPTER_WEIGHTS, err);
+	}
+	return true;
+}
