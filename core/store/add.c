@@ -55,6 +55,15 @@ static GPtrArray *evidence_files(const pvg_target *target)
 	return files;
 }
 
+static char *evidence_path(const pvg_target *target, const pvg_file *file)
+{
+	if (!file->left_out)
+		return g_strconcat(PVG_EVIDENCE_SIBLINGS, file->path + strlen("../"), NULL);
+	if (target->is_file && g_str_equal(file->path, PVG_SIGNATURE_FILE))
+		return g_strdup(PVG_EVIDENCE_BESIDE);
+	return g_strconcat(PVG_EVIDENCE_SELF, file->path, NULL);
+}
+
 /* *@out stays NULL if there is no evidence. */
 static bool gather_evidence(pvg_tree **out, GArray *additions, const pvg_target *target,
 			    pvg_error **err)
@@ -68,11 +77,7 @@ static bool gather_evidence(pvg_tree **out, GArray *additions, const pvg_target 
 	g_autofree struct pvg_tree_entry *entries = g_new(struct pvg_tree_entry, files->len);
 	for (guint i = 0; i < files->len; i++) {
 		const struct pvg_listed *listed = files->pdata[i];
-		const char *path = listed->file.path;
-		g_ptr_array_add(paths, listed->file.left_out
-					       ? g_strconcat(PVG_EVIDENCE_SELF, path, NULL)
-					       : g_strconcat(PVG_EVIDENCE_SIBLINGS,
-							     path + sizeof "../" - 1, NULL));
+		g_ptr_array_add(paths, evidence_path(target, &listed->file));
 		entries[i] = (struct pvg_tree_entry){ paths->pdata[i], listed->blob->size,
 						      listed->blob->digest };
 		add_copy(additions, listed->blob);

@@ -9,6 +9,8 @@
 #define PVG_MAX_DOCUMENT (UINT64_C(1) << 30)
 /** The two directories of an evidence tree. */
 #define PVG_EVIDENCE_SELF "self/"
+/* The signature of a target that was one file, which a tree cannot tell from a directory of one. */
+#define PVG_EVIDENCE_BESIDE "beside/" PVG_SIGNATURE_FILE
 #define PVG_EVIDENCE_SIBLINGS "siblings/"
 /** With more files than this, one flush is cheaper than a sync for each. */
 #define PVG_FEW_FILES 32

@@ -151,6 +151,15 @@ static bool list_url_as_file(pvg_target *target, pvg_error **err)
 	return fail_absent(target->name, err);
 }
 
+static void add_evidence(pvg_target *target, const char *path, pvg_storage *storage,
+			 const char *key, const struct pvg_entry *entry)
+{
+	struct pvg_listed *listed =
+		pvg_target_add(target, path, watched_blob(target, storage, key, entry));
+	describe(listed, entry);
+	listed->file.left_out = true;
+}
+
 static bool add_given_lock(pvg_target *target, const char *path, pvg_error **err)
 {
 	struct pvg_live *live = target->live;
@@ -160,10 +169,21 @@ static bool add_given_lock(pvg_target *target, const char *path, pvg_error **err
 	if (!pvg_storage_open_at(&live->lock_storage, target->context, "fs", directory, err) ||
 	    !pvg_storage_stat(&entry, live->lock_storage, key, err))
 		return (*err)->code != PVG_EIO && pvg_recode(err, PVG_EUSAGE);
-	struct pvg_listed *listed = pvg_target_add(
-		target, PVG_LOCK_FILE, watched_blob(target, live->lock_storage, key, &entry));
-	describe(listed, &entry);
-	listed->file.left_out = true;
+	add_evidence(target, PVG_LOCK_FILE, live->lock_storage, key, &entry);
+	return true;
+}
+
+/* The signature of a model that is one file lies beside it. */
+static bool add_signature_beside(pvg_target *target, pvg_error **err)
+{
+	struct pvg_live *live = target->live;
+	struct pvg_entry entry;
+	PVG_AUTO(pvg_error) error = NULL;
+	if (g_str_equal(live->only_key, PVG_SIGNATURE_FILE))
+		return true;
+	if (!pvg_storage_stat(&entry, live->storage, PVG_SIGNATURE_FILE, &error))
+		return error->code == PVG_ENOTFOUND || pvg_forward(err, &error);
+	add_evidence(target, PVG_SIGNATURE_FILE, live->storage, PVG_SIGNATURE_FILE, &entry);
 	return true;
 }
 
@@ -181,6 +201,7 @@ bool pvg_live_open(pvg_target *target, const struct pvg_target_options *options,
 				"%s has more than %d entries, which is the limit", target->name,
 				MAX_ENTRIES);
 	if ((is_url && !target->listing->len && !list_url_as_file(target, err)) ||
+	    (target->is_file && !add_signature_beside(target, err)) ||
 	    (options->lock && !add_given_lock(target, options->lock, err)))
 		return false;
 	pvg_target_seal(target);

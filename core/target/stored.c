@@ -185,9 +185,10 @@ static void add_evidence_file(pvg_target *target, const char *path, struct pvg_b
 		mark_missing(
 			pvg_target_add_sibling(target, path + strlen(PVG_EVIDENCE_SIBLINGS), blob));
 	} else if (g_str_equal(path, PVG_EVIDENCE_SELF PVG_LOCK_FILE) ||
-		   g_str_equal(path, PVG_EVIDENCE_SELF PVG_SIGNATURE_FILE)) {
-		struct pvg_listed *listed =
-			pvg_target_add(target, path + strlen(PVG_EVIDENCE_SELF), blob);
+		   g_str_equal(path, PVG_EVIDENCE_SELF PVG_SIGNATURE_FILE) ||
+		   g_str_equal(path, PVG_EVIDENCE_BESIDE)) {
+		struct pvg_listed *listed = pvg_target_add(target, strchr(path, '/') + 1, blob);
+		target->is_file |= g_str_equal(path, PVG_EVIDENCE_BESIDE);
 		listed->file.left_out = true;
 		mark_missing(listed);
 	}

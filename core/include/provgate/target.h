@@ -46,7 +46,8 @@ PVG_DEFINE_AUTO(pvg_target, pvg_target_free)
 PVG_API pvg_context *pvg_target_context(const pvg_target *target);
 /** The name as it was given. */
 PVG_API const char *pvg_target_name(const pvg_target *target);
-/** Whether the target is one file, not a directory. */
+/** Whether the target is one file, not a directory. Its listing then also has the signature that
+ *  lies beside it, if there is one. */
 PVG_API bool pvg_target_is_file(const pvg_target *target);
 /** Whether that name is itself a symbolic link. */
 PVG_API bool pvg_target_is_link(const pvg_target *target);
