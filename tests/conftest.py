@@ -1,6 +1,8 @@
 import pytest
 from support import Gate
 
+pytest_plugins = ["e2e.s3_fixtures"]
+
 
 @pytest.fixture
 def gate(tmp_path):

@@ -5,6 +5,7 @@
 #include <provgate/json.h>
 #include <provgate/operation.h>
 #include <provgate/plugin.h>
+#include <string.h>
 
 /* Past the size at which the S3 backend uploads in parts. */
 #define DEFAULT_LARGE_MIB 17
@@ -15,12 +16,26 @@ static bool remove_key(const struct trial *trial, void *data, size_t index, pvg_
 	return trial_remove(trial, ((GPtrArray *)data)->pdata[index], err);
 }
 
+/* The fs backend keeps directories that have become empty, since a writer may be about to use one.
+ * Nobody else knows the suite's prefix. */
+static bool remove_directories(const struct trial *trial, pvg_error **err)
+{
+	const char *path = trial->url;
+	if (g_str_has_prefix(path, "file://") || g_str_has_prefix(path, "fs://"))
+		path = strstr(path, "://") + strlen("://");
+	else if (strstr(path, "://"))
+		return true;
+	g_autofree char *directory = g_build_filename(path, trial->prefix, NULL);
+	return pvg_remove_tree(directory, err);
+}
+
 static bool clean_up(const struct trial *trial, pvg_error **err)
 {
 	g_autoptr(GPtrArray) keys = g_ptr_array_new_with_free_func(g_free);
 	return (trial_list(keys, trial, "", "", SIZE_MAX, err) &&
 		trial_parallel(keys->len, remove_key, trial, keys, err) &&
-		expect_listing(trial, "", "", (const char *const[]){ NULL }, err)) ||
+		expect_listing(trial, "", "", (const char *const[]){ NULL }, err) &&
+		remove_directories(trial, err)) ||
 	       pvg_prefix(err, "keys may be left below %s: ", trial->prefix);
 }
 

@@ -142,7 +142,7 @@ static CURL *new_handle(const s3_bucket *bucket)
 		return NULL;
 	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
 	curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-	curl_easy_setopt(curl, CURLOPT_USERAGENT, "provgate/" PACKAGE_VERSION);
+	curl_easy_setopt(curl, CURLOPT_USERAGENT, "provgate");
 	curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, SOCKET_BUFFER);
 	curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, SOCKET_BUFFER);
 	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)bucket->timeout);

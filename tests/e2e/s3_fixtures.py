@@ -72,7 +72,7 @@ def run_minio(directory):
     env = {
         "PATH": os.environ["PATH"], "HOME": str(directory),
         "MINIO_ROOT_USER": USER, "MINIO_ROOT_PASSWORD": PASSWORD,
-        "MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "MINIO_CALLHOME_ENABLE": "off",
+        "MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "MINIO_CALLHOME_ENABLE": "off", "MINIO_API_ODIRECT": "off",
     }
     command = [MINIO, "server", "--quiet", "--address", f"127.0.0.1:{server.port}",
                "--certs-dir", directory / "certs", directory / "data"]

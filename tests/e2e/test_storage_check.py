@@ -2,7 +2,6 @@
 
 import re
 
-from s3_fixtures import bucket, minio, proxy  # noqa: F401
 from support import write
 
 
