@@ -1,0 +1,194 @@
+/* Writes the layers of a signature, in the one form that model_signing's command accepts. */
+#include "sign.h"
+
+#include <string.h>
+
+/* Trees leave these out. They are ignored even if absent, since they may come later. */
+static const char *const always_ignored[] = { ".cache/huggingface", ".git",
+					      ".gitattributes",	    ".github",
+					      ".gitignore",	    PVG_SIGNATURE_FILE,
+					      PVG_LOCK_FILE,	    NULL };
+
+/* model_signing sorts part by part, which is to put `/` below every other byte. */
+static int compare_by_parts(const void *left, const void *right)
+{
+	const uint8_t *a = (const uint8_t *)(*(const pvg_file *const *)left)->source_path;
+	const uint8_t *b = (const uint8_t *)(*(const pvg_file *const *)right)->source_path;
+	while (*a && *a == *b)
+		a++, b++;
+	return (*a == '/' ? 1 : 2 * *a) - (*b == '/' ? 1 : 2 * *b);
+}
+
+static json_object *serialization_of(pvg_target *target)
+{
+	json_object *ignored = json_object_new_array();
+	for (const char *const *path = always_ignored; *path; path++)
+		pvg_json_append(ignored, json_object_new_string(*path));
+
+	size_t count;
+	const pvg_file *const *listing = pvg_target_listing(&count, target);
+	bool links = pvg_target_is_link(target);
+	for (size_t i = 0; i < count; i++) {
+		const char *path = listing[i]->source_path;
+		if (!listing[i]->left_out && !listing[i]->excluded)
+			links |= listing[i]->link;
+		else if (!g_strv_contains(always_ignored, path) && g_utf8_validate(path, -1, NULL))
+			pvg_json_append(ignored, json_object_new_string(path));
+	}
+
+	json_object *serialization = json_object_new_object();
+	pvg_json_set_string(serialization, "method", "files");
+	pvg_json_set_string(serialization, "hash_type", "sha256");
+	pvg_json_set_bool(serialization, "allow_symlinks", links);
+	pvg_json_set(serialization, "ignore_paths", ignored);
+	return serialization;
+}
+
+/* Adds the resources and their hints to @predicate, and returns their root digest. */
+static pvg_digest add_resources(json_object *predicate, pvg_target *target)
+{
+	size_t count;
+	const pvg_file *const *files = pvg_target_files(&count, target);
+	g_autofree const pvg_file **sorted = g_memdup2(files, count * sizeof *files);
+	qsort(sorted, count, sizeof *sorted, compare_by_parts);
+
+	json_object *resources = pvg_json_set(predicate, "resources", json_object_new_array());
+	PVG_AUTO(json_object) hints = json_object_new_object();
+	PVG_AUTO(pvg_hash) root = pvg_sha256_new(pvg_target_context(target));
+	for (size_t i = 0; i < count; i++) {
+		const pvg_file *file = sorted[i];
+		const pvg_digest *digest = pvg_file_digest(file);
+		json_object *resource = pvg_json_append(resources, json_object_new_object());
+		pvg_json_set_string(resource, "name",
+				    pvg_target_is_file(target) ? OMS_SINGLE_FILE
+							       : file->source_path);
+		pvg_json_set_string(resource, "algorithm", "sha256");
+		pvg_json_set_string(resource, "digest", PVG_DIGEST_HEX(digest));
+		pvg_hash_update(root, digest->bytes, sizeof digest->bytes);
+		if (pvg_file_hints(file))
+			pvg_json_set(hints, PVG_DIGEST_TEXT(digest),
+				     pvg_hints_to_json(pvg_file_hints(file)));
+	}
+	if (json_object_object_length(hints) > 0)
+		pvg_json_set(predicate, OMS_HINTS, pvg_steal(&hints));
+	return pvg_sha256_finish(root);
+}
+
+char *compose_subject_name(const pvg_target *target)
+{
+	g_autofree char *whole = g_canonicalize_filename(pvg_target_name(target), NULL);
+	g_autofree char *name = g_path_get_basename(whole);
+	return g_utf8_make_valid(name, -1);
+}
+
+json_object *compose_statement(pvg_target *target)
+{
+	json_object *predicate = json_object_new_object();
+	pvg_json_set(predicate, "serialization", serialization_of(target));
+	pvg_digest root = add_resources(predicate, target);
+
+	g_autofree char *name = compose_subject_name(target);
+	json_object *subject = json_object_new_object();
+	pvg_json_set_string(subject, "name", name);
+	pvg_json_set_string(pvg_json_set(subject, "digest", json_object_new_object()), "sha256",
+			    PVG_DIGEST_HEX(&root));
+
+	json_object *statement = json_object_new_object();
+	pvg_json_set_string(statement, "_type", OMS_STATEMENT_TYPE);
+	pvg_json_append(pvg_json_set(statement, "subject", json_object_new_array()), subject);
+	pvg_json_set_string(statement, "predicateType", OMS_PREDICATE_TYPE);
+	pvg_json_set(statement, "predicate", predicate);
+	return statement;
+}
+
+static void set_base64(json_object *object, const char *key, const void *bytes, size_t length)
+{
+	g_autofree char *text = g_base64_encode(bytes, length);
+	pvg_json_set_string(object, key, text);
+}
+
+static gboolean same_certificate(const void *a, const void *b)
+{
+	return X509_cmp(a, b) == 0;
+}
+
+/* The signer's chain, then the certificates in @earlier but for older ones of the same key. */
+static json_object *merge_chains(const sign_identity *identity, GPtrArray *earlier)
+{
+	g_autoptr(GPtrArray) all = g_ptr_array_new();
+	g_ptr_array_extend(all, identity->chain, NULL, NULL);
+	for (size_t i = 0; i < earlier->len; i++)
+		if (X509_check_private_key(earlier->pdata[i], identity->key) != 1 &&
+		    !g_ptr_array_find_with_equal_func(all, earlier->pdata[i], same_certificate,
+						      NULL))
+			g_ptr_array_add(all, earlier->pdata[i]);
+
+	json_object *certificates = json_object_new_array();
+	for (size_t i = 0; i < all->len; i++) {
+		uint8_t *der = NULL;
+		int length = i2d_X509(all->pdata[i], &der);
+		set_base64(pvg_json_append(certificates, json_object_new_object()), "rawBytes", der,
+			   MAX(length, 0));
+		OPENSSL_free(der);
+	}
+	return certificates;
+}
+
+static json_object *material_of(const sign_identity *identity, GPtrArray *earlier)
+{
+	json_object *material = json_object_new_object();
+	if (identity->chain->len > 0 || earlier->len > 0) {
+		pvg_json_set(
+			pvg_json_set(material, "x509CertificateChain", json_object_new_object()),
+			"certificates", merge_chains(identity, earlier));
+	} else {
+		g_autofree char *hint = ecdsa_key_hint(identity->key);
+		pvg_json_set_string(pvg_json_set(material, "publicKey", json_object_new_object()),
+				    "hint", hint);
+	}
+	pvg_json_set(material, "tlogEntries", json_object_new_array());
+	return material;
+}
+
+json_object *compose_others(const sign_identity *identity, const oms_envelope *envelope)
+{
+	struct ecdsa_message message = { envelope->payload };
+	json_object *others = json_object_new_array();
+	for (size_t i = 0; i < pvg_json_count(envelope->signatures); i++) {
+		json_object *signature = pvg_json_at(envelope->signatures, i);
+		if (!ecdsa_verify(identity->key, &message, signature))
+			pvg_json_append(others, json_object_get(signature));
+	}
+	return others;
+}
+
+bool compose_bundle(json_object **out, const sign_identity *identity, GBytes *payload,
+		    const oms_envelope *earlier, pvg_error **err)
+{
+	g_autoptr(GPtrArray) certificates = certificates_new();
+	json_object *own = NULL;
+	if ((earlier && !certificates_add_envelope(certificates, earlier, err)) ||
+	    !ecdsa_sign(&own, identity->key, &(struct ecdsa_message){ payload }, err))
+		return false;
+
+	/* model_signing checks the first signature alone, against the hint or the first
+	 * certificate. That is the new one, unless a bare key joins a bundle of certificates. */
+	bool first = identity->chain->len > 0 || certificates->len == 0;
+	PVG_AUTO(json_object) others = earlier ? compose_others(identity, earlier) : NULL;
+	json_object *signatures = json_object_new_array();
+	if (first)
+		pvg_json_append(signatures, own);
+	for (size_t i = 0; i < pvg_json_count(others); i++)
+		pvg_json_append(signatures, json_object_get(pvg_json_at(others, i)));
+	if (!first)
+		pvg_json_append(signatures, own);
+
+	*out = json_object_new_object();
+	pvg_json_set_string(*out, "mediaType", OMS_MEDIA_TYPE);
+	pvg_json_set(*out, "verificationMaterial", material_of(identity, certificates));
+	json_object *envelope = pvg_json_set(*out, "dsseEnvelope", json_object_new_object());
+	set_base64(envelope, "payload", g_bytes_get_data(payload, NULL), g_bytes_get_size(payload));
+	pvg_json_set_string(envelope, "payloadType", OMS_PAYLOAD_TYPE);
+	pvg_json_set(envelope, "signatures", signatures);
+	return true;
+}

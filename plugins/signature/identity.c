@@ -1,0 +1,160 @@
+/* Reads certificates, and the private key and chain of whoever signs. */
+#include "sign.h"
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/x509v3.h>
+#include <string.h>
+
+#define MAX_PEM_SIZE (1 << 20)
+#define PASSWORD_VARIABLE "PROVGATE_KEY_PASSWORD"
+
+static void free_certificate(void *certificate)
+{
+	X509_free(certificate);
+}
+
+GPtrArray *certificates_new(void)
+{
+	return g_ptr_array_new_with_free_func(free_certificate);
+}
+
+bool certificates_add_pem(GPtrArray *list, const char *text, size_t length, pvg_error **err)
+{
+	PVG_AUTO(BIO) pem = BIO_new_mem_buf(length ? text : "", length);
+	size_t before = list->len;
+	for (X509 *next; (next = PEM_read_bio_X509(pem, NULL, NULL, (void *)""));)
+		g_ptr_array_add(list, next);
+	if (ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE)
+		return pvg_fail(err, PVG_EUSAGE, "holds a damaged certificate");
+	return list->len > before ||
+	       pvg_fail(err, PVG_EUSAGE, "holds no certificate in PEM form (BEGIN CERTIFICATE)");
+}
+
+bool certificates_add_envelope(GPtrArray *list, const oms_envelope *envelope, pvg_error **err)
+{
+	for (size_t i = 0; i < pvg_json_count(envelope->certificates); i++) {
+		g_autoptr(GBytes) der =
+			oms_decode(pvg_json_at(envelope->certificates, i), "rawBytes");
+		const uint8_t *bytes = g_bytes_get_data(der, NULL);
+		X509 *certificate = bytes ? d2i_X509(NULL, &bytes, g_bytes_get_size(der)) : NULL;
+		if (!certificate) {
+			pvg_error_set(err, PVG_EINVALID, "certificate %zu is not X.509", i + 1);
+			return pvg_locate(err, PVG_SIGNATURE_FILE, 0);
+		}
+		g_ptr_array_add(list, certificate);
+	}
+	return true;
+}
+
+char *certificate_subject(X509 *certificate)
+{
+	PVG_AUTO(BIO) out = BIO_new(BIO_s_mem());
+	X509_NAME_print_ex(out, X509_get_subject_name(certificate), 0,
+			   XN_FLAG_RFC2253 & ~ASN1_STRFLGS_ESC_MSB);
+	char *text;
+	long length = BIO_get_mem_data(out, &text);
+	return g_utf8_make_valid(length > 0 ? text : "", MAX(length, 0));
+}
+
+const char *certificate_fault(X509 *certificate)
+{
+	if (X509_cmp_current_time(X509_get0_notAfter(certificate)) <= 0)
+		return "has expired";
+	if (X509_cmp_current_time(X509_get0_notBefore(certificate)) >= 0)
+		return "is not valid yet";
+	/* libcrypto takes an absent extension to allow everything; the format does not. */
+	uint32_t present = X509_get_extension_flags(certificate);
+	if (((present & EXFLAG_KUSAGE) &&
+	     (X509_get_key_usage(certificate) & KU_DIGITAL_SIGNATURE)) ||
+	    ((present & EXFLAG_XKUSAGE) &&
+	     (X509_get_extended_key_usage(certificate) & XKU_CODE_SIGN)))
+		return NULL;
+	return "has neither the key usage digitalSignature nor the extended key usage codeSigning";
+}
+
+static bool view_pem(pvg_view **out, const char *path, pvg_error **err)
+{
+	PVG_AUTO(pvg_error) error = NULL;
+	if (pvg_view_open(out, path, MAX_PEM_SIZE, &error))
+		return true;
+	if (error->code != PVG_EIO)
+		pvg_error_recode(&error, PVG_EUSAGE);
+	return pvg_forward(err, &error);
+}
+
+static int give_password(char *buffer, int capacity, int writing, void *asked)
+{
+	*(bool *)asked = true;
+	const char *password = getenv(PASSWORD_VARIABLE);
+	size_t length = password ? g_strlcpy(buffer, password, capacity) : SIZE_MAX;
+	return length < (size_t)capacity ? (int)length : -1;
+}
+
+static bool read_key(sign_identity *identity, pvg_context *context, const char *path,
+		     pvg_error **err)
+{
+	PVG_AUTO(pvg_view) view = NULL;
+	if (!view_pem(&view, path, err))
+		return false;
+	identity->key_file = pvg_sha256(context, view->bytes, view->length);
+	PVG_AUTO(BIO) pem = BIO_new_mem_buf(view->length ? view->bytes : "", view->length);
+	bool encrypted = false;
+	identity->key = PEM_read_bio_PrivateKey(pem, NULL, give_password, &encrypted);
+	if (identity->key)
+		return ecdsa_check_key(identity->key, err);
+	if (encrypted)
+		return pvg_fail(err, PVG_EUSAGE,
+				"is encrypted, and $" PASSWORD_VARIABLE
+				" does not hold its password");
+	return pvg_fail(err, PVG_EUSAGE, "holds no private key in PEM form (BEGIN PRIVATE KEY)");
+}
+
+static bool read_certificates(sign_identity *identity, const char *path, pvg_error **err)
+{
+	PVG_AUTO(pvg_view) view = NULL;
+	return (view_pem(&view, path, err) &&
+		certificates_add_pem(identity->chain, view->bytes, view->length, err)) ||
+	       pvg_locate(err, path, 0);
+}
+
+static bool check_leaf(const sign_identity *identity, pvg_error **err)
+{
+	X509 *leaf = identity->chain->pdata[0];
+	if (X509_check_private_key(leaf, identity->key) != 1)
+		return pvg_fail(err, PVG_EUSAGE, "is not the certificate of the signing key");
+	const char *fault = certificate_fault(leaf);
+	return !fault || pvg_fail(err, PVG_EUSAGE, "the certificate %s", fault);
+}
+
+bool sign_identity_load(sign_identity **out, pvg_context *context, json_object *input,
+			pvg_error **err)
+{
+	const char *key = pvg_json_string(input, "key");
+	const char *leaf = pvg_json_string(input, "certificate");
+	json_object *chain = pvg_json_get(input, "chain");
+	if (!leaf && pvg_json_count(chain) > 0)
+		return pvg_fail(err, PVG_EUSAGE, "--chain needs --certificate");
+
+	PVG_AUTO(sign_identity) identity = g_new0(sign_identity, 1);
+	identity->chain = certificates_new();
+	if (!read_key(identity, context, key, err))
+		return pvg_locate(err, key, 0);
+	if (leaf && !(read_certificates(identity, leaf, err) && check_leaf(identity, err)))
+		return pvg_locate(err, leaf, 0);
+	for (size_t i = 0; i < pvg_json_count(chain); i++)
+		if (!read_certificates(identity, json_object_get_string(pvg_json_at(chain, i)),
+				       err))
+			return false;
+	*out = pvg_steal(&identity);
+	return true;
+}
+
+void sign_identity_free(sign_identity *identity)
+{
+	if (!identity)
+		return;
+	EVP_PKEY_free(identity->key);
+	g_ptr_array_unref(identity->chain);
+	g_free(identity);
+}
