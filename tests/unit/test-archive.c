@@ -94,7 +94,7 @@ static void put(const struct fixture *f, const char *name, const void *bytes, si
 	g_autofree char *path = g_build_filename(f->from, name, NULL);
 	g_autofree char *parent = g_path_get_dirname(path);
 	assert_true(pvg_make_directory(parent, NULL));
-	assert_true(g_file_set_contents_full(path, bytes, length, 0, 0600, NULL));
+	assert_true(pvg_write_file(path, bytes, length, NULL));
 }
 
 static void assert_extracted(const struct fixture *f, const char *name, const void *bytes,
