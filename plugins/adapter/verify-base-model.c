@@ -7,6 +7,7 @@
 #include "modules.h"
 
 #define OTHER_MODEL "use the base model that the adapter was trained on"
+#define NO_SHAPES "the shapes of this kind of adapter are not compared with the base model's"
 
 /* A record about the base model, from the manifest if that has it, else from the receipt. */
 struct record {
@@ -141,8 +142,7 @@ static bool fits(const struct lora_pair *pair, const struct tensor *weight, json
 /* PEFT saves a module's own weight beside the pair when it may have been resized. */
 static const struct tensor *saved_weight(const safetensors *header, const struct lora_pair *pair)
 {
-	g_autofree char *name =
-		g_strdup_printf("base_model.model.%s.base_layer.weight", pair->module);
+	g_autofree char *name = g_strdup_printf(PEFT_PREFIX "%s.base_layer.weight", pair->module);
 
 	return safetensors_find(header, name);
 }
@@ -202,6 +202,40 @@ static void report_tally(pvg_check *check, const struct tally *tally, size_t cou
 		       json_object_new_uint64(count - tally->missing));
 }
 
+static bool lies_in_module(const struct tensor *tensor, const module_index *index)
+{
+	g_autofree char *name = g_strdup(tensor->name + strlen(PEFT_PREFIX));
+	char *dot;
+
+	/* What a method adds to the module's name has up to three parts. */
+	for (int parts = 0; parts < 3 && (dot = strrchr(name, '.')); parts++) {
+		*dot = '\0';
+		if (module_index_find(index, name))
+			return true;
+	}
+	return false;
+}
+
+/* For an adapter whose shapes mean nothing here: it must at least touch the model somewhere. */
+static void compare_names(pvg_check *check, const safetensors *header, const module_index *index)
+{
+	size_t named = 0;
+
+	warn(check, ADAPTER_CONFIG, NO_SHAPES);
+	for (size_t i = 0; i < header->count; i++) {
+		if (!g_str_has_prefix(header->tensors[i].name, PEFT_PREFIX))
+			continue;
+		if (lies_in_module(&header->tensors[i], index))
+			return;
+		named++;
+	}
+	if (named)
+		pvg_check_report(
+			check,
+			&(struct pvg_finding){ .path = ADAPTER_WEIGHTS, .hint = OTHER_MODEL },
+			"0 of %zu tensors matched a module of the base model", named);
+}
+
 static bool compare_modules(pvg_check *check, base_model *model, pvg_error **err)
 {
 	const struct tensor *const *tensors;
@@ -213,18 +247,21 @@ static bool compare_modules(pvg_check *check, base_model *model, pvg_error **err
 
 	if (!evidence_json(&config, check, ADAPTER_CONFIG, err))
 		return false;
-	if (!evidence_is_lora(check, config) || config_sets(config, "target_parameters") ||
-	    config_sets(config, "layer_replication")) {
-		warn(check, ADAPTER_CONFIG,
-		     "this kind of adapter does not name the base model's modules one for one, so "
-		     "no "
-		     "shape was compared");
+	/* These are mostly experts, which are fused once loaded and stored one by one. */
+	if (config_sets(config, "target_parameters")) {
+		warn(check, ADAPTER_CONFIG, NO_SHAPES);
 		return true;
 	}
-	if (!evidence_header(&header, check, err) || !evidence_pairs(&pairs, check, err) ||
+	if (!evidence_header(&header, check, err) ||
 	    !base_model_tensors(&tensors, &count, model, err))
 		return false;
 	PVG_AUTO(module_index) index = module_index_new(tensors, count, config);
+	if (!evidence_is_lora(check, config) || config_sets(config, "layer_replication")) {
+		compare_names(check, header, index);
+		return true;
+	}
+	if (!evidence_pairs(&pairs, check, err))
+		return false;
 	for (size_t i = 0; i < pairs->count; i++)
 		tally_pair(&tally, &pairs->pairs[i], header, index, config);
 	report_tally(check, &tally, pairs->count);

@@ -7,8 +7,6 @@
 
 #include "common/kiln.h"
 
-#define PEFT_PREFIX "base_model.model."
-
 struct pairs {
 	lora_pairs public;
 	GArray *list;

@@ -7,6 +7,9 @@
 #define ADAPTER_WEIGHTS "adapter_model.safetensors"
 #define ADAPTER_MANIFEST "adapter_manifest.json"
 
+/* What PEFT puts before the name of a module of the base model. */
+#define PEFT_PREFIX "base_model.model."
+
 struct lora_pair {
 	const char *module; /* the names' stem, without a leading `base_model.model.` */
 	const struct tensor *a, *b;

@@ -95,8 +95,8 @@ def test_the_vocabulary_digest_follows_the_tokenizers_library(gate, tmp_path, ba
         assert warnings(gate, path, "--with", f"base-model={base}") == ""
 
 
-def plain(gate, tmp_path, shapes, stored):
-    write(tmp_path / "plain" / CONFIG, {"r": 2, "lora_alpha": 4, "task_type": "CAUSAL_LM"})
+def plain(gate, tmp_path, shapes, stored, **config):
+    write(tmp_path / "plain" / CONFIG, {"r": 2, "lora_alpha": 4, "task_type": "CAUSAL_LM", **config})
     write(tmp_path / "plain" / WEIGHTS, safetensors(shapes))
     write(tmp_path / "model/model.safetensors", safetensors(stored))
     gate.run("pin", tmp_path / "plain")
@@ -129,3 +129,11 @@ def test_modules_that_the_base_lacks_or_shapes_otherwise_are_refused(gate, tmp_p
 
 def test_a_quantised_module_matches_by_name_with_a_warning(gate, tmp_path):
     assert "quantised" in warnings(gate, *plain(gate, tmp_path, pair(), {f"{MODULE}.qweight": (1, 6)}))
+
+
+def test_another_method_must_match_some_module_by_name(gate, tmp_path):
+    shapes = {f"base_model.model.{MODULE}.ia3_l": (6, 1)}
+    args = plain(gate, tmp_path, shapes, {f"{MODULE}.weight": (6, 8)}, peft_type="IA3")
+    assert "not compared" in warnings(gate, *args)
+    write(tmp_path / "model/model.safetensors", safetensors({"model.h.0.attn.weight": (6, 8)}))
+    assert_refused(gate, VERIFIER, "0 of 1 tensors matched", *args)
