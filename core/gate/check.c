@@ -81,6 +81,11 @@ json_object *pvg_check_options(const pvg_check *check)
 	return check->options;
 }
 
+bool pvg_check_is_required(const pvg_check *check)
+{
+	return check->outcome->level == PVG_REQUIRED;
+}
+
 void pvg_check_keep(pvg_check *check, const char *key, void *value, void (*release)(void *value))
 {
 	const struct kept kept = { value, release };

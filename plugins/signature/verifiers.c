@@ -133,7 +133,7 @@ static bool claim_signer(pvg_check *check, pvg_error **err)
 	struct pvg_finding finding = {
 		.path = PVG_SIGNATURE_FILE,
 		.hint = "give --key or --root, or set `keys` or `roots` in the policy",
-		.warning = true,
+		.warning = !pvg_check_is_required(check),
 	};
 	pvg_check_report(check, &finding, "the signer was not checked, so anyone may have signed");
 	return true;
@@ -143,7 +143,8 @@ static const struct pvg_verifier digests = {
 	.size = sizeof digests,
 	.id = "signature.digests",
 	.description = "the files are exactly those that model.sig lists",
-	.caveat = "who wrote model.sig, which signature.signer checks",
+	.caveat =
+		"the digests in model.sig name no author; only signature.signer checks who signed",
 	.files = PVG_WORDS(PVG_SIGNATURE_FILE),
 	.claim = claim_digests,
 };
@@ -180,7 +181,8 @@ static const struct pvg_verifier signer = {
 	.size = sizeof signer,
 	.id = "signature.signer",
 	.description = "enough trusted signers signed these files",
-	.caveat = "that the key is not revoked, or that this is the signer's latest model",
+	.caveat = "a signature does not show that its key is unrevoked, or that the model is the "
+		  "latest",
 	.options = signer_options,
 	.check_options = check_signer_options,
 	.claim = claim_signer,

@@ -9,6 +9,7 @@ import os
 import re
 import shutil
 import socket
+import ssl
 import subprocess
 import threading
 import time
@@ -190,10 +191,14 @@ class Proxy(http.server.ThreadingHTTPServer):
 
     request_queue_size = 64
 
-    def __init__(self, upstream):
+    def __init__(self, upstream, certificate=None):
         super().__init__(("127.0.0.1", 0), Handler)
+        if certificate:
+            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            tls.load_cert_chain(certificate.path, certificate.key.private)
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.upstream = upstream
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{self.server_port}"
         self.rule = lambda request: None
         self.requests = []
         self.lock = threading.Lock()

@@ -90,6 +90,8 @@ def test_files_must_be_those_that_were_signed(gate, model, pki, change, path, di
 def test_without_trust_the_report_says_that_the_signer_was_not_checked(gate, model, pki):
     sign(model, [pki.stranger])
     assert "signer was not checked" in gate.run("verify", model).text
+    assert "signer was not checked" in refusal(gate, model, "--policy", policy(gate))
+    gate.run("verify", model, "--policy", policy(gate), "--key", pki.stranger.public)
 
 
 @pytest.mark.parametrize("level", ["required", "enforce"])

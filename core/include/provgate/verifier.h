@@ -54,6 +54,8 @@ PVG_API pvg_target *pvg_check_target(const pvg_check *check);
 PVG_API pvg_target *pvg_check_with(const pvg_check *check, const char *name);
 /** The policy's options for this verifier: always an object. */
 PVG_API json_object *pvg_check_options(const pvg_check *check);
+/** Whether the level is `required`: then what the verifier had to leave unchecked must refuse. */
+PVG_API bool pvg_check_is_required(const pvg_check *check);
 
 /** Keeps @value under @key until all verifiers are done with the target, then calls @release. They
  *  all share these keys, so that evidence is parsed once: start a key with the plugin's name. */
