@@ -217,10 +217,10 @@ static void publish_lora_facts(pvg_check *check, const struct lora *lora)
 	for (size_t i = 0; i < lora->pairs->count; i++) {
 		const struct lora_pair *pair = &lora->pairs->pairs[i];
 
-		plain &= !foreign_half(pair);
 		/* So that a policy's limit on the rank holds under a rank_pattern too. */
 		if (pair->a->dimensions && g_hash_table_contains(lora->ranks, &pair->a->shape[0]))
 			rank = MAX(rank, pair->a->shape[0]);
+		plain &= !foreign_half(pair);
 	}
 	for (const char *const *option =
 		     PVG_WORDS("use_dora", "use_rslora", "rank_pattern", "alpha_pattern");

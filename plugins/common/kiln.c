@@ -184,7 +184,7 @@ bool kiln_check_time(json_object *value, pvg_error **err)
 	const char *text = pvg_json_string(value, ""), *at = after(text, "0000-00-00");
 
 	at = at && (*at == ' ' || after(at, "T")) ? after(at + 1, "00:00:00") : NULL;
-	if (after(at, ".0"))
+	if (at && after(at, ".0"))
 		at += 1 + strspn(at + 1, G_CSET_DIGITS);
 	at = at && (*at == '+' || *at == '-') ? after(at + 1, "00:00") : after(at, "Z");
 	g_autofree char *upper = at && !*at ? g_ascii_strup(text, -1) : NULL;

@@ -133,13 +133,8 @@ static void test_ingestion__a_file_is_read_without_an_object_for_each_row(void *
 
 static void test_kiln__text_has_no_control_character_and_no_space_at_an_end(void **state)
 {
-	static const char *const bad[] = { "",
-					   "\va",
-					   "a\xc2\x85",
-					   "a\xc2\x9f"
-					   "b",
-					   "a\xe3\x80\x80",
-					   "\xc0\xaf",
+	static const char *const bad[] = { "",		 "\va",		  "a\xc2\x85",
+					   "a\xc2\x9fz", "a\xe3\x80\x80", "\xc0\xaf",
 					   "a\x7f" };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(bad); i++)
