@@ -41,12 +41,6 @@ static bool claim(pvg_check *check, pvg_error **err)
 	struct record shards, execution;
 	base_model *model;
 
-	/* An HF/TRL run records its base model in the export manifest, which has its own verifier.
-	 */
-	if (evidence_has(check, "kiln_hf_export.json")) {
-		pvg_check_absent(check);
-		return true;
-	}
 	if (!base_model_with(&model, check, err) ||
 	    (model && !find_records(&shards, &execution, check, err)))
 		return false;
@@ -69,6 +63,9 @@ static bool compare_weights(pvg_check *check, base_model *model, const struct re
 	if (pvg_json_digest(&aggregate, shards->value, "aggregate_sha256"))
 		return base_model_compare(check, model, shards->file, &aggregate, shards->value,
 					  err);
+	/* An HF/TRL run records its weights in the export manifest, which has its own verifier. */
+	if (evidence_has(check, "kiln_hf_export.json"))
+		return true;
 	warn(check, NULL,
 	     "the adapter records no base weights, so nothing shows that it was trained on these; "
 	     "any model of the same shape would pass");

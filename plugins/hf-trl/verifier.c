@@ -282,7 +282,8 @@ static const struct pvg_verifier *const verifiers[] = {
 	VERIFIER("hf-trl.import", "the import receipt is intact and agrees with both manifests",
 		 .claim = claim_import),
 	VERIFIER("hf-trl.base-model", "--with base-model has the exported weights and vocabulary",
-		 .claim = claim_base_model, .check = check_base_model),
+		 .claim = claim_base_model, .check = check_base_model,
+		 .with = PVG_WORDS("base-model")),
 	NULL,
 };
 

@@ -241,3 +241,11 @@ def test_base_model_must_have_the_exported_weights_and_vocabulary(site):
     flip(site.model / "model-1.safetensors")
     assert "model-1.safetensors: this shard differs" in refusal(site.gate, "base-model", adapter, "--with",
                                                                 f"base-model={site.model}")
+
+
+def test_trained_tensors_must_fit_the_real_base_model(site):
+    run = complete(site.create("sft", [chat()]))
+    site.gate.run("verify", run, "--with", f"base-model={site.model}")
+    complete(run, lora(size=(6, 4)))
+    assert "do not fit the base model's shapes" in site.gate.run("verify", run, "--with", f"base-model={site.model}",
+                                                                 status=1).text
