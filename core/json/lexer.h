@@ -47,10 +47,10 @@ enum fault {
 /** A token with what the lexer learnt on the way. */
 struct lexeme {
 	enum pvg_token_kind kind;
-	uint32_t flags;
 	const char *text;
 	size_t length;
-	size_t whole; /* of a number: the digits before the point */
+	uint32_t flags; /* apart from @kind: one load of the two would stall on their two stores */
+	size_t whole;	/* of a number: the digits before the point */
 };
 
 /** Where a piece of text ends, or where it is at fault. */

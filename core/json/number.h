@@ -53,6 +53,23 @@ HOT uint64_t eight_digits(uint64_t word)
 	return (word & 0x0000ffff0000ffff) * (UINT64_C(10000) << 32 | 1) >> 32;
 }
 
+/** The value of sixteen digits, each a byte from 0 to 9. */
+HOT uint64_t sixteen_digits(bytes16 digits)
+{
+#ifdef __SSE2__
+	__m128i lanes =
+		_mm_srli_epi16(_mm_mullo_epi16((__m128i)digits, _mm_set1_epi16(10 << 8 | 1)), 8);
+
+	lanes = _mm_madd_epi16(lanes, _mm_set1_epi32(1 << 16 | 100));
+	lanes = _mm_madd_epi16(_mm_packs_epi32(lanes, lanes), _mm_set1_epi32(1 << 16 | 10000));
+	const uint64_t halves = load8((const char *)&lanes);
+	return (uint32_t)halves * UINT64_C(100000000) + (halves >> 32);
+#else
+	const char *at = (const char *)&digits;
+	return eight_digits(load8(at)) * 100000000 + eight_digits(load8(at + 8));
+#endif
+}
+
 /** True only if @digits x 10^@exponent is the shortest form of its nearest double. It may say false
  *  of one that is. The last of the @digits is not 0, and the value is far from 0 and overflow.
  *
@@ -61,13 +78,8 @@ HOT uint64_t eight_digits(uint64_t word)
  *  belong to other doubles. */
 HOT bool surely_shortest(const uint128 *powers, uint64_t digits, int32_t exponent)
 {
-	if (digits < 1000000000000000) /* 15 digits always survive a double */
-		return true;
-	if (digits >= 100000000000000000)
-		return false;
-
 	const int64_t half = INT64_C(1) << 31, margin = 16, last = digits % 10;
-	const int zeros = __builtin_clzll(digits);
+	const int zeros = __builtin_clzll(digits | UINT64_C(1) << 49);
 	const uint128 product = multiply_top(powers[exponent], digits << zeros);
 	const int high = product >> 127;
 	const int64_t offset = (int32_t)((uint64_t)(product >> 32) >> (10 + high));
@@ -75,9 +87,11 @@ HOT bool surely_shortest(const uint128 *powers, uint64_t digits, int32_t exponen
 	/* At a power of two the gap below is half the gap above. */
 	const bool at_edge = ((uint64_t)(product >> 64) << (2 - high)) + 4096 < 8192;
 
-	return !at_edge & (2 * ABS(offset) + margin < MIN(step, 2 * half)) &
-	       (offset - last * step < -half - margin) &
-	       (offset + (10 - last) * step > half + margin);
+	/* Fifteen digits always survive a double. A branch on that would often be mispredicted. */
+	return (digits < 1000000000000000) | ((digits < 100000000000000000) & !at_edge &
+					      (2 * ABS(offset) + margin < MIN(step, 2 * half)) &
+					      (offset - last * step < -half - margin) &
+					      (offset + (10 - last) * step > half + margin));
 }
 
 /** Reads, with few branches, the commonest floats: @whole digits at @first, a point and @fraction
@@ -98,8 +112,7 @@ HOT bool read_positional(uint64_t *out, const char *start, const char *first, si
 	for (size_t i = 1; i < whole; i++)
 		integer = integer * 10 + (first[i] & 15);
 	*out = integer * pvg_tens[MIN(fraction, 19)] + top * 10000000000000000 +
-	       eight_digits(load8(tail - 16) & load8(mask + 8)) * 100000000 +
-	       eight_digits(load8(tail - 8) & load8(mask + 16));
+	       sixteen_digits(load16(tail - 16) & load16(mask + 8));
 	return (top < 1000) & (!integer | (whole + fraction <= 19));
 }
 

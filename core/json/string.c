@@ -180,6 +180,11 @@ static struct stop scan_character(const char *at, const char *end)
 	return (struct stop){ at + length, WIDE, length ? NO_FAULT : BAD_UTF8 };
 }
 
+HOT bool is_plain(char byte)
+{
+	return (int8_t)byte >= ' ' && byte != '\\';
+}
+
 struct stop pvg_string_scan(const char *start, const char *at, const char *end)
 {
 	bool blocks = end - at >= 64;
@@ -188,6 +193,10 @@ struct stop pvg_string_scan(const char *start, const char *at, const char *end)
 	while (at < end && *at != '"') {
 		struct stop stop;
 
+		if (!blocks && is_plain(*at)) {
+			at++;
+			continue;
+		}
 		if (blocks && at - start >= 3) { /* a block looks three bytes back */
 			stop = scan_blocks(at, end);
 			blocks = false;

@@ -28,7 +28,6 @@ static bool read_member(struct found *found, const struct field *field, struct p
 			pvg_error **err)
 {
 	found->count++;
-	found->before = *scanner;
 	found->canonical = field->type == PVG_ANY &&
 			   pvg_scanner_skip_canonical(&found->value, scanner, PVG_KILN);
 	return found->canonical || pvg_scanner_skip(&found->value, scanner, err);
@@ -121,14 +120,21 @@ struct pvg_token found_string(const struct found *found)
 	return string;
 }
 
-uint64_t found_line(const struct found *found)
+struct pvg_scanner found_scanner(const struct found *found)
+{
+	struct pvg_scanner scanner;
+
+	pvg_scanner_init(&scanner, found->value.text, found->value.length);
+	return scanner;
+}
+
+uint64_t found_line(const struct found *found, const char *start)
 {
 	uint64_t line = 1;
 
 	if (!found->count)
 		return 0;
-	for (const char *at = found->before.start; (at = memchr(at, '\n', found->value.text - at));
-	     at++)
+	for (const char *at = start; (at = memchr(at, '\n', found->value.text - at)); at++)
 		line++;
 	return line;
 }

@@ -22,9 +22,8 @@ struct field {
 /** A member as it was found. */
 struct found {
 	size_t count;
-	struct pvg_token value;	   /* all of its text, as from pvg_scanner_skip() */
-	struct pvg_scanner before; /* to read the value again */
-	bool canonical;		   /* a PVG_ANY that is sure to be spelt as Kiln prints it */
+	struct pvg_token value; /* all of its text, as from pvg_scanner_skip() */
+	bool canonical;		/* a PVG_ANY that is sure to be spelt as Kiln prints it */
 };
 
 /** Reads the scanner's next value, an object. found[i] is the member that fields[i] names. */
@@ -38,5 +37,7 @@ PVG_MUST_USE bool field_check(const struct found *found, const struct field *fie
 bool found_present(const struct found *found);
 /** A string member without its quotes. */
 struct pvg_token found_string(const struct found *found);
-/** The member's line in the scanned text; 0 if it is absent. */
-uint64_t found_line(const struct found *found);
+/** A scanner that reads the value again. */
+struct pvg_scanner found_scanner(const struct found *found);
+/** The member's line in the text at @start; 0 if it is absent. */
+uint64_t found_line(const struct found *found, const char *start);

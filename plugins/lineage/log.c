@@ -82,7 +82,7 @@ static bool is_canonical(const struct line *line, size_t index)
 	if (index == BODY || !found->value.escaped)
 		return index != BODY || found->canonical;
 
-	struct pvg_scanner scanner = found->before;
+	struct pvg_scanner scanner = found_scanner(found);
 	return pvg_scanner_skip_canonical(NULL, &scanner, PVG_KILN);
 }
 
@@ -116,7 +116,7 @@ static bool hash_request(pvg_hash *hash, const struct line *line, pvg_error **er
 	}
 	for (size_t i = ID; i <= TIME; i++) {
 		const struct found *found = &line->found[i];
-		struct pvg_scanner scanner = found->before;
+		struct pvg_scanner scanner = found_scanner(found);
 
 		pvg_hash_update(hash, i == ID ? "{\"" : ",\"", 2);
 		pvg_hash_update(hash, fields[i].name, fields[i].length);

@@ -40,7 +40,8 @@ static const struct part top = {
 	{ &base_model, &parent_lora },
 };
 
-static void keep(struct seal *seal, enum seal_member member, const struct found *found)
+static void keep(struct seal *seal, enum seal_member member, const struct found *found,
+		 const char *start)
 {
 	const struct pvg_token string = found_string(found);
 	struct text *text = &seal->texts[member];
@@ -48,15 +49,15 @@ static void keep(struct seal *seal, enum seal_member member, const struct found 
 	text->bytes = g_malloc(string.length + 1);
 	text->length = pvg_token_decode(text->bytes, &string);
 	text->bytes[text->length] = '\0';
-	seal->lines[member] = found_line(found);
+	seal->lines[member] = found_line(found, start);
 	if (member == REPLAY_HASH) {
-		seal->hash_from = found->value.text - found->before.start;
+		seal->hash_from = found->value.text - start;
 		seal->hash_to = seal->hash_from + found->value.length;
 	}
 }
 
-static bool read_part(struct seal *seal, const struct part *part, struct pvg_scanner *scanner,
-		      pvg_error **err)
+static bool read_part(struct seal *seal, const struct part *part, const char *start,
+		      struct pvg_scanner *scanner, pvg_error **err)
 {
 	struct found found[MAX_FIELDS];
 
@@ -64,16 +65,16 @@ static bool read_part(struct seal *seal, const struct part *part, struct pvg_sca
 		return false;
 	for (size_t i = 0; i < part->count; i++) {
 		if (!field_check(&found[i], &part->fields[i], err))
-			return pvg_locate(err, NULL, found_line(&found[i]));
+			return pvg_locate(err, NULL, found_line(&found[i], start));
 		if (!found_present(&found[i]))
 			continue;
 		if (part->kept_as[i] != NOWHERE)
-			keep(seal, part->kept_as[i], &found[i]);
+			keep(seal, part->kept_as[i], &found[i], start);
 
-		struct pvg_scanner inside = found[i].before;
-		if (part->inner[i] && !read_part(seal, part->inner[i], &inside, err)) {
+		struct pvg_scanner inside = found_scanner(&found[i]);
+		if (part->inner[i] && !read_part(seal, part->inner[i], start, &inside, err)) {
 			pvg_error_prefix(err, "%s: ", part->fields[i].name);
-			return pvg_locate(err, NULL, found_line(&found[i]));
+			return pvg_locate(err, NULL, found_line(&found[i], start));
 		}
 	}
 	return true;
@@ -87,7 +88,8 @@ bool seal_read(struct seal *seal, const pvg_view *file, pvg_error **err)
 		return pvg_fail(err, PVG_EINVALID, "is larger than the limit of %d MiB",
 				MAX_SIZE >> 20);
 	pvg_scanner_init(&scanner, file->bytes, file->length);
-	return read_part(seal, &top, &scanner, err) && pvg_scanner_finish(&scanner, err);
+	return read_part(seal, &top, file->bytes, &scanner, err) &&
+	       pvg_scanner_finish(&scanner, err);
 }
 
 void seal_clear(struct seal *seal)

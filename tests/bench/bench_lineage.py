@@ -1,5 +1,6 @@
 """Request lineage, through both programs, beside `openssl dgst` over the same logs."""
 
+import functools
 import json
 import random
 import struct
@@ -25,12 +26,18 @@ def rollout(rng):
     return {"token_ids": [rng.randrange(150000) for _ in range(count)], "logprobs": list(widened), "reward": rng.random()}
 
 
-def training_set(kind, size, spell=compact):
-    """About `size` bytes of examples, drawn from a pool too large for a branch predictor to learn."""
+@functools.cache
+def examples(kind, spell):
+    """A pool that is too large for a branch predictor to learn."""
     rng = random.Random(kind)
-    pool = [spell(chat(rng)) for _ in range(2000)] if kind == "sft" else [spell(rollout(rng)) for _ in range(400)]
-    count = size * len(pool) // len("".join(pool).encode())
-    return '{"examples":[' + ",".join(rng.choices(pool, k=max(1, count))) + "]}"
+    return [spell(chat(rng)) for _ in range(2000)] if kind == "sft" else [spell(rollout(rng)) for _ in range(400)]
+
+
+def training_set(kind, size, spell=compact):
+    """Examples that come to about `size` bytes as Kiln spells them."""
+    own = examples(kind, compact)
+    count = max(1, size * len(own) // len("".join(own).encode()))
+    return '{"examples":[' + ",".join(random.Random(size).choices(examples(kind, spell), k=count)) + "]}"
 
 
 def chain_of(root, logs):
