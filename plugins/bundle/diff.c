@@ -120,7 +120,7 @@ static void diff_trees(struct diff *diff, const char *place, const pvg_tree *a, 
 	}
 }
 
-static bool diff_stored(struct diff *diff, const char *place, const stored *a, const stored *b,
+static bool diff_stored(struct diff *diff, const char *place, stored *a, stored *b,
 			pvg_error **err);
 
 static bool follow(struct diff *diff, const char *place, struct side a, struct side b,
@@ -167,14 +167,21 @@ static bool diff_pin(struct diff *diff, const char *place, struct side a, struct
 	return true;
 }
 
-static bool diff_stored(struct diff *diff, const char *place, const stored *a, const stored *b,
-			pvg_error **err)
+static bool is_comparable(const stored *object)
 {
-	if (a->tree && b->tree)
+	return !object->tree && !object->format && object->text->length <= PARSED_LIMIT;
+}
+
+static bool diff_stored(struct diff *diff, const char *place, stored *a, stored *b, pvg_error **err)
+{
+	if (a->tree && b->tree) {
 		diff_trees(diff, place, a->tree, b->tree);
-	else if (!a->tree && !b->tree && !a->format)
+	} else if (is_comparable(a) && is_comparable(b)) {
+		if (!stored_parse(a, err) || !stored_parse(b, err))
+			return pvg_prefix(err, "%s: ", place);
 		diff_values(diff, place, (struct side){ true, a->document },
 			    (struct side){ true, b->document });
+	}
 
 	for (const struct pin *pin = a->format ? a->format->pins : NULL; pin && pin->name; pin++) {
 		g_autofree char *below = place_below(place, pin->name);

@@ -7,7 +7,7 @@
 #define BUNDLE_TYPE "provgate.bundle.v1"
 #define DATASET_TYPE "provgate.dataset.v1"
 
-/* The largest evaluation report or run config. Both are parsed whole and published as facts. */
+/* The largest document that is parsed whole: a report, a run config, or a side of a diff. */
 #define PARSED_LIMIT (UINT64_C(64) << 20)
 
 /* The other verifiers that judge the parts of a bundle, when it is packed and ever after. */
@@ -21,7 +21,6 @@ enum pin_kind {
 	PIN_DEFINITION,	 /* a document, or a tree if its source was neither JSON nor YAML */
 	PIN_DEFINITIONS, /* a mapping of names to those */
 	PIN_DATASET,
-	PIN_BUNDLE,
 };
 
 struct pin {

@@ -19,14 +19,9 @@ static void pack_clear(pack *self)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(pack, pack_clear)
 
-static bool check_given(json_object *value, pvg_error **err)
-{
-	return value || pvg_fail(err, PVG_EINVALID, "must not be empty");
-}
-
 static const struct pvg_field needed[] = {
 	{ "checkpoint", PVG_STRING },
-	{ "eval_report", PVG_ANY, .check = check_given },
+	{ "eval_report", PVG_ANY },
 	{ NULL },
 };
 

@@ -1,5 +1,6 @@
 /* Turns the entries of a recipe into fingerprints, and at last into stored objects. */
 #include "packing.h"
+#include "common/weights.h"
 #include "stored.h"
 
 #include <string.h>
@@ -121,6 +122,21 @@ static bool open_inline(packing *self, struct source *source, json_object *docum
 	return true;
 }
 
+/* A stored file need not be canonical; what is pinned is. */
+static bool open_stored_document(packing *self, struct source *source, const pvg_view *view,
+				 pvg_error **err)
+{
+	struct pvg_scanner scanner;
+	pvg_scanner_init(&scanner, view->bytes, view->length);
+	source->text = g_string_sized_new(view->length);
+	if (!pvg_scanner_canonicalize(&scanner, PVG_CANONICAL,
+				      &(const struct pvg_sink){ append_text, source->text }, err) ||
+	    !pvg_scanner_finish(&scanner, err))
+		return pvg_prefix(err, "the object is not a document: ");
+	source->fingerprint = pvg_sha256(self->context, source->text->str, source->text->len);
+	return true;
+}
+
 static bool open_stored(packing *self, struct source *source, const char *name, enum pin_kind kind,
 			pvg_error **err)
 {
@@ -133,28 +149,37 @@ static bool open_stored(packing *self, struct source *source, const char *name, 
 			pvg_error_recode(&error, PVG_EINVALID);
 		return pvg_forward(err, &error);
 	}
-	/* A stored file need not be canonical; what is pinned is. */
 	if (!object.tree && !object.format)
-		return open_inline(self, source, object.document, err);
+		return open_stored_document(self, source, object.text, err);
 	source->fingerprint = digest;
 	source->in_store = true;
 	return pvg_target_open(&source->target, self->context, PVG_DIGEST_TEXT(&digest), NULL, err);
 }
 
-static bool open_source(packing *self, struct source *source, json_object *value,
-			enum pin_kind kind, pvg_error **err)
+static bool open_value(packing *self, struct source *source, json_object *value, enum pin_kind kind,
+		       pvg_error **err)
 {
 	const char *name = pvg_json_string(value, "");
-	if (!(!name				  ? open_inline(self, source, value, err)
-	      : g_str_has_prefix(name, "sha256:") ? open_stored(self, source, name, kind, err)
-						  : open_path(self, source, name, kind, err)))
-		return false;
-	if (kind == PIN_DOCUMENT && source->text->len > PARSED_LIMIT) {
+	/* Often a template's unset variable: to pass over it would pin less than was meant. */
+	if (!value) {
+		pvg_error_set(err, PVG_EINVALID, "is left empty");
+		return pvg_hint(err, "give it a value, or remove it");
+	}
+	if (!name)
+		return open_inline(self, source, value, err);
+	if (g_str_has_prefix(name, "sha256:"))
+		return open_stored(self, source, name, kind, err);
+	return open_path(self, source, name, kind, err);
+}
+
+static bool check_text(const GString *text, enum pin_kind kind, pvg_error **err)
+{
+	if (kind == PIN_DOCUMENT && text->len > PARSED_LIMIT) {
 		pvg_error_set(err, PVG_EINVALID, "is larger than the limit of %d MiB",
 			      (int)(PARSED_LIMIT >> 20));
 		return pvg_hint(err, "leave per-sample output out of it");
 	}
-	if (source->text && is_tree_text(source->text->str, source->text->len))
+	if (is_tree_text(text->str, text->len))
 		return pvg_fail(err, PVG_EINVALID, "is the listing of a tree, not a document");
 	return true;
 }
@@ -162,14 +187,15 @@ static bool open_source(packing *self, struct source *source, json_object *value
 bool packing_add(struct source **out, packing *self, json_object *mapping, const char *parent,
 		 const char *key, enum pin_kind kind, pvg_error **err)
 {
-	json_object *value = json_object_object_get(mapping, key);
+	json_object *value;
 	*out = NULL;
-	if (!value)
+	if (!json_object_object_get_ex(mapping, key, &value))
 		return true;
 	struct source *source = *out = g_new0(struct source, 1);
 	source->pointer = pointer_below(parent, key);
 	g_ptr_array_add(self->sources, source);
-	return open_source(self, source, value, kind, err) ||
+	return (open_value(self, source, value, kind, err) &&
+		(!source->text || check_text(source->text, kind, err))) ||
 	       input_blame(&self->recipe, source->pointer, err);
 }
 
@@ -191,6 +217,21 @@ static void note_warnings(packing *self, const struct source *source, json_objec
 	}
 }
 
+/* What the first refusing finding that has a remedy says to do; else NULL. */
+static const char *first_remedy(json_object *result)
+{
+	json_object *checks = pvg_json_get(result, "checks");
+	for (size_t i = 0; i < pvg_json_count(checks); i++) {
+		json_object *check = pvg_json_at(checks, i);
+		const char *hint =
+			pvg_json_string(pvg_json_at(pvg_json_get(check, "findings"), 0), "hint");
+		if (hint && pvg_json_is(check, "status", "fail") &&
+		    !pvg_json_is(check, "level", "advisory"))
+			return hint;
+	}
+	return NULL;
+}
+
 static bool run_gate(packing *self, struct source *source, const char *verifiers, pvg_error **err)
 {
 	const struct pvg_gate_options options = { .size = sizeof options,
@@ -208,26 +249,41 @@ static bool run_gate(packing *self, struct source *source, const char *verifiers
 	if (status != PVG_REFUSED)
 		return pvg_fail(err, PVG_EIO, "%s", summary);
 	pvg_error_set(err, PVG_EINVALID, "%s", summary);
-	pvg_error_hint(err, "`provgate verify %s` gives the full report",
-		       pvg_target_name(source->target));
+	const char *remedy = first_remedy(result);
+	if (remedy)
+		pvg_error_hint(err, "%s", remedy);
 	return pvg_named(err, "refused");
+}
+
+/* A pointer that was pinned as data would hold its request against the real files. */
+static bool check_no_pointers(const pvg_target *target, pvg_error **err)
+{
+	size_t count;
+	const pvg_file *const *files = pvg_target_files(&count, target);
+	for (size_t i = 0; i < count; i++)
+		if (!weights_check_not_pointer(files[i], err))
+			return false;
+	return true;
+}
+
+static bool hash_target(packing *self, struct source *source, const char *verifiers,
+			pvg_error **err)
+{
+	/* Whatever else runs, the gate holds a stored target against its pins. */
+	if (source->in_store)
+		return run_gate(self, source, verifiers ? verifiers : "gate.*", err);
+	const pvg_tree *tree;
+	if ((verifiers && !run_gate(self, source, verifiers, err)) ||
+	    !pvg_target_tree(&tree, source->target, err))
+		return false;
+	source->fingerprint = tree->fingerprint;
+	return verifiers || check_no_pointers(source->target, err);
 }
 
 bool packing_hash(packing *self, struct source *source, const char *verifiers, pvg_error **err)
 {
-	if (!source || !source->target)
-		return true;
-	/* Whatever else runs, the gate holds a stored target against its pins. */
-	if ((verifiers || source->in_store) &&
-	    !run_gate(self, source, verifiers ? verifiers : "gate.*", err))
-		return input_blame(&self->recipe, source->pointer, err);
-	if (source->in_store)
-		return true;
-	const pvg_tree *tree;
-	if (!pvg_target_tree(&tree, source->target, err))
-		return input_blame(&self->recipe, source->pointer, err);
-	source->fingerprint = tree->fingerprint;
-	return true;
+	return !source || !source->target || hash_target(self, source, verifiers, err) ||
+	       input_blame(&self->recipe, source->pointer, err);
 }
 
 bool packing_store(packing *self, pvg_error **err)

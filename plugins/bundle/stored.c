@@ -21,17 +21,20 @@ bool stored_read(stored *self, pvg_context *context, const pvg_digest *digest, e
 	if (kind == PIN_TREE)
 		return pvg_store_tree(&self->tree, store, digest, err);
 
-	PVG_AUTO(pvg_view) view = NULL;
-	if (!pvg_store_view(&view, store, digest,
+	if (!pvg_store_view(&self->text, store, digest,
 			    kind == PIN_DEFINITION ? UINT64_MAX : PARSED_LIMIT, err))
 		return false;
-	if (kind == PIN_DEFINITION && is_tree_text(view->bytes, view->length))
+	if (kind == PIN_DEFINITION && is_tree_text(self->text->bytes, self->text->length))
 		return pvg_store_tree(&self->tree, store, digest, err);
-	if (!pvg_json_parse(&self->document, view->bytes, view->length, PVG_JSON_EXACT, err))
-		return pvg_prefix(err, "%s is not a document: ", PVG_DIGEST_TEXT(digest));
-	if (kind == PIN_DATASET || kind == PIN_BUNDLE)
-		return take_as(self, kind == PIN_DATASET ? &dataset_format : &bundle_format, err);
-	return true;
+	return kind != PIN_DATASET ||
+	       (stored_parse(self, err) && take_as(self, &dataset_format, err));
+}
+
+bool stored_parse(stored *self, pvg_error **err)
+{
+	return pvg_json_parse(&self->document, self->text->bytes, self->text->length,
+			      PVG_JSON_EXACT, err) ||
+	       pvg_prefix(err, "%s is not a document: ", PVG_DIGEST_TEXT(&self->fingerprint));
 }
 
 bool stored_open(stored *self, pvg_context *context, const char *name, pvg_error **err)
@@ -42,7 +45,8 @@ bool stored_open(stored *self, pvg_context *context, const char *name, pvg_error
 	if (!store)
 		return false;
 	if (!pvg_store_resolve(&digest, store, name, &error) ||
-	    !stored_read(self, context, &digest, PIN_DOCUMENT, &error)) {
+	    !stored_read(self, context, &digest, PIN_DOCUMENT, &error) ||
+	    !stored_parse(self, &error)) {
 		if (error->code == PVG_ENOTFOUND)
 			pvg_error_name(&error, "bundle_not_found");
 		return pvg_forward(err, &error);
@@ -54,5 +58,6 @@ bool stored_open(stored *self, pvg_context *context, const char *name, pvg_error
 void stored_clear(stored *self)
 {
 	pvg_tree_free(self->tree);
+	pvg_view_free(self->text);
 	json_object_put(self->document);
 }

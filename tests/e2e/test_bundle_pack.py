@@ -84,6 +84,7 @@ def test_a_stand_in_of_the_wrong_kind_is_refused(gate, project, member, other, c
     ("run_config: nowhere.json", "nowhere.json"),
     ("run_config: churn.json", '"seed"'),
     ("run_config: {seed: null}", '"seed"'),
+    ("encoders:", "left empty"),
     ("run_config: 7", "must be a path"),
     ("run_config: sha256:" + "0" * 64, "0" * 64),
     ("tokenizer_version: 1.10", "in quotes"),
@@ -169,6 +170,14 @@ def test_packing_runs_the_other_verifiers_on_the_checkpoint(gate, project):
     flip(project.root / "model/model.onnx")
     project.write("eval.json", {})
     assert "model.onnx" in project.refusal()
+
+
+@pytest.mark.parametrize("path", ["model/model.onnx", "data/train.parquet"])
+def test_a_git_lfs_pointer_is_not_pinned(project, path):
+    project.write(path, f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n")
+    project.report()
+    text = project.refusal()
+    assert path.split("/")[1] in text and "git lfs pull" in text
 
 
 def test_a_policy_about_the_whole_bundle_does_not_stop_its_parts(project):
