@@ -16,7 +16,7 @@ static const char *const messages[] = {
 	[FAULT_PARENT_NAME] = "parent_lora.name is not the name of a sibling directory at %C: %N",
 	[FAULT_SEAL_OPEN] = "reading lineage for %D: opening lineage: %L: %E",
 	[FAULT_SEAL_READ] = "reading lineage for %D: reading lineage: %L: %E",
-	[FAULT_SEAL_PARSE] = "reading lineage for %D: parsing lineage: %L: %E%A",
+	[FAULT_SEAL_PARSE] = "reading lineage for %D: parsing lineage: %L: %A%E",
 	[FAULT_PARENT_HASH] =
 		"parent_lora.replay_hash mismatch at %D: lineage says %P but parent computed %Q",
 	[FAULT_LOG_OPEN] = "opening replay log: %R: %E",
@@ -71,7 +71,7 @@ static void expand(FILE *file, char letter, const chain *self, const struct link
 	case '#':
 	case 'A':
 		if (link->error && link->error->line)
-			fprintf(file, "%s%ju", letter == 'A' ? " at line " : "",
+			fprintf(file, letter == 'A' ? "line %ju: " : "%ju",
 				(uintmax_t)link->error->line);
 		break;
 	default:

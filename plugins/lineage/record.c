@@ -278,8 +278,20 @@ static bool append_record(struct pvg_call *call, writer *self, json_object *reco
 	return true;
 }
 
+/* Only a first request makes the directory, so that a mistyped name leaves nothing behind. */
+static bool find_directory(const char *directory, json_object *input, pvg_error **err)
+{
+	if (g_file_test(directory, G_FILE_TEST_IS_DIR))
+		return true;
+	if (pvg_json_get(input, "base_model"))
+		return pvg_make_directory(directory, err);
+	pvg_error_set(err, PVG_EUSAGE, "there is no directory %s", directory);
+	return pvg_hint(err, "start an adapter with --request and --base-model");
+}
+
 static bool run_record(struct pvg_call *call, pvg_error **err)
 {
+	const char *directory = pvg_json_string(call->input, "directory");
 	g_autoptr(GString) line = g_string_new(NULL);
 	PVG_AUTO(json_object) record = NULL;
 	PVG_AUTO(writer) self = NULL;
@@ -290,7 +302,8 @@ static bool run_record(struct pvg_call *call, pvg_error **err)
 		record = new_request(call->input);
 	if (!(record ? read_body(line, call, err) : new_outcome(&record, call->input, err)))
 		return false;
-	return writer_open(&self, call->context, pvg_json_string(call->input, "directory"), err) &&
+	return find_directory(directory, call->input, err) &&
+	       writer_open(&self, call->context, directory, err) &&
 	       append_record(call, self, record, line, err);
 }
 

@@ -140,7 +140,7 @@ bool writer_open(writer **out, pvg_context *context, const char *directory, pvg_
 	self->seal_path = g_build_filename(directory, SEAL_FILE, NULL);
 	self->log_path = g_build_filename(directory, LOG_FILE, NULL);
 	self->note_path = g_build_filename(directory, NOTE_FILE, NULL);
-	if (!pvg_make_directory(directory, err) || !pvg_lock(&self->lock, directory, false, err))
+	if (!pvg_lock(&self->lock, directory, false, err))
 		return false;
 
 	g_autofree char *real = realpath(directory, NULL);
@@ -172,7 +172,8 @@ void writer_free(writer *self)
 bool writer_adopt(writer *self, json_object *seal, pvg_error **err)
 {
 	self->seal_text.bytes = pvg_json_print(&self->seal_text.length, seal, PVG_JSON_PRETTY);
-	return parse_seal(self, err);
+	/* The directory itself may be new. */
+	return parse_seal(self, err) && pvg_sync_path(self->root, err);
 }
 
 bool writer_check(writer *self, bool any_hash, pvg_error **err)

@@ -23,7 +23,7 @@ typedef struct writer {
 	struct log_summary summary;
 } writer;
 
-/** Makes @directory if need be, waits for its lock, and mends what a killed writer left. */
+/** Waits for the lock on @directory, and mends what a killed writer left. */
 PVG_MUST_USE bool writer_open(writer **out, pvg_context *context, const char *directory,
 			      pvg_error **err);
 void writer_free(writer *self);

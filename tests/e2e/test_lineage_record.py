@@ -77,6 +77,11 @@ def test_a_parent_must_be_a_sibling_whose_chain_verifies(gate):
     assert not list(gate.tmp.glob("a/*"))
 
 
+def test_an_outcome_makes_no_directory(gate):
+    assert "no directory typo" in gate.run("lineage", "record", "typo", "--outcome", "failed", status=2).text
+    assert not (gate.tmp / "typo").exists()
+
+
 def test_a_linked_log_is_not_written_through(gate):
     adapter = make_chain(gate.tmp, "a")
     blob = (adapter / "replay.jsonl").rename(gate.tmp / "blob")
