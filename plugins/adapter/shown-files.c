@@ -53,7 +53,7 @@ static void hash_batch(struct shown_file **files, size_t count, json_object *kno
 		       pvg_context *context)
 {
 	pvg_target *targets[BATCH] = { NULL };
-	const pvg_file *opened[BATCH] = { NULL }, *batch[BATCH];
+	const pvg_file *opened[BATCH] = { NULL }, *batch[BATCH] = { NULL };
 	struct stamp before[BATCH], after;
 	size_t batched = 0, listed;
 
