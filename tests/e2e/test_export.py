@@ -205,6 +205,7 @@ def test_token_lists_that_are_not_spelled_as_kiln_spells_them_are_refused(site):
     for old, new in [(b",20,", b",020,"), (b",20,", b", 20,"), (b",20,", b",,"), (b",20,", b",4294967296,"),
                      (b",20,", b",20.0,"), (b",3]", b",3,]"), (b"-1.25", b"-1.250"), (b"-1.25", b"-125e-2"),
                      (b"-1.25", b"-1"), (b"-1.25", b"-01.25"), (b"-1.25", b"-0.10000000000000001"), (b"-1.25", b"-1e+39"),
+                     (b"-1.25", b"-1.5e+39"), (b"-1.25", b"-1.5e+300"), (b"-1.25", b"-1."),
                      (b"-1.25", b"-0.000001"), (b"-1.25", b"null"), (b"-1.25}]", b"-1.25},]"), (b':51,', b':051,')]:
         assert old in line
         assert "rows.jsonl:1: " in site.create("grpo", line.replace(old, new, 1), status=1), new
