@@ -12,7 +12,7 @@
 #define RESULT HANDOFF_WITH_RESULT
 
 const struct handoff_file handoff_files[] = {
-	{ EXPORT_MANIFEST, CORPUS | RESULT, 8 * MiB },
+	{ EXPORT_MANIFEST, MODEL | HANDOFF_IMPORTED, 8 * MiB },
 	{ MODEL_CONFIG, MODEL, 512 * MiB, "model/model_config" },
 	{ TOKENIZER, MODEL, 512 * MiB, "model/tokenizer" },
 	{ CHAT_TEMPLATE, MODEL, 512 * MiB, "model/chat_template" },

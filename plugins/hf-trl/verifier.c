@@ -43,25 +43,28 @@ static handoff *kept(const pvg_check *check)
 	return ((struct run *)pvg_check_kept(check, KEPT))->handoff;
 }
 
-/* In `claim`. *@out is NULL, and the verifier absent, unless the target is one of @kinds. A bad
- * manifest fails every verifier that needs it, so that none can be switched off to hide it. */
-static bool enter(handoff **out, pvg_check *check, unsigned kinds, pvg_error **err)
+/* In `claim`: marks the verifier absent unless the target is one of @kinds. */
+static bool applies(pvg_check *check, unsigned kinds)
+{
+	if (handoff_kind_of(pvg_check_target(check)) & kinds)
+		return true;
+	pvg_check_absent(check);
+	return false;
+}
+
+/* In `claim`. A bad manifest fails every verifier that needs it, so that none passes unchecked
+ * where a policy has switched hf-trl.export off. */
+static handoff *enter(pvg_check *check, pvg_error **err)
 {
 	struct run *run = pvg_check_kept(check, KEPT);
 
-	*out = NULL;
-	if (!(handoff_kind_of(pvg_check_target(check)) & kinds)) {
-		pvg_check_absent(check);
-		return true;
-	}
 	if (!run) {
 		run = g_new0(struct run, 1);
 		pvg_check_keep(check, KEPT, run, release);
 	}
 	if (!run->handoff && !handoff_open(&run->handoff, pvg_check_target(check), err))
-		return false;
-	*out = run->handoff;
-	return true;
+		return NULL;
+	return run->handoff;
 }
 
 static void publish(pvg_check *check, json_object *document, const struct fact *facts)
@@ -96,10 +99,10 @@ static bool claim_export(pvg_check *check, pvg_error **err)
 		{ "hf-trl.input_adapter", "input_adapter/name" },
 		{ NULL },
 	};
-	handoff *self;
+	const handoff *self = enter(check, err);
 
 	pvg_check_cover(check, EXPORT_MANIFEST, PVG_EVIDENCE);
-	if (!enter(&self, check, ~0u, err))
+	if (!self)
 		return false;
 	claim_files(check, self, false);
 	pvg_check_fact(check, "hf-trl.kind", json_object_new_string(handoff_kind_name(self->kind)));
@@ -126,13 +129,13 @@ static void *read_corpus(void *data)
 /* A large file without hints is hashed on one core, so the rows are read meanwhile. */
 static bool claim_corpus(pvg_check *check, pvg_error **err)
 {
-	handoff *self;
-
-	if (!enter(&self, check, HANDOFF_WITH_CORPUS, err))
+	if (!applies(check, HANDOFF_WITH_CORPUS))
+		return true;
+	if (!enter(check, err))
 		return false;
 
 	struct run *run = pvg_check_kept(check, KEPT);
-	if (self && pvg_context_jobs(self->context) > 1)
+	if (pvg_context_jobs(pvg_check_context(check)) > 1)
 		run->reading = pthread_create(&run->reader, NULL, read_corpus, run) == 0;
 	return true;
 }
@@ -155,14 +158,13 @@ static bool claim_result(pvg_check *check, pvg_error **err)
 		{ "hf-trl.effective_config", "effective_config" },
 		{ NULL },
 	};
-	handoff *self;
 
-	if (!enter(&self, check, HANDOFF_WITH_RESULT, err))
-		return false;
-	if (!self)
+	if (!applies(check, HANDOFF_WITH_RESULT))
 		return true;
 	pvg_check_cover(check, RESULT_MANIFEST, PVG_EVIDENCE);
-	if (!handoff_read_result(self, err))
+
+	handoff *self = enter(check, err);
+	if (!self || !handoff_read_result(self, err))
 		return false;
 	claim_files(check, self, true);
 	publish(check, self->result, facts);
@@ -173,9 +175,7 @@ static bool claim_result(pvg_check *check, pvg_error **err)
 
 static bool claim_peft(pvg_check *check, pvg_error **err)
 {
-	handoff *self;
-
-	return enter(&self, check, HANDOFF_ENVELOPE, err);
+	return !applies(check, HANDOFF_ENVELOPE) || enter(check, err);
 }
 
 static bool check_peft(pvg_check *check, pvg_error **err)
@@ -190,14 +190,13 @@ static bool claim_import(pvg_check *check, pvg_error **err)
 		{ "hf-trl.import_sha256", "import_sha256" },
 		{ NULL },
 	};
-	handoff *self;
 
-	if (!enter(&self, check, HANDOFF_IMPORTED, err))
-		return false;
-	if (!self)
+	if (!applies(check, HANDOFF_IMPORTED))
 		return true;
 	pvg_check_cover(check, IMPORT_RECEIPT, PVG_EVIDENCE);
-	if (!handoff_read_receipt(self, err))
+
+	handoff *self = enter(check, err);
+	if (!self || !handoff_read_receipt(self, err))
 		return false;
 	publish(check, self->receipt, facts);
 	return true;
@@ -206,15 +205,14 @@ static bool claim_import(pvg_check *check, pvg_error **err)
 static bool claim_base_model(pvg_check *check, pvg_error **err)
 {
 	base_model *model;
-	handoff *self;
 
 	if (!base_model_with(&model, check, err))
 		return false;
 	if (!model)
 		return true;
-	if (!enter(&self, check, ~0u, err))
+	if (!enter(check, err))
 		return false;
-	base_model_want(check, model, pvg_json_get(self->export, SHARDS));
+	base_model_want(check, model, pvg_json_get(kept(check)->export, SHARDS));
 	return true;
 }
 
