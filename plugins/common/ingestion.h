@@ -15,7 +15,7 @@ PVG_MUST_USE bool ingestion_check(pvg_context *context, json_object *record, pvg
 
 /** A record that was read from text. A row's hash costs its 32 bytes and no JSON object. */
 typedef struct ingestion {
-	json_object *record; /* with an empty `kept_row_hashes` */
+	json_object *record; /* with both its lists empty */
 	pvg_digest *rows;    /* `rows_kept` of them */
 	size_t count;
 } ingestion;

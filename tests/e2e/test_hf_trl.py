@@ -249,3 +249,15 @@ def test_trained_tensors_must_fit_the_real_base_model(site):
     complete(run, lora(size=(6, 4)))
     assert "do not fit the base model's shapes" in site.gate.run("verify", run, "--with", f"base-model={site.model}",
                                                                  status=1).text
+
+
+def test_rejected_rows_of_a_receipt_must_be_well_formed_and_in_order(site):
+    run = site.create("sft", [{}, chat(), {}], "--invalid-row-policy", "skip")
+    receipt = load(run / "sft_ingestion.json")
+    first, second = receipt["rejected_rows"]
+    for rows, words in [([second, first], "out of order"), ([first, second | {"row_index": 4}], "past rows_read"),
+                        ([first], "rows_rejected is 2"), ([first, second | {"reason": "x"}], "rejected_rows/1"),
+                        ({}, "must be an array")]:
+        write(run / "sft_ingestion.json", receipt | {"rejected_rows": rows})
+        reseal(run, EXPORT)
+        assert words in refusal(site.gate, "corpus", run)
