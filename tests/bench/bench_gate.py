@@ -1,0 +1,82 @@
+"""The gate on large, many and tiny files, beside the tools that people use today."""
+
+import json
+import struct
+
+from bench.harness import CORES, GIB, KIB, MIB
+from support import make_adapter
+
+HEAP_LIMIT = 64 * MIB
+
+
+def weights(bench, path, size):
+    """A safetensors file of one tensor."""
+    header = json.dumps({"w": {"dtype": "U8", "shape": [size], "data_offsets": [0, size]}}).encode()
+    return bench.random_file(path, size, head=struct.pack("<Q", len(header)) + header)
+
+
+def pin(bench, directory, hints=True):
+    bench.once(bench.provgate("pin", "--no-cache", directory))
+    if not hints:
+        lock = bench.tmp / directory / "provgate.lock"
+        document = json.loads(lock.read_text())
+        document.pop("hints", None)
+        lock.write_text(json.dumps(document))
+
+
+def verify(bench, directory):
+    """Without the cache, the only hints are those of the lock."""
+    return bench.provgate("verify", "--no-cache", directory)
+
+
+def one_file(bench):
+    file = weights(bench, "one/model.safetensors", bench.scaled(2 * GIB))
+    openssl = ["openssl", "dgst", "-sha256", file]
+    pin(bench, "one", hints=False)
+    bench.compare("one 2 GiB file, first sight", verify(bench, "one"), openssl, 1.1, heap_limit=HEAP_LIMIT)
+    bench.compare("one 2 GiB file, hints from the cache", bench.provgate("verify", "one"), openssl, 4)
+    bench.remove("one/provgate.lock")
+    pin(bench, "one")
+    bench.compare("one 2 GiB file, hints from the lock", verify(bench, "one"), openssl, 4, heap_limit=HEAP_LIMIT)
+
+    def start_afresh():
+        bench.remove(bench.gate.home, "copy")
+        bench.once(["sync", "--file-system", "."])
+
+    bench.compare("activate a new 2 GiB file with hints", bench.provgate("activate", "--no-cache", "prod", "one"),
+                  f"cp one/{file.name} copy && sync copy && openssl dgst -sha256 copy", 2,
+                  peer_name="cp, sync, openssl", prepare=start_afresh, runs=3, heap_limit=HEAP_LIMIT)
+    bench.remove("one", "copy", bench.gate.home)
+
+
+def shards(bench):
+    for i in range(32):
+        weights(bench, f"shards/model-{i:02}.safetensors", bench.scaled(64 * MIB))
+    pin(bench, "shards", hints=False)
+    batch = max(1, 32 // CORES)
+    bench.compare("32 shards, first sight", verify(bench, "shards"),
+                  f"ls shards/*.safetensors | xargs -P {CORES} -n {batch} openssl dgst -sha256", 2,
+                  peer_name="xargs -P openssl", heap_limit=HEAP_LIMIT)
+    bench.remove("shards")
+
+
+def small_files(bench):
+    for i in range(bench.scaled(20_000)):
+        bench.random_file(f"small/{i % 100:02}/{i}.txt", KIB + i * 7919 % (15 * KIB))
+    bench.once("find small -type f | xargs sha256sum > small.sha256")
+    pin(bench, "small")
+    bench.compare("20,000 small files", verify(bench, "small"), ["rhash", "-c", "--sha256", "small.sha256"], 1.5,
+                  heap_limit=HEAP_LIMIT)
+    bench.remove("small")
+
+
+def start_up(bench):
+    adapter = make_adapter(bench.tmp / "tiny")
+    pin(bench, "tiny")
+    bench.compare("a tiny adapter", bench.provgate("verify", adapter),
+                  ["openssl", "dgst", "-sha256", adapter / "adapter_config.json"], 1, runs=200)
+
+
+def run(bench):
+    for measure in one_file, shards, small_files, start_up:
+        measure(bench)

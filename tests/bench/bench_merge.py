@@ -1,0 +1,44 @@
+"""Each merge mode on two 500 MB adapters, beside the same arithmetic in NumPy. Both end with the
+result on the disk. provgate also verifies the sources and hashes the result; the peer does not."""
+
+import filecmp
+import sys
+
+import merge_reference
+import numpy as np
+from bench.harness import MIB
+from support import write
+
+RANK, WIDTH = 128, 4096
+WEIGHTS = "adapter_model.safetensors"
+
+
+def make_adapter(bench, name, dtype):
+    path, rng = bench.tmp / "adapters" / name, np.random.default_rng(ord(name))
+    pair_size = 2 * RANK * WIDTH * merge_reference.STORED[dtype].itemsize
+    write(path / "adapter_config.json",
+          {"peft_type": "LORA", "r": RANK, "lora_alpha": RANK, "target_modules": ["q_proj"]})
+    merge_reference.write_tensors(path / WEIGHTS, {
+        f"base_model.model.model.layers.{layer}.self_attn.q_proj.lora_{half}.weight":
+            merge_reference.encode(0.02 * rng.standard_normal(shape, np.float32), dtype)
+        for layer in range(bench.scaled(500e6 / pair_size))
+        for half, shape in (("A", (RANK, WIDTH)), ("B", (WIDTH, RANK)))
+    })
+    bench.once(bench.provgate("pin", path))
+
+
+def run(bench):
+    def start_afresh():
+        bench.remove("adapters/out", "adapters/.provgate-installed", "peer")
+        bench.once(["sync", "--file-system", "."])
+
+    for name in "ab":
+        make_adapter(bench, name, "F32")
+    for mode in "weighted_average", "ties", "concat":
+        ours = bench.provgate("adapter", "merge", "out", "a=0.7", "b=0.3", "--mode", mode, "--adapter-dir", "adapters")
+        peer = [sys.executable, merge_reference.__file__, mode, "peer",
+                f"adapters/a/{WEIGHTS}=0.7", f"adapters/b/{WEIGHTS}=0.3"]
+        bench.compare(f"{mode} of two 500 MB adapters", ours, peer, 3, peer_name="NumPy",
+                      prepare=start_afresh, runs=3, heap_limit=64 * MIB)
+        bench.once(peer)
+        assert filecmp.cmp(bench.tmp / "adapters/out" / WEIGHTS, bench.tmp / "peer", shallow=False)
