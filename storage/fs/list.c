@@ -9,6 +9,9 @@
 
 /* Entries are looked at in groups of this many, on several threads if there are several. */
 #define STAT_GROUP 256
+/* Where a directory has at least the first number of others, up to the second are read at once. */
+#define MIN_SIBLINGS 8
+#define MAX_SIBLINGS 32
 
 struct walk {
 	const struct fs *fs;
@@ -22,6 +25,7 @@ struct item {
 	char *key; /* a directory's ends in `/`, which sorts it with its contents */
 	struct pvg_entry entry;
 	int error;
+	GArray *items; /* a directory's, if it was read ahead */
 };
 
 struct directory {
@@ -31,9 +35,11 @@ struct directory {
 	GArray *items;
 };
 
-static void clear_item(void *item)
+static void clear_item(void *data)
 {
-	g_free(((struct item *)item)->key);
+	struct item *item = data;
+	g_free(item->key);
+	g_clear_pointer(&item->items, g_array_unref);
 }
 
 static bool is_below(const char *path, const char *directory)
@@ -109,8 +115,11 @@ static bool may_be_wanted(const struct walk *walk, const char *key, const struct
 }
 
 /* Reads a directory whole, so that a deep walk holds one descriptor. */
-static bool read_items(GArray *items, const struct walk *walk, const char *base, pvg_error **err)
+static bool read_items(GArray **out, const struct walk *walk, const char *base, uint32_t threads,
+		       pvg_error **err)
 {
+	GArray *items = *out = g_array_new(false, false, sizeof(struct item));
+	g_array_set_clear_func(items, clear_item);
 	g_autofree char *path = fs_path(walk->fs, base);
 	DIR *stream = opendir(path);
 	if (!stream)
@@ -125,8 +134,8 @@ static bool read_items(GArray *items, const struct walk *walk, const char *base,
 	}
 	const bool read = errno == 0 || pvg_fail(err, PVG_EIO, "cannot list %s: %m", path);
 	struct directory directory = { walk->fs, dirfd(stream), strlen(base), items };
-	pvg_parallel(pvg_context_jobs(walk->fs->context),
-		     (items->len + STAT_GROUP - 1) / STAT_GROUP, describe_group, &directory);
+	pvg_parallel(threads, (items->len + STAT_GROUP - 1) / STAT_GROUP, describe_group,
+		     &directory);
 	closedir(stream);
 	g_array_sort(items, compare_items);
 	return read;
@@ -142,13 +151,41 @@ static enum pvg_walk visit_item(const struct walk *walk, struct item *item)
 	return walk->visit(walk->data, &item->entry);
 }
 
-static bool walk_directory(struct walk *walk, const char *base, pvg_error **err)
+struct siblings {
+	const struct walk *walk;
+	struct item *directories[MAX_SIBLINGS];
+};
+
+/* A failure is met again, and reported, if the walk goes there. */
+static void read_sibling(void *data, size_t index)
 {
-	g_autoptr(GArray) items = g_array_new(false, false, sizeof(struct item));
-	g_array_set_clear_func(items, clear_item);
-	if (!read_items(items, walk, base, err))
+	const struct siblings *siblings = data;
+	struct item *item = siblings->directories[index];
+	if (!read_items(&item->items, siblings->walk, item->key, 1, NULL))
+		g_clear_pointer(&item->items, g_array_unref);
+}
+
+/* A walk that enters one directory is likely to enter the next ones. Gives where it stopped. */
+static guint read_ahead(const struct walk *walk, GArray *items, guint from)
+{
+	struct siblings siblings = { walk };
+	size_t count = 0;
+	for (; from < items->len && count < MAX_SIBLINGS; from++)
+		if (g_array_index(items, struct item, from).entry.directory)
+			siblings.directories[count++] = &g_array_index(items, struct item, from);
+	if (count >= MIN_SIBLINGS)
+		pvg_parallel(MIN(pvg_context_jobs(walk->fs->context), count / 4), count,
+			     read_sibling, &siblings);
+	return from;
+}
+
+/* Takes over @known, the directory's items if they have been read. */
+static bool walk_directory(struct walk *walk, const char *base, GArray *known, pvg_error **err)
+{
+	g_autoptr(GArray) items = known;
+	if (!items && !read_items(&items, walk, base, pvg_context_jobs(walk->fs->context), err))
 		return false;
-	for (guint i = 0; i < items->len && !walk->stopped; i++) {
+	for (guint i = 0, ahead = 0; i < items->len && !walk->stopped; i++) {
 		struct item *item = &g_array_index(items, struct item, i);
 		if (item->error == ENOENT)
 			continue; /* removed since it was read */
@@ -157,8 +194,11 @@ static bool walk_directory(struct walk *walk, const char *base, pvg_error **err)
 					item->key, g_strerror(item->error));
 		const enum pvg_walk next = visit_item(walk, item);
 		walk->stopped = next == PVG_WALK_STOP;
-		if (next == PVG_WALK_ON && item->entry.directory &&
-		    !walk_directory(walk, item->key, err))
+		if (next != PVG_WALK_ON || !item->entry.directory)
+			continue;
+		if (i >= ahead)
+			ahead = read_ahead(walk, items, i);
+		if (!walk_directory(walk, item->key, pvg_steal(&item->items), err))
 			return false;
 	}
 	return true;
@@ -170,5 +210,5 @@ bool fs_list(void *self, const char *prefix, const char *after, pvg_visit visit,
 	struct walk walk = { self, prefix, after, visit, data, false };
 	const char *slash = strrchr(prefix, '/');
 	g_autofree char *base = g_strndup(prefix, slash ? (size_t)(slash - prefix) + 1 : 0);
-	return walk_directory(&walk, base, err);
+	return walk_directory(&walk, base, NULL, err);
 }
