@@ -24,6 +24,7 @@ struct packer {
 	gzip_writer *gzip; /* NULL once the archive is given up */
 	pvg_error *error;  /* from below libarchive, which passes on only a status */
 	void *buffer;
+	locale_t utf8;
 };
 
 static la_ssize_t take(struct archive *tar, void *data, const void *bytes, size_t length)
@@ -47,8 +48,7 @@ static bool fail_tar(struct packer *self, pvg_error **err)
 static bool write_header(struct packer *self, const char *name, const struct stat *status,
 			 pvg_error **err)
 {
-	locale_t utf8 = g_str_is_ascii(name) ? NULL : newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
-	locale_t before = uselocale(utf8);
+	locale_t before = uselocale(self->utf8);
 	struct archive_entry *entry = archive_entry_new();
 	archive_entry_set_pathname(entry, name);
 	archive_entry_set_mode(entry, AE_IFREG | 0644);
@@ -57,8 +57,6 @@ static bool write_header(struct packer *self, const char *name, const struct sta
 	int result = archive_write_header(self->tar, entry);
 	archive_entry_free(entry);
 	uselocale(before);
-	if (utf8)
-		freelocale(utf8);
 	return (result >= ARCHIVE_WARN && !self->error) || fail_tar(self, err);
 }
 
@@ -135,12 +133,17 @@ bool archive_create(struct pvg_call *call, pvg_error **err)
 		return pvg_fail(err, PVG_ENOTFOUND, "there is no directory %s", directory);
 	PVG_AUTO(gzip_writer) gzip = gzip_writer_new(call->out, pvg_context_jobs(call->context));
 	g_autofree void *buffer = g_malloc(BUFFER_BYTES);
-	struct packer self = { .tar = archive_write_new(), .gzip = gzip, .buffer = buffer };
+	struct packer self = { .tar = archive_write_new(),
+			       .gzip = gzip,
+			       .buffer = buffer,
+			       .utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL) };
 	bool done = pack(&self, directory, top, err);
 	/* Freeing would pad an unfinished file with zeros and end the archive as if it were whole.
 	 */
 	self.gzip = NULL;
 	archive_write_free(self.tar);
 	pvg_error_free(self.error);
+	if (self.utf8)
+		freelocale(self.utf8);
 	return done;
 }

@@ -78,6 +78,14 @@ def test_an_archive_activates_with_its_files(gate, pinned):
     assert fingerprint(gate, served + "/") == fingerprint(gate, pinned)
 
 
+def test_tar_unpacks_a_download_without_a_warning(gate, pinned):
+    write(pinned / "e\u0301", "a name that is not NFC")
+    gate.run("adapter", "download", "adapter", "--adapter-dir", ".", "--output", "a.tar.gz")
+    done = subprocess.run(["tar", "xzf", "a.tar.gz", "--one-top-level=out"], cwd=gate.tmp, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert entries_of(gate.tmp / "out/adapter") == entries_of(pinned)
+
+
 def changed(data, offset):
     data = bytearray(data)
     data[offset] ^= 1
