@@ -54,11 +54,14 @@ static bool place_error(pvg_error **err, const struct place *subject, const stru
 		return false;
 	g_autoptr(GString) text = g_string_new(NULL);
 	append_pointer(text, subject);
+	/* A `check` that is itself a shape check has left the rest of the way, in the pointer and
+	 * at the start of the message. */
+	const char *rest = (*err)->pointer;
+	bool continued = rest && *rest && g_str_has_prefix((*err)->message, rest + 1);
 	if (text->len)
-		pvg_error_prefix(err, "%s: ", text->str + 1);
+		pvg_error_prefix(err, continued ? "%s/" : "%s: ", text->str + 1);
 	append_pointer(g_string_truncate(text, 0), fault);
-	/* A `check` that is itself a shape check has left the rest of the way. */
-	char *pointer = g_strconcat(text->str, (*err)->pointer, NULL);
+	char *pointer = g_strconcat(text->str, rest, NULL);
 	free((*err)->pointer);
 	(*err)->pointer = pointer;
 	return false;

@@ -90,7 +90,7 @@ def test_a_stand_in_of_the_wrong_kind_is_refused(gate, project, member, other, c
     ("tokenizer_version: 1.10", "in quotes"),
     ("dataset: data", "not a path"),
     ("dataset: {cursor: {a: 1}}", 'the nearest is "cursors"'),
-    ("dataset: {cursors: {a: 1.5}}", "integer or a string"),
+    ("dataset: {cursors: {a: 1.5}}", "dataset/cursors/a: a cursor must be"),
     ("dataset: {cursors: {a: 1}, data: nowhere}", "nowhere"),
     ("dataset: {label_sets: {../a: churn.json}}", "cannot name a label set"),
     ("acknowledge: {auc: ' '}", "not blank"),
