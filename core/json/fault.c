@@ -54,6 +54,7 @@ static const struct {
 	{ "True", { "True is not JSON", PYTHON_REPR } },
 	{ "False", { "False is not JSON", PYTHON_REPR } },
 	{ "None", { "None is not JSON", PYTHON_REPR } },
+	{ "```", { "a Markdown code fence", "remove the lines that start with ```" } },
 	{ "<<<<<<<", { "a merge conflict marker", "resolve the conflict" } },
 	{ "version https://git-lfs", { "a Git LFS pointer, not JSON", "run `git lfs pull`" } },
 	{ "\x1f\x8b", { "gzip data, not JSON", "decompress the file" } },
