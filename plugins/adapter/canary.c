@@ -148,8 +148,9 @@ static json_object *derive(json_object *test)
 	return status;
 }
 
-json_object *canary_decide(const char **file, json_object *status, json_object *smoke_test)
+json_object *canary_decide(const char **file, json_object *status, json_object *receipt)
 {
+	json_object *smoke_test = pvg_json_get(receipt, "adapter_smoke_test");
 	PVG_AUTO(json_object) derived = smoke_test ? derive(smoke_test) : NULL;
 
 	if (!status || (pvg_json_is(status, "status", "passed") &&

@@ -14,6 +14,11 @@ static void release_json(void *value)
 	json_object_put(value);
 }
 
+static void release_ingestion(void *receipt)
+{
+	ingestion_free(receipt);
+}
+
 static void release_header(void *header)
 {
 	safetensors_free(header);
@@ -31,25 +36,49 @@ bool evidence_blame(const char *path, pvg_error **err)
 	return pvg_locate(err, path, 0);
 }
 
+static bool read_receipt(json_object **out, pvg_check *check, const pvg_file *file, pvg_error **err)
+{
+	PVG_AUTO(pvg_view) view = NULL;
+	ingestion *receipt;
+
+	if (!pvg_file_view(&view, file, RECEIPT_MAX_SIZE, err) ||
+	    !ingestion_parse(&receipt, view, RECEIPT_INGESTION, err))
+		return false;
+	pvg_check_keep(check, "adapter.ingestion", receipt, release_ingestion);
+	*out = json_object_get(receipt->document);
+	return true;
+}
+
+static bool read_object(json_object **out, pvg_check *check, const pvg_file *file, pvg_error **err)
+{
+	if (!weights_check_not_pointer(file, err))
+		return false;
+	if (g_str_equal(file->path, ADAPTER_RECEIPT))
+		return read_receipt(out, check, file, err);
+	return pvg_file_json(out, file, RECORD_MAX_SIZE, 0, err) &&
+	       (json_object_is_type(*out, json_type_object) ||
+		pvg_fail(err, PVG_EINVALID, "must be a JSON object"));
+}
+
 bool evidence_json(json_object **out, pvg_check *check, const char *path, pvg_error **err)
 {
 	const pvg_file *file = pvg_target_find(pvg_check_target(check), path);
-	uint64_t limit = g_str_equal(path, ADAPTER_RECEIPT) ? RECEIPT_MAX_SIZE : RECORD_MAX_SIZE;
 	g_autofree char *key = g_strconcat("adapter.", path, NULL);
 	PVG_AUTO(json_object) value = NULL;
 
 	*out = pvg_check_kept(check, key);
 	if (*out || !file)
 		return true;
-	if (!weights_check_not_pointer(file, err) || !pvg_file_json(&value, file, limit, 0, err))
+	if (!read_object(&value, check, file, err))
 		return evidence_blame(path, err);
-	if (!json_object_is_type(value, json_type_object)) {
-		pvg_error_set(err, PVG_EINVALID, "must be a JSON object");
-		return evidence_blame(path, err);
-	}
 	*out = pvg_steal(&value);
 	pvg_check_keep(check, key, *out, release_json);
 	return true;
+}
+
+const ingestion *evidence_ingestion(const pvg_check *check)
+{
+	return pvg_check_kept(check, "adapter.ingestion");
 }
 
 json_object *evidence_peek(pvg_check *check, const char *path)

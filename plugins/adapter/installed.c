@@ -108,26 +108,14 @@ bool directory_json(json_object **out, const char *directory, const char *name, 
 	       pvg_locate(err, path, 0);
 }
 
-/* Builds that one member only: the rest of a receipt may list a million rows. */
-static bool read_smoke_test(json_object **out, const char *directory, pvg_error **err)
+static bool read_receipt(ingestion **out, const char *directory, pvg_error **err)
 {
 	g_autofree char *path = g_build_filename(directory, ADAPTER_RECEIPT, NULL);
 	PVG_AUTO(pvg_view) view = NULL;
-	struct pvg_scanner scanner;
-	struct pvg_token token;
 
-	if (!pvg_view_open(&view, path, RECEIPT_MAX_SIZE, err))
-		return false;
-	pvg_scanner_init(&scanner, view->bytes, view->length);
-	bool read = pvg_scanner_next(&token, &scanner, err) &&
-		    (token.kind == PVG_TOKEN_OBJECT ||
-		     pvg_fail(err, PVG_EINVALID, "must be a JSON object"));
-	while (read && (read = pvg_scanner_next(&token, &scanner, err)) &&
-	       token.kind == PVG_TOKEN_KEY)
-		read = !*out && pvg_token_is(&token, "adapter_smoke_test")
-			       ? pvg_scanner_value(out, &scanner, 0, err)
-			       : pvg_scanner_skip(NULL, &scanner, err);
-	return (read && pvg_scanner_finish(&scanner, err)) || pvg_locate(err, path, 0);
+	return (pvg_view_open(&view, path, RECEIPT_MAX_SIZE, err) &&
+		ingestion_parse(out, view, RECEIPT_INGESTION, err)) ||
+	       pvg_locate(err, path, 0);
 }
 
 /* Whether *@error only says that the file is not there; any other is moved to *@err. */
@@ -142,7 +130,7 @@ static bool is_absence(pvg_error **error, pvg_error **err)
 bool directory_canary(json_object **out, const char **file, const char *directory, pvg_error **err)
 {
 	PVG_AUTO(json_object) status = NULL;
-	PVG_AUTO(json_object) smoke_test = NULL;
+	PVG_AUTO(ingestion) receipt = NULL;
 	pvg_error *error = NULL;
 
 	*file = ADAPTER_CANARY;
@@ -150,11 +138,10 @@ bool directory_canary(json_object **out, const char **file, const char *director
 	    !is_absence(&error, err))
 		return pvg_locate(err, *file, 0);
 	*file = ADAPTER_RECEIPT;
-	bool has_receipt = read_smoke_test(&smoke_test, directory, &error);
-	if (!has_receipt && !is_absence(&error, err))
+	if (!read_receipt(&receipt, directory, &error) && !is_absence(&error, err))
 		return false;
-	*out = canary_decide(file, status, smoke_test);
-	if (!status && !has_receipt)
+	*out = canary_decide(file, status, receipt ? receipt->document : NULL);
+	if (!status && !receipt)
 		*file = NULL;
 	return true;
 }

@@ -4,6 +4,7 @@
 
 #include <provgate/shape.h>
 
+#include "common/ingestion.h"
 #include "common/lora.h"
 
 #define ADAPTER_RECEIPT "train_receipt.json"
@@ -12,6 +13,9 @@
 /* A receipt lists a digest for every training row, so it may be far larger than the rest. */
 #define RECORD_MAX_SIZE (UINT64_C(16) << 20)
 #define RECEIPT_MAX_SIZE (UINT64_C(1) << 30)
+
+/** Where a receipt has its ingestion record, for ingestion_parse(). */
+#define RECEIPT_INGESTION PVG_WORDS("data", "sft_ingestion")
 
 /** The constants and types of adapter_manifest.json. */
 PVG_MUST_USE bool manifest_check(json_object *manifest, pvg_error **err);
@@ -39,7 +43,7 @@ PVG_MUST_USE bool openenv_check(json_object *document, const struct embedding *w
 
 /** The members of a status file that are read. */
 PVG_MUST_USE bool canary_check(json_object *status, pvg_error **err);
-/** What decides: @status, a checked status file, or the status that follows from @smoke_test of
- *  the receipt, whichever quarantines. Either may be NULL. *@file names the one taken.
+/** What decides: @status, a checked status file, or the status that follows from the smoke test
+ *  in @receipt, whichever quarantines. Either may be NULL. *@file names the one taken.
  *  Gives {"status", "failure_reason"?, "warnings"?, "checks"?}, or NULL if there is neither. */
-json_object *canary_decide(const char **file, json_object *status, json_object *smoke_test);
+json_object *canary_decide(const char **file, json_object *status, json_object *receipt);

@@ -25,8 +25,7 @@ static bool check_canary(pvg_check *check, pvg_error **err)
 		return unreadable(check, ADAPTER_CANARY, err);
 	if (!evidence_json(&receipt, check, ADAPTER_RECEIPT, err))
 		return unreadable(check, ADAPTER_RECEIPT, err);
-	PVG_AUTO(json_object) verdict =
-		canary_decide(&file, status, pvg_json_get(receipt, "adapter_smoke_test"));
+	PVG_AUTO(json_object) verdict = canary_decide(&file, status, receipt);
 	if (!verdict) {
 		pvg_check_absent(check);
 		return true;

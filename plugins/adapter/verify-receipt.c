@@ -1,9 +1,7 @@
 /* adapter.receipt: train_receipt.json is sound, and describes these weights and this config. */
 #include <glib.h>
-#include <inttypes.h>
 #include <provgate/json.h>
 
-#include "common/ingestion.h"
 #include "common/kiln.h"
 #include "evidence.h"
 
@@ -118,7 +116,7 @@ static bool check_ingestion(pvg_check *check, json_object *receipt, pvg_error **
 
 	if (!record)
 		return true;
-	if (!ingestion_check(pvg_check_context(check), record, err))
+	if (!ingestion_check(pvg_check_context(check), evidence_ingestion(check), err))
 		return pvg_prefix(err, INGESTION ": ");
 	if (!pvg_json_is(receipt, "hyperparameters/mode", "sft"))
 		return pvg_fail(

@@ -21,7 +21,6 @@ static const struct pvg_field rejection_fields[] = {
 };
 
 static const struct pvg_field rejection = { .type = PVG_OBJECT, .fields = rejection_fields };
-static const struct pvg_field row_hash = { .type = PVG_DIGEST };
 
 static const struct pvg_field record_fields[] = {
 	{ "schema", PVG_STRING, .one_of = PVG_WORDS(INGESTION_SCHEMA) },
@@ -33,8 +32,8 @@ static const struct pvg_field record_fields[] = {
 	{ "rows_read", PVG_U64 },
 	{ "rows_kept", PVG_U64 },
 	{ "rows_rejected", PVG_U64 },
-	{ ROW_HASHES, PVG_ARRAY, .each = &row_hash },
-	{ REJECTED, PVG_ARRAY, .each = &rejection },
+	{ ROW_HASHES, PVG_ARRAY },
+	{ REJECTED, PVG_ARRAY },
 	{ "kept_corpus_sha256", PVG_DIGEST },
 	{ 0 },
 };
@@ -64,51 +63,26 @@ static bool check_count(json_object *record, const char *member, uint64_t listed
 			member, count, listed);
 }
 
-static void note_rejection(GArray *rejected, json_object *row)
+bool ingestion_check(pvg_context *context, const ingestion *self, pvg_error **err)
 {
-	uint64_t index = 0;
+	uint64_t count = self->count, rejections = self->rejections, previous = 0, index = 0;
+	json_object *record = self->record;
 
-	pvg_json_u64(&index, row, "row_index");
-	g_array_append_val(rejected, index);
-}
-
-/* The rules beyond the shape. @rejected has the index of each such row. */
-static bool check_rows(pvg_context *context, json_object *record, const pvg_digest *rows,
-		       size_t count, const GArray *rejected, pvg_error **err)
-{
-	uint64_t rejections = rejected->len, previous = 0, index = 0;
-
-	if (!check_count(record, "rows_kept", count, err) ||
+	if (!pvg_shape_check(record, &record_shape, err) ||
+	    !check_count(record, "rows_kept", count, err) ||
 	    !check_count(record, "rows_rejected", rejections, err) ||
 	    !check_count(record, "rows_read", count + rejections, err))
 		return false;
 	for (size_t i = 0; i < rejections; i++, previous = index) {
-		index = g_array_index(rejected, uint64_t, i);
+		index = self->rejected[i];
 		if (index <= previous || index > count + rejections)
 			return pvg_fail(err, PVG_EINVALID,
 					"rejected_rows: row_index %" PRIu64
 					" is out of order or past rows_read",
 					index);
 	}
-	pvg_digest corpus = ingestion_corpus_digest(context, rows, count);
+	pvg_digest corpus = ingestion_corpus_digest(context, self->rows, count);
 	return kiln_check_digest(record, "kept_corpus_sha256", &corpus, err);
-}
-
-bool ingestion_check(pvg_context *context, json_object *record, pvg_error **err)
-{
-	json_object *hashes = pvg_json_get(record, ROW_HASHES);
-	json_object *rejections = pvg_json_get(record, REJECTED);
-	g_autoptr(GArray) rejected = g_array_new(false, false, sizeof(uint64_t));
-	size_t count = pvg_json_count(hashes);
-
-	if (!pvg_shape_check(record, &record_shape, err))
-		return false;
-	g_autofree pvg_digest *rows = g_new(pvg_digest, count);
-	for (size_t i = 0; i < count; i++)
-		pvg_json_digest(&rows[i], pvg_json_at(hashes, i), "");
-	for (size_t i = 0; i < pvg_json_count(rejections); i++)
-		note_rejection(rejected, pvg_json_at(rejections, i));
-	return check_rows(context, record, rows, count, rejected, err);
 }
 
 static bool token_digest(pvg_digest *out, const struct pvg_token *token)
@@ -143,6 +117,7 @@ static bool read_rejections(GArray *rejected, struct pvg_scanner *scanner, pvg_e
 	for (struct pvg_scanner ahead = *scanner; pvg_scanner_next(&token, &ahead, err);
 	     ahead = *scanner) {
 		PVG_AUTO(json_object) row = NULL;
+		uint64_t index = 0;
 
 		if (token.kind == PVG_TOKEN_ARRAY_END) {
 			*scanner = ahead;
@@ -151,72 +126,113 @@ static bool read_rejections(GArray *rejected, struct pvg_scanner *scanner, pvg_e
 		if (!pvg_scanner_value(&row, scanner, 0, err) ||
 		    !pvg_shape_check(row, &rejection, err))
 			return pvg_prefix(err, REJECTED "/%u: ", rejected->len);
-		note_rejection(rejected, row);
+		pvg_json_u64(&index, row, "row_index");
+		g_array_append_val(rejected, index);
 	}
 	return false;
 }
 
-static bool read_member(json_object *record, GArray *rows, GArray *rejected,
-			const struct pvg_token *key, struct pvg_scanner *scanner, pvg_error **err)
+struct reader {
+	struct pvg_scanner scanner;
+	GArray *rows, *rejected;
+};
+
+/* Passes over the next token only if it is of that @kind. */
+static bool take(struct reader *reader, enum pvg_token_kind kind)
 {
-	g_autofree char *name = g_malloc0(key->length + 1);
-	size_t length = pvg_token_decode(name, key);
-	json_object *value = NULL;
+	struct pvg_scanner ahead = reader->scanner;
+	struct pvg_token token;
 
-	name[length] = '\0';
-	if (strlen(name) != length || json_object_object_get_ex(record, name, NULL))
-		return pvg_fail(err, PVG_EINVALID, "the key \"%.80s\" is repeated or holds U+0000",
-				name);
-	if (g_str_equal(name, ROW_HASHES) || g_str_equal(name, REJECTED)) {
-		struct pvg_token first;
-
-		pvg_json_set(record, name, json_object_new_array());
-		if (!pvg_scanner_next(&first, scanner, err))
-			return false;
-		if (first.kind != PVG_TOKEN_ARRAY)
-			return pvg_fail(err, PVG_EINVALID, "%s must be an array", name);
-		return g_str_equal(name, REJECTED) ? read_rejections(rejected, scanner, err)
-						   : read_hashes(rows, scanner, err);
-	}
-	if (!pvg_scanner_value(&value, scanner, 0, err))
+	if (!pvg_scanner_next(&token, &ahead, NULL) || token.kind != kind)
 		return false;
-	pvg_json_set(record, name, value);
+	reader->scanner = ahead;
 	return true;
 }
 
-static bool read_record(json_object *record, GArray *rows, GArray *rejected, const pvg_view *text,
-			pvg_error **err)
-{
-	struct pvg_scanner scanner;
-	struct pvg_token token;
+static bool read_members(json_object *object, struct reader *reader, const char *const *place,
+			 pvg_error **err);
 
-	pvg_scanner_init(&scanner, text->bytes, text->length);
-	if (!pvg_scanner_next(&token, &scanner, err))
-		return false;
-	if (token.kind != PVG_TOKEN_OBJECT)
-		return pvg_fail(err, PVG_EINVALID, "the record must be an object");
-	while (pvg_scanner_next(&token, &scanner, err)) {
-		if (token.kind == PVG_TOKEN_OBJECT_END)
-			return pvg_scanner_finish(&scanner, err);
-		if (!read_member(record, rows, rejected, &token, &scanner, err))
+static bool read_value(json_object **out, struct reader *reader, const char *name,
+		       const char *const *place, pvg_error **err)
+{
+	bool hashes = g_str_equal(name, ROW_HASHES);
+
+	if (*place && g_str_equal(name, *place) && take(reader, PVG_TOKEN_OBJECT)) {
+		*out = json_object_new_object();
+		return read_members(*out, reader, place + 1, err);
+	}
+	if (*place || (!hashes && !g_str_equal(name, REJECTED)) || !take(reader, PVG_TOKEN_ARRAY))
+		return pvg_scanner_value(out, &reader->scanner, 0, err);
+	*out = json_object_new_array();
+	return hashes ? read_hashes(reader->rows, &reader->scanner, err)
+		      : read_rejections(reader->rejected, &reader->scanner, err);
+}
+
+/* Fills in an object that has been opened, and through which @place leads to the record. */
+static bool read_members(json_object *object, struct reader *reader, const char *const *place,
+			 pvg_error **err)
+{
+	struct pvg_token key;
+
+	while (pvg_scanner_next(&key, &reader->scanner, err)) {
+		if (key.kind == PVG_TOKEN_OBJECT_END)
+			return true;
+		g_autofree char *name = g_malloc(key.length + 1);
+		size_t length = pvg_token_decode(name, &key);
+		PVG_AUTO(json_object) value = NULL;
+
+		name[length] = '\0';
+		if (strlen(name) != length || json_object_object_get_ex(object, name, NULL))
+			return pvg_fail(err, PVG_EINVALID,
+					"the key \"%.80s\" is repeated or holds U+0000", name);
+		if (!read_value(&value, reader, name, place, err))
 			return false;
+		pvg_json_set(object, name, pvg_steal(&value));
 	}
 	return false;
+}
+
+static bool read_document(json_object *document, struct reader *reader, const char *const *place,
+			  pvg_error **err)
+{
+	struct pvg_token token;
+
+	if (!pvg_scanner_next(&token, &reader->scanner, err))
+		return false;
+	if (token.kind != PVG_TOKEN_OBJECT)
+		return pvg_fail(err, PVG_EINVALID, "must be a JSON object");
+	return read_members(document, reader, place, err) &&
+	       pvg_scanner_finish(&reader->scanner, err);
+}
+
+bool ingestion_parse(ingestion **out, const pvg_view *text, const char *const *place,
+		     pvg_error **err)
+{
+	PVG_AUTO(ingestion) self = g_new0(ingestion, 1);
+	struct reader reader = { .rows = g_array_new(false, false, sizeof(pvg_digest)),
+				 .rejected = g_array_new(false, false, sizeof(uint64_t)) };
+
+	self->document = json_object_new_object();
+	pvg_scanner_init(&reader.scanner, text->bytes, text->length);
+	bool read = read_document(self->document, &reader, place, err);
+	self->count = reader.rows->len;
+	self->rows = (void *)g_array_free(reader.rows, false);
+	self->rejections = reader.rejected->len;
+	self->rejected = (void *)g_array_free(reader.rejected, false);
+	if (!read || !pvg_view_check(text, err))
+		return false;
+	for (self->record = self->document; *place; place++)
+		self->record = pvg_json_get(self->record, *place);
+	*out = pvg_steal(&self);
+	return true;
 }
 
 bool ingestion_read(ingestion **out, pvg_context *context, const pvg_view *text, pvg_error **err)
 {
-	PVG_AUTO(ingestion) self = g_new0(ingestion, 1);
-	GArray *rows = g_array_new(false, false, sizeof(pvg_digest));
-	g_autoptr(GArray) rejected = g_array_new(false, false, sizeof(uint64_t));
+	PVG_AUTO(ingestion) self = NULL;
 
-	self->record = json_object_new_object();
-	bool read = read_record(self->record, rows, rejected, text, err);
-	self->count = rows->len;
-	self->rows = (void *)g_array_free(rows, false);
-	if (!read || !pvg_view_check(text, err) ||
-	    !pvg_shape_check(self->record, &record_shape, err) ||
-	    !check_rows(context, self->record, self->rows, self->count, rejected, err))
+	if (!ingestion_parse(&self, text, (const char *const[]){ NULL }, err) ||
+	    !ingestion_check(context, self, err))
 		return false;
 	*out = pvg_steal(&self);
 	return true;
@@ -226,7 +242,8 @@ void ingestion_free(ingestion *self)
 {
 	if (!self)
 		return;
-	json_object_put(self->record);
+	json_object_put(self->document);
 	g_free(self->rows);
+	g_free(self->rejected);
 	g_free(self);
 }

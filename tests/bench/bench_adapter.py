@@ -5,7 +5,7 @@ import random
 import sys
 
 from bench.harness import CORES, MIB
-from support import SOURCE, write
+from support import SOURCE, digest, write
 
 sys.path.append(str(SOURCE / "tests/e2e"))
 import adapter_fixtures as fixtures  # noqa: E402
@@ -14,6 +14,12 @@ VOCABULARY_SCRIPT = """import hashlib, json, struct
 tokens = json.load(open("wordy/tokenizer.json"))["model"]["vocab"]
 pairs = sorted((number, token.encode()) for token, number in tokens.items())
 hashlib.sha256(b"".join(struct.pack("<IQ", number, len(token)) + token for number, token in pairs))"""
+RECEIPT_SCRIPT = """import hashlib, json
+text = open("long/train_receipt.json", "rb").read()
+hashlib.sha256(text)
+rows = json.loads(text)["data"]["sft_ingestion"]["kept_row_hashes"]
+length = (71).to_bytes(8, "big")
+hashlib.sha256(b"".join(length + row.encode() for row in rows))"""
 
 
 def weights(bench, path, shapes):
@@ -51,6 +57,17 @@ def vocabulary(bench):
                   [sys.executable, "-c", VOCABULARY_SCRIPT])
 
 
+def receipt(bench):
+    rows = [digest(str(row).encode()) for row in range(bench.scaled(1_000_000))]
+    corpus = fixtures.corpus_digest(rows)
+    record = {"kept_row_hashes": rows, "kept_corpus_sha256": corpus, "rows_kept": len(rows), "rows_read": len(rows) + 1}
+    edits = {f"data/sft_ingestion/{member}": value for member, value in record.items()}
+    fixtures.make_kiln_adapter(bench.tmp / "long", receipt={**edits, "data/examples_read": len(rows) + 1,
+                                                            "training_data/sha256": corpus})
+    bench.compare(f"a receipt of {len(rows):,} rows", bench.provgate("verify", "long"),
+                  [sys.executable, "-c", RECEIPT_SCRIPT], heap_limit=64 * MIB)
+
+
 def listing(bench):
     for i in range(1000):
         path = fixtures.make_kiln_adapter(bench.tmp / f"many/adapter-{i}")
@@ -63,5 +80,5 @@ def listing(bench):
 
 
 def run(bench):
-    for part in (base_model, vocabulary, listing):
+    for part in (base_model, vocabulary, receipt, listing):
         part(bench)

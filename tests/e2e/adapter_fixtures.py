@@ -114,9 +114,13 @@ def make_base_model(path, shards=SHARDS):
     return path
 
 
+def corpus_digest(rows):
+    return digest(b"kiln.sft-kept-corpus.v1\0" + b"".join(struct.pack(">Q", 71) + row.encode() for row in rows))
+
+
 def train_receipt(weights, shards):
     rows = [digest(b"row 1"), digest(b"row 3")]
-    corpus = digest(b"kiln.sft-kept-corpus.v1\0" + b"".join(struct.pack(">Q", 71) + row.encode() for row in rows))
+    corpus = corpus_digest(rows)
     ingestion = {"schema": "kiln.sft-ingestion.v1", "source": "dataset_path", "source_locator": "/data/a.jsonl",
                  "invalid_row_policy": "skip", "rows_read": 3, "rows_kept": 2, "rows_rejected": 1,
                  "kept_row_hashes": rows, "kept_corpus_sha256": corpus,

@@ -77,6 +77,8 @@ INGESTION, PROMPT = "data/sft_ingestion", "adapter_smoke_test/prompts/0"
     ("receipt", {"hyperparameters/mode": "grpo"}, "hyperparameters/mode"),
     ("receipt", {"training_data/path": None}, "source_locator"),
     ("receipt", {f"{INGESTION}/kept_row_hashes/0": OTHER}, "kept_corpus_sha256"),
+    ("receipt", {f"{INGESTION}/kept_row_hashes/1": "abc"}, "kept_row_hashes/1"),
+    ("receipt", {INGESTION: []}, "must be an object"),
     ("receipt", {f"{INGESTION}/rows_kept": 3}, "rows_kept"),
     ("receipt", {f"{INGESTION}/rejected_rows/0/row_index": 4}, "row_index"),
     ("provenance", {f"{SHARDS}/total_size_bytes": 1}, "total_size_bytes"),
