@@ -24,9 +24,6 @@
 		for (size_t element##_at = 0;                       \
 		     (element = pvg_json_at(element##_all, element##_at)); element##_at++)
 
-pvg_engine *pvg_context_engine(const pvg_context *context);
-/** Passes progress on to the caller's callback, if there is one. */
-void pvg_context_progress(const pvg_context *context, uint64_t done, uint64_t total);
 /** The directory of the shipped policies. */
 const char *pvg_context_policies(const pvg_context *context);
 

@@ -44,4 +44,5 @@ void pvg_engine_run(pvg_context *context, struct pvg_job *jobs, size_t count);
 
 /* What the engine needs of its context. */
 pvg_engine *pvg_context_engine(const pvg_context *context);
+/** Passes progress on to the caller's callback, if there is one. */
 void pvg_context_progress(const pvg_context *context, uint64_t done, uint64_t total);

@@ -2,6 +2,8 @@ libprovgate_la_SOURCES += %D%/cache.c %D%/digest.c %D%/engine.c %D%/engine.h %D%
 	%D%/hash.c \
 	%D%/hints.c %D%/hints.h %D%/lanes.c %D%/local.c %D%/operation.c %D%/remote.c \
 	%D%/sha256.c %D%/sha256.h %D%/task.c %D%/task.h %D%/view.c %D%/view.h
+# The SIGBUS handler of view.c must outlive a dlclose().
+libprovgate_la_LDFLAGS += -Wl,-z,nodelete
 
 check_PROGRAMS += tests/unit/test-digest
 tests_unit_test_digest_SOURCES = tests/unit/test-digest.c

@@ -5,6 +5,8 @@
 
 /* A longer segment spans chunks, and is hashed only in turn. */
 #define MAX_CHUNK (2 * PVG_REMOTE_CHUNK)
+/* After this many failures in a row the storage is gone, and each further try would only wait. */
+#define MAX_FAILURES (2 * PVG_REMOTE_READERS)
 
 struct transfer {
 	struct pvg_task *task;
@@ -26,6 +28,7 @@ struct readers {
 	struct transfer *next, *end;
 	uint64_t position; /* of the next chunk in @next */
 	uint32_t width;
+	atomic_uint failures; /* of the medium, since the last answer */
 };
 
 /* Whole segments where they fit, and then as many as can share the lanes. */
@@ -132,6 +135,21 @@ static void pass_turn(struct readers *readers, const struct chunk *chunk)
 	pthread_mutex_unlock(&readers->lock);
 }
 
+static bool fetch(void *buffer, struct readers *readers, const struct chunk *chunk, pvg_error **err)
+{
+	const struct pvg_job *job = chunk->transfer->task->job;
+
+	if (readers->failures >= MAX_FAILURES)
+		return pvg_fail(err, PVG_EIO, "was not read, because the %d reads before it failed",
+				MAX_FAILURES);
+	bool read = job->source->read(job->data, buffer, chunk->to - chunk->from, chunk->from, err);
+	if (!read && (*err)->code == PVG_EIO)
+		readers->failures++;
+	else
+		readers->failures = 0;
+	return read;
+}
+
 static void read_chunks(void *data, size_t index)
 {
 	struct readers *readers = data;
@@ -142,12 +160,11 @@ static void read_chunks(void *data, size_t index)
 	while (take_chunk(&chunk, readers)) {
 		struct transfer *transfer = chunk.transfer;
 		struct pvg_job *job = transfer->task->job;
-		size_t length = chunk.to - chunk.from;
 		PVG_AUTO(pvg_error) error = NULL;
 
 		chunk.bytes = buffer;
-		if (length && !transfer->failed) {
-			if (job->source->read(job->data, buffer, length, chunk.from, &error))
+		if (chunk.to > chunk.from && !transfer->failed) {
+			if (fetch(buffer, readers, &chunk, &error))
 				hash_from_hints(&chunk, readers->width);
 			else
 				transfer->failed = true;

@@ -171,8 +171,9 @@ static void write_tensor(void *data, size_t index)
 
 	if (output->failed)
 		return;
-	g_autofree float *values = g_malloc(size);
-	bool done = compute(values, output->merge, index, &error);
+	g_autofree float *values = g_try_malloc(MAX(size, 1));
+	bool done = values ? compute(values, output->merge, index, &error)
+			   : pvg_fail(&error, PVG_EIO, "a merged tensor does not fit in memory");
 
 	pthread_mutex_lock(&output->lock);
 	if (done && lseek(output->fd, offset, SEEK_SET) < 0)

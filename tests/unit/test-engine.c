@@ -311,16 +311,35 @@ static void test_engine__a_failing_source_fails_only_its_own_job(void **state)
 	}
 }
 
+static void test_engine__storage_that_is_gone_is_not_asked_for_every_file(void **state)
+{
+	PVG_AUTO(pvg_context) context = context_with(NULL, 2, false);
+	struct sample gone = { 0, 100, .fails_from = 1 };
+	struct pvg_job jobs[100];
+	size_t tried = 0;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(jobs); i++)
+		jobs[i] = job_for(&gone, &far);
+	pvg_engine_run(context, jobs, G_N_ELEMENTS(jobs));
+	for (size_t i = 0; i < G_N_ELEMENTS(jobs); i++) {
+		assert_error(jobs[i].error, PVG_EIO, "failed");
+		tried += g_str_equal(jobs[i].error->message, "the source failed");
+		pvg_error_free(jobs[i].error);
+	}
+	assert_in_range(tried, 1, 3 * PVG_REMOTE_READERS);
+}
+
 static void test_engine__a_file_that_shrinks_while_it_is_hashed_is_refused(void **state)
 {
-	for (int round = 0; round < 3; round++) {
+	/* With a core to spare the file is mapped; else it is read, or mapped if that is cheap. */
+	for (int round = 0; round < 4; round++) {
 		PVG_AUTO(pvg_context) context =
 			context_with(round ? NULL : "gcrypt", 1 + round / 2, false);
 		struct sample sample = { 0, 40 * MIB };
 		PVG_AUTO(pvg_hints) hints = pvg_hints_new(sample.size);
 		struct pvg_job job = job_for(&sample, &near);
 
-		job.offered = round == 2 ? hints : NULL;
+		job.offered = round == 3 ? hints : NULL;
 		shrink_to = MIB;
 		pvg_engine_run(context, &job, 1);
 		shrink_to = 0;
@@ -368,4 +387,5 @@ UNIT_MAIN(cmocka_unit_test(test_engine__a_file_that_shrinks_while_it_is_hashed_i
 	  cmocka_unit_test(test_engine__a_changed_byte_is_found_under_the_old_hints),
 	  cmocka_unit_test(test_engine__the_cache_finds_hints_by_digest_and_by_place),
 	  cmocka_unit_test(test_engine__a_failing_source_fails_only_its_own_job),
+	  cmocka_unit_test(test_engine__storage_that_is_gone_is_not_asked_for_every_file),
 	  cmocka_unit_test(test_hints__only_a_stride_of_whole_blocks_and_whole_states_are_read))
