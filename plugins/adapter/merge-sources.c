@@ -59,8 +59,7 @@ static bool read_json(json_object **out, pvg_target *target, const struct merge_
 	pvg_digest digest = pvg_sha256(pvg_target_context(target), view->bytes, view->length);
 	if (pvg_file_digest(file) && !pvg_digest_equal(pvg_file_digest(file), &digest))
 		return changed(source, path, err);
-	return pvg_json_parse(out, view->bytes, view->length, PVG_JSON_BOM, err) ||
-	       pvg_locate(err, path, 0);
+	return pvg_json_parse(out, view->bytes, view->length, 0, err) || pvg_locate(err, path, 0);
 }
 
 static bool same_version(const struct stat *a, const struct stat *b)

@@ -1,12 +1,16 @@
 """`provgate adapter merge`: Kiln's bytes, against a NumPy reference, and every refusal."""
 
 import json
-import shutil
+import os
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
+from adapter_fixtures import SHARDS, canary_status, make_kiln_adapter
 from merge_reference import encode, merge_tensor, read_tensors, write_tensors
 from support import SHARED, flip, write
+from test_adapter_peft import PYTHON
 
 STEM = "base_model.model.model.layers.{}.self_attn.q_proj.lora_{}.weight"
 VECTORS = SHARED / "vectors/merge.jsonl"
@@ -56,8 +60,11 @@ def pair(values):
 
 @pytest.mark.parametrize("row", map(json.loads, VECTORS.read_text().splitlines()) if VECTORS.exists() else [])
 def test_merge__equals_the_vector_byte_for_byte(adapters, row):
-    for source in row["sources"]:
-        shutil.copytree(VECTORS.parent / "merge" / source["name"], adapters.path / source["name"])
+    # The vectors' manifests each name other base weights, which is refused; so they are left behind.
+    for path in (adapters.path / source["name"] for source in row["sources"]):
+        for name in "adapter_config.json", "adapter_model.safetensors":
+            write(path / name, (VECTORS.parent / "merge" / path.name / name).read_bytes())
+        adapters.gate.run("pin", path)
     adapters.merge("out", "--sources", json.dumps(row["sources"]), "--mode", row["mode"],
                    "--density", json.dumps(row["density"]))
     ours, expected = ({file.name: file.read_bytes() for file in path.iterdir()}
@@ -199,7 +206,7 @@ def test_merge__a_source_that_would_not_load_is_refused(adapters):
     for name in "a", "merged":
         flip(adapters.weights(name))
         adapters.refuses("adapter_policy_refused", name, "out", f"{name}=1")
-    write(adapters.path / "a/adapter_canary_status.json", "{")
+    write(adapters.path / "a/adapter_canary_status.json", canary_status("quarantined"))
     adapters.refuses("adapter_quarantined", "quarantined", "out", "a=1")
     adapters.weights("a").unlink()
     adapters.refuses("adapter_layout_invalid", "adapter_model.safetensors", "out", "a=1")
@@ -210,3 +217,17 @@ def test_merge__the_policy_of_the_servers_slot_applies(adapters, gate):
     write(gate.tmp / "strict.yaml", "version: 1\nassert:\n  - {fact: adapter.rank, max: 1}\n")
     gate.configure("[slot default]\npolicy = strict.yaml\n")
     adapters.refuses("adapter_policy_refused", "adapter.rank", "out", "a=1")
+
+
+def test_merge__kiln_adapters_merge_only_if_their_base_weights_are_the_same(adapters):
+    for name in "a", "b":
+        make_kiln_adapter(adapters.path / name)
+    make_kiln_adapter(adapters.path / "other", shards=dict([*SHARDS.items()][:1]))
+    adapters.refuses("adapter_merge_invalid", "base weights differ", "out", "a=1", "other=1")
+    adapters.merge("out", "a=1", "b=1")
+
+
+@pytest.mark.skipif(not PYTHON, reason="PEFT is not installed, and PEFT_PYTHON is not set")
+def test_merge__peft_loads_the_results_and_concat_acts_as_the_weighted_sum(gate):
+    subprocess.run([PYTHON, Path(__file__).with_name("merge_peft.py")], cwd=gate.tmp, check=True,
+                   env={**os.environ, **gate.env, "HF_HUB_OFFLINE": "1"})
