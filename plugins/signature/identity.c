@@ -1,6 +1,7 @@
 /* Reads certificates, and the private key and chain of whoever signs. */
 #include "sign.h"
 
+#include <errno.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
@@ -21,7 +22,7 @@ GPtrArray *certificates_new(void)
 
 bool certificates_add_pem(GPtrArray *list, const char *text, size_t length, pvg_error **err)
 {
-	PVG_AUTO(BIO) pem = BIO_new_mem_buf(length ? text : "", length);
+	PVG_AUTO(BIO) pem = BIO_new_mem_buf(text, length);
 	size_t before = list->len;
 	for (X509 *next; (next = PEM_read_bio_X509(pem, NULL, NULL, (void *)""));)
 		g_ptr_array_add(list, next);
@@ -73,14 +74,32 @@ const char *certificate_fault(X509 *certificate)
 	return "has neither the key usage digitalSignature nor the extended key usage codeSigning";
 }
 
-static bool view_pem(pvg_view **out, const char *path, pvg_error **err)
+typedef struct pem_text {
+	char *bytes;
+	size_t length;
+} pem_text;
+
+static void pem_text_clear(pem_text *text)
 {
-	PVG_AUTO(pvg_error) error = NULL;
-	if (pvg_view_open(out, path, MAX_PEM_SIZE, &error))
-		return true;
-	if (error->code != PVG_EIO)
-		pvg_error_recode(&error, PVG_EUSAGE);
-	return pvg_forward(err, &error);
+	if (text->bytes)
+		OPENSSL_cleanse(text->bytes, text->length);
+	g_free(text->bytes);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(pem_text, pem_text_clear)
+
+/* It may be a pipe, so that a secret from a vault need not touch the disk. */
+static bool read_pem(pem_text *out, const char *path, pvg_error **err)
+{
+	FILE *file = fopen(path, "re");
+	if (!file)
+		return pvg_fail(err, errno == ENOENT ? PVG_EUSAGE : PVG_EIO, "cannot open it: %m");
+	out->bytes = g_malloc(MAX_PEM_SIZE);
+	out->length = fread(out->bytes, 1, MAX_PEM_SIZE, file);
+	bool done = !ferror(file) ||
+		    pvg_fail(err, errno == EISDIR ? PVG_EUSAGE : PVG_EIO, "cannot read it: %m");
+	fclose(file);
+	return done && (out->length < MAX_PEM_SIZE ||
+			pvg_fail(err, PVG_EUSAGE, "has 1 MiB or more, which no key or chain has"));
 }
 
 static int give_password(char *buffer, int capacity, int writing, void *asked)
@@ -94,11 +113,11 @@ static int give_password(char *buffer, int capacity, int writing, void *asked)
 static bool read_key(sign_identity *identity, pvg_context *context, const char *path,
 		     pvg_error **err)
 {
-	PVG_AUTO(pvg_view) view = NULL;
-	if (!view_pem(&view, path, err))
+	g_auto(pem_text) text = { 0 };
+	if (!read_pem(&text, path, err))
 		return false;
-	identity->key_file = pvg_sha256(context, view->bytes, view->length);
-	PVG_AUTO(BIO) pem = BIO_new_mem_buf(view->length ? view->bytes : "", view->length);
+	identity->key_file = pvg_sha256(context, text.bytes, text.length);
+	PVG_AUTO(BIO) pem = BIO_new_mem_buf(text.bytes, text.length);
 	bool encrypted = false;
 	identity->key = PEM_read_bio_PrivateKey(pem, NULL, give_password, &encrypted);
 	if (identity->key)
@@ -112,9 +131,9 @@ static bool read_key(sign_identity *identity, pvg_context *context, const char *
 
 static bool read_certificates(sign_identity *identity, const char *path, pvg_error **err)
 {
-	PVG_AUTO(pvg_view) view = NULL;
-	return (view_pem(&view, path, err) &&
-		certificates_add_pem(identity->chain, view->bytes, view->length, err)) ||
+	g_auto(pem_text) text = { 0 };
+	return (read_pem(&text, path, err) &&
+		certificates_add_pem(identity->chain, text.bytes, text.length, err)) ||
 	       pvg_locate(err, path, 0);
 }
 

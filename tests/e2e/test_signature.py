@@ -366,7 +366,7 @@ def test_an_encrypted_key_takes_its_password_from_the_environment(gate, model, p
     openssl("ec", "-in", pki.alice.private, "-aes128", "-passout", "pass:sesame", "-out", locked)
     for env in ({}, {"PROVGATE_KEY_PASSWORD": "wrong"}):
         assert "$PROVGATE_KEY_PASSWORD" in gate.run("sign", model, "--key", locked, env=env, status=2).text
-    gate.run("sign", model, "--key", locked, env={"PROVGATE_KEY_PASSWORD": "sesame"})
+    gate.run("sign", model, "--key", "/dev/stdin", input=locked.read_bytes(), env={"PROVGATE_KEY_PASSWORD": "sesame"})
     gate.run("verify", model, "--key", pki.alice.public)
 
 
