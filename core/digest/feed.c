@@ -18,16 +18,23 @@
 
 /* Mapping is cheap if a sample takes clearly less time than copying it would. */
 #define SAMPLE_WORTH (UINT64_C(32) << 20)
-#define SAMPLE_SIZE (UINT64_C(2) << 20)
-#define SAMPLE_MICROSECONDS 40
+#define SAMPLE_SIZE (UINT64_C(4) << 20)
+#define SAMPLE_MICROSECONDS 140
+/* The kernel maps at least this much for each fault. */
+#define FAULT_AROUND (UINT64_C(64) << 10)
 
+/* Faults pages in as hashing would. A file that is not in the page cache fails at once. */
 static bool maps_cheaply(const pvg_view *view)
 {
-	uint64_t middle = view->length / 2 / SAMPLE_SIZE * SAMPLE_SIZE;
-	int64_t started = g_get_monotonic_time();
+	const volatile char *middle = view->bytes + view->length / 2;
+	int64_t deadline = g_get_monotonic_time() + SAMPLE_MICROSECONDS;
 
-	return pvg_view_advise(view, middle, middle + SAMPLE_SIZE, MADV_POPULATE_READ) &&
-	       g_get_monotonic_time() - started < SAMPLE_MICROSECONDS;
+	for (uint64_t offset = 0; offset < SAMPLE_SIZE; offset += FAULT_AROUND) {
+		(void)middle[offset];
+		if (g_get_monotonic_time() > deadline)
+			return false;
+	}
+	return true;
 }
 
 /* Leaves the feed with a view, or with *@fd. */

@@ -187,15 +187,15 @@ bool pvg_view_check(const pvg_view *view, pvg_error **err)
 	return pvg_hint(err, "wait until nothing is writing to the file, then try again");
 }
 
-bool pvg_view_advise(const pvg_view *view, uint64_t from, uint64_t to, int advice)
+void pvg_view_advise(const pvg_view *view, uint64_t from, uint64_t to, int advice)
 {
 	to = MIN(to, view->length);
 	if (!mapping_of(view) || from >= to)
-		return true;
+		return;
 	char *start = mapping_of(view)->start;
 	size_t lead = (size_t)(view->bytes - start);
 	size_t first = (lead + from) / page_size * page_size;
-	return madvise(start + first, lead + to - first, advice) == 0;
+	madvise(start + first, lead + to - first, advice);
 }
 
 void pvg_view_free(pvg_view *view)

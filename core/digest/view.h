@@ -7,4 +7,4 @@
 #define PVG_VIEW_COPY_MAX (UINT64_C(64) << 10)
 
 /** madvise() on the pages that hold the bytes @from to @to. Does nothing to a copy. */
-bool pvg_view_advise(const pvg_view *view, uint64_t from, uint64_t to, int advice);
+void pvg_view_advise(const pvg_view *view, uint64_t from, uint64_t to, int advice);
