@@ -46,10 +46,26 @@ libprovgate_la_SOURCES += \
 	%D%/report/report.h \
 	%D%/report/sarif.c \
 	%D%/report/text.c \
-	%D%/slot/name.c \
+	%D%/slot/activate.c \
+	%D%/slot/audit.c \
+	%D%/slot/change.c \
+	%D%/slot/checkout.c \
+	%D%/slot/event.c \
+	%D%/slot/gc.c \
+	%D%/slot/local.c \
+	%D%/slot/log.c \
+	%D%/slot/override.c \
+	%D%/slot/runtime.c \
+	%D%/slot/show.c \
+	%D%/slot/slot.c \
+	%D%/slot/slot.h \
+	%D%/slot/switch.c \
+	%D%/slot/sync.c \
+	%D%/slot/trial.c \
 	%D%/store/add-objects.c \
 	%D%/store/add.c \
 	%D%/store/names.c \
+	%D%/store/operations.c \
 	%D%/store/read.c \
 	%D%/store/store.c \
 	%D%/store/store.h \

@@ -44,8 +44,7 @@ const struct pvg_operation pvg_verify_operation = {
 			      .metavar = "TARGET",
 			      .help = "a directory, file, .tar.gz, stored fingerprint or URL"),
 		PVG_GATE_PARAMETERS),
-	.formats = PVG_FORMATS({ "text", pvg_report_print }, { "junit", pvg_report_junit },
-			       { "sarif", pvg_report_sarif }, { "markdown", pvg_report_markdown }),
+	.formats = PVG_REPORT_FORMATS,
 	.run = run_verify,
 };
 

@@ -18,6 +18,10 @@ void pvg_report_junit(const struct pvg_printer *printer, json_object *report);
 void pvg_report_sarif(const struct pvg_printer *printer, json_object *report);
 void pvg_report_markdown(const struct pvg_printer *printer, json_object *report);
 
+#define PVG_REPORT_FORMATS                                                       \
+	PVG_FORMATS({ "text", pvg_report_print }, { "junit", pvg_report_junit }, \
+		    { "sarif", pvg_report_sarif }, { "markdown", pvg_report_markdown })
+
 /** The members of a finding that follow its message, and their labels. Ends with NULL. */
 extern const struct pvg_detail {
 	const char *key, *label;

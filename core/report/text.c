@@ -92,6 +92,9 @@ static void print_result(const struct pvg_printer *printer, json_object *result,
 	PVG_EACH(check, pvg_json_get(result, "checks"))
 		print_check(printer, check);
 	print_excluded(printer, pvg_json_get(result, "excluded"));
+	if (pvg_json_string(result, "overridden"))
+		pvg_print_line(printer, "  these failures were overridden at activation: %s",
+			       pvg_json_string(result, "overridden"));
 	if (status == PVG_OK)
 		print_caveats(printer, pvg_json_get(result, "checks"));
 }

@@ -6,7 +6,6 @@
 #include "store.h"
 
 #define FORMAT "1"
-#define MAX_KEY_SIZE (1 << 20)
 #define SEQUENCE_DIGITS 12
 
 char *pvg_object_key(const char *kind, const pvg_digest *digest)
@@ -71,7 +70,7 @@ bool pvg_store_read_key(char **out, size_t *length, const pvg_store *store, cons
 	struct pvg_entry entry;
 	if (!pvg_storage_stat(&entry, store->storage, key, err))
 		return false;
-	if (entry.size > MAX_KEY_SIZE || entry.directory || entry.problem)
+	if (entry.size > PVG_MAX_KEY_SIZE || entry.directory || entry.problem)
 		return pvg_fail(err, PVG_EINVALID, "%s/%s is not what provgate wrote there",
 				store->url, key);
 	g_autofree char *text = g_malloc0(entry.size + 1);

@@ -7,6 +7,8 @@
 
 /** The largest stored document that is parsed. */
 #define PVG_MAX_DOCUMENT (UINT64_C(1) << 30)
+/** The largest event, hints or name. */
+#define PVG_MAX_KEY_SIZE (1 << 20)
 /** The two directories of an evidence tree. */
 #define PVG_EVIDENCE_SELF "self/"
 /* The signature of a target that was one file, which a tree cannot tell from a directory of one. */

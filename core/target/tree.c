@@ -53,12 +53,6 @@ static bool check_entries(const struct pvg_tree_entry *entries, size_t count, pv
 	return count || pvg_fail(err, PVG_EINVALID, "there is no file in it");
 }
 
-static bool append_bytes(void *text, const void *bytes, size_t length, pvg_error **err)
-{
-	g_string_append_len(text, bytes, (gssize)length);
-	return true;
-}
-
 static void append_size(GString *text, uint64_t size)
 {
 	char digits[20], *start = digits + sizeof digits;
@@ -71,7 +65,7 @@ static void append_size(GString *text, uint64_t size)
 /* Printed directly: a json-c object for each of 200,000 files would cost more than hashing them. */
 static bool print_text(GString *text, const pvg_tree *tree, pvg_error **err)
 {
-	const struct pvg_sink sink = { append_bytes, text };
+	const struct pvg_sink sink = pvg_string_sink(text);
 	g_string_append(text, "{\"files\":[");
 	for (size_t i = 0; i < tree->count; i++) {
 		const struct pvg_tree_entry *entry = &tree->entries[i];

@@ -1,0 +1,293 @@
+/* From a trial to an event: deciding, storing and recording. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "slot.h"
+
+#define MAX_REASON 4096
+
+const struct pvg_parameter pvg_slot_parameter = {
+	"slot",		  PVG_TEXT,	     .positional = true,
+	.required = true, .metavar = "SLOT", .help = "the slot's name, such as prod",
+};
+const struct pvg_parameter pvg_any_slot_parameter = {
+	"slot",
+	PVG_TEXT,
+	.positional = true,
+	.metavar = "SLOT",
+	.help = "one slot; all if left out",
+};
+const struct pvg_parameter pvg_allow_mismatch_parameter = {
+	"allow_mismatch",
+	PVG_FLAG,
+	.help = "go live despite failed checks; needs --reason",
+};
+const struct pvg_parameter pvg_reason_parameter = {
+	"reason",
+	PVG_TEXT,
+	.metavar = "TEXT",
+	.help = "why; it is kept in the audit log",
+};
+const struct pvg_parameter pvg_if_active_parameter = {
+	"if_active",
+	PVG_TEXT,
+	.metavar = "FINGERPRINT",
+	.help = "refuse unless this is live now; `none` for nothing",
+};
+
+struct change {
+	struct pvg_call *call;
+	pvg_slot *slot;
+	pvg_trial *trial;
+	const char *if_active;
+	json_object *fields; /* of the event */
+};
+
+static bool is_blank(const char *text)
+{
+	for (; text && *text; text = g_utf8_next_char(text))
+		if (g_unichar_isgraph(g_utf8_get_char(text)))
+			return false;
+	return true;
+}
+
+static bool wants_override(json_object *input)
+{
+	return pvg_json_true(input, "allow_mismatch") ||
+	       pvg_json_count(pvg_json_get(input, "override_only"));
+}
+
+bool pvg_change_check_input(json_object *input, pvg_error **err)
+{
+	const char *reason = pvg_json_string(input, "reason"),
+		   *if_active = pvg_json_string(input, "if_active");
+	pvg_digest digest;
+	if (reason && (strlen(reason) > MAX_REASON || !g_utf8_validate(reason, -1, NULL)))
+		pvg_error_set(err, PVG_EUSAGE, "the reason must be UTF-8 text of at most %d bytes",
+			      MAX_REASON);
+	else if (wants_override(input) && is_blank(reason))
+		pvg_error_set(err, PVG_EUSAGE,
+			      "an override needs a reason for the audit log: give --reason TEXT");
+	else
+		return !if_active || strcmp(if_active, "none") == 0 ||
+		       pvg_read_fingerprint(&digest, if_active, "--if-active", err);
+	return pvg_named(err, "invalid_request");
+}
+
+static const char *live_or_none(const pvg_slot *slot)
+{
+	const char *active = pvg_event_active(&slot->head);
+	return active ? active : "none";
+}
+
+static bool has_live(const struct change *change)
+{
+	return !change->if_active || strcmp(change->if_active, live_or_none(change->slot)) == 0;
+}
+
+static void refuse(const struct change *change, const struct pvg_finding *finding,
+		   const char *message)
+{
+	pvg_result_refuse(change->trial->result, PVG_CHECK_SLOT, finding, message);
+	pvg_json_set_string(change->trial->report, "verdict", "refuse");
+	pvg_json_set_string(change->fields, "outcome", "refused");
+}
+
+static bool is_refused(const struct change *change)
+{
+	return pvg_json_is(change->fields, "outcome", "refused");
+}
+
+static void check_live(const struct change *change)
+{
+	const struct pvg_finding finding = {
+		.expected = change->if_active,
+		.actual = live_or_none(change->slot),
+		.hint = "see `provgate audit log` for who changed it, then decide again"
+	};
+	if (!has_live(change))
+		refuse(change, &finding,
+		       "the slot does not have live what this change was to replace");
+}
+
+static void decide(const struct change *change)
+{
+	json_object *input = change->call->input;
+	const bool passed = pvg_report_status(change->trial->result) == PVG_OK;
+	const bool any = pvg_json_true(input, "allow_mismatch");
+	pvg_json_set_string(change->fields, "outcome",
+			    passed		    ? "activated"
+			    : wants_override(input) ? "overridden"
+						    : "refused");
+	const char *obstacle =
+		pvg_json_is(change->fields, "outcome", "overridden")
+			? pvg_override_obstacle(change->trial,
+						any ? NULL : pvg_json_get(input, "override_only"))
+			: NULL;
+	if (obstacle)
+		refuse(change,
+		       &(const struct pvg_finding){ .hint = "mend what the other checks report" },
+		       obstacle);
+	check_live(change);
+}
+
+static json_object *new_fields(json_object *input, const char *action)
+{
+	json_object *fields = json_object_new_object();
+	pvg_json_set_string(fields, "action", action);
+	pvg_json_set_bool(fields, "allow_mismatch", wants_override(input));
+	pvg_json_set_string(fields, "reason", pvg_json_string(input, "reason"));
+	for (const char *const *key =
+		     PVG_WORDS("subject", "evidence", "active", "policy", "report");
+	     *key; key++)
+		pvg_json_set(fields, *key, NULL);
+	return fields;
+}
+
+static bool store_decision(const struct change *change, pvg_error **err)
+{
+	pvg_digest policy, report;
+	if (!pvg_store_add_json(&policy, change->slot->store, change->trial->policy->document,
+				err) ||
+	    !pvg_store_add_json(&report, change->slot->store, change->trial->report, err))
+		return false;
+	pvg_json_set_digest(change->fields, "policy", &policy);
+	pvg_json_set_digest(change->fields, "report", &report);
+	return true;
+}
+
+static bool lay_out(char **checkout, const struct change *change, pvg_error **err)
+{
+	struct pvg_stored id;
+	if (!pvg_store_add(&id, change->slot->store, change->trial->target, err) ||
+	    !pvg_checkout_make(checkout, change->slot, change->trial->target, err))
+		return false;
+	pvg_json_set_digest(change->fields, "evidence", id.has_evidence ? &id.evidence : NULL);
+	return true;
+}
+
+/* One try at the event after the head, with the slot settled. */
+static bool attempt(const struct change *change, const char *checkout, pvg_error **err)
+{
+	pvg_slot *slot = change->slot;
+	if (!is_refused(change) && !has_live(change)) {
+		if (!change->trial) {
+			pvg_error_set(err, PVG_EINVALID, "the slot %s has %s live, not %s",
+				      slot->name, live_or_none(slot), change->if_active);
+			return pvg_named(err, "slot_changed");
+		}
+		check_live(change);
+		if (!store_decision(change, err))
+			return false;
+	}
+	if (!change->trial && !pvg_event_active(&slot->head))
+		return true;
+	g_autofree char *subject = pvg_checkout_subject(checkout);
+	pvg_json_set_string(change->fields, "active",
+			    is_refused(change) ? pvg_event_active(&slot->head) : subject);
+	if (!change->trial)
+		pvg_json_set_string(change->fields, "subject", pvg_event_active(&slot->head));
+
+	g_auto(pvg_event) event = { 0 };
+	if (!pvg_event_new(&event, slot, change->fields, err) ||
+	    !(is_refused(change)
+		      ? pvg_log_append(slot, &event, err) &&
+				pvg_slot_remember(slot, &slot->head, err)
+		      : pvg_slot_switch(change->call->output, slot, &event, checkout, err)))
+		return false;
+	pvg_json_set(change->call->output, "event", pvg_event_describe(&slot->head));
+	return true;
+}
+
+/* A writer loses a round only because another won it, so the log as a whole always advances. */
+static bool record(const struct change *change, const char *checkout, pvg_error **err)
+{
+	for (uint64_t lost = 0;;) {
+		PVG_AUTO(pvg_error) error = NULL;
+		if (!pvg_slot_settle(change->slot, err))
+			return false;
+		if (change->slot->head.sequence < lost)
+			return pvg_fail(err, PVG_EIO,
+					"the store has event %" PRIu64 " but does not show it",
+					lost);
+		if (attempt(change, checkout, &error))
+			return true;
+		if (error->code != PVG_EEXISTS)
+			return pvg_forward(err, &error);
+		lost = change->slot->head.sequence + 1;
+	}
+}
+
+static void start_output(struct pvg_call *call, const pvg_slot *slot)
+{
+	g_autofree char *link = pvg_slot_link_path(slot);
+	call->output = json_object_new_object();
+	pvg_json_set_string(call->output, "slot", slot->name);
+	pvg_json_set_string(call->output, "path", link);
+	pvg_json_set(call->output, "event", NULL);
+}
+
+bool pvg_slot_change(struct pvg_call *call, pvg_slot *slot, const char *action, pvg_trial *trial,
+		     const char *if_active, pvg_error **err)
+{
+	start_output(call, slot);
+	pvg_json_set(call->output, "report", json_object_get(trial->report));
+	call->status = pvg_report_status(trial->result);
+	if (call->status > PVG_REFUSED)
+		return true;
+
+	PVG_AUTO(json_object) fields = new_fields(call->input, action);
+	const struct change change = { call, slot, trial, if_active, fields };
+	pvg_json_set_digest(fields, "subject",
+			    trial->target ? pvg_target_fingerprint(trial->target) : NULL);
+	decide(&change);
+	PVG_AUTO_FD home_lock = -1;
+	g_autofree char *checkout = NULL;
+	if ((!is_refused(&change) && (!pvg_home_lock(&home_lock, slot->home, true, err) ||
+				      !lay_out(&checkout, &change, err))) ||
+	    !store_decision(&change, err) || !record(&change, checkout ? checkout : "", err))
+		return false;
+	call->status = is_refused(&change) ? PVG_REFUSED : PVG_OK;
+	return true;
+}
+
+bool pvg_slot_deactivate(struct pvg_call *call, pvg_slot *slot, pvg_error **err)
+{
+	PVG_AUTO(json_object) fields = new_fields(call->input, "deactivate");
+	pvg_json_set_string(fields, "outcome", "deactivated");
+	start_output(call, slot);
+	const struct change change = { call, slot, NULL, pvg_json_string(call->input, "if_active"),
+				       fields };
+	return record(&change, "", err);
+}
+
+void pvg_change_print(const struct pvg_printer *printer, json_object *output)
+{
+	json_object *event = pvg_json_get(output, "event"),
+		    *report = pvg_json_get(output, "report");
+	const char *slot = pvg_json_string(output, "slot"),
+		   *outcome = pvg_json_string(event, "outcome");
+	const bool unchanged = !event || pvg_json_is(event, "outcome", "refused");
+	const bool overridden = pvg_json_is(event, "outcome", "overridden");
+	uint64_t sequence = 0;
+	if (report)
+		pvg_report_print(printer, report);
+	if (pvg_json_string(output, "warning"))
+		pvg_print_line(printer, "warning: %s", pvg_json_string(output, "warning"));
+	if (printer->quiet && !overridden && (!unchanged || !report))
+		return;
+
+	pvg_print(printer, PVG_STRONG, "slot %s: ", slot);
+	if (unchanged)
+		pvg_print(printer, PVG_PLAIN, "%s",
+			  event ? "unchanged; the refusal is logged" : "unchanged");
+	else
+		pvg_print(printer, overridden ? PVG_WARNING : PVG_GOOD, "%s %s",
+			  overridden ? "overridden and activated" : outcome,
+			  pvg_json_string(event, "subject"));
+	if (pvg_json_u64(&sequence, event, "sequence"))
+		pvg_print(printer, PVG_PLAIN, " (event %" PRIu64 ")", sequence);
+	fputc('\n', printer->file);
+	if (!unchanged && pvg_json_string(event, "active"))
+		pvg_print_line(printer, "served from %s", pvg_json_string(output, "path"));
+}

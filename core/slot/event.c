@@ -1,0 +1,177 @@
+/* Events: their form, and reading and writing one. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "slot.h"
+
+bool pvg_fail_log(pvg_error **err, const pvg_slot *slot, const char *format, ...)
+{
+	g_autofree char *what = PVG_FORMATTED(format);
+	pvg_error_set(err, PVG_EINVALID, "the log of the slot %s was altered: %s", slot->name,
+		      what);
+	pvg_error_hint(err, "restore %s/%s from a backup, and find out who wrote there",
+		       slot->store->url, slot->prefix);
+	return pvg_named(err, "audit_log_broken");
+}
+
+void pvg_event_clear(pvg_event *event)
+{
+	json_object_put(event->json);
+	*event = (pvg_event){ 0 };
+}
+
+const char *pvg_event_active(const pvg_event *event)
+{
+	return pvg_json_string(event->json, "active");
+}
+
+json_object *pvg_event_describe(const pvg_event *event)
+{
+	json_object *copy = json_object_new_object();
+	json_object_object_foreach(event->json, key, value)
+		pvg_json_set(copy, key, json_object_get(value));
+	pvg_json_set_digest(copy, "fingerprint", &event->fingerprint);
+	return copy;
+}
+
+static GDateTime *parse_time(const char *text)
+{
+	g_autoptr(GTimeZone) utc = g_time_zone_new_utc();
+	return text ? g_date_time_new_from_iso8601(text, utc) : NULL;
+}
+
+GDateTime *pvg_event_time(const pvg_event *event)
+{
+	return parse_time(pvg_json_string(event->json, "time"));
+}
+
+bool pvg_time_parse(GDateTime **out, const char *text, bool end_of_day, pvg_error **err)
+{
+	const bool is_date = strlen(text) == strlen("2027-01-02");
+	g_autofree char *whole = g_strconcat(
+		text, is_date ? end_of_day ? "T23:59:59.999999Z" : "T00:00:00Z" : "", NULL);
+	*out = parse_time(whole);
+	if (*out)
+		return true;
+	pvg_error_set(
+		err, PVG_EUSAGE,
+		"`%s` is not a time such as 2027-01-02T15:04:05Z, or a date such as 2027-01-02",
+		text);
+	return pvg_named(err, "invalid_request");
+}
+
+static bool check_time(json_object *value, pvg_error **err)
+{
+	g_autoptr(GDateTime) time = parse_time(pvg_json_string(value, ""));
+	return time || pvg_fail(err, PVG_EINVALID, "is not an RFC 3339 time");
+}
+
+/* Open, so that a later release can add members and still share the log. */
+static const struct pvg_field event_shape = {
+	.type = PVG_OBJECT,
+	.open = true,
+	.fields =
+		(const struct pvg_field[]){
+			{ "type", PVG_STRING, .one_of = PVG_WORDS(PVG_EVENT_TYPE) },
+			{ "slot", PVG_STRING },
+			{ "sequence", PVG_U64 },
+			{ "previous", PVG_DIGEST, .optional = true },
+			{ "action", PVG_STRING,
+			  .one_of = PVG_WORDS("activate", "rollback", "deactivate") },
+			{ "outcome", PVG_STRING,
+			  .one_of =
+				  PVG_WORDS("activated", "overridden", "refused", "deactivated") },
+			{ "subject", PVG_DIGEST, .optional = true },
+			{ "evidence", PVG_DIGEST, .optional = true },
+			{ "active", PVG_DIGEST, .optional = true },
+			{ "policy", PVG_DIGEST, .optional = true },
+			{ "report", PVG_DIGEST, .optional = true },
+			{ "allow_mismatch", PVG_BOOL },
+			{ "reason", PVG_STRING, .optional = true },
+			{ "actor", PVG_STRING },
+			{ "time", PVG_STRING, .check = check_time },
+			{ NULL },
+		},
+};
+
+bool pvg_log_read(pvg_event *out, const pvg_slot *slot, uint64_t sequence, pvg_error **err)
+{
+	g_autofree char *key = pvg_sequence_key(slot->prefix, sequence);
+	g_autofree char *text = NULL;
+	PVG_AUTO(json_object) json = NULL;
+	PVG_AUTO(pvg_error) error = NULL;
+	size_t length = 0;
+	uint64_t own = 0;
+	if (!pvg_store_read_key(&text, &length, slot->store, key, &error) ||
+	    !pvg_json_parse(&json, text, length, 0, &error) ||
+	    !pvg_shape_check(json, &event_shape, &error)) {
+		if (error->code == PVG_ENOTFOUND)
+			return pvg_fail_log(err, slot, "event %" PRIu64 " is missing", sequence);
+		if (error->code == PVG_EINVALID)
+			return pvg_fail_log(err, slot, "event %" PRIu64 " is malformed: %s",
+					    sequence, error->message);
+		return pvg_forward(err, &error);
+	}
+	if (!pvg_json_u64(&own, json, "sequence") || own != sequence ||
+	    !pvg_json_is(json, "slot", slot->name))
+		return pvg_fail_log(
+			err, slot,
+			"event %" PRIu64 " of the slot %s stands in the place of event %" PRIu64,
+			own, json_object_get_string(pvg_json_get(json, "slot")), sequence);
+	pvg_event_clear(out);
+	*out = (pvg_event){ sequence, pvg_sha256(slot->context, text, length), pvg_steal(&json) };
+	return true;
+}
+
+static char *actor(void)
+{
+	const char *named = getenv("PROVGATE_ACTOR");
+	g_autofree char *own =
+		named && *named ? NULL
+				: g_strconcat(g_get_user_name(), "@", g_get_host_name(), NULL);
+	return g_utf8_make_valid(own ? own : named, -1);
+}
+
+bool pvg_event_new(pvg_event *out, const pvg_slot *slot, json_object *fields, pvg_error **err)
+{
+	g_autoptr(GDateTime) now = g_date_time_new_now_utc();
+	g_autofree char *time = g_date_time_format(now, "%Y-%m-%dT%H:%M:%S.%fZ");
+	g_autofree char *who = actor(), *text = NULL;
+	size_t length = 0;
+	out->sequence = slot->head.sequence + 1;
+	pvg_json_set_string(fields, "type", PVG_EVENT_TYPE);
+	pvg_json_set_string(fields, "slot", slot->name);
+	pvg_json_set_u64(fields, "sequence", out->sequence);
+	pvg_json_set_digest(fields, "previous",
+			    slot->head.sequence ? &slot->head.fingerprint : NULL);
+	pvg_json_set_string(fields, "actor", who);
+	pvg_json_set_string(fields, "time", time);
+	return pvg_json_canonical(&text, &length, &out->fingerprint, slot->context, fields, err) &&
+	       (length <= PVG_MAX_KEY_SIZE ||
+		pvg_fail(err, PVG_EUSAGE, "the event would be too long")) &&
+	       pvg_json_parse(&out->json, text, length, 0, err);
+}
+
+bool pvg_log_append(pvg_slot *slot, pvg_event *event, pvg_error **err)
+{
+	g_autofree char *key = pvg_sequence_key(slot->prefix, event->sequence);
+	g_autofree char *text = NULL;
+	if (!pvg_json_canonical(&text, NULL, NULL, slot->context, event->json, err) ||
+	    !pvg_store_put_key(slot->store, key, text, err))
+		return false;
+	pvg_event_clear(&slot->head);
+	slot->head = *event;
+	*event = (pvg_event){ 0 };
+	return true;
+}
+
+bool pvg_event_object(json_object **out, const pvg_slot *slot, const pvg_event *event,
+		      const char *key, pvg_error **err)
+{
+	pvg_digest digest;
+	if (!pvg_json_digest(&digest, event->json, key))
+		return pvg_fail_log(err, slot, "event %" PRIu64 " has no %s", event->sequence, key);
+	return pvg_store_json(out, slot->store, &digest, err) ||
+	       pvg_prefix(err, "the %s of event %" PRIu64 ": ", key, event->sequence);
+}

@@ -1,0 +1,258 @@
+/* `slot list`, `show`, `path` and `stamp`: what is live. */
+#include <string.h>
+
+#include "slot.h"
+
+#define STAMP_FILE "stamp.json"
+
+/* @change is the last event that was no refusal, if there is one. */
+static bool describe(json_object *output, const pvg_slot *slot, const pvg_event *change,
+		     pvg_error **err)
+{
+	const char *active = pvg_event_active(change);
+	PVG_AUTO(json_object) report = NULL;
+	PVG_AUTO(pvg_error) error = NULL;
+	if (active && !pvg_event_object(&report, slot, change, "report", &error) &&
+	    error->code == PVG_EIO)
+		return pvg_forward(err, &error);
+	g_autofree char *runtime_name =
+		active ? pvg_runtime_name(slot, active + sizeof "sha256:" - 1) : NULL;
+	pvg_json_set_string(output, "slot", slot->name);
+	pvg_json_set_string(output, "active", active);
+	pvg_json_set_string(output, "label", pvg_json_string(report, "label"));
+	pvg_json_set_string(output, "runtime_name", runtime_name);
+	pvg_json_set(output, "event", change->sequence ? pvg_event_describe(change) : NULL);
+	return true;
+}
+
+static bool describe_now(json_object *output, const pvg_slot *slot, pvg_error **err)
+{
+	g_auto(pvg_event) change = { 0 };
+	if (!pvg_log_last_change(&change, slot, slot->head.sequence, err) ||
+	    !describe(output, slot, &change, err))
+		return false;
+	g_autofree char *link = pvg_slot_link_path(slot), *checkout = pvg_slot_checkout(slot);
+	g_autofree char *served = pvg_checkout_subject(checkout);
+	pvg_json_set_u64(output, "sequence", slot->head.sequence);
+	pvg_json_set_digest(output, "head", &slot->head.fingerprint);
+	pvg_json_set_string(output, "served", served);
+	pvg_json_set_string(output, "path", served ? link : NULL);
+	pvg_json_set_bool(output, "in_sync", pvg_slot_in_step(slot));
+	return true;
+}
+
+struct moment {
+	GDateTime *at;
+	uint64_t sequence;
+};
+
+static bool note_if_earlier(void *data, const pvg_event *event, pvg_error **err)
+{
+	struct moment *moment = data;
+	g_autoptr(GDateTime) time = pvg_event_time(event);
+	if (g_date_time_compare(time, moment->at) <= 0)
+		moment->sequence = event->sequence;
+	return true;
+}
+
+static bool describe_then(json_object *output, const pvg_slot *slot, const char *when,
+			  pvg_error **err)
+{
+	g_autoptr(GDateTime) at = NULL;
+	g_auto(pvg_event) change = { 0 };
+	if (!pvg_time_parse(&at, when, false, err))
+		return false;
+	struct moment moment = { at, 0 };
+	pvg_json_set_string(output, "at", when);
+	return pvg_log_walk(slot, note_if_earlier, &moment, err) &&
+	       pvg_log_last_change(&change, slot, moment.sequence, err) &&
+	       describe(output, slot, &change, err);
+}
+
+static bool run_show(struct pvg_call *call, pvg_error **err)
+{
+	PVG_AUTO(pvg_slot) slot = NULL;
+	const char *at = pvg_json_string(call->input, "at");
+	call->output = json_object_new_object();
+	return pvg_slot_open_existing(&slot, call, err) &&
+	       (at ? describe_then(call->output, slot, at, err)
+		   : describe_now(call->output, slot, err));
+}
+
+static const char *active_or_nothing(json_object *slot)
+{
+	return pvg_json_string(slot, "active") ? pvg_json_string(slot, "active") : "nothing";
+}
+
+static void print_show(const struct pvg_printer *printer, json_object *output)
+{
+	static const char *const rows[][2] = {
+		{ "at", "at" },
+		{ "label", "label" },
+		{ "event/time", "since" },
+		{ "event/sequence", "event" },
+		{ "event/outcome", "outcome" },
+		{ "event/actor", "by" },
+		{ "event/reason", "reason" },
+		{ "event/policy", "policy" },
+		{ "event/report", "report" },
+		{ "runtime_name", "name" },
+		{ "path", "path" },
+		{ "head", "log head" },
+	};
+	pvg_print(printer, PVG_STRONG, "slot %s:", pvg_json_string(output, "slot"));
+	pvg_print_line(printer, " %s", active_or_nothing(output));
+	for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
+		if (!pvg_json_get(output, rows[i][0]))
+			continue;
+		pvg_print(printer, PVG_FAINT, "  %-10s", rows[i][1]);
+		pvg_print_value(printer, pvg_json_get(output, rows[i][0]));
+	}
+	if (pvg_json_get(output, "in_sync") && !pvg_json_true(output, "in_sync"))
+		pvg_print_line(printer,
+			       "  this machine is behind the log: run `provgate slot sync %s`",
+			       pvg_json_string(output, "slot"));
+}
+
+const struct pvg_operation pvg_slot_show_operation = {
+	.size = sizeof(struct pvg_operation),
+	.name = "slot.show",
+	.summary = "Show what is live on a slot, or was",
+	.example = "provgate slot show prod --at 2027-01-02T15:04:05Z",
+	.parameters =
+		PVG_PARAMETERS(&pvg_slot_parameter,
+			       PVG_PARAMETER("at", PVG_TEXT, .metavar = "TIME",
+					     .help = "an RFC 3339 time; UTC if it has no zone")),
+	.formats = PVG_FORMATS({ "text", print_show }),
+	.run = run_show,
+};
+
+static bool run_list(struct pvg_call *call, pvg_error **err)
+{
+	g_autoptr(GPtrArray) names = pvg_slot_names(call, err);
+	if (!names)
+		return false;
+	call->output = json_object_new_object();
+	json_object *slots = pvg_json_set(call->output, "slots", json_object_new_array());
+	for (guint i = 0; i < names->len; i++) {
+		PVG_AUTO(pvg_slot) slot = NULL;
+		if (!pvg_slot_open(&slot, call->context, names->pdata[i], err) ||
+		    (slot->head.sequence &&
+		     !describe_now(pvg_json_append(slots, json_object_new_object()), slot, err)))
+			return false;
+	}
+	return true;
+}
+
+static void print_list(const struct pvg_printer *printer, json_object *output)
+{
+	PVG_EACH(slot, pvg_json_get(output, "slots")) {
+		const char *since = pvg_json_string(slot, "event/time");
+		pvg_print(printer, PVG_STRONG, "%-12s", pvg_json_string(slot, "slot"));
+		pvg_print_line(printer, " %s%s%s%s%s", active_or_nothing(slot),
+			       since ? "  since " : "", since ? since : "",
+			       pvg_json_is(slot, "event/outcome", "overridden") ? "  (overridden)"
+										: "",
+			       pvg_json_true(slot, "in_sync") ? "" : "  (not synced here)");
+	}
+}
+
+const struct pvg_operation pvg_slot_list_operation = {
+	.size = sizeof(struct pvg_operation),
+	.name = "slot.list",
+	.summary = "List the slots and what is live on each",
+	.example = "provgate slot list",
+	.formats = PVG_FORMATS({ "text", print_list }),
+	.run = run_list,
+};
+
+bool pvg_slot_open_served(pvg_slot **out, pvg_event *event, const struct pvg_call *call,
+			  pvg_error **err)
+{
+	if (!pvg_slot_open_existing(out, call, err))
+		return false;
+	if (pvg_slot_in_step(*out))
+		return pvg_slot_live_event(event, *out, err);
+	pvg_error_set(err, PVG_EINVALID,
+		      "this machine does not serve what the log of the slot %s has live",
+		      (*out)->name);
+	pvg_error_hint(err, "run `provgate slot sync %s`", (*out)->name);
+	return pvg_named(err, "slot_not_synced");
+}
+
+static bool run_path(struct pvg_call *call, pvg_error **err)
+{
+	PVG_AUTO(pvg_slot) slot = NULL;
+	g_auto(pvg_event) event = { 0 };
+	if (!pvg_slot_open_served(&slot, &event, call, err))
+		return false;
+	g_autofree char *link = pvg_slot_link_path(slot), *name = pvg_slot_checkout(slot);
+	g_autofree char *checkout = pvg_checkout_path(slot->home, name);
+	call->output = json_object_new_object();
+	pvg_json_set_string(call->output, "path", link);
+	pvg_json_set_string(call->output, "checkout", checkout);
+	return true;
+}
+
+static void print_path(const struct pvg_printer *printer, json_object *output)
+{
+	pvg_print_line(printer, "%s", pvg_json_string(output, "path"));
+}
+
+const struct pvg_operation pvg_slot_path_operation = {
+	.size = sizeof(struct pvg_operation),
+	.name = "slot.path",
+	.summary = "Print the directory that a slot serves",
+	.example = "provgate slot path prod",
+	.parameters = PVG_PARAMETERS(&pvg_slot_parameter),
+	.formats = PVG_FORMATS({ "text", print_path }),
+	.run = run_path,
+};
+
+/* Derived afresh from the stored document, so that no file can pose as a stamp. A plain tree is its
+ * own model, and is in no container. */
+static bool run_stamp(struct pvg_call *call, pvg_error **err)
+{
+	PVG_AUTO(pvg_slot) slot = NULL;
+	g_auto(pvg_event) event = { 0 };
+	struct pvg_stored id = { 0 };
+	if (!pvg_slot_open_existing(&slot, call, err) || !pvg_slot_live_event(&event, slot, err))
+		return false;
+	g_autofree char *checkout = pvg_slot_checkout(slot),
+			*served = pvg_checkout_subject(checkout);
+	const char *subject = served ? served : pvg_event_active(&event);
+	PVG_AUTO(pvg_target) target = pvg_target_new(call->context, subject, NULL, false);
+	if (!pvg_read_fingerprint(&id.fingerprint, subject, "the slot's link", err) ||
+	    !pvg_stored_open(target, &id,
+			     &(const struct pvg_stored_options){ .prefer_mirror = true }, err))
+		return false;
+	for (guint i = 0; i < target->stored->pins->len; i++) {
+		const struct pvg_pin *pin = &g_array_index(target->stored->pins, struct pvg_pin, i);
+		if (pin->derived && g_str_equal(pin->place, STAMP_FILE))
+			return pvg_json_parse(&call->output, pin->derived, strlen(pin->derived), 0,
+					      err);
+	}
+	if (target->type || !target->files->len)
+		return pvg_fail(err, PVG_ENOTFOUND, "%s has no stamp, or is damaged in the store",
+				subject);
+	call->output = json_object_new_object();
+	pvg_json_set(call->output, "bundle_id", NULL);
+	pvg_json_set_string(call->output, "model_fingerprint", subject);
+	return true;
+}
+
+static void print_stamp(const struct pvg_printer *printer, json_object *output)
+{
+	g_autofree char *text = pvg_json_print(NULL, output, 0);
+	pvg_print_line(printer, "%s", text);
+}
+
+const struct pvg_operation pvg_slot_stamp_operation = {
+	.size = sizeof(struct pvg_operation),
+	.name = "slot.stamp",
+	.summary = "Print the fingerprints to put on each score",
+	.example = "provgate slot stamp prod",
+	.parameters = PVG_PARAMETERS(&pvg_slot_parameter),
+	.formats = PVG_FORMATS({ "text", print_stamp }),
+	.run = run_stamp,
+};

@@ -1,0 +1,169 @@
+/* Naming, listing and opening slots. */
+#include <string.h>
+
+#include "slot.h"
+
+#define MAX_SLOT_NAME 63
+
+bool pvg_slot_check_name(const char *name, pvg_error **err)
+{
+	const size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789._-");
+	if (g_ascii_isalnum(name[0]) && !name[length] && length <= MAX_SLOT_NAME)
+		return true;
+	pvg_error_set(err, PVG_EUSAGE, "`%s` is not a valid slot name", name);
+	pvg_error_hint(
+		err, "use up to %d of a-z, 0-9, `.`, `_` and `-`, starting with a letter or digit",
+		MAX_SLOT_NAME);
+	return pvg_named(err, "invalid_slot_name");
+}
+
+bool pvg_slot_new(pvg_slot **out, pvg_context *context, const char *name, pvg_error **err)
+{
+	const char *home = pvg_slot_check_name(name, err) ? pvg_context_home(context, err) : NULL;
+	pvg_store *store = home ? pvg_context_store(context, err) : NULL;
+	if (!store)
+		return false;
+	*out = g_new(pvg_slot, 1);
+	**out = (pvg_slot){ .context = context,
+			    .store = store,
+			    .home = home,
+			    .name = g_strdup(name),
+			    .prefix = g_strconcat("slots/", name, "/", NULL),
+			    .section = g_strconcat("slot ", name, NULL),
+			    .lock = -1 };
+	return true;
+}
+
+void pvg_slot_free(pvg_slot *slot)
+{
+	if (!slot)
+		return;
+	pvg_close(&slot->lock);
+	pvg_event_clear(&slot->head);
+	g_free(slot->name);
+	g_free(slot->prefix);
+	g_free(slot->section);
+	g_free(slot);
+}
+
+bool pvg_slot_settle(pvg_slot *slot, pvg_error **err)
+{
+	struct pvg_mark served;
+	bool broken = false;
+	return pvg_slot_lock(slot, err) && pvg_log_find_head(slot, err) &&
+	       pvg_slot_needs_mending(&broken, &served, slot, err) &&
+	       (!broken || pvg_slot_point(slot, served.checkout, err));
+}
+
+void pvg_slot_try_to_remember(pvg_slot *slot, const pvg_event *head)
+{
+	struct pvg_mark seen;
+	if (pvg_mark_read(&seen, slot, PVG_MARK_HEAD, NULL) && seen.sequence < head->sequence &&
+	    pvg_slot_lock(slot, NULL))
+		pvg_slot_remember(slot, head, NULL);
+	pvg_close(&slot->lock);
+}
+
+bool pvg_slot_open(pvg_slot **out, pvg_context *context, const char *name, pvg_error **err)
+{
+	PVG_AUTO(pvg_slot) slot = NULL;
+	struct pvg_mark served;
+	bool broken = false;
+	if (!pvg_slot_new(&slot, context, name, err) || !pvg_log_find_head(slot, err) ||
+	    !pvg_slot_needs_mending(&broken, &served, slot, err) ||
+	    (broken && !pvg_slot_settle(slot, err)))
+		return false;
+	pvg_slot_try_to_remember(slot, &slot->head);
+	*out = pvg_steal(&slot);
+	return true;
+}
+
+bool pvg_fail_no_slot(pvg_error **err, const char *name)
+{
+	pvg_error_set(err, PVG_ENOTFOUND, "there is no slot %s", name);
+	pvg_error_hint(err, "`provgate slot list` shows the slots; `provgate activate` makes one");
+	return pvg_named(err, "slot_not_found");
+}
+
+bool pvg_slot_open_existing(pvg_slot **out, const struct pvg_call *call, pvg_error **err)
+{
+	return pvg_slot_open(out, call->context, pvg_json_string(call->input, "slot"), err) &&
+	       ((*out)->head.sequence || pvg_fail_no_slot(err, (*out)->name));
+}
+
+bool pvg_slot_live_event(pvg_event *out, const pvg_slot *slot, pvg_error **err)
+{
+	if (pvg_event_active(&slot->head))
+		return pvg_log_last_change(out, slot, slot->head.sequence, err);
+	pvg_error_set(err, PVG_ENOTFOUND, "nothing is live on the slot %s", slot->name);
+	return pvg_named(err, "slot_not_active");
+}
+
+static enum pvg_walk take_name(void *data, const struct pvg_entry *entry)
+{
+	const char *name = entry->key + strlen("slots/");
+	if (entry->directory || !strchr(name, '/'))
+		return PVG_WALK_ON;
+	*(char **)data = g_strndup(name, strcspn(name, "/"));
+	return PVG_WALK_STOP;
+}
+
+static void add_name(GTree *names, const char *name)
+{
+	if (pvg_slot_check_name(name, NULL))
+		g_tree_insert(names, g_strdup(name), NULL);
+}
+
+/* One request a slot, however long its log. */
+static bool add_stored_names(GTree *names, const pvg_store *store, pvg_error **err)
+{
+	g_autofree char *after = g_strdup("");
+	for (;;) {
+		g_autofree char *name = NULL;
+		if (!pvg_storage_list(store->storage, "slots/", after, take_name, &name, err))
+			return false;
+		if (!name)
+			return true;
+		add_name(names, name);
+		g_autofree char *before = after;
+		after = g_strconcat("slots/", name, "/\xf4\x8f\xbf\xbf", NULL);
+		if (strcmp(after, before) <= 0)
+			return true;
+	}
+}
+
+static void add_remembered_names(GTree *names, const pvg_store *store, const char *home)
+{
+	g_autofree char *path = pvg_state_directory(store, home);
+	g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
+	for (const char *file; directory && (file = g_dir_read_name(directory));) {
+		if (!g_str_has_suffix(file, "." PVG_MARK_HEAD))
+			continue;
+		g_autofree char *name = g_strndup(file, strlen(file) - strlen("." PVG_MARK_HEAD));
+		add_name(names, name);
+	}
+}
+
+static int compare_names(const void *a, const void *b, void *unused)
+{
+	return strcmp(a, b);
+}
+
+GPtrArray *pvg_slot_names(const struct pvg_call *call, pvg_error **err)
+{
+	const char *only = pvg_json_string(call->input, "slot");
+	const char *home = pvg_context_home(call->context, err);
+	const pvg_store *store = home ? pvg_context_store(call->context, err) : NULL;
+	g_autoptr(GTree) names = g_tree_new_full(compare_names, NULL, g_free, NULL);
+	if (!store ||
+	    !(only ? pvg_slot_check_name(only, err) : add_stored_names(names, store, err)))
+		return NULL;
+	if (only)
+		add_name(names, only);
+	else
+		add_remembered_names(names, store, home);
+	GPtrArray *list = g_ptr_array_new_with_free_func(g_free);
+	for (GTreeNode *node = g_tree_node_first(names); node; node = g_tree_node_next(node))
+		g_ptr_array_add(list, g_strdup(g_tree_node_key(node)));
+	return list;
+}

@@ -1,0 +1,195 @@
+/* Slots. A slot is its log of events in the store; each home serves it through a link. */
+#pragma once
+
+#include "../report/report.h"
+#include "../store/store.h"
+
+#define PVG_EVENT_TYPE "provgate.event.v1"
+
+/* Directories of the home. */
+#define PVG_HOME_SLOTS "slots"	       /* a link for each slot */
+#define PVG_HOME_CHECKOUTS "checkouts" /* what they point to */
+#define PVG_HOME_STATE "state"	       /* what this home remembers of each log */
+
+typedef struct pvg_event {
+	uint64_t sequence; /* 0 stands for the empty log */
+	pvg_digest fingerprint;
+	json_object *json;
+} pvg_event;
+
+void pvg_event_clear(pvg_event *event);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(pvg_event, pvg_event_clear)
+/** The fingerprint that is live after @event, or NULL. */
+const char *pvg_event_active(const pvg_event *event);
+/** The event with its `fingerprint`, for output. */
+json_object *pvg_event_describe(const pvg_event *event);
+GDateTime *pvg_event_time(const pvg_event *event);
+/** Reads an RFC 3339 time, or a date: its first instant in UTC, or its last with @end_of_day. */
+PVG_MUST_USE bool pvg_time_parse(GDateTime **out, const char *text, bool end_of_day,
+				 pvg_error **err);
+
+typedef struct pvg_slot {
+	pvg_context *context;
+	pvg_store *store;
+	const char *home;
+	char *name;
+	char *prefix;  /* of its events' keys */
+	char *section; /* of the configuration */
+	pvg_event head;
+	int lock;
+} pvg_slot;
+
+/** Reads nothing yet. */
+PVG_MUST_USE bool pvg_slot_new(pvg_slot **out, pvg_context *context, const char *name,
+			       pvg_error **err);
+/** Also finds the head, and mends the link if a killed command left it behind. */
+PVG_MUST_USE bool pvg_slot_open(pvg_slot **out, pvg_context *context, const char *name,
+				pvg_error **err);
+/** The same for a slot that must have a log. */
+PVG_MUST_USE bool pvg_slot_open_existing(pvg_slot **out, const struct pvg_call *call,
+					 pvg_error **err);
+/** The same for a slot that this home serves; also gives its live event. */
+PVG_MUST_USE bool pvg_slot_open_served(pvg_slot **out, pvg_event *event,
+				       const struct pvg_call *call, pvg_error **err);
+void pvg_slot_free(pvg_slot *slot);
+PVG_DEFINE_AUTO(pvg_slot, pvg_slot_free)
+/** The call's `slot`; without one, all that the store has or this home remembers, ascending. */
+GPtrArray *pvg_slot_names(const struct pvg_call *call, pvg_error **err);
+bool pvg_fail_no_slot(pvg_error **err, const char *name);
+/** The event that made live what is. Fails with PVG_ENOTFOUND if nothing is. */
+PVG_MUST_USE bool pvg_slot_live_event(pvg_event *out, const pvg_slot *slot, pvg_error **err);
+
+/* The log. A log that is not as it was written is PVG_EINVALID. */
+
+PVG_MUST_USE bool pvg_log_read(pvg_event *out, const pvg_slot *slot, uint64_t sequence,
+			       pvg_error **err);
+/** Sets @slot->head, and holds the log against the head that this home saw last. */
+PVG_MUST_USE bool pvg_log_find_head(pvg_slot *slot, pvg_error **err);
+/** The event that would follow the head. Completes @fields with what the log knows. */
+PVG_MUST_USE bool pvg_event_new(pvg_event *out, const pvg_slot *slot, json_object *fields,
+				pvg_error **err);
+/** Writes @event and makes it the head. Fails with PVG_EEXISTS if another writer was first. */
+PVG_MUST_USE bool pvg_log_append(pvg_slot *slot, pvg_event *event, pvg_error **err);
+typedef bool (*pvg_event_visit)(void *data, const pvg_event *event, pvg_error **err);
+/** Visits every event in order, and checks the chain on the way. */
+PVG_MUST_USE bool pvg_log_walk(const pvg_slot *slot, pvg_event_visit visit, void *data,
+			       pvg_error **err);
+/** The last event up to @sequence that was no refusal; the empty event if there is none. */
+PVG_MUST_USE bool pvg_log_last_change(pvg_event *out, const pvg_slot *slot, uint64_t sequence,
+				      pvg_error **err);
+/** Reads the stored object that @event's member @key names. */
+PVG_MUST_USE bool pvg_event_object(json_object **out, const pvg_slot *slot, const pvg_event *event,
+				   const char *key, pvg_error **err);
+PVG_PRINTF(3, 4) bool pvg_fail_log(pvg_error **err, const pvg_slot *slot, const char *format, ...);
+
+/* This home's side. */
+
+/** An event that the home has noted. */
+struct pvg_mark {
+	uint64_t sequence; /* 0 if there is no note */
+	pvg_digest fingerprint;
+	char checkout[160]; /* "" for none */
+};
+
+/** The last head that was seen. */
+#define PVG_MARK_HEAD "head"
+/** The event that the link is about to follow, or does. */
+#define PVG_MARK_SERVED "served"
+
+/** The directory of this home's notes on the store's logs. */
+char *pvg_state_directory(const pvg_store *store, const char *home);
+PVG_MUST_USE bool pvg_mark_load(struct pvg_mark *out, const char *path, pvg_error **err);
+char *pvg_mark_path(const pvg_slot *slot, const char *kind);
+PVG_MUST_USE bool pvg_mark_read(struct pvg_mark *out, const pvg_slot *slot, const char *kind,
+				pvg_error **err);
+PVG_MUST_USE bool pvg_mark_write(const pvg_slot *slot, const char *kind, const pvg_event *event,
+				 const char *checkout, pvg_error **err);
+/** Notes @head, unless a later one is noted. With the slot locked. */
+bool pvg_slot_remember(const pvg_slot *slot, const pvg_event *head, pvg_error **err);
+/** The same for a reader, whose home may be read-only. Leaves the slot unlocked. */
+void pvg_slot_try_to_remember(pvg_slot *slot, const pvg_event *head);
+/** Keeps this home's other writers off the slot, until it is freed or unlocked. */
+PVG_MUST_USE bool pvg_slot_lock(pvg_slot *slot, pvg_error **err);
+/** `store gc` holds this exclusively, and whoever lays a checkout out holds it shared. */
+PVG_MUST_USE bool pvg_home_lock(int *fd, const char *home, bool shared, pvg_error **err);
+
+char *pvg_slot_link_path(const pvg_slot *slot);
+/** The name of the checkout that the link points to, or "". */
+char *pvg_link_checkout(const char *link);
+char *pvg_slot_checkout(const pvg_slot *slot);
+/** Switches the link to @checkout, or removes it for "". With the slot locked. */
+PVG_MUST_USE bool pvg_slot_point(const pvg_slot *slot, const char *checkout, pvg_error **err);
+/** Whether this home wrote or synced the event in *@served and the link does not follow it. */
+PVG_MUST_USE bool pvg_slot_needs_mending(bool *out, struct pvg_mark *served, const pvg_slot *slot,
+					 pvg_error **err);
+/** Locks the slot, finds its head and finishes any such switch. */
+PVG_MUST_USE bool pvg_slot_settle(pvg_slot *slot, pvg_error **err);
+/** Whether the link points to the checkout of what the head has live. */
+bool pvg_slot_in_step(const pvg_slot *slot);
+
+char *pvg_checkout_path(const char *home, const char *checkout);
+/** The fingerprint that @checkout serves; NULL for "". */
+char *pvg_checkout_subject(const char *checkout);
+/** Lays out what a target serves, once it is stored, and gives the checkout's name. */
+PVG_MUST_USE bool pvg_checkout_make(char **out, const pvg_slot *slot, const pvg_target *target,
+				    pvg_error **err);
+#define PVG_CHECKOUT_SCRATCH ".new-"
+
+/** The name under which a runtime serves @checkout. */
+char *pvg_runtime_name(const pvg_slot *slot, const char *checkout);
+/** These do nothing unless the slot has a runtime and there is a @checkout. */
+PVG_MUST_USE bool pvg_runtime_load(const pvg_slot *slot, const char *checkout, pvg_error **err);
+/** Unloads the checkout @old, unless that is @present. */
+bool pvg_runtime_retire(const pvg_slot *slot, const char *old, const char *present,
+			pvg_error **err);
+
+/* Changing a slot. */
+
+/** A target that went through the gate. */
+typedef struct pvg_trial {
+	pvg_policy *policy;
+	pvg_request request;
+	pvg_target *target; /* NULL if it could not be opened */
+	json_object *report;
+	json_object *result; /* borrowed from @report */
+} pvg_trial;
+
+void pvg_trial_clear(pvg_trial *trial);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(pvg_trial, pvg_trial_clear)
+/** Gates the caller's target under the slot's bound policy, or else the caller's. */
+PVG_MUST_USE bool pvg_trial_of_target(pvg_trial *out, const pvg_slot *slot,
+				      const struct pvg_call *call, pvg_error **err);
+
+enum pvg_replay {
+	PVG_REPLAY_ROLLBACK, /* the store's bytes; an override does not carry over */
+	PVG_REPLAY_SYNC,     /* this home's bytes where it has them */
+	PVG_REPLAY_REFETCH,  /* the store's bytes, because this home's are damaged */
+	PVG_REPLAY_CHECK,    /* the bytes that are being served */
+};
+
+/** Gates again what @event made live, with its evidence, expectation and signers. */
+PVG_MUST_USE bool pvg_trial_of_event(pvg_trial *out, const pvg_slot *slot, const pvg_event *event,
+				     enum pvg_replay replay, const struct pvg_call *call,
+				     pvg_error **err);
+
+/** Why the refusal in @trial cannot be overridden, or NULL. @only lists the verifiers that may be;
+ *  with NULL, any. */
+const char *pvg_override_obstacle(const pvg_trial *trial, json_object *only);
+/** Whether @result has no refusing finding beyond those of the overridden result @earlier. */
+bool pvg_override_covers(json_object *earlier, json_object *result);
+
+/** Records the trial's outcome, and switches if it may. Sets the call's output and status. With
+ *  @if_active, a fingerprint or "none", it refuses unless that is live. */
+PVG_MUST_USE bool pvg_slot_change(struct pvg_call *call, pvg_slot *slot, const char *action,
+				  pvg_trial *trial, const char *if_active, pvg_error **err);
+PVG_MUST_USE bool pvg_slot_deactivate(struct pvg_call *call, pvg_slot *slot, pvg_error **err);
+/** With the slot settled: tells the runtime and switches the link, for @event, which is the head or
+ *  is written as the next. Adds to @output what went wrong once that could not be undone. */
+PVG_MUST_USE bool pvg_slot_switch(json_object *output, pvg_slot *slot, pvg_event *event,
+				  const char *checkout, pvg_error **err);
+/** Checks `allow_mismatch`, `override_only`, `reason` and `if_active` before any work is done. */
+PVG_MUST_USE bool pvg_change_check_input(json_object *input, pvg_error **err);
+void pvg_change_print(const struct pvg_printer *printer, json_object *output);
+
+extern const struct pvg_parameter pvg_slot_parameter, pvg_any_slot_parameter,
+	pvg_allow_mismatch_parameter, pvg_reason_parameter, pvg_if_active_parameter;
