@@ -180,7 +180,7 @@ static bool run(struct pvg_call *call, pvg_error **err)
 		return false;
 
 	const oms_envelope *earlier = self.earlier ? self.earlier->envelope : NULL;
-	PVG_AUTO(json_object) others = earlier ? compose_others(self.identity, earlier) : NULL;
+	PVG_AUTO(json_object) others = self.earlier ? compose_others(self.identity, earlier) : NULL;
 	size_t count = pvg_json_count(others);
 	bool join = count > 0 && !self.replace && can_join(&self);
 	if (join && !check_ignored(&self, err))
