@@ -21,6 +21,20 @@ static bool check_version(json_object *value, pvg_error **err)
 	       pvg_fail(err, PVG_EINVALID, "this provgate reads only version 1");
 }
 
+/* `override:` with its value forgotten must not pass for the default. */
+static bool check_values_given(const pvg_document *document, pvg_error **err)
+{
+	json_object *policy = document->root;
+	for (const char *const *key = PVG_WORDS("extends", "override", "warnings"); *key; key++) {
+		if (!json_object_object_get_ex(policy, *key, NULL) || pvg_json_get(policy, *key))
+			continue;
+		g_autofree char *pointer = g_strconcat("/", *key, NULL);
+		pvg_error_set(err, PVG_EUSAGE, "`%s` has no value", *key);
+		return pvg_locate(err, document->path, pvg_document_line(document, pointer));
+	}
+	return true;
+}
+
 static const struct pvg_field policy_shape = {
 	.type = PVG_OBJECT,
 	.fields =
@@ -141,7 +155,7 @@ static bool load_layers(pvg_policy *policy, pvg_context *context, const char *na
 		return pvg_fail_unknown(err, "policy", name, SHIPPED_NAMES);
 	PVG_AUTO(pvg_document) document = NULL;
 	if (!pvg_document_load(&document, path, err) ||
-	    !pvg_document_check(document, &policy_shape, err))
+	    !pvg_document_check(document, &policy_shape, err) || !check_values_given(document, err))
 		return false;
 
 	g_autofree char *absolute = g_canonicalize_filename(path, NULL);

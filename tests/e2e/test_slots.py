@@ -1,0 +1,302 @@
+"""Activation, rollback, overrides, the audit trail and the store."""
+
+import json
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support import digest, flip, make_adapter, write
+
+WEIGHTS = "adapter_model.safetensors"
+OVERRIDE = ("--allow-mismatch", "--reason", "hotfix")
+
+
+class Adapter:
+    def __init__(self, gate, seed):
+        self.path = make_adapter(gate.tmp / f"adapter-{seed}", seed)
+        self.id = gate.json("pin", self.path)["fingerprint"]
+        self.weights = (self.path / WEIGHTS).read_bytes()
+
+    def __str__(self):
+        return str(self.path)
+
+
+@pytest.fixture
+def abc(gate):
+    return [Adapter(gate, seed) for seed in range(3)]
+
+
+def served(gate, home=None):
+    return ((home or gate.home) / "slots/prod" / WEIGHTS).read_bytes()
+
+
+def events(gate, *options):
+    return gate.json("audit", "log", "prod", *options)["events"]
+
+
+def event_file(gate, sequence):
+    return gate.home / f"store/slots/prod/{sequence:012}"
+
+
+def stored(gate, fingerprint):
+    return gate.home / "store/objects" / fingerprint[7:9] / fingerprint[9:]
+
+
+def test_activation_serves_a_read_only_copy_and_logs_it(gate, abc):
+    gate.run("activate", "prod", abc[0], env={"PROVGATE_ACTOR": "deploy"})
+    flip(abc[0].path / WEIGHTS)
+    link = gate.home / "slots/prod"
+    assert served(gate) == abc[0].weights and gate.run("slot", "path", "prod").out == f"{link}\n"
+    assert sorted(os.listdir(link)) == ["adapter_config.json", WEIGHTS]
+    assert not any(path.stat().st_mode & 0o222 for path in (link, link / WEIGHTS))
+
+    text = event_file(gate, 1).read_bytes()
+    event = json.loads(text)
+    assert text == json.dumps(event, sort_keys=True, separators=(",", ":")).encode()
+    assert {key: value for key, value in event.items() if key not in ("time", "policy", "report", "evidence")} == {
+        "type": "provgate.event.v1", "slot": "prod", "sequence": 1, "previous": None, "action": "activate",
+        "outcome": "activated", "subject": abc[0].id, "active": abc[0].id, "allow_mismatch": False,
+        "reason": None, "actor": "deploy",
+    }
+    assert json.loads(gate.run("store", "get", event["report"]).out)["policy"]["fingerprint"] == event["policy"]
+    assert [file["path"] for file in json.loads(stored(gate, event["evidence"]).read_text())["files"]] == ["self/provgate.lock"]
+    assert (gate.home / "store/format").read_text() == "1"
+    assert digest(text) in gate.run("audit", "verify").out
+
+
+def test_a_refusal_is_logged_stores_nothing_and_leaves_the_slot(gate, abc):
+    gate.run("activate", "prod", abc[0])
+    flip(abc[1].path / WEIGHTS)
+    gate.run("activate", "prod", abc[1], status=1)
+    assert served(gate) == abc[0].weights
+    assert (events(gate)[1]["outcome"], events(gate)[1]["active"]) == ("refused", abc[0].id)
+    assert not stored(gate, digest((abc[1].path / WEIGHTS).read_bytes())).exists()
+    assert not os.listdir(gate.home / "tmp")
+
+
+def test_the_copy_that_activation_makes_is_no_evidence(gate):
+    assert "nothing is verified" in gate.run("activate", "prod", make_adapter(gate.tmp / "bare"), status=1).text
+
+
+def test_an_override_needs_a_reason_and_is_recorded(gate, abc):
+    flip(abc[0].path / WEIGHTS)
+    damaged = (abc[0].path / WEIGHTS).read_bytes()
+    for reason in ((), ("--reason", " \u00a0")):
+        assert "reason" in gate.run("activate", "prod", abc[0], "--allow-mismatch", *reason, status=2).text
+    assert "forbids" in gate.run("activate", "prod", abc[0], *OVERRIDE, "--policy", "production", status=1).text
+    gate.run("activate", "prod", abc[0], *OVERRIDE)
+    event = events(gate)[-1]
+    assert (event["outcome"], event["allow_mismatch"], event["reason"]) == ("overridden", True, "hotfix")
+    report = gate.run("store", "get", event["report"]).out
+    assert served(gate) == damaged and digest(damaged) in report and digest(abc[0].weights) in report
+
+
+def test_missing_bytes_cannot_be_overridden(gate, abc):
+    (abc[0].path / WEIGHTS).unlink()
+    assert "cannot be overridden" in gate.run("activate", "prod", abc[0], *OVERRIDE, status=1).text
+
+
+def test_an_override_lasts_for_check_and_sync_but_covers_no_new_damage(gate, abc):
+    flip(abc[0].path / WEIGHTS)
+    gate.run("activate", "prod", abc[0], *OVERRIDE)
+    assert "hotfix" in gate.run("slot", "check", "prod").text
+    gate.run("slot", "sync", "prod")
+    gate.run("activate", "prod", abc[1])
+    gate.run("slot", "rollback", "prod", status=1)
+    gate.run("slot", "rollback", "prod", *OVERRIDE)
+    flip(gate.home / "slots/prod" / WEIGHTS, -2)
+    gate.run("slot", "check", "prod", status=1)
+
+
+def test_rollbacks_go_ever_further_back(gate, abc):
+    a, b, c = abc
+    for adapter in (a, b, a, a, c):
+        gate.run("activate", "prod", adapter)
+    for adapter in abc:
+        shutil.rmtree(adapter.path)
+    for adapter in (a, b, a):
+        gate.run("slot", "rollback", "prod")
+        assert served(gate) == adapter.weights
+    assert "nothing to roll back" in gate.run("slot", "rollback", "prod", status=1).text
+    gate.run("slot", "rollback", "prod", "--to", 5)
+    assert served(gate) == c.weights
+    gate.run("slot", "rollback", "prod")
+    assert served(gate) == a.weights
+    gate.run("slot", "rollback", "prod", "--to", 99, status=1)
+    gate.run("audit", "verify")
+
+
+def test_a_rollback_goes_through_the_gate_of_its_event(gate, abc):
+    bare = make_adapter(gate.tmp / "bare", 9)
+    policy = write(gate.tmp / "p.yaml", "version: 1\nassert: [{fact: adapter.rank, max: 2}]\n")
+    gate.run("activate", "prod", bare, "--expect", gate.run("fingerprint", bare).out.strip(), "--policy", policy)
+    gate.run("activate", "prod", abc[0])
+    policy.unlink()
+    assert "gate.assert" in gate.run("slot", "rollback", "prod").text
+    flip(stored(gate, digest(abc[0].weights)))
+    assert WEIGHTS in gate.run("slot", "rollback", "prod", "--to", 2, status=1).text
+    assert served(gate) == (bare / WEIGHTS).read_bytes()
+
+
+def test_deactivation_removes_the_link_and_can_be_rolled_back(gate, abc):
+    gate.run("activate", "prod", abc[0])
+    for _ in range(2):
+        gate.run("slot", "deactivate", "prod")
+    assert len(events(gate)) == 2 and not (gate.home / "slots/prod").is_symlink()
+    for command in ("path", "check", "stamp"):
+        gate.run("slot", command, "prod", status=1)
+    gate.run("slot", "rollback", "prod")
+    assert served(gate) == abc[0].weights
+
+
+def test_if_active_refuses_unless_that_is_live(gate, abc):
+    gate.run("activate", "prod", abc[0], "--if-active", "none")
+    gate.run("activate", "prod", abc[1], "--if-active", abc[2].id, *OVERRIDE, status=1)
+    assert served(gate) == abc[0].weights
+    gate.run("activate", "prod", abc[1], "--if-active", abc[0].id)
+
+
+def test_racers_all_land_and_the_link_follows_the_last(gate, abc):
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda adapter: gate.run("activate", "prod", adapter), abc * 2))
+    log = events(gate)
+    assert [event["sequence"] for event in log] == [1, 2, 3, 4, 5, 6]
+    assert served(gate) == next(adapter.weights for adapter in abc if adapter.id == log[-1]["active"])
+    with ThreadPoolExecutor(2) as pool:
+        others = [adapter for adapter in abc if adapter.id != log[-1]["active"]]
+        done = pool.map(lambda adapter: gate.run("activate", "prod", adapter, "--if-active", log[-1]["active"], status=None), others)
+    assert sorted(each.returncode for each in done) == [0, 1]
+
+
+def test_the_next_command_mends_a_link_that_a_kill_left_behind(gate, abc):
+    gate.run("activate", "prod", abc[0])
+    link = gate.home / "slots/prod"
+    earlier = os.readlink(link)
+    gate.run("activate", "prod", abc[1])
+    link.unlink()
+    link.symlink_to(earlier)
+    gate.run("store", "gc")
+    gate.run("slot", "show", "prod")
+    assert served(gate) == abc[1].weights
+
+
+def test_check_sees_what_is_served_and_activation_repairs_it(gate, abc):
+    gate.run("activate", "prod", abc[0])
+    checkout = (gate.home / "slots/prod").resolve()
+    checkout.chmod(0o755)
+    write(checkout / "stray.py", "x")
+    assert "stray.py" in gate.run("slot", "check", "prod", status=1).text
+    gate.run("slot", "sync", "prod")
+    gate.run("slot", "check", "prod")
+    flip(checkout / WEIGHTS)
+    assert WEIGHTS in gate.run("slot", "check", "prod", status=1).text
+    assert digest(abc[0].weights) in gate.run("store", "check", status=1).text
+    gate.run("activate", "prod", abc[0])
+    gate.run("slot", "check", "prod")
+    gate.run("store", "check")
+
+
+def swap(gate):
+    first, second = event_file(gate, 1).read_bytes(), event_file(gate, 2).read_bytes()
+    edit(gate, 1, lambda _: second)
+    edit(gate, 2, lambda _: first)
+
+
+def edit(gate, sequence, change):
+    text = change(event_file(gate, sequence).read_bytes())
+    event_file(gate, sequence).unlink()
+    write(event_file(gate, sequence), text)
+
+
+@pytest.mark.parametrize("tamper, words", [
+    (lambda gate: edit(gate, 2, lambda text: text.replace(b'"actor":"', b'"actor":"x')), "event 2 is not the one"),
+    (lambda gate: edit(gate, 3, lambda text: text.replace(b'"actor":"', b'"actor":"x')), "this home saw"),
+    (lambda gate: edit(gate, 2, lambda text: text[:-1]), "event 2 is malformed"),
+    (lambda gate: event_file(gate, 2).unlink(), "event 2 is missing"),
+    (lambda gate: event_file(gate, 3).unlink(), "this home saw event 3"),
+    (lambda gate: shutil.rmtree(gate.home / "store/slots/prod"), "this home saw event 3"),
+    (swap, "in the place of"),
+    (lambda gate: flip(stored(gate, json.loads(event_file(gate, 1).read_text())["report"])), "report of event 1"),
+])
+def test_audit_verify_finds_tampering(gate, abc, tamper, words):
+    for adapter in abc:
+        gate.run("activate", "prod", adapter)
+    tamper(gate)
+    assert words in gate.run("audit", "verify", status=1).text
+
+
+def test_a_head_from_elsewhere_shows_a_cut_log_and_nothing_is_written_on_one(gate, abc):
+    for adapter in abc:
+        gate.run("activate", "prod", adapter)
+    heads = [event["fingerprint"] for event in events(gate)]
+    event_file(gate, 3).unlink()
+    gate.run("activate", "prod", abc[0], status=1)
+    assert not event_file(gate, 3).exists()
+    shutil.rmtree(gate.home / "state")
+    gate.run("audit", "verify", "prod", "--head", heads[0])
+    assert "cut short" in gate.run("audit", "verify", "prod", "--head", heads[2], status=1).text
+
+
+def test_the_log_answers_for_a_time(gate, abc):
+    for adapter in abc:
+        gate.run("activate", "prod", adapter)
+    times = [event["time"] for event in events(gate)]
+    assert gate.json("slot", "show", "prod", "--at", times[1])["active"] == abc[1].id
+    assert gate.json("slot", "show", "prod", "--at", "2001-01-01")["active"] is None
+    assert [event["sequence"] for event in events(gate, "--since", times[1], "--until", times[1])] == [2]
+    assert len(events(gate, "--until", times[2][:10])) == 3
+    gate.run("audit", "log", "--since", "yesterday", status=2)
+
+
+def test_a_stored_tree_keeps_its_evidence_and_is_a_target(gate, abc):
+    assert gate.run("store", "add", abc[0]).out == abc[0].id + "\n"
+    gate.run("store", "get", abc[0].id, "--output", "restored")
+    assert (gate.tmp / "restored" / WEIGHTS).read_bytes() == abc[0].weights
+    assert "files.lock" in gate.run("activate", "prod", abc[0].id[:20]).text
+    stored(gate, digest(abc[0].weights)).unlink()
+    assert "missing from the store" in gate.run("activate", "other", abc[0].id, *OVERRIDE, status=1).text
+    gate.run("verify", abc[1].id, status=2)
+    gate.run("store", "get", abc[1].id, status=1)
+
+
+def test_gc_keeps_what_is_served_and_every_object(gate, abc):
+    for adapter in abc:
+        gate.run("activate", "prod", adapter)
+    write(gate.home / "tmp/provgate-killed/0", "left behind")
+    objects = sorted((gate.home / "store/objects").rglob("*"))
+    assert gate.json("store", "gc") == {"removed_leftovers": 1, "removed_checkouts": 2}
+    assert sorted((gate.home / "store/objects").rglob("*")) == objects and served(gate) == abc[2].weights
+    gate.run("slot", "rollback", "prod")
+    assert served(gate) == abc[1].weights
+
+
+def test_homes_share_a_store_and_each_verifies_for_itself(gate, abc):
+    gate.configure("[store]\nurl = shared-store\n")
+    other = gate.tmp / "other"
+    gate.run("activate", "prod", abc[0])
+    assert "slot sync" in gate.run("slot", "path", "prod", "--home", other, status=1).text
+    gate.run("slot", "sync", "--home", other)
+    assert served(gate, other) == abc[0].weights
+    flip(other / "slots/prod" / WEIGHTS)
+    gate.run("slot", "sync", "prod", "--home", other)
+    assert served(gate, other) == abc[0].weights
+
+    gate.run("activate", "prod", abc[1])
+    name = digest(abc[1].weights)
+    flip(gate.tmp / "shared-store/objects" / name[7:9] / name[9:])
+    gate.run("slot", "sync", "--home", other, status=1)
+    assert served(gate, other) == abc[0].weights
+    gate.run("slot", "deactivate", "prod")
+    gate.run("slot", "sync", "--home", other)
+    assert not (other / "slots/prod").is_symlink()
+
+
+def test_a_store_of_another_format_is_not_touched(gate, abc):
+    write(gate.home / "store/format", "2")
+    assert "format `2`" in gate.run("activate", "prod", abc[0], status=2).text
+
+
+@pytest.mark.parametrize("name", ["", "../x", "Prod", ".x", "a/b", "x" * 64])
+def test_a_bad_slot_name_is_exit_2(gate, abc, name):
+    assert "slot name" in gate.run("activate", name, abc[0], status=2).text
