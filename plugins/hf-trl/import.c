@@ -15,12 +15,13 @@
 
 static bool check_name(const char *name, pvg_error **err)
 {
-	if (!is_simple_name(name, "._-") || strstr(name, ".."))
-		pvg_error_set(err, PVG_EUSAGE,
-			      "an import's name is a letter or digit, then up to 127 letters, "
-			      "digits, ., _ or -, with no ..");
-	else if (adapter_name_check(name, err))
+	if (!adapter_name_check(name, err))
+		return false;
+	if (is_simple_name(name, "._-"))
 		return true;
+	pvg_error_set(
+		err, PVG_EUSAGE,
+		"an import's name is a letter or digit, then up to 127 letters, digits, ., _ or -");
 	return pvg_named(err, INVALID_IMPORT);
 }
 

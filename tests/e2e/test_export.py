@@ -353,7 +353,8 @@ def test_refused_import_leaves_nothing(site):
         text = site.gate.run("export", "import", "v1", *options, input=archive, status=1).text
         assert any(word in text for word in words.split("|")), text
         assert [path.name for path in site.adapters.iterdir()] == [".hf_trl_exports"]
-    site.gate.run("export", "import", "a..b", input=good, status=2)
+    for name, code in [("a..b", "invalid_adapter_name"), ("a b", "hf_trl_import_invalid")]:
+        assert site.gate.json("export", "import", name, input=good, status=2)["error"]["code"] == code
     flip(site.model / "model-1.safetensors")
     assert "base_weight_shard_manifest" in site.gate.run("export", "import", "v1", input=good, status=1).text
 
@@ -410,3 +411,19 @@ def test_real_templates_and_the_test_digests_give_the_known_answers(site):
     # The other tests compare the program with these two functions.
     assert grpo_corpus_digest([row.encode() for row in known["grpo_corpus"]["rows"]]) == known["grpo_corpus"]["digest"]
     assert digest(compact(known["sorted_json"]["value"], sort_keys=True)) == known["sorted_json"]["digest"]
+
+
+def test_imported_adapter_loads_until_it_is_altered(site):
+    site.gate.run("export", "import", "v1", input=envelope_of(complete(site.create("sft", ROWS)), "v1"))
+    site.gate.run("adapter", "load", "v1")
+    site.gate.run("slot", "check", "default")
+    site.gate.run("adapter", "unload")
+    flip(site.adapters / "v1/adapter_model.safetensors")
+    assert "adapter_model.safetensors" in site.gate.run("adapter", "load", "v1", status=1).text
+
+
+def test_export_with_an_input_adapter_verifies_from_the_store(site):
+    make_adapter(site.adapters / "start")
+    run = site.create("sft", ROWS, "--input-adapter", "start")
+    site.gate.run("activate", "corpus", run)
+    site.gate.run("slot", "check", "corpus")
