@@ -26,7 +26,7 @@ bin_PROGRAMS =
 check_PROGRAMS =
 dist_man_MANS =
 pkgconfig_DATA = provgate.pc
-EXTRA_DIST = LICENSE
+EXTRA_DIST = LICENSE CHANGELOG.md bootstrap docs
 
 include core/local.mk
 include core/json/local.mk
@@ -62,3 +62,13 @@ all-local: $(lib_LTLIBRARIES) $(plugin_LTLIBRARIES) $(bin_PROGRAMS)
 
 clean-local:
 	rm -rf stage
+
+# clang-tidy on every C file that Git tracks, with other projects' headers as system headers.
+TIDY_FLAGS = -std=gnu11 -DPACKAGE_VERSION='"$(VERSION)"' $(filter-out $(BASE_CFLAGS),$(AM_CPPFLAGS)) \
+	$(patsubst -I%,-isystem %,$(BASE_CFLAGS))
+tidy:
+	@$(MAKE) $$(git -C $(srcdir) ls-files '*.c' | sed 's/$$/.tidy/')
+%.tidy:
+	@out=$$(clang-tidy --quiet $(srcdir)/$* -- $(TIDY_FLAGS) 2>&1) || { echo "$$out"; exit 1; }
+
+.PHONY: tidy
