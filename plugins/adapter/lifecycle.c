@@ -90,10 +90,13 @@ static void add_override(json_object *input, json_object *request, bool quaranti
 	pvg_json_set_string(input, "reason", reason);
 	if (quarantined && !pvg_json_true(request, "allow_quarantined"))
 		return;
-	pvg_json_set_bool(input, "allow_mismatch",
-			  quarantined || pvg_json_true(request, "allow_mismatch"));
-	if (!quarantined || pvg_json_true(request, "allow_mismatch"))
+	/* `allow_mismatch` reaches every verifier, so it must not be sent beside `override_only`.
+	 */
+	if (pvg_json_true(request, "allow_mismatch") || !quarantined) {
+		pvg_json_set_bool(input, "allow_mismatch",
+				  pvg_json_true(request, "allow_mismatch"));
 		return;
+	}
 	if (!reason || kiln_is_blank(reason, strlen(reason)))
 		pvg_json_set_string(input, "reason", "allow_quarantined");
 	pvg_json_append(pvg_json_set(input, "override_only", json_object_new_array()),
