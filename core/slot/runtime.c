@@ -19,6 +19,9 @@ static bool tell(const pvg_slot *slot, const char *operation, const char *checko
 	pvg_json_set_string(input, "name", name);
 	pvg_json_set_string(input, "fingerprint", subject);
 	pvg_json_set_string(input, "path", path);
+	g_autofree char *served = pvg_slot_checkout(slot);
+	g_autofree char *previous = *served ? pvg_runtime_name(slot, served) : NULL;
+	pvg_json_set_string(input, "previous", previous);
 	if (replaced)
 		pvg_json_set_bool(input, "replaced", true);
 	return pvg_operation_call(NULL, slot->context, operation, input, err);

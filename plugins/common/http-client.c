@@ -11,6 +11,7 @@
 
 typedef struct curl_slist curl_slist;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CURL, curl_easy_cleanup)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(curl_mime, curl_mime_free)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(curl_slist, curl_slist_free_all)
 
 struct transfer {
@@ -43,7 +44,7 @@ static size_t take_header(char *bytes, size_t one, size_t length, void *data)
 static bool make_headers(curl_slist **out, const struct http_request *request, pvg_error **err)
 {
 	*out = curl_slist_append(*out, "Expect:");
-	if (request->body)
+	if (request->body && !request->file)
 		*out = curl_slist_append(*out, "Content-Type: application/json");
 	if (!request->token)
 		return true;
@@ -74,6 +75,21 @@ static bool set_rules(CURL *curl, const struct http_request *request)
 		 !curl_easy_setopt(curl, CURLOPT_CAPATH, NULL)));
 }
 
+static bool set_form(curl_mime **form, CURL *curl, const struct http_request *request)
+{
+	*form = curl_mime_init(curl);
+	json_object_object_foreach(request->body, name, value) {
+		curl_mimepart *field = curl_mime_addpart(*form);
+		if (curl_mime_name(field, name) ||
+		    curl_mime_data(field, json_object_get_string(value), CURL_ZERO_TERMINATED))
+			return false;
+	}
+	curl_mimepart *file = curl_mime_addpart(*form);
+	return !curl_mime_name(file, request->file_part) &&
+	       !curl_mime_filedata(file, request->file) &&
+	       !curl_easy_setopt(curl, CURLOPT_MIMEPOST, *form);
+}
+
 static bool fail_transfer(const struct http_request *request, const struct transfer *transfer,
 			  CURLcode code, const char *detail, pvg_error **err)
 {
@@ -100,10 +116,12 @@ bool http_send(http_reply **out, const struct http_request *request, pvg_error *
 	g_autoptr(GString) body = g_string_new(NULL);
 	g_autofree char *text = request->body ? pvg_json_print(NULL, request->body, 0) : NULL;
 	struct transfer transfer = { .body = body, .max_bytes = request->max_bytes };
+	g_autoptr(curl_mime) form = NULL;
 	g_autoptr(CURL) curl = curl_easy_init();
 	if (!make_headers(&headers, request, err))
 		return false;
-	if (!curl || !set_rules(curl, request))
+	if (!curl || !set_rules(curl, request) ||
+	    (request->file && !set_form(&form, curl, request)))
 		return pvg_fail(err, PVG_EIO, "%s: libcurl cannot make this request", request->url);
 	curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
 	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail);
@@ -111,7 +129,7 @@ bool http_send(http_reply **out, const struct http_request *request, pvg_error *
 	curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
 	curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, take_header);
 	curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
-	if (text)
+	if (text && !form)
 		curl_easy_setopt(curl, CURLOPT_POSTFIELDS, text);
 
 	CURLcode code = curl_easy_perform(curl);

@@ -12,6 +12,8 @@ struct http_request {
 	const char *ca_file; /* PEM roots to trust; else $SSL_CERT_FILE's, else the system's */
 	uint32_t seconds;    /* for the whole exchange; not 0 */
 	size_t max_bytes;    /* of the reply's body, announced or counted */
+	/** With these the request is a form: the strings of @body, then the local file @file. */
+	const char *file_part, *file;
 };
 
 typedef struct http_reply {

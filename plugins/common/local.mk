@@ -18,6 +18,7 @@ libcommon_la_SOURCES = \
 	%D%/server.c %D%/server.h \
 	%D%/shards.c %D%/shards.h \
 	%D%/transfer.c %D%/transfer.h \
+	%D%/token.c %D%/token.h \
 	%D%/vocabulary.c %D%/vocabulary.h \
 	%D%/weights.c %D%/weights.h
 

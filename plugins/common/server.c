@@ -8,6 +8,10 @@ static const struct setting {
 	const char *key, *fallback;
 } settings[] = {
 	{ "adapter_dir", NULL },
+	{ "listen", "127.0.0.1:8420" },
+	{ "token_file", NULL },
+	{ "idle_timeout", "60" },
+	{ "max_connections", "256" },
 	{ "slot", "default" },
 	{ "max_disk_bytes", "100GiB" },
 	{ "base_model_dir", NULL },

@@ -1,0 +1,132 @@
+/* A slot's `runtime*` settings, and requests made by them. */
+#include "runtime.h"
+
+#include <common/token.h>
+#include <glib.h>
+#include <provgate/json.h>
+#include <provgate/shape.h>
+#include <string.h>
+
+enum {
+	DEFAULT_SECONDS = 30,
+	MAX_SECONDS = 86400,
+	MAX_ANSWER_BYTES = 16 << 20,
+};
+
+static const struct driver *const drivers[] = { &vllm_driver, &kiln_driver };
+
+static const char *const keys[] = {
+	"policy",	   "runtime",	      "runtime_url",	    "runtime_root",
+	"runtime_timeout", "runtime_ca_file", "runtime_token_file", NULL,
+};
+
+static const char *setting(const runtime *self, const char *key)
+{
+	return pvg_config_get(self->context, self->section, key);
+}
+
+static bool read_driver(runtime *self, pvg_error **err)
+{
+	const char *root = setting(self, "runtime_root");
+
+	for (size_t i = 0; i < G_N_ELEMENTS(drivers); i++)
+		if (g_strcmp0(setting(self, "runtime"), drivers[i]->name) == 0)
+			self->driver = drivers[i];
+	if (!self->driver)
+		return pvg_fail(err, PVG_EUSAGE, "runtime must be `vllm` or `kiln`");
+	if (root && !g_path_is_absolute(root))
+		return pvg_fail(err, PVG_EUSAGE, "runtime_root must be an absolute path");
+	return true;
+}
+
+/* Errors quote the URL, so it may hold no secret, and this one does not quote it. */
+static bool read_url(runtime *self, pvg_error **err)
+{
+	const char *text = setting(self, "runtime_url");
+	g_autoptr(GUri) uri = text ? g_uri_parse(text, G_URI_FLAGS_ENCODED, NULL) : NULL;
+
+	if (!uri || !g_strv_contains(PVG_WORDS("http", "https"), g_uri_get_scheme(uri)) ||
+	    !g_uri_get_host(uri) || !*g_uri_get_host(uri) || g_uri_get_userinfo(uri) ||
+	    g_uri_get_query(uri) || g_uri_get_fragment(uri)) {
+		pvg_error_set(err, PVG_EUSAGE,
+			      "runtime_url must be an http or https URL with no user or query");
+		return pvg_hint(err, "write it as in `runtime_url = http://127.0.0.1:8000`; a "
+				     "token goes in the file that runtime_token_file names");
+	}
+	/* OpenAI clients are given the base URL with `/v1`, so people copy it that way. */
+	size_t length = strlen(text);
+	while (text[length - 1] == '/')
+		length--;
+	self->url = g_strndup(text, length);
+	if (*g_uri_get_path(uri) && g_str_has_suffix(self->url, "/v1"))
+		self->url[length - strlen("/v1")] = '\0';
+	return true;
+}
+
+static bool read_timeout(runtime *self, pvg_error **err)
+{
+	const char *text = setting(self, "runtime_timeout");
+	guint64 seconds = DEFAULT_SECONDS;
+
+	if (text && !g_ascii_string_to_unsigned(text, 10, 1, MAX_SECONDS, &seconds, NULL))
+		return pvg_fail(err, PVG_EUSAGE, "runtime_timeout must be seconds, from 1 to %d",
+				MAX_SECONDS);
+	self->seconds = seconds;
+	return true;
+}
+
+static bool read_credentials(runtime *self, pvg_error **err)
+{
+	g_autofree char *path = pvg_config_path(self->context, self->section, "runtime_token_file");
+
+	self->ca_file = pvg_config_path(self->context, self->section, "runtime_ca_file");
+	return !path || token_read(&self->token, path, err);
+}
+
+bool runtime_open(runtime **out, pvg_context *context, const char *slot, pvg_error **err)
+{
+	PVG_AUTO(runtime) self = g_new0(runtime, 1);
+
+	self->context = context;
+	self->section = g_strconcat("slot ", slot, NULL);
+	if (!pvg_config_check(context, self->section, keys, err))
+		return false;
+	if (!read_driver(self, err) || !read_url(self, err) || !read_timeout(self, err) ||
+	    !read_credentials(self, err))
+		return pvg_prefix(err, "[%s] ", self->section);
+	*out = pvg_steal(&self);
+	return true;
+}
+
+void runtime_free(runtime *self)
+{
+	if (!self)
+		return;
+	g_free(self->section);
+	g_free(self->url);
+	g_free(self->token);
+	g_free(self->ca_file);
+	g_free(self);
+}
+
+bool runtime_send(int *status, json_object **answer, const runtime *self,
+		  struct http_request request, pvg_error **err)
+{
+	g_autofree char *url = g_strconcat(self->url, request.url, NULL);
+	PVG_AUTO(http_reply) reply = NULL;
+
+	request.url = url;
+	request.token = self->token;
+	request.ca_file = self->ca_file;
+	request.seconds += self->seconds;
+	request.max_bytes = MAX_ANSWER_BYTES;
+	const bool answered = http_send(&reply, &request, err);
+	if (status)
+		*status = answered ? reply->status : 0;
+	if (!answered)
+		return pvg_hint(err, "check that %s is running; runtime_timeout sets the wait",
+				self->driver->name);
+	if (answer && !pvg_json_parse(answer, reply->body, reply->length, 0, NULL))
+		*answer = NULL;
+	return http_check_status(reply, &request, err);
+}
