@@ -142,4 +142,5 @@ static const struct pvg_operation prepare = {
 PVG_PLUGIN(.description = "installs, lists, merges, loads and deletes adapters",
 	   .operations = PVG_OPERATIONS(&list, &detail, &receipt, &upload, &download, &load,
 					&unload, &removal, &adapter_merge_operation, &resolve,
-					&prepare));
+					&prepare),
+	   .routes = adapter_routes);

@@ -2,9 +2,12 @@
 #pragma once
 
 #include <glib.h>
+#include <provgate/route.h>
 
 #include "common/adapter-dir.h"
 #include "records.h"
+
+extern const struct pvg_route *const adapter_routes[];
 
 bool run_list(struct pvg_call *call, pvg_error **err);
 bool run_detail(struct pvg_call *call, pvg_error **err);

@@ -25,6 +25,7 @@ commands_adapter_la_SOURCES = \
 	%D%/merge.c %D%/merge.h %D%/merge-fit.c %D%/merge-math.c %D%/merge-math.h \
 	%D%/merge-sources.c %D%/merge-write.c \
 	%D%/print.c \
+	%D%/routes.c \
 	%D%/shown-files.c \
 	%D%/transfer.c
 commands_adapter_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)

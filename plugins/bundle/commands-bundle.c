@@ -27,4 +27,5 @@ static const struct pvg_operation show_operation = {
 };
 
 PVG_PLUGIN(.description = "promotion bundles",
-	   .operations = PVG_OPERATIONS(&pack_operation, &show_operation, &diff_operation));
+	   .operations = PVG_OPERATIONS(&pack_operation, &show_operation, &diff_operation),
+	   .routes = bundle_routes);

@@ -4,3 +4,4 @@
 #include <provgate.h>
 
 extern const struct pvg_operation pack_operation, diff_operation;
+extern const struct pvg_route *const bundle_routes[];

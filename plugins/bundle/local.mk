@@ -11,7 +11,8 @@ verifier_bundle_la_SOURCES = %D%/container.c %D%/container.h %D%/verifiers.c
 verifier_bundle_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 verifier_bundle_la_LIBADD = libbundle-format.la $(PLUGIN_LIBS)
 
-commands_bundle_la_SOURCES = %D%/commands-bundle.c %D%/commands.h %D%/diff.c %D%/pack.c
+commands_bundle_la_SOURCES = %D%/commands-bundle.c %D%/commands.h %D%/diff.c %D%/pack.c \
+	%D%/routes.c
 commands_bundle_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 commands_bundle_la_LIBADD = libbundle-commands.la $(PLUGIN_LIBS)
 

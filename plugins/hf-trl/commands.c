@@ -186,4 +186,5 @@ static const struct pvg_operation delete_dataset = {
 PVG_PLUGIN(.description = "hands training data to HF/TRL, and takes the trained adapter back",
 	   .operations = PVG_OPERATIONS(&create_sft, &create_grpo, &list, &show, &download, &delete,
 					&envelope, &import, &prepare, &upload_dataset,
-					&list_datasets, &show_dataset, &delete_dataset));
+					&list_datasets, &show_dataset, &delete_dataset),
+	   .routes = export_routes);

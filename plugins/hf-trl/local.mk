@@ -30,6 +30,7 @@ commands_export_la_SOURCES = \
 	%D%/registry.c %D%/registry.h \
 	%D%/request.c %D%/request.h \
 	%D%/resident.c %D%/resident.h \
+	%D%/routes.c \
 	%D%/shelf.c %D%/shelf.h \
 	%D%/tokenizer.c
 commands_export_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)

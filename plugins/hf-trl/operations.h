@@ -4,11 +4,13 @@
 
 #include <glib.h>
 #include <provgate/json.h>
-#include <provgate/operation.h>
+#include <provgate/route.h>
 
 #define INVALID_REQUEST "hf_trl_invalid_request"
 #define INVALID_IMPORT "hf_trl_import_invalid"
 #define EXPORT_FAILED "hf_trl_export_failed"
+
+extern const struct pvg_route *const export_routes[];
 
 bool export_create_sft(struct pvg_call *call, pvg_error **err);
 bool export_create_grpo(struct pvg_call *call, pvg_error **err);

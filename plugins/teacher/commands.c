@@ -8,6 +8,7 @@
 #include "identity.h"
 #include "probe.h"
 #include "registry.h"
+#include "routes.h"
 #include "student.h"
 
 #define MAX_RESOLVING 2
@@ -292,4 +293,5 @@ static const struct pvg_operation prepare_operation = {
 
 PVG_PLUGIN(.description = "the teacher registry and the vLLM probe",
 	   .operations = PVG_OPERATIONS(&list_operation, &register_operation, &check_operation,
-					&delete_operation, &prepare_operation));
+					&delete_operation, &prepare_operation),
+	   .routes = teacher_routes);

@@ -9,7 +9,7 @@ verifier_teacher_la_LIBADD = libteacher.la libcommon.la $(PLUGIN_LIBS)
 plugin_LTLIBRARIES += commands-teacher.la
 commands_teacher_la_SOURCES = %D%/commands.c %D%/endpoint.c %D%/endpoint.h %D%/entry.c \
 	%D%/entry.h %D%/probe.c %D%/probe.h %D%/registry.c %D%/registry.h %D%/student.c \
-	%D%/student.h
+	%D%/student.h %D%/routes.c %D%/routes.h
 commands_teacher_la_CPPFLAGS = $(AM_CPPFLAGS) $(CURL_CFLAGS)
 commands_teacher_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 commands_teacher_la_LIBADD = libteacher.la libhttpclient.la libcommon.la $(PLUGIN_LIBS) -lm

@@ -68,7 +68,8 @@ struct pvg_route {
 	uint64_t limit;		/* on the body's bytes; 2 MiB by default */
 	const char *media_type; /* of a stream, which may then have no Content-Encoding */
 	const char *file_part;	/* of a form */
-	bool open;		/* JSON members that are no parameter are ignored, not refused */
+	bool open;		/* unknown members of JSON or a query are ignored, not refused */
+	const char *member;	/* the one member of the input that a whole JSON body is */
 	const struct pvg_header *request_headers;
 
 	/** The media type of a download, which the operation writes to `call->out`. The status and
@@ -79,15 +80,16 @@ struct pvg_route {
 	const struct pvg_header *reply_headers;
 
 	const struct pvg_route_error *errors;
-	/** Stands for the error `invalid_request`: an input that does not fit the parameters (422
-	 *  by default), a repeated header, or a cut or malformed stream or form (400 by default).
-	 */
+	/** Stands for the error `invalid_request`: an input that does not fit the parameters, a
+	 *  repeated header, or a cut or malformed body. By default 422 with JSON, else 400. */
 	struct pvg_route_error invalid;
 	/** @invalid also stands for a wrong media type (415), JSON that does not parse (400) and a
 	 *  body past the limit (413). */
 	bool always_invalid;
-	const char
-		*timeout; /* the name of the 408 for an idle body; "request_timeout" by default */
+	/** The name of a 400 for text that is not UTF-8 or holds U+0000, in place of @invalid. */
+	const char *bad_text;
+	/** The name of the 408 for an idle body; "request_timeout" by default. */
+	const char *timeout;
 	/** The name of the 500 for any error that @errors lacks. Without it, such an error keeps
 	 *  its name and gets the status that suits its code. */
 	const char *failed;
@@ -96,6 +98,12 @@ struct pvg_route {
 	const struct pvg_field *request; /* the body; by default, the operation's parameters */
 	const struct pvg_field *reply;	 /* by default, any object */
 };
+
+/** The shape of an object with exactly these members, each a struct pvg_field. */
+#define PVG_MEMBERS(...)                                \
+	(&(const struct pvg_field){ .type = PVG_OBJECT, \
+				    .fields =           \
+					    (const struct pvg_field[]){ __VA_ARGS__, { NULL } } })
 
 #define PVG_ROUTE(...) (&(const struct pvg_route){ .size = sizeof(struct pvg_route), __VA_ARGS__ })
 #define PVG_ROUTES(...) ((const struct pvg_route *const[]){ __VA_ARGS__, NULL })

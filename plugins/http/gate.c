@@ -1,0 +1,184 @@
+/* `verify`, `activate` and `store add` for a caller who has no paths: the target is a stored
+ * fingerprint or an installed adapter. Nothing here takes a policy, so the configured one holds. */
+#include "operations.h"
+
+#include <common/adapter-dir.h>
+#include <glib.h>
+#include <provgate/json.h>
+#include <provgate/store.h>
+
+/* The input of the core's operation. */
+typedef struct {
+	json_object *input;
+	const char *adapter; /* NULL for a fingerprint */
+	int lock;	     /* keeps the adapter from being deleted meanwhile */
+} subject;
+
+static void subject_clear(subject *self)
+{
+	json_object_put(self->input);
+	pvg_close(&self->lock);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(subject, subject_clear)
+
+static bool misuse(pvg_error **err)
+{
+	pvg_error_set(err, PVG_EUSAGE,
+		      "give either `adapter`, a name, or `target`, a stored fingerprint");
+	return pvg_named(err, "invalid_request");
+}
+
+static bool not_as_installed(const char *adapter, const char *recorded, const char *other,
+			     pvg_error **err)
+{
+	pvg_error_set(err, PVG_EINVALID, "the adapter \"%s\" was installed as %s, not %s", adapter,
+		      recorded, other);
+	return pvg_named(err, "fingerprint_mismatch");
+}
+
+static bool resolve(subject *self, const struct pvg_call *call, pvg_error **err)
+{
+	PVG_AUTO(adapter_dir) dir = NULL;
+	PVG_AUTO(json_object) question = json_object_new_object();
+	PVG_AUTO(json_object) answer = NULL;
+
+	pvg_json_set_string(question, "name", self->adapter);
+	if (!adapter_dir_open(&dir, call, err) || !adapter_dir_lock(&self->lock, dir, true, err) ||
+	    !pvg_operation_call(&answer, call->context, "adapter.resolve", question, err))
+		return false;
+	/* The caller's own expectation may add to the install record, but never replace it. */
+	const char *recorded = pvg_json_string(answer, "expect");
+	const char *wanted = pvg_json_string(call->input, "expect");
+	if (recorded && wanted && !g_str_equal(recorded, wanted))
+		return not_as_installed(self->adapter, recorded, wanted, err);
+	pvg_json_set_string(self->input, "target", pvg_json_string(answer, "target"));
+	pvg_json_set_string(self->input, "expect", recorded ?: wanted);
+	return true;
+}
+
+/* `verify` would tell of an unknown fingerprint only inside a report. */
+static bool check_stored(const struct pvg_call *call, pvg_error **err)
+{
+	const char *target = pvg_json_string(call->input, "target");
+	pvg_digest found;
+
+	if (!g_str_has_prefix(target, "sha256:"))
+		return misuse(err);
+	pvg_store *store = pvg_context_store(call->context, err);
+	return store && pvg_store_resolve(&found, store, target, err);
+}
+
+static bool subject_open(subject *self, const struct pvg_call *call, pvg_error **err)
+{
+	self->input = json_object_new_object();
+	self->adapter = pvg_json_string(call->input, "adapter");
+	if (!self->adapter == !pvg_json_string(call->input, "target"))
+		return misuse(err);
+	json_object_object_foreach(call->input, name, value) {
+		if (!g_str_equal(name, "adapter"))
+			pvg_json_set(self->input, name, json_object_get(value));
+	}
+	return self->adapter ? resolve(self, call, err) : check_stored(call, err);
+}
+
+/* An adapter's path is the server's own choice. Any other target stays a remote caller's, and
+ * the core then takes nothing but a fingerprint. */
+static bool forward(struct pvg_call *call, const char *operation, const subject *self,
+		    pvg_error **err)
+{
+	struct pvg_call inner = { sizeof inner, call->context, self->input,
+				  .remote = !self->adapter };
+
+	if (!pvg_operation_run(&inner, operation, err))
+		return false;
+	call->output = inner.output;
+	call->status = inner.status;
+	return true;
+}
+
+/* Leaves the target as the one element of `targets`. */
+static bool verify(struct pvg_call *call, subject *self, pvg_error **err)
+{
+	pvg_json_append(pvg_json_set(self->input, "targets", json_object_new_array()),
+			json_object_get(pvg_json_get(self->input, "target")));
+	json_object_object_del(self->input, "target");
+	return forward(call, "verify", self, err);
+}
+
+static bool run_verify(struct pvg_call *call, pvg_error **err)
+{
+	g_auto(subject) self = { .lock = -1 };
+
+	return subject_open(&self, call, err) && verify(call, &self, err);
+}
+
+static bool run_activate(struct pvg_call *call, pvg_error **err)
+{
+	g_auto(subject) self = { .lock = -1 };
+
+	if (!subject_open(&self, call, err))
+		return false;
+	pvg_json_set_string(self.input, "label", self.adapter);
+	return forward(call, "activate", &self, err);
+}
+
+/* A stored fingerprint counts as evidence, so only an adapter that passes may get one here. */
+static bool run_store(struct pvg_call *call, pvg_error **err)
+{
+	g_auto(subject) self = { .lock = -1 };
+	PVG_AUTO(json_object) input = json_object_new_object();
+
+	if (!subject_open(&self, call, err))
+		return false;
+	pvg_json_set_string(input, "path", pvg_json_string(self.input, "target"));
+	if (!verify(call, &self, err))
+		return false;
+	if (call->status != PVG_OK)
+		return true;
+	json_object_put(pvg_steal(&call->output));
+	if (!pvg_operation_call(&call->output, call->context, "store.add", input, err))
+		return false;
+	const char *recorded = pvg_json_string(self.input, "expect");
+	const char *stored = pvg_json_string(call->output, "fingerprint");
+	return !recorded || g_str_equal(recorded, stored) ||
+	       not_as_installed(self.adapter, recorded, stored, err);
+}
+
+#define SUBJECT_PARAMETERS                                                                  \
+	PVG_PARAMETER("adapter", PVG_TEXT, .help = "an installed adapter's name"),          \
+		PVG_PARAMETER("target", PVG_TEXT, .help = "instead, a stored fingerprint"), \
+		PVG_PARAMETER("expect", PVG_TEXT, .help = "the fingerprint that it must have")
+
+const struct pvg_operation gate_verify_operation = {
+	.size = sizeof(struct pvg_operation),
+	.name = "serve.verify",
+	.summary = "Verify an installed adapter or a stored fingerprint",
+	.hidden = true,
+	.parameters = PVG_PARAMETERS(SUBJECT_PARAMETERS),
+	.run = run_verify,
+};
+
+const struct pvg_operation gate_activate_operation = {
+	.size = sizeof(struct pvg_operation),
+	.name = "serve.activate",
+	.summary = "Verify an installed adapter or a stored fingerprint, and switch a slot to it",
+	.hidden = true,
+	.parameters = PVG_PARAMETERS(
+		PVG_PARAMETER("slot", PVG_TEXT, .required = true), SUBJECT_PARAMETERS,
+		PVG_PARAMETER("allow_mismatch", PVG_FLAG,
+			      .help = "go live despite failed checks; needs a reason"),
+		PVG_PARAMETER("reason", PVG_TEXT, .help = "why; it is kept in the audit log"),
+		PVG_PARAMETER("if_active", PVG_TEXT,
+			      .help = "refuse unless this is live now; `none` for nothing")),
+	.run = run_activate,
+};
+
+const struct pvg_operation gate_store_operation = {
+	.size = sizeof(struct pvg_operation),
+	.name = "serve.store",
+	.summary = "Verify an installed adapter and store it, so that a recipe can name it",
+	.hidden = true,
+	.parameters = PVG_PARAMETERS(PVG_PARAMETER("adapter", PVG_TEXT, .required = true,
+						   .help = "an installed adapter's name")),
+	.run = run_store,
+};

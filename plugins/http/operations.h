@@ -1,0 +1,8 @@
+/* The operations of commands-serve.so that have no header of their own. */
+#pragma once
+
+#include <provgate/operation.h>
+
+extern const struct pvg_operation serve_operation, health_operation, openapi_operation;
+extern const struct pvg_operation gate_verify_operation, gate_activate_operation,
+	gate_store_operation;

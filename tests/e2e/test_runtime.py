@@ -1,0 +1,160 @@
+"""The hand-off from a slot to vLLM and to Kiln."""
+
+from pathlib import Path
+
+import pytest
+from http_fixtures import files, serve  # noqa: F401
+from runtime_fixtures import HANG, content_revision, kiln, vllm  # noqa: F401
+from support import Gate, make_adapter, write
+
+
+def pinned(gate, seed):
+    """A pinned adapter, and the name that the slot `prod` gives it in a runtime."""
+    path = make_adapter(gate.tmp / f"adapter{seed}", seed)
+    gate.run("pin", path)
+    return path, "prod-" + gate.run("fingerprint", path).out[7:19]
+
+
+def served(gate):
+    return files(gate.home / "slots/prod")
+
+
+def without_lock(path):
+    return {name: data for name, data in files(path).items() if name != "provgate.lock"}
+
+
+def test_vllm_gets_the_new_checkout_before_it_loses_the_old(gate, vllm):
+    gate.configure(vllm.section("prod"))
+    (first, first_name), (second, second_name) = pinned(gate, 1), pinned(gate, 2)
+    gate.run("activate", "prod", first)
+    gate.run("activate", "prod", second)
+    assert vllm.calls == ["load_lora_adapter", "load_lora_adapter", "unload_lora_adapter"]
+    assert vllm.adapters == {second_name: str((gate.home / "slots/prod").resolve())}
+    assert second_name in gate.run("slot", "show", "prod").out
+    gate.run("slot", "rollback", "prod")
+    assert list(vllm.adapters) == [first_name]
+    assert files(Path(vllm.adapters[first_name])) == without_lock(first)
+    gate.run("slot", "deactivate", "prod")
+    assert vllm.adapters == {}
+
+
+def test_sync_can_be_repeated_and_refills_a_restarted_vllm(gate, vllm):
+    gate.configure(vllm.section("prod"))
+    path, name = pinned(gate, 1)
+    gate.run("activate", "prod", path)
+    gate.run("activate", "prod", path)
+    gate.run("slot", "sync", "prod")
+    assert list(vllm.adapters) == [name]
+    vllm.adapters.clear()
+    gate.run("slot", "sync", "prod")
+    assert list(vllm.adapters) == [name]
+    vllm.adapters.clear()
+    gate.run("slot", "deactivate", "prod")
+
+
+def test_other_bytes_under_our_name_in_vllm_are_not_taken_for_ours(gate, vllm):
+    gate.configure(vllm.section("prod"))
+    path, name = pinned(gate, 1)
+    vllm.adapters[name] = "/somewhere/else"
+    assert "from a path other than" in gate.run("activate", "prod", path, status=3).text
+
+
+@pytest.mark.parametrize("kind, call, fault, says", [
+    ("vllm", "load_lora_adapter", 400, "HTTP 400"),
+    ("vllm", "load_lora_adapter", 404, "VLLM_ALLOW_RUNTIME_LORA_UPDATING"),
+    ("vllm", "load_lora_adapter", 500, "no room"),
+    ("vllm", "load_lora_adapter", HANG, "timed out"),
+    ("kiln", "upload", 507, "no room"),
+    ("kiln", "load", 500, "no room"),
+    ("kiln", "load", HANG, "timed out"),
+])
+def test_a_runtime_that_refuses_or_hangs_changes_nothing(gate, request, kind, call, fault, says):
+    runtime = request.getfixturevalue(kind)
+    gate.configure(runtime.section("prod"))
+    (first, name), (second, _) = pinned(gate, 1), pinned(gate, 2)
+    gate.run("activate", "prod", first)
+    gate.configure(runtime.section("prod", "runtime_timeout = 1" if fault == HANG else ""))
+    runtime.faults[call] = fault
+    error = gate.json("activate", "prod", second, status=3)["error"]
+    assert error["code"] == "runtime_refused" and says in str(error)
+    assert served(gate) == without_lock(first)
+    assert name == runtime.active if kind == "kiln" else [name] == list(runtime.adapters)
+
+
+def test_a_refused_adapter_never_reaches_the_runtime(gate, vllm):
+    gate.configure(vllm.section("prod"))
+    gate.run("activate", "prod", make_adapter(gate.tmp / "unpinned"), status=1)
+    assert vllm.calls == []
+
+
+def test_vllm_gets_a_bundles_checkpoint_under_its_own_root_with_its_key(gate, vllm):
+    write(gate.tmp / "key", "secret-key\n")
+    vllm.url += "/v1/"
+    gate.configure(vllm.section("prod", "runtime_root = /mnt/gate\nruntime_token_file = key"))
+    write(gate.tmp / "eval.json", {})
+    recipe = write(gate.tmp / "recipe.json", {"checkpoint": str(pinned(gate, 1)[0]), "eval_report": "eval.json"})
+    bundle = gate.run("bundle", "pack", recipe).out.strip()
+    gate.run("activate", "prod", bundle)
+    below_home = (gate.home / "slots/prod").resolve().relative_to(gate.home)
+    assert vllm.adapters == {f"prod-{bundle[7:19]}": f"/mnt/gate/{below_home}/checkpoint"}
+    assert vllm.authorization == "Bearer secret-key"
+
+
+def test_kiln_is_sent_each_adapter_once_and_is_unloaded_only_by_deactivation(gate, kiln):
+    gate.configure(kiln.section("prod"))
+    (first, first_name), (second, second_name) = pinned(gate, 1), pinned(gate, 2)
+    gate.run("activate", "prod", first)
+    gate.run("activate", "prod", second)
+    assert kiln.active == second_name and kiln.adapters[second_name] == without_lock(second)
+    gate.run("slot", "rollback", "prod")
+    gate.run("slot", "sync", "prod")
+    assert kiln.active == first_name and kiln.calls.count("upload") == 2 and "unload" not in kiln.calls
+    gate.run("slot", "deactivate", "prod")
+    assert kiln.active is None and not list(gate.home.glob(".runtime-*"))
+
+
+def test_another_revision_in_kiln_is_taken_out_of_service(gate, kiln):
+    gate.configure(kiln.section("prod"))
+    (first, first_name), (second, second_name) = pinned(gate, 1), pinned(gate, 2)
+    kiln.adapters[second_name] = files(first)
+    assert content_revision(files(second)) in gate.run("activate", "prod", second, status=3).text
+    assert kiln.active is None
+    gate.run("activate", "prod", first)
+    gate.run("activate", "prod", second, status=3)
+    assert kiln.active == first_name
+
+
+def test_another_provgate_server_can_stand_in_for_kiln(gate, serve):
+    other = serve(on=Gate(write(gate.tmp / "other/made", "").parent))
+    gate.configure(f"[slot prod]\nruntime = kiln\nruntime_url = {other.url}\n")
+    path, name = pinned(gate, 1)
+    gate.run("activate", "prod", path)
+    assert other.listing()["loaded_adapter_identity"] == {"name": name, "content_revision": content_revision(files(path))}
+
+
+def test_the_server_answers_502_when_its_runtime_refuses(gate, serve, vllm):
+    gate.configure(vllm.section("default"))
+    server = serve()
+    server.install("a", seed=1)
+    server.install("b", seed=2)
+    server.load("a").expect(200)
+    vllm.faults["load_lora_adapter"] = 500
+    server.load("b").expect(502, "runtime_refused", "no room")
+    server.post("/v1/gate/slots/default/activate", {"adapter": "b"}).expect(502, "runtime_refused")
+    assert server.listing()["active"] == "a" and len(vllm.adapters) == 1
+
+
+@pytest.mark.parametrize("settings, says", [
+    ("runtime = triton\nruntime_url = URL", "`vllm` or `kiln`"),
+    ("runtime = vllm", "runtime_url"),
+    ("runtime = vllm\nruntime_url = file:///tmp", "runtime_url"),
+    ("runtime = vllm\nruntime_url = http://me:hunter2@127.0.0.1:PORT", "no user"),
+    ("runtime = vllm\nruntime_url = URL\nruntime_timout = 1", "runtime_timeout"),
+    ("runtime = vllm\nruntime_url = URL\nruntime_timeout = soon", "seconds"),
+    ("runtime = vllm\nruntime_url = URL\nruntime_root = relative", "absolute"),
+])
+def test_wrong_settings_are_a_usage_error(gate, vllm, settings, says):
+    path, _ = pinned(gate, 1)
+    gate.configure("[slot prod]\n" + settings.replace("URL", vllm.url).replace("PORT", str(vllm.server_port)))
+    text = gate.run("activate", "prod", path, status=2).text
+    assert says in text and "hunter2" not in text and vllm.calls == []
