@@ -9,6 +9,8 @@
 
 /* The largest document that is parsed whole: a report, a run config, or a side of a diff. */
 #define PARSED_LIMIT (UINT64_C(64) << 20)
+/* A report or run config becomes a fact, a few levels down in a document that is stored too. */
+#define FACT_DEPTH 100
 
 /* The other verifiers that judge the parts of a bundle, when it is packed and ever after. */
 #define CHECKPOINT_VERIFIERS "*"

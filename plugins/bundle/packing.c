@@ -172,6 +172,20 @@ static bool open_value(packing *self, struct source *source, json_object *value,
 	return open_path(self, source, name, kind, err);
 }
 
+static bool fits_in_a_fact(const GString *text)
+{
+	struct pvg_scanner scanner;
+	struct pvg_token token;
+	int depth = 0;
+	pvg_scanner_init(&scanner, text->str, text->len);
+	while (depth <= FACT_DEPTH && pvg_scanner_next(&token, &scanner, NULL) &&
+	       token.kind != PVG_TOKEN_END) {
+		depth += token.kind == PVG_TOKEN_OBJECT || token.kind == PVG_TOKEN_ARRAY;
+		depth -= token.kind == PVG_TOKEN_OBJECT_END || token.kind == PVG_TOKEN_ARRAY_END;
+	}
+	return depth <= FACT_DEPTH;
+}
+
 static bool check_text(const GString *text, enum pin_kind kind, pvg_error **err)
 {
 	if (kind == PIN_DOCUMENT && text->len > PARSED_LIMIT) {
@@ -179,6 +193,9 @@ static bool check_text(const GString *text, enum pin_kind kind, pvg_error **err)
 			      (int)(PARSED_LIMIT >> 20));
 		return pvg_hint(err, "leave per-sample output out of it");
 	}
+	if (kind == PIN_DOCUMENT && !fits_in_a_fact(text))
+		return pvg_fail(err, PVG_EINVALID, "nests deeper than the limit of %d levels",
+				FACT_DEPTH);
 	if (is_tree_text(text->str, text->len))
 		return pvg_fail(err, PVG_EINVALID, "is the listing of a tree, not a document");
 	return true;
