@@ -12,6 +12,7 @@ import pytest
 from hf_trl_fixtures import (ENVELOPE, EXPORT, MODEL_ID, RECEIPT, Site, chat, compact, complete, content_revision,
                              envelope_of, group, grpo_corpus_digest, jsonl, load, lora, payload_digest, row_hash,
                              sft_corpus_digest)
+from http_fixtures import HF, serve  # noqa: F401
 from support import SHARED, digest, flip, make_adapter, write
 
 shared = pytest.mark.skipif(not SHARED.exists(), reason="needs the shared files")
@@ -427,3 +428,15 @@ def test_export_with_an_input_adapter_verifies_from_the_store(site):
     run = site.create("sft", ROWS, "--input-adapter", "start")
     site.gate.run("activate", "corpus", run)
     site.gate.run("slot", "check", "corpus")
+
+
+def test_remote_dataset_path_must_lead_into_a_configured_directory(gate, serve):
+    Site(gate, f"dataset_dirs = {gate.tmp}/none:{gate.tmp}/data\n")
+    data = write(gate.tmp / "data/rows.jsonl", jsonl(ROWS)).parent
+    outside = write(gate.tmp / "data-private/rows.jsonl", jsonl(ROWS))
+    (data / "link").symlink_to(outside)
+    server = serve()
+    server.post(HF + "/sft/exports", {"name": "a", "dataset_path": str(data / "rows.jsonl")}).expect(201)
+    for path in (outside, data / "link", data / "../data-private/rows.jsonl", gate.tmp / "missing"):
+        reply = server.post(HF + "/sft/exports", {"name": "b", "dataset_path": str(path)})
+        reply.expect(400, "hf_trl_invalid_request", "no file under a directory that this server reads")
