@@ -6,7 +6,12 @@
  *  - What comes through an output parameter, or as a non-const `char *`, is the caller's. A
  *    getter's result is borrowed. Text is released with free(). Every _free accepts NULL.
  *  - Running out of memory aborts the process.
- *  - An object belongs to one thread at a time unless its header says otherwise. */
+ *  - An object belongs to one thread at a time unless its header says otherwise.
+ *  - Fill a struct in with an initialiser, so that the members left out are zero. One that starts
+ *    with its size may gain members at its end, and one that ends with PVG_RESERVED may gain them
+ *    in that room; zero then means what it meant before. So may one that only the library
+ *    allocates: pvg_error, pvg_file, pvg_scratch, pvg_tree and pvg_view. Every other struct is
+ *    fixed for as long as PVG_ABI is. */
 #ifndef PROVGATE_BASE_H
 #define PROVGATE_BASE_H
 
@@ -16,7 +21,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#ifdef __cplusplus
+#define PVG_API extern "C" __attribute__((visibility("default")))
+#else
 #define PVG_API __attribute__((visibility("default")))
+#endif
+#define PVG_RESERVED uint64_t reserved[2]
 #define PVG_MUST_USE __attribute__((warn_unused_result))
 #define PVG_PRINTF(text, first) __attribute__((format(printf, text, first)))
 

@@ -21,6 +21,7 @@ struct pvg_part {
 	bool served;		    /* its files are laid out below its place */
 	const char *verifiers;	    /* a pattern of those to run on it; NULL for none */
 	const pvg_digest *evidence; /* its evidence tree, pinned at `evidence`; or NULL */
+	PVG_RESERVED;
 };
 
 PVG_API pvg_context *pvg_expansion_context(const pvg_expansion *expansion);

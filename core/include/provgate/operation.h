@@ -26,6 +26,7 @@ struct pvg_parameter {
 	bool hidden; /* for other operations only; not on the command line */
 	const char *metavar;
 	const char *help;
+	PVG_RESERVED;
 };
 
 /** A list of parameters, each given as `&(const struct pvg_parameter){...}` or PVG_PARAMETER. */

@@ -8,7 +8,8 @@
 
 #define PVG_ABI 1
 
-/** Every list ends with NULL and may itself be NULL. */
+/** Every list ends with NULL and may itself be NULL. All that it points to must be static: a plugin
+ *  is never unloaded. */
 struct pvg_plugin {
 	uint32_t size, abi;
 	const char *description;
@@ -21,7 +22,6 @@ struct pvg_plugin {
 };
 
 #define PVG_PLUGIN(...)                                                                         \
-	extern PVG_API const struct pvg_plugin pvg_plugin_entry;                                \
 	PVG_API const struct pvg_plugin pvg_plugin_entry = { .size = sizeof(struct pvg_plugin), \
 							     .abi = PVG_ABI,                    \
 							     __VA_ARGS__ }

@@ -30,6 +30,7 @@ struct pvg_field {
 	const struct pvg_field *each;	/* every element of an array, or value of an object */
 	/** Runs once all the above holds. The checker adds the place to its error. */
 	bool (*check)(json_object *value, pvg_error **err);
+	PVG_RESERVED;
 };
 
 /** A list of strings that ends with NULL. */

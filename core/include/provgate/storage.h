@@ -17,6 +17,7 @@ struct pvg_entry {
 	bool directory;	     /* only backends with real directories report them */
 	bool link;	     /* reached through a symbolic link */
 	const char *problem; /* static text on why it cannot be read, as in "is a FIFO" */
+	PVG_RESERVED;
 };
 
 enum pvg_walk {
@@ -24,6 +25,7 @@ enum pvg_walk {
 	PVG_WALK_SKIP, /* the caller wants nothing below this directory */
 	PVG_WALK_STOP,
 };
+/** @entry and its key need last only until the visit returns; its @problem must last for good. */
 typedef enum pvg_walk (*pvg_visit)(void *data, const struct pvg_entry *entry);
 
 /** What to put: @size bytes, either at @bytes or in the local file @path. */
@@ -35,6 +37,7 @@ struct pvg_content {
 	const char *path;
 	const pvg_digest *digest; /* of the content, if known */
 	bool deferred;		  /* need not be durable before the next flush */
+	PVG_RESERVED;
 };
 
 struct pvg_backend {

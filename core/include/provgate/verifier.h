@@ -26,6 +26,7 @@ struct pvg_option {
 	 *  top of whatever the policy demands. */
 	const char *flag;
 	const char *help;
+	PVG_RESERVED;
 };
 
 struct pvg_verifier {
@@ -95,6 +96,7 @@ struct pvg_finding {
 	const char *expected, *actual;
 	const char *hint;
 	bool warning; /* it does not fail the check */
+	PVG_RESERVED;
 };
 
 /** Reports a fault and goes on. @finding may be NULL. Everything is copied. */
