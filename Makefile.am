@@ -26,7 +26,8 @@ bin_PROGRAMS =
 check_PROGRAMS =
 dist_man_MANS =
 pkgconfig_DATA = provgate.pc
-EXTRA_DIST = LICENSE CHANGELOG.md bootstrap docs
+EXTRA_DIST = LICENSE CHANGELOG.md bootstrap debian/changelog debian/control debian/copyright \
+	debian/provgate-dev.install debian/provgate.install debian/rules debian/source/format docs
 
 include core/local.mk
 include core/json/local.mk
@@ -52,16 +53,39 @@ include tests/local.mk
 # stage/bin/provgate runs from the build tree as it will once installed, without libtool's wrapper.
 STAGE = stage/root
 STAGE_COPY = cp -Pu --remove-destination
-all-local: $(lib_LTLIBRARIES) $(plugin_LTLIBRARIES) $(bin_PROGRAMS)
-	@$(MKDIR_P) $(STAGE)$(bindir) $(STAGE)$(plugindir) $(STAGE)$(policydir)
+all-local: $(lib_LTLIBRARIES) $(plugin_LTLIBRARIES) $(bin_PROGRAMS) provgate.pc
+	@$(MKDIR_P) $(STAGE)$(libdir)/pkgconfig $(STAGE)$(bindir) $(STAGE)$(plugindir) $(STAGE)$(policydir)
 	@$(STAGE_COPY) .libs/libprovgate.so* $(STAGE)$(libdir)
 	@$(STAGE_COPY) $(plugin_LTLIBRARIES:%.la=.libs/%.so) $(STAGE)$(plugindir)
 	@$(STAGE_COPY) $(bin_PROGRAMS:%=.libs/%) $(STAGE)$(bindir)
 	@$(STAGE_COPY) $(dist_policy_DATA:%=$(srcdir)/%) $(STAGE)$(policydir)
 	@ln -sfn root$(bindir) stage/bin && ln -sfn root$(libdir) stage/lib
+	@sed -e 's|^libdir=.*|libdir=$(abs_builddir)/stage/lib|' \
+		-e 's|^includedir=.*|includedir=$(abs_srcdir)/core/include|' \
+		-e 's|^docdir=.*|docdir=$(abs_srcdir)/docs|' provgate.pc >stage/lib/pkgconfig/provgate.pc
 
 clean-local:
 	rm -rf stage
+
+# Libtool warns of each plugin that it links again for installation, which is no fault.
+AM_LIBTOOLFLAGS = --quiet --no-warnings
+INSTALLED_LA = $(lib_LTLIBRARIES:%='$(DESTDIR)$(libdir)/%') \
+	$(plugin_LTLIBRARIES:%='$(DESTDIR)$(plugindir)/%')
+# The manual and the examples, without what building an example leaves behind.
+DOCUMENTS = $(shell cd $(srcdir)/docs && find *.md examples -name __pycache__ -prune -o \
+	-type f ! -name '*.so' ! -name gate -print)
+
+# Plugins are installed after the library, so this runs after both.
+install-data-hook:
+	rm -f $(INSTALLED_LA)
+	@cd $(srcdir)/docs && for file in $(DOCUMENTS); do \
+		install -D -m 644 $$file '$(DESTDIR)$(docdir)'/$$file || exit; done
+
+# Without its .la files, libtool does not know what it installed.
+uninstall-local:
+	rm -f '$(DESTDIR)$(libdir)'/libprovgate.so* \
+		$(plugin_LTLIBRARIES:%.la='$(DESTDIR)$(plugindir)/%.so')
+	@rm -f $(DOCUMENTS:%='$(DESTDIR)$(docdir)/%')
 
 # clang-tidy on every C file that Git tracks, with other projects' headers as system headers.
 TIDY_FLAGS = -std=gnu11 -DPACKAGE_VERSION='"$(VERSION)"' $(filter-out $(BASE_CFLAGS),$(AM_CPPFLAGS)) \

@@ -7,6 +7,12 @@ TEST_ENVIRONMENT = PROVGATE_BUILD='$(abs_builddir)' PYTHONDONTWRITEBYTECODE=1
 check-local: all $(check_PROGRAMS)
 	$(TEST_ENVIRONMENT) $(PYTHON) -m pytest -n auto $(srcdir)/tests $(TEST_FLAGS)
 
+# The demo and the plugin kit, on what `make install` has installed.
+installcheck-local:
+	PATH='$(bindir)':$$PATH sh '$(docdir)/examples/demo.sh' >/dev/null
+	PROVGATE_BINDIR='$(bindir)' PROVGATE_PKGCONFIGDIR='$(pkgconfigdir)' $(TEST_ENVIRONMENT) \
+		$(PYTHON) -m pytest $(srcdir)/tests/e2e/test_kit.py
+
 # make bench BENCH='digest lineage'
 bench: all
 	$(TEST_ENVIRONMENT) PYTHONPATH='$(abs_srcdir)/tests' $(PYTHON) -m bench $(BENCH)

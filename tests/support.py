@@ -11,7 +11,9 @@ from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("PROVGATE_BUILD", SOURCE / "build"))
-PROVGATE = BUILD / "stage/bin/provgate"
+# The installation under test; by default, the one that `make` lays out in the build tree.
+BIN = Path(os.environ.get("PROVGATE_BINDIR", BUILD / "stage/bin"))
+PROVGATE = BIN / "provgate"
 # Vectors and public files that are not part of the project. Tests that need them skip without.
 SHARED = SOURCE.parent / "shared"
 SANITIZER_EXIT = 99

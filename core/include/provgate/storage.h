@@ -47,7 +47,8 @@ struct pvg_backend {
 	void (*close)(void *self);
 	bool (*stat)(struct pvg_entry *out, void *self, const char *key, pvg_error **err);
 	/** Visits the keys that start with @prefix and are greater than @after (either may be ""),
-	 *  in ascending order of their bytes. No such key is no error. */
+	 *  in ascending order of their bytes. No such key is no error. @visit may use the
+	 *  backend, so hold no lock while it runs. */
 	bool (*list)(void *self, const char *prefix, const char *after, pvg_visit visit, void *data,
 		     pvg_error **err);
 	/** Reads exactly @length bytes, which is never 0. */
