@@ -118,6 +118,7 @@ const struct pvg_route *const adapter_routes[] = {
 		  .errors = PVG_ERRORS(LOOKUP_ERRORS, { "adapter_merge_bad_name", 400 },
 				       { "adapter_merge_invalid", 400 },
 				       { "adapter_merge_output_exists", 409 },
+				       { "adapter_layout_invalid", 400 },
 				       { "adapter_policy_refused", 409 },
 				       { "adapter_quarantined", 409 }, PUBLISHING_ERRORS),
 		  .bad_text = "adapter_merge_bad_name", .failed = "adapter_merge_failed",
