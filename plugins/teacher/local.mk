@@ -13,3 +13,8 @@ commands_teacher_la_SOURCES = %D%/commands.c %D%/endpoint.c %D%/endpoint.h %D%/e
 commands_teacher_la_CPPFLAGS = $(AM_CPPFLAGS) $(CURL_CFLAGS)
 commands_teacher_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 commands_teacher_la_LIBADD = libteacher.la libhttpclient.la libcommon.la $(PLUGIN_LIBS) -lm
+
+check_PROGRAMS += tests/unit/test-teacher
+tests_unit_test_teacher_SOURCES = tests/unit/test-teacher.c
+tests_unit_test_teacher_LDFLAGS = $(UNIT_LINK_FLAGS)
+tests_unit_test_teacher_LDADD = $(UNIT_LIBS)
