@@ -60,7 +60,9 @@ def measure(bench, what, fill, size):
         os.sync()
 
     ours = bench.provgate("adapter", "download", "a", "--adapter-dir", "source", "--output", "ours.tar.gz")
-    bench.compare(f"create, {what}", ours, "tar czf a.tar.gz -C source a", goal=2, runs=1, heap_limit=64 * MIB)
+    # tar takes a minute for a gigabyte of weights, so it runs once.
+    bench.ratio(f"create, {what}", *bench.times(ours, runs=3), bench.once("tar czf a.tar.gz -C source a"), 2, "tar")
+    bench.heap("  peak heap", bench.peak_heap(ours), 64 * MIB)
     sizes = [(bench.tmp / name).stat().st_size / MIB for name in ("ours.tar.gz", "a.tar.gz")]
     bench.row("  archive", f"{sizes[0]:.1f} MiB", peer=f"{sizes[1]:.1f} MiB", peer_name="tar")
 
