@@ -70,7 +70,7 @@ static bool resolve(json_object *out, const installed *adapter, pvg_error **err)
 	if (!adapter_dir_record(&record, adapter->dir, adapter->name, err))
 		return false;
 	pvg_json_set_string(out, "target", adapter->path);
-	pvg_json_set_string(out, "expect", pvg_json_string(record, "fingerprint"));
+	pvg_json_set_string(out, "expect", adapter_record_expect(record));
 	return true;
 }
 
@@ -150,10 +150,13 @@ static bool activate(pvg_digest *revision, const installed *adapter, json_object
 	if (!resolve(input, adapter, err) || !pvg_operation_run(&call, "activate", err))
 		return false;
 	PVG_AUTO(json_object) output = call.output;
-	if (call.status != PVG_OK)
-		return refusal(&call, adapter->name,
-			       quarantined && !pvg_json_true(request, "allow_quarantined"), err);
-	return live_revision(revision, call.context, pvg_json_get(output, "event"), err);
+	PVG_AUTO(json_object) record = NULL;
+	if (call.status == PVG_OK)
+		return live_revision(revision, call.context, pvg_json_get(output, "event"), err);
+	refusal(&call, adapter->name, quarantined && !pvg_json_true(request, "allow_quarantined"),
+		err);
+	return adapter_dir_record(&record, adapter->dir, adapter->name, NULL) &&
+	       adapter_record_explain(record, err);
 }
 
 static bool load(pvg_digest *revision, const installed *adapter, json_object *request,

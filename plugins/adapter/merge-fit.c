@@ -197,9 +197,11 @@ bool merge_fit(struct merge *merge, pvg_error **err)
 	const struct merge_source *first = merge->sources;
 	float total = 0;
 
-	if (!check_agree(merge, "the base models", base_model, err) ||
-	    !check_agree(merge, "the base weights", base_weights, err))
+	if (!check_agree(merge, "the base models", base_model, err))
 		return false;
+	/* The same weights in other shards have another aggregate, so this is for the gate to hold.
+	 */
+	check_agree(merge, "the base weights", base_weights, &merge->conflict);
 	for (size_t i = 0; i < merge->count; i++) {
 		struct merge_source *source = &merge->sources[i];
 

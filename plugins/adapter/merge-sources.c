@@ -30,7 +30,7 @@ static bool pass_gate(pvg_target *target, const struct opening *opening,
 
 	if (!adapter_dir_record(&record, opening->merge->dir, source->name, err))
 		return false;
-	if (pvg_json_digest(&installed_as, record, "fingerprint"))
+	if (adapter_record_expect(record) && pvg_json_digest(&installed_as, record, "fingerprint"))
 		options.expect = &installed_as;
 	if (!pvg_gate_run(&result, target, opening->policy, &options, err))
 		return false;
@@ -42,7 +42,8 @@ static bool pass_gate(pvg_target *target, const struct opening *opening,
 				summary);
 	pvg_error_set(err, PVG_EINVALID, "\"%s\" was refused: %s", source->name, summary);
 	pvg_error_hint(err, "install it again, or pin a directory that was put there by hand");
-	return pvg_named(err, "adapter_policy_refused");
+	pvg_error_name(err, "adapter_policy_refused");
+	return adapter_record_explain(record, err);
 }
 
 /* Parses the very bytes that the gate hashed, if it hashed them. A missing file gives NULL. */

@@ -27,6 +27,7 @@ static void merge_clear(struct merge *merge)
 	}
 	g_free(merge->sources);
 	g_free(merge->output_name);
+	pvg_error_free(merge->conflict);
 	adapter_dir_free(merge->dir);
 }
 
@@ -188,6 +189,8 @@ static bool build(struct merge *merge, pvg_error **err)
 	describe(origin, merge, true);
 	pvg_json_set(origin, "density",
 		     merge->mode == MERGE_TIES ? json_float(merge->density) : NULL);
+	if (merge->conflict)
+		pvg_json_set_string(origin, "conflict", merge->conflict->message);
 	return adapter_dir_publish(merge->dir, staging, merge->output_name, origin, err);
 }
 
@@ -209,6 +212,9 @@ static bool run_merge(struct pvg_call *call, pvg_error **err)
 	pvg_json_set_string(call->output, "output_name", merge.output_name);
 	describe(call->output, &merge, false);
 	pvg_json_set_u64(call->output, "num_tensors", merge.sources->header->count);
+	/* Kiln's reply has no room for it. */
+	if (merge.conflict && !call->remote)
+		pvg_json_set_string(call->output, "conflict", merge.conflict->message);
 	return true;
 }
 
@@ -219,6 +225,9 @@ static void print_merge(const struct pvg_printer *printer, json_object *output)
 			       pvg_json_string(output, "output_name"),
 			       json_object_get_string(pvg_json_get(output, "num_tensors")),
 			       pvg_json_string(output, "mode"));
+	if (pvg_json_string(output, "conflict"))
+		pvg_print_line(printer, "it will not load: %s",
+			       pvg_json_string(output, "conflict"));
 }
 
 const struct pvg_operation adapter_merge_operation = {

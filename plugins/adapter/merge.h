@@ -34,6 +34,7 @@ struct merge {
 	float density;
 	struct merge_source *sources;
 	size_t count;
+	pvg_error *conflict; /* why the result must not go live unasked, or NULL */
 };
 
 /** Sets *@err to `adapter_merge_invalid`. False. */

@@ -375,6 +375,23 @@ bool adapter_dir_record(json_object **out, const adapter_dir *dir, const char *n
 	return true;
 }
 
+const char *adapter_record_expect(json_object *record)
+{
+	return pvg_json_get(record, "origin/conflict") ? NULL
+						       : pvg_json_string(record, "fingerprint");
+}
+
+bool adapter_record_explain(json_object *record, pvg_error **err)
+{
+	const char *conflict = pvg_json_string(record, "origin/conflict");
+
+	if (!conflict)
+		return false;
+	pvg_error_prefix(err, "nothing vouches for this merge, since %s; so ", conflict);
+	return pvg_hint(err,
+			"merge adapters of one base model; or, if this is meant, pin the result");
+}
+
 bool adapter_dir_remove(const adapter_dir *dir, const char *name, pvg_error **err)
 {
 	g_autofree char *path = g_build_filename(dir->path, name, NULL);

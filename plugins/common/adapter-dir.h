@@ -63,5 +63,10 @@ PVG_MUST_USE bool adapter_dir_publish(const adapter_dir *dir, const adapter_stag
  *  if there is none. A damaged one is PVG_EINVALID. */
 PVG_MUST_USE bool adapter_dir_record(json_object **out, const adapter_dir *dir, const char *name,
 				     pvg_error **err);
+/** The fingerprint that @record vouches for. NULL without a record, and for a merge whose origin
+ *  names a `conflict`: that must not go live unless someone overrides or pins it. */
+const char *adapter_record_expect(json_object *record);
+/** Adds such a conflict, if there is one, to the refusal in *@err. False. */
+bool adapter_record_explain(json_object *record, pvg_error **err);
 /** Removes an adapter and its record. The caller holds the lock, and knows it not to be live. */
 PVG_MUST_USE bool adapter_dir_remove(const adapter_dir *dir, const char *name, pvg_error **err);

@@ -60,11 +60,9 @@ def pair(values):
 
 @pytest.mark.parametrize("row", map(json.loads, VECTORS.read_text().splitlines()) if VECTORS.exists() else [])
 def test_merge__equals_the_vector_byte_for_byte(adapters, row):
-    # The vectors' manifests each name other base weights, which is refused; so they are left behind.
-    for path in (adapters.path / source["name"] for source in row["sources"]):
-        for name in "adapter_config.json", "adapter_model.safetensors":
-            write(path / name, (VECTORS.parent / "merge" / path.name / name).read_bytes())
-        adapters.gate.run("pin", path)
+    for source in row["sources"]:
+        for file in (VECTORS.parent / "merge" / source["name"]).iterdir():
+            write(adapters.path / source["name"] / file.name, file.read_bytes())
     adapters.merge("out", "--sources", json.dumps(row["sources"]), "--mode", row["mode"],
                    "--density", json.dumps(row["density"]))
     ours, expected = ({file.name: file.read_bytes() for file in path.iterdir()}
@@ -219,12 +217,18 @@ def test_merge__the_policy_of_the_servers_slot_applies(adapters, gate):
     adapters.refuses("adapter_policy_refused", "adapter.rank", "out", "a=1")
 
 
-def test_merge__kiln_adapters_merge_only_if_their_base_weights_are_the_same(adapters):
+def test_merge__of_adapters_for_different_base_weights_does_not_go_live(adapters, gate):
     for name in "a", "b":
         make_kiln_adapter(adapters.path / name)
     make_kiln_adapter(adapters.path / "other", shards=dict([*SHARDS.items()][:1]))
-    adapters.refuses("adapter_merge_invalid", "base weights differ", "out", "a=1", "other=1")
-    adapters.merge("out", "a=1", "b=1")
+    load = ("adapter", "load", "--adapter-dir", adapters.path)
+    assert "base weights differ" in adapters.merge("mixed", "a=1", "other=1")["conflict"]
+    assert "base weights differ" in gate.run(*load, "mixed", status=1).text
+    adapters.refuses("adapter_policy_refused", "base weights differ", "again", "mixed=1")
+    gate.run(*load, "mixed", "--allow-mismatch", "--reason", "resharded")
+    assert gate.json("slot", "show", "default")["event"]["outcome"] == "overridden"
+    assert "conflict" not in adapters.merge("out", "a=1", "b=1")
+    gate.run(*load, "out")
 
 
 @pytest.mark.skipif(not PYTHON, reason="PEFT is not installed, and PEFT_PYTHON is not set")
