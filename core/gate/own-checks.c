@@ -134,6 +134,16 @@ static bool has_evidence(const struct pvg_pass *pass)
 	return self_checked && !other;
 }
 
+static bool has_failed_evidence(const struct pvg_pass *pass)
+{
+	for (guint i = 0; i < pass->checks->len; i++) {
+		const pvg_check *check = pass->checks->pdata[i];
+		if (check->verifier->files && check->outcome->status >= PVG_CHECK_FAIL)
+			return true;
+	}
+	return false;
+}
+
 static void check_signed(const struct pvg_pass *pass)
 {
 	struct pvg_outcome *outcome = pvg_run_own_outcome(pass->run, PVG_CHECK_SIGNED);
@@ -156,15 +166,17 @@ void pvg_run_check_coverage(struct pvg_run *run)
 			check_signed(run->passes->pdata[i]);
 	if (run->target->type || run->disputed || has_evidence(run->passes->pdata[0]))
 		return;
-	const struct pvg_finding finding = {
-		.hint = run->target->files->len ? "run `provgate pin` on a copy that you trust, or "
-						  "give --expect or --lock"
-						: "check the target's name, and any --exclude",
-	};
-	pvg_outcome_report(pvg_run_own_outcome(run, PVG_CHECK_EVIDENCE), "", &finding, "%s",
-			   run->target->files->len
-				   ? "no digest of any file was checked, so nothing is verified"
-				   : "the target has no files, so nothing is verified");
+	const bool empty = !run->target->files->len;
+	const char *hint =
+		"run `provgate pin` on a copy that you trust, or give --expect or --lock";
+	if (empty)
+		hint = "check the target's name, and any --exclude";
+	else if (has_failed_evidence(run->passes->pdata[0]))
+		hint = "mend the evidence that the other checks report";
+	pvg_outcome_report(pvg_run_own_outcome(run, PVG_CHECK_EVIDENCE), "",
+			   &(const struct pvg_finding){ .hint = hint },
+			   "%s, so nothing is verified",
+			   empty ? "the target has no files" : "no digest of any file was checked");
 }
 
 void pvg_run_check_assertions(struct pvg_run *run)

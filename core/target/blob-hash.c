@@ -62,9 +62,10 @@ static struct pvg_job job_for(struct pvg_blob *blob, GStringChunk *texts)
 			       .size = blob->size,
 			       .offered = blob->offered,
 			       .likely = blob->has_likely ? &blob->likely : NULL };
-	if (blob->origin && blob->size >= PVG_HINTS_MIN_SIZE) {
-		g_autofree char *place = g_strdup_printf("%s/%s %" PRIu64 " %" PRIu64, blob->origin,
-							 blob->key, blob->size, blob->version);
+	/* Not by its directory, so that the hints still serve once that is renamed. */
+	if (blob->watched && blob->version && blob->size >= PVG_HINTS_MIN_SIZE) {
+		g_autofree char *place = g_strdup_printf("%s %" PRIu64 " %" PRIu64, blob->key,
+							 blob->size, blob->version);
 		job.place = g_string_chunk_insert(texts, place);
 	}
 	return job;

@@ -27,7 +27,6 @@ struct pvg_blob {
 	bool copying;
 	char *copy; /* that copy's path */
 
-	const char *origin; /* names the storage for the hints cache, or NULL */
 	pvg_hints *offered;
 	bool has_likely;
 	pvg_digest likely;

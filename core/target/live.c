@@ -16,7 +16,6 @@ static struct pvg_blob *watched_blob(pvg_target *target, pvg_storage *storage, c
 	struct pvg_blob *blob = pvg_blob_new(target->pool, storage, key, entry);
 	blob->watched = true;
 	blob->snapshot = target->snapshot;
-	blob->origin = target->live->origin;
 	return blob;
 }
 
@@ -106,7 +105,6 @@ static bool open_local(pvg_target *target, pvg_error **err)
 	g_autofree char *parent = split_last(&last, name);
 	g_autofree char *bare = g_build_filename(parent, last, NULL);
 	target->is_link = g_file_test(bare, G_FILE_TEST_IS_SYMLINK);
-	live->origin = g_canonicalize_filename(name, NULL);
 	if (S_ISDIR(status.st_mode)) {
 		live->parent_url =
 			pvg_is_key(last) ? pvg_steal(&parent) : g_build_filename(name, "..", NULL);
@@ -128,7 +126,6 @@ static bool open_url(pvg_target *target, pvg_error **err)
 	g_autofree char *parent = split_last(&last, target->name + start);
 	if (strcmp(parent, ".") != 0)
 		live->parent_url = g_strdup_printf("%.*s%s", (int)start, target->name, parent);
-	live->origin = g_strdup(target->name);
 	return pvg_storage_open(&live->storage, target->context, target->name, err);
 }
 
@@ -275,7 +272,6 @@ void pvg_live_free(struct pvg_live *live)
 	pvg_storage_free(live->lock_storage);
 	pvg_storage_free(live->parent);
 	g_strfreev(live->exclude);
-	g_free(live->origin);
 	g_free(live->only_key);
 	g_free(live->parent_url);
 	g_free(live);

@@ -24,7 +24,6 @@ struct pvg_pin {
 
 /** A directory, file, archive or bucket. */
 struct pvg_live {
-	char *origin;
 	pvg_storage *storage;
 	char *only_key; /* of a target that is one file */
 	GStrv exclude;

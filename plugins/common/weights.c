@@ -39,7 +39,8 @@ static const struct format *format_of(const char *path)
 	if (!dot || g_str_has_prefix(name, "._"))
 		return NULL;
 	for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)
-		if (!g_ascii_strcasecmp(dot + 1, formats[i].extension))
+		if ((dot[1] | 0x20) == formats[i].extension[0] &&
+		    !g_ascii_strcasecmp(dot + 1, formats[i].extension))
 			return &formats[i];
 	return NULL;
 }
