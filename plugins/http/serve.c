@@ -6,6 +6,7 @@
 
 #include <common/server.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <provgate/json.h>
 #include <provgate/plugin.h>
 #include <signal.h>
@@ -14,6 +15,7 @@
 
 enum {
 	CONNECTION_MEMORY = 256 << 10, /* half of it is the size of a read */
+	MAPPED_BYTES = 128 << 10,
 	MAX_IDLE_SECONDS = 86400,
 	MAX_CONNECTIONS = 65536,
 };
@@ -154,6 +156,8 @@ static bool serve(struct pvg_call *call, pvg_error **err)
 	    !prepare_plugins(call->context, err))
 		return false;
 	service.router = routes;
+	/* Left to adapt this bound, glibc keeps the buffers of past transfers in every arena. */
+	mallopt(M_MMAP_THRESHOLD, MAPPED_BYTES);
 	g_autofree char *greeting = g_strdup_printf("listening on %s\n", url);
 	return run_daemon(&service, socket, &limits, call->out, greeting, err);
 }

@@ -84,12 +84,15 @@ def listings(bench, server):
         assert response.status == 200 and response.read()
         connection.close()
 
-    bench.row(f"list {count} adapters of 1 MiB, first", duration(bench.once(listing)))
+    first = bench.once(listing)
+    bench.row(f"list {count} adapters of 1 MiB, first", duration(first))
     before = bytes_read(server)
     again, hashing = bench.times(listing, "cat adapters/*/*.safetensors | openssl dgst -sha256", runs=3)
     bench.ratio("  again", again, hashing, peer_name="hashing their weights")
     read = (bytes_read(server) - before) / 4
-    bench.row("  bytes read each time", f"{read / MIB:.2f} MiB", "no weights", read < count * MIB / 100)
+    # Mapped files do not count as read, so the time must show it too.
+    bench.row("  bytes read each time", f"{read / MIB:.2f} MiB", "no weights",
+              read < count * MIB / 100 and again < first / 2)
 
     with ThreadPoolExecutor(1) as pool:
         upload, during = pool.submit(bench.once, upload_command(server, "large")), []
@@ -144,7 +147,8 @@ def crowd(bench, server):
     early, late = statistics.median(heaps[quarter:2 * quarter]), statistics.median(heaps[-quarter:])
     bench.row(f"{CLIENTS} clients for {seconds} s", f"{tally.total() / elapsed:.0f} /s")
     bench.row("  errors", errors or 0, "0", not errors)
-    bench.row("  heap in the last quarter", f"{late / MIB:.1f} MiB", "within 10%", late < 1.1 * early,
+    # Requests under way hold buffers, so the heap swings by a few of those.
+    bench.row("  heap in the last quarter", f"{late / MIB:.1f} MiB", "+ < 8 MiB", late < early + 8 * MIB,
               peer=f"{early / MIB:.1f} MiB", peer_name="in the second")
 
 

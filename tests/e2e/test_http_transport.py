@@ -10,7 +10,7 @@ import socket
 import jsonschema
 import pytest
 from http_fixtures import (BOUNDARY, FORM, JSON, KILN_ROUTES, Reply, files, form, pack, serve, server,  # noqa: F401
-                           sized, unpack, until)
+                           sized, until)
 from support import make_adapter, write
 
 UPLOAD = "/v1/adapters/upload"
