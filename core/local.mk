@@ -73,6 +73,8 @@ libprovgate_la_SOURCES += \
 	%D%/target/blob-hash.c \
 	%D%/target/blob.c \
 	%D%/target/blob.h \
+	%D%/target/expansion.c \
+	%D%/target/expansion.h \
 	%D%/target/file.c \
 	%D%/target/live.c \
 	%D%/target/path.c \

@@ -1,0 +1,257 @@
+/* Pinning objects and trees, and finding their bytes. */
+#include <string.h>
+
+#include "expansion.h"
+
+/* One object to look for. */
+struct wanted {
+	const struct pvg_expansion *expansion;
+	struct pvg_pin pin;
+	bool repeated;
+	pvg_error *error;
+};
+
+static char *join(const char *place, const char *path)
+{
+	return g_strconcat(place, *place ? "/" : "", path, NULL);
+}
+
+static bool is_in_checkout(const struct pvg_expansion *expansion, const struct pvg_pin *pin)
+{
+	return pin->served && expansion->target->stored->checkout;
+}
+
+static void look_up(void *data, size_t index)
+{
+	struct wanted *wanted = (struct wanted *)data + index;
+	const struct pvg_expansion *expansion = wanted->expansion;
+	const pvg_target *target = expansion->target;
+	pvg_store *store = expansion->store;
+	struct pvg_pin *pin = &wanted->pin;
+	if (wanted->repeated)
+		return;
+
+	g_autofree char *key = pvg_object_key("objects", &pin->digest);
+	bool found = true;
+	if (is_in_checkout(expansion, pin)) {
+		found = pvg_blob_find(&pin->blob, target->pool, target->stored->checkout,
+				      pin->place, &wanted->error);
+	} else if (!pin->derived) {
+		if (expansion->options->prefer_mirror && store->mirror)
+			found = pvg_blob_find(&pin->blob, target->pool, store->mirror, key,
+					      &wanted->error);
+		if (found && !pin->blob)
+			found = pvg_blob_find(&pin->blob, target->pool, store->storage, key,
+					      &wanted->error);
+	}
+	if (!found || !pin->blob)
+		return;
+	pin->blob->snapshot =
+		target->snapshot && store->mirror && pin->blob->storage == store->storage;
+	pvg_store_prepare_blob(store, pin->blob, &pin->digest);
+}
+
+/* Finds the bytes of each wanted pin, several at a time, and adds the pins to the target. */
+static bool add_pins(struct pvg_expansion *expansion, struct wanted *wanted, size_t count,
+		     pvg_error **err)
+{
+	pvg_target *target = expansion->target;
+	for (size_t i = 0; i < count; i++) {
+		const struct pvg_pin *pin = &wanted[i].pin;
+		wanted[i].expansion = expansion;
+		if (is_in_checkout(expansion, pin) || pin->derived)
+			continue;
+		wanted[i].repeated = g_hash_table_contains(expansion->objects, &pin->digest);
+		if (!wanted[i].repeated)
+			g_hash_table_insert(expansion->objects,
+					    g_memdup2(&pin->digest, sizeof pin->digest), NULL);
+	}
+	pvg_parallel(pvg_store_threads(expansion->store, count), count, look_up, wanted);
+
+	bool found = true;
+	for (size_t i = 0; i < count; i++) {
+		struct pvg_pin *pin = &wanted[i].pin;
+		if (wanted[i].error)
+			found = pvg_forward(err, &wanted[i].error);
+		if (wanted[i].repeated)
+			pin->blob = g_hash_table_lookup(expansion->objects, &pin->digest);
+		else if (!is_in_checkout(expansion, pin) && !pin->derived)
+			g_hash_table_insert(expansion->objects,
+					    g_memdup2(&pin->digest, sizeof pin->digest), pin->blob);
+		g_array_append_val(target->stored->pins, *pin);
+	}
+	return found;
+}
+
+static struct wanted want(const struct pvg_expansion *expansion, const char *place,
+			  const pvg_digest *digest, bool served)
+{
+	const char *kept = g_string_chunk_insert(expansion->target->texts, place);
+	return (struct wanted){ .pin = { .place = kept, .digest = *digest, .served = served } };
+}
+
+void pvg_expansion_fault(const struct pvg_expansion *expansion, const char *place,
+			 pvg_error **error)
+{
+	pvg_error_locate(error, *place ? place : NULL, 0);
+	g_ptr_array_add(expansion->target->stored->faults, pvg_steal(error));
+}
+
+bool pvg_expansion_read(pvg_view **out, struct pvg_expansion *expansion, const char *place,
+			const pvg_digest *digest, pvg_error **err)
+{
+	struct wanted wanted = want(expansion, place, digest, false);
+	wanted.pin.essential = true;
+	if (!add_pins(expansion, &wanted, 1, err))
+		return false;
+	PVG_AUTO(pvg_view) view = NULL;
+	PVG_AUTO(pvg_error) error = NULL;
+	if (!wanted.pin.blob)
+		return true;
+	if (!pvg_blob_view(&view, wanted.pin.blob, PVG_MAX_DOCUMENT, &error)) {
+		if (error->code == PVG_EIO)
+			return pvg_forward(err, &error);
+		pvg_expansion_fault(expansion, place, &error);
+		return true;
+	}
+	const pvg_digest actual = pvg_sha256(expansion->target->context, view->bytes, view->length);
+	if (pvg_digest_equal(&actual, digest))
+		*out = pvg_steal(&view);
+	return true;
+}
+
+pvg_context *pvg_expansion_context(const pvg_expansion *expansion)
+{
+	return expansion->target->context;
+}
+
+bool pvg_expansion_pin(pvg_expansion *expansion, const char *place, const pvg_digest *digest,
+		       bool served, pvg_error **err)
+{
+	struct wanted wanted = want(expansion, place, digest, served);
+	return add_pins(expansion, &wanted, 1, err);
+}
+
+bool pvg_expansion_follow(json_object **out, pvg_expansion *expansion, const char *place,
+			  const pvg_digest *digest, pvg_error **err)
+{
+	PVG_AUTO(pvg_view) view = NULL;
+	PVG_AUTO(pvg_error) error = NULL;
+	*out = NULL;
+	if (!pvg_expansion_read(&view, expansion, place, digest, err))
+		return false;
+	if (view && pvg_json_parse(out, view->bytes, view->length, 0, &error) && !*out)
+		pvg_error_set(&error, PVG_EINVALID, "the document is null");
+	if (error)
+		pvg_expansion_fault(expansion, place, &error);
+	return true;
+}
+
+bool pvg_expansion_serve(pvg_expansion *expansion, const char *path, json_object *value,
+			 pvg_error **err)
+{
+	g_autofree char *text = NULL;
+	pvg_digest digest;
+	if (!pvg_json_canonical(&text, NULL, &digest, expansion->target->context, value, err))
+		return false;
+	struct wanted wanted = want(expansion, path, &digest, true);
+	wanted.pin.derived = g_string_chunk_insert(expansion->target->texts, text);
+	return add_pins(expansion, &wanted, 1, err);
+}
+
+typedef void (*file_adder)(pvg_target *target, const char *path, struct pvg_blob *blob);
+
+static void mark_missing(struct pvg_listed *listed)
+{
+	if (!listed->blob)
+		listed->file.problem = "is missing from the store";
+}
+
+static void add_tree_file(pvg_target *target, const char *path, struct pvg_blob *blob)
+{
+	mark_missing(pvg_target_add(target, path, blob));
+}
+
+static void add_evidence_file(pvg_target *target, const char *path, struct pvg_blob *blob)
+{
+	if (g_str_has_prefix(path, PVG_EVIDENCE_SIBLINGS)) {
+		mark_missing(
+			pvg_target_add_sibling(target, path + strlen(PVG_EVIDENCE_SIBLINGS), blob));
+	} else if (g_str_equal(path, PVG_EVIDENCE_SELF PVG_LOCK_FILE) ||
+		   g_str_equal(path, PVG_EVIDENCE_SELF PVG_SIGNATURE_FILE) ||
+		   g_str_equal(path, PVG_EVIDENCE_BESIDE)) {
+		struct pvg_listed *listed = pvg_target_add(target, strchr(path, '/') + 1, blob);
+		target->is_file |= g_str_equal(path, PVG_EVIDENCE_BESIDE);
+		listed->file.left_out = true;
+		mark_missing(listed);
+	}
+}
+
+/* Pins the files of the tree in @view below @place and, with a target @into, lists them there. */
+static bool add_files(struct pvg_expansion *expansion, const char *place, const pvg_view *view,
+		      bool served, pvg_target *into, file_adder add, pvg_error **err)
+{
+	PVG_AUTO(pvg_tree) tree = NULL;
+	PVG_AUTO(pvg_error) error = NULL;
+	if (!pvg_tree_parse(&tree, expansion->target->context, view, &error)) {
+		pvg_expansion_fault(expansion, place, &error);
+		return true;
+	}
+	g_autofree struct wanted *wanted = g_new(struct wanted, tree->count);
+	for (size_t i = 0; i < tree->count; i++) {
+		g_autofree char *path = join(place, tree->entries[i].path);
+		wanted[i] = want(expansion, path, &tree->entries[i].digest, served);
+	}
+	if (!add_pins(expansion, wanted, tree->count, err))
+		return false;
+	for (size_t i = 0; into && i < tree->count; i++)
+		add(into, tree->entries[i].path, wanted[i].pin.blob);
+	return true;
+}
+
+static bool add_evidence(struct pvg_expansion *expansion, const pvg_digest *evidence,
+			 pvg_target *into, pvg_error **err)
+{
+	PVG_AUTO(pvg_view) view = NULL;
+	return !evidence || (pvg_expansion_read(&view, expansion, "evidence", evidence, err) &&
+			     (!view || add_files(expansion, "evidence", view, false, into,
+						 add_evidence_file, err)));
+}
+
+bool pvg_expansion_tree(pvg_expansion *expansion, const char *place, const pvg_digest *digest,
+			const struct pvg_part *given, pvg_error **err)
+{
+	const struct pvg_part part = given ? *given : (struct pvg_part){ 0 };
+	pvg_target *container = expansion->target, *into = NULL;
+	PVG_AUTO(pvg_view) view = NULL;
+	if (!pvg_expansion_read(&view, expansion, place, digest, err))
+		return false;
+	if (view && part.verifiers) {
+		into = pvg_target_new(container->context, place, container, container->snapshot);
+		into->verifiers = g_string_chunk_insert(into->texts, part.verifiers);
+		g_ptr_array_add(container->stored->parts, into);
+	}
+	if ((view && !add_files(expansion, place, view, part.served, into, add_tree_file, err)) ||
+	    !add_evidence(expansion, part.evidence, into, err))
+		return false;
+	if (into)
+		pvg_target_seal(into);
+	return true;
+}
+
+bool pvg_expansion_own_tree(struct pvg_expansion *expansion, const pvg_view *view,
+			    const pvg_digest *evidence, pvg_error **err)
+{
+	return add_files(expansion, "", view, true, expansion->target, add_tree_file, err) &&
+	       add_evidence(expansion, evidence, expansion->target, err);
+}
+
+void pvg_expansion_list_pins(const struct pvg_expansion *expansion)
+{
+	const GArray *pins = expansion->target->stored->pins;
+	for (guint i = 0; i < pins->len; i++) {
+		const struct pvg_pin *pin = &g_array_index(pins, struct pvg_pin, i);
+		if (*pin->place && !pin->derived)
+			add_tree_file(expansion->target, pin->place, pin->blob);
+	}
+}
