@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from support import Gate
 
@@ -7,6 +9,13 @@ pytest_plugins = ["e2e.s3_fixtures"]
 @pytest.fixture
 def gate(tmp_path):
     return Gate(tmp_path)
+
+
+def pytest_make_parametrize_id(val):
+    """Names vectors and files here, because pytest 7.2 fails on `ids=function` with an empty list."""
+    if isinstance(val, Path):
+        return val.stem
+    return val["args"][0] if isinstance(val, dict) and "args" in val else None
 
 
 def pytest_unconfigure(config):

@@ -267,7 +267,7 @@ def test_a_full_model_is_no_adapter(gate, tmp_path):
     assert {status for name, status in statuses(report).items() if name.startswith("adapter.")} <= {"absent"}
 
 
-@pytest.mark.parametrize("config", sorted((SHARED / "public/adapters").glob("*.json")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("config", sorted((SHARED / "public/adapters").glob("*.json")))
 def test_real_configs_pass(gate, tmp_path, config):
     settings = json.loads(config.read_text())
     targets = settings.get("target_modules")
@@ -302,7 +302,7 @@ REASONS = {
 }
 
 
-@pytest.mark.parametrize("row", vectors("adapter/"), ids=lambda row: row["args"][0])
+@pytest.mark.parametrize("row", vectors("adapter/"))
 def test_the_shared_vectors_get_their_verdicts_for_their_reasons(gate, row):
     report = gate.json("verify", *row["args"], status=row["exit"], cwd=SHARED / "vectors")
     if row["exit"]:

@@ -34,7 +34,7 @@ def pinned(gate, model):
     return model
 
 
-@pytest.mark.parametrize("row", vectors("files/"), ids=lambda row: row["args"][0])
+@pytest.mark.parametrize("row", vectors("files/"))
 def test_vectors_get_their_verdict_for_their_reason(gate, row):
     done = gate.run("verify", *row["args"], status=row["exit"], cwd=SHARED / "vectors")
     assert REASONS.get(row["args"][0].split("/")[1], "PASS") in done.text

@@ -90,7 +90,7 @@ def imported(site):
     return site.adapters / "tuned"
 
 
-@pytest.mark.parametrize("row", vectors("hf-trl/"), ids=lambda row: row["args"][0].split("/")[1])
+@pytest.mark.parametrize("row", vectors("hf-trl/"))
 def test_shared_vector_gets_its_verdict_for_its_reason(gate, row):
     target = SHARED / "vectors" / row["args"][0]
     if row["exit"] == 0:

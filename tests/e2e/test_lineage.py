@@ -203,7 +203,7 @@ REASONS = {
 }
 
 
-@pytest.mark.parametrize("row", vectors("lineage/"), ids=lambda row: row["args"][0].split("/")[1])
+@pytest.mark.parametrize("row", vectors("lineage/"))
 def test_shared_vector(gate, row):
     target = SHARED / "vectors" / row["args"][0]
     kiln_replay(gate, "verify", target, status=row["exit"])

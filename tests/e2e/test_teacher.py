@@ -48,7 +48,7 @@ REASONS = {
 }
 
 
-@pytest.mark.parametrize("row", vectors("teacher/"), ids=lambda row: row["args"][0].split("/")[1])
+@pytest.mark.parametrize("row", vectors("teacher/"))
 def test_vector_gets_its_verdict_for_its_reason(gate, row):
     if row["exit"] == 0:
         gate.run("verify", *row["args"], cwd=SHARED / "vectors")
@@ -56,7 +56,7 @@ def test_vector_gets_its_verdict_for_its_reason(gate, row):
         assert REASONS[row["args"][0].split("/")[1]] in refusal(gate, *row["args"], cwd=SHARED / "vectors")
 
 
-@pytest.mark.parametrize("path", sorted(SHARED.glob("public/teacher/*.json")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(SHARED.glob("public/teacher/*.json")))
 def test_a_real_identity_has_one_revision_in_all_its_forms(gate, path):
     real = json.loads(path.read_text())
     write(gate.tmp / "t" / IDENTITY, json.dumps(real["identity"], indent=2, sort_keys=True))
