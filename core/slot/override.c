@@ -39,7 +39,7 @@ static char *identity(json_object *check, json_object *finding)
 	for (const char *const *key = PVG_WORDS("path", "expected", "actual"); *key; key++)
 		pvg_json_append(parts, json_object_get(pvg_json_get(finding, *key)));
 	g_autofree char *text = pvg_json_print(NULL, parts, 0);
-	return g_utf8_normalize(text, -1, G_NORMALIZE_NFC);
+	return pvg_nfc(text);
 }
 
 bool pvg_override_covers(json_object *earlier, json_object *result)

@@ -11,6 +11,13 @@ static bool starts_with_parts(const char *path, const char *parts)
 	return strncmp(path, parts, length) == 0 && (!path[length] || path[length] == '/');
 }
 
+/* NULL after the last. */
+static const char *next_part(const char *part)
+{
+	const char *slash = strchr(part, '/');
+	return slash ? slash + 1 : NULL;
+}
+
 bool pvg_tree_leaves_out(const char *path)
 {
 	static const char *const at_the_top[] = {
@@ -20,11 +27,18 @@ bool pvg_tree_leaves_out(const char *path)
 	for (size_t i = 0; i < G_N_ELEMENTS(at_the_top); i++)
 		if (path[0] == at_the_top[i][0] && starts_with_parts(path, at_the_top[i]))
 			return true;
-	for (const char *part = path; part; part = strchr(part, '/'), part += part != NULL)
+	for (const char *part = path; part; part = next_part(part))
 		if (g_str_has_prefix(part, "._") || starts_with_parts(part, ".DS_Store") ||
 		    starts_with_parts(part, "Thumbs.db"))
 			return true;
 	return false;
+}
+
+char *pvg_nfc(const char *text)
+{
+	g_autoptr(GString) normal = g_string_new(text);
+	pvg_make_nfc(normal);
+	return g_strndup(normal->str, normal->len);
 }
 
 const char *pvg_path_normalize(char **out, const char *path)
@@ -41,10 +55,9 @@ const char *pvg_path_normalize(char **out, const char *path)
 		if (g_unichar_iscntrl(g_utf8_get_char(at)))
 			return "has a control character in its name";
 
-	g_autoptr(GString) normal = g_string_new(path);
-	pvg_make_nfc(normal);
-	if (normal->len != strlen(path) || memcmp(normal->str, path, normal->len) != 0)
-		*out = g_strndup(normal->str, normal->len);
+	g_autofree char *normal = pvg_nfc(path);
+	if (strcmp(normal, path) != 0)
+		*out = pvg_steal(&normal);
 	return NULL;
 }
 
@@ -55,7 +68,7 @@ static bool glob_excludes(const char *path, const char *glob)
 		pattern[end - 1] = '\0';
 	const bool anchored = strchr(pattern, '/') != NULL;
 	const char *start = pattern + (g_str_has_prefix(pattern, "./") ? 2 : pattern[0] == '/');
-	for (const char *part = path; part; part = strchr(part, '/'), part += part != NULL) {
+	for (const char *part = path; part; part = next_part(part)) {
 		if (fnmatch(start, part, FNM_PATHNAME | FNM_LEADING_DIR) == 0)
 			return true;
 		if (anchored)

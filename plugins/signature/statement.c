@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <provgate/storage.h>
+#include <provgate/tree.h>
 #include <string.h>
 
 #define RETIRED_PREDICATE_TYPE "https://model_signing/Digests/v0.1"
@@ -47,12 +48,6 @@ static const struct pvg_field statement_shape = { OMS_OBJECT(
 	{ "predicateType", PVG_STRING, .one_of = PVG_WORDS(OMS_PREDICATE_TYPE) },
 	{ "subject", OMS_LIST(1, 1, { "digest", OMS_OBJECT({ "sha256", PVG_STRING }) }) },
 	{ "predicate", PVG_OBJECT, .open = true, .fields = predicate_fields }) };
-
-/* A signer lists names as its file system spells them; a target's paths are NFC. */
-static char *to_path(const char *name)
-{
-	return g_str_is_ascii(name) ? g_strdup(name) : g_utf8_normalize(name, -1, G_NORMALIZE_NFC);
-}
 
 static bool read_hex(uint8_t *out, size_t length, const char *text)
 {
@@ -99,7 +94,8 @@ static bool names_algorithm(const oms_signature *signature, json_object *resourc
 static const char *read_part(struct oms_part *part, const oms_signature *signature,
 			     json_object *resource)
 {
-	part->path = to_path(pvg_json_string(resource, "name"));
+	/* A signer lists names as its file system spells them. */
+	part->path = pvg_nfc(pvg_json_string(resource, "name"));
 	part->end = UINT64_MAX;
 	if (signature->sharded &&
 	    !(cut_number(&part->end, part->path) && cut_number(&part->start, part->path) &&
@@ -178,7 +174,7 @@ static void read_ignored(oms_signature *signature)
 	json_object *paths =
 		pvg_json_get(signature->statement, "predicate/serialization/ignore_paths");
 	for (size_t i = 0; i < pvg_json_count(paths); i++) {
-		g_autofree char *path = to_path(pvg_json_string(pvg_json_at(paths, i), ""));
+		g_autofree char *path = pvg_nfc(pvg_json_string(pvg_json_at(paths, i), ""));
 		/* `./a/` is `a`, and `.` is the empty path, which lies above all others. */
 		g_autofree char *clean = g_canonicalize_filename(path, "/");
 		if (*path != '/' && !g_str_has_prefix(path, "../") && !g_str_equal(path, ".."))

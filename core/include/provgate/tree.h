@@ -32,6 +32,9 @@ PVG_API PVG_MUST_USE bool pvg_tree_read(pvg_tree **out, pvg_context *context,
 PVG_API void pvg_tree_free(pvg_tree *tree);
 PVG_DEFINE_AUTO(pvg_tree, pvg_tree_free)
 
+/** @text, which is UTF-8, in the form NFC that the paths of a tree have. */
+PVG_API char *pvg_nfc(const char *text);
+
 /** Whether trees leave @path out: `.git`, the lock, the signature, Finder litter and the like. */
 PVG_API bool pvg_tree_leaves_out(const char *path);
 /** Whether one of @globs, which end with NULL, matches @path or a directory above it. One without
