@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "../slot/slot.h"
 #include "target.h"
 
 #define MAX_ENTRIES 2000000
@@ -91,6 +92,16 @@ static bool fail_absent(const char *name, pvg_error **err)
 	return pvg_named(err, "target_not_found");
 }
 
+/* A slot's link is provgate's own way to name a checkout, and no part of the artifact. */
+static bool is_slots_directory(const pvg_context *context, const char *directory)
+{
+	const char *home = pvg_context_home(context, NULL);
+	g_autofree char *slots = home ? g_build_filename(home, PVG_HOME_SLOTS, NULL) : NULL;
+	struct stat ours, given;
+	return slots && stat(slots, &ours) == 0 && stat(directory, &given) == 0 &&
+	       ours.st_dev == given.st_dev && ours.st_ino == given.st_ino;
+}
+
 static bool open_local(pvg_target *target, pvg_error **err)
 {
 	struct pvg_live *live = target->live;
@@ -104,7 +115,8 @@ static bool open_local(pvg_target *target, pvg_error **err)
 	g_autofree char *last = NULL;
 	g_autofree char *parent = split_last(&last, name);
 	g_autofree char *bare = g_build_filename(parent, last, NULL);
-	target->is_link = g_file_test(bare, G_FILE_TEST_IS_SYMLINK);
+	target->is_link = g_file_test(bare, G_FILE_TEST_IS_SYMLINK) &&
+			  !is_slots_directory(target->context, parent);
 	if (S_ISDIR(status.st_mode)) {
 		live->parent_url =
 			pvg_is_key(last) ? pvg_steal(&parent) : g_build_filename(name, "..", NULL);

@@ -170,6 +170,15 @@ def test_link_is_refused_as_a_file_and_as_the_root(site):
     assert "train.py: is a symbolic link" in refusal(site.gate, "export", run)
 
 
+def test_imported_adapter_verifies_through_its_slot_but_through_no_other_link(site):
+    site.gate.run("activate", "prod", imported(site))
+    slot = site.gate.home / "slots/prod"
+    site.gate.run("verify", slot)
+    (site.tmp / "slots").mkdir()
+    (site.tmp / "slots/prod").symlink_to(slot.resolve())
+    assert "is a symbolic link" in refusal(site.gate, "export", site.tmp / "slots/prod")
+
+
 @pytest.mark.parametrize("path", [EXPORT, RESULT, RECEIPT, "executed_train.py"])
 def test_imported_adapter_without_one_of_its_files_is_refused_even_when_pinned(site, path):
     adapter = imported(site)

@@ -49,7 +49,7 @@ PVG_API const char *pvg_target_name(const pvg_target *target);
 /** Whether the target is one file, not a directory. Its listing then also has the signature that
  *  lies beside it, if there is one. */
 PVG_API bool pvg_target_is_file(const pvg_target *target);
-/** Whether that name is itself a symbolic link. */
+/** Whether that name is itself a symbolic link, other than that of a slot in this home. */
 PVG_API bool pvg_target_is_link(const pvg_target *target);
 /** The `type` of the stored document that the target was expanded from, or NULL. */
 PVG_API const char *pvg_target_type(const pvg_target *target);
