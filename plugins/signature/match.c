@@ -138,7 +138,8 @@ static bool judge_parts(const match *self, pvg_check *check, size_t first, size_
 	const pvg_file *file = self->results[first].file;
 	struct pvg_finding finding = { .path = path_of(self, first), .hint = RESTORE };
 	uint64_t size = oms_part_at(signature, last)->end;
-	if (!file) {
+	/* A directory has no bytes, so it would match an empty file. */
+	if (!file || file->directory) {
 		pvg_check_report(check, &finding, "is signed but missing");
 		return true;
 	}

@@ -451,3 +451,19 @@ def test_the_public_samples_fail_under_other_trust(gate, pki):
     other = Key(gate.tmp, "other", "P-384")
     assert "not trusted" in refusal(gate, OMS / "v1.0.0-elliptic-key/signme-1", "--key", other.public)
     assert "no valid path" in refusal(gate, OMS / "v1.1.0-certificate", "--root", pki.root.path)
+
+
+@pytest.mark.parametrize("algorithm", ["sha256", "blake2b"])
+def test_a_directory_does_not_stand_in_for_a_signed_empty_file(gate, model, pki, algorithm):
+    marker = write(model / "marker", "")
+    sign(model, [pki.alice], statement(resources(model, algorithm), hash_type=algorithm))
+    gate.run("verify", model)
+    marker.unlink()
+    marker.mkdir()
+    assert "marker: " in refusal(gate, model, verifier="signature.digests")
+
+
+def test_a_name_signed_in_another_normal_form_is_the_same_file(gate, pki):
+    file = write(gate.tmp / "m/Tribe\u010d \ud55c.bin", "weights")
+    sign(file.parent, [pki.alice], statement([resource("Tribec\u030c \u1112\u1161\u11ab.bin", b"weights")]))
+    gate.run("verify", file.parent, "--key", pki.alice.public)
