@@ -2,6 +2,7 @@
 #include <glib.h>
 #include <provgate/json.h>
 
+#include "common/execution.h"
 #include "common/kiln.h"
 #include "evidence.h"
 
@@ -17,7 +18,8 @@ static const struct binding {
 /* What Kiln copies from the receipt: the value at @source, unless it is blank, else @fallback. */
 static const struct copy {
 	const char *member, *source, *fallback;
-	bool omissible; /* older manifests lack it */
+	bool omissible;		       /* older manifests lack it */
+	const struct pvg_field *shape; /* of a record in which absent and null mean the same */
 } copies[] = {
 	{ "adapter_name", "adapter_name" },
 	{ "parent_adapter", "config/base_adapter", "adapters/base/path" },
@@ -25,13 +27,15 @@ static const struct copy {
 	{ "training_chat_template_hash", "tokenizer/training_chat_template_hash",
 	  .omissible = true },
 	{ "base_weight_shard_manifest", "model/base_weight_shard_manifest", .omissible = true },
-	{ "execution_provenance", "runtime/execution_provenance", .omissible = true },
+	{ "execution_provenance", "runtime/execution_provenance", .omissible = true,
+	  .shape = &execution_shape },
 	{ "training_precision", "runtime/training_precision", .omissible = true },
 	{ "kiln_commit", "kiln/git_commit" },
 	{ "training_data_hash", "training_data/sha256" },
 	{ "training_data_source", "training_data/source" },
 	{ "training_data_path", "training_data/path" },
-	{ "openenv_training_data", "training_data/openenv", .omissible = true },
+	{ "openenv_training_data", "training_data/openenv", .omissible = true,
+	  .shape = &openenv_shape },
 };
 
 static const struct fact {
@@ -59,6 +63,13 @@ static bool claim(pvg_check *check, pvg_error **err)
 	return true;
 }
 
+static bool same(const struct copy *copy, json_object *stated, json_object *recorded)
+{
+	PVG_AUTO(json_object) ours = kiln_wire(stated, copy->shape);
+	PVG_AUTO(json_object) theirs = kiln_wire(recorded, copy->shape);
+	return json_object_equal(ours, theirs);
+}
+
 static void compare(pvg_check *check, const struct copy *copy, json_object *manifest,
 		    json_object *receipt)
 {
@@ -69,7 +80,7 @@ static void compare(pvg_check *check, const struct copy *copy, json_object *mani
 	const char *source = usable || !copy->fallback ? copy->source : copy->fallback;
 	json_object *recorded = pvg_json_get(receipt, source);
 
-	if ((stated || !copy->omissible) && !json_object_equal(stated, recorded))
+	if ((stated || !copy->omissible) && !same(copy, stated, recorded))
 		evidence_differs(check, ADAPTER_MANIFEST, recorded, stated,
 				 "%s differs from %s of " ADAPTER_RECEIPT, copy->member, source);
 }

@@ -152,9 +152,16 @@ static bool read_tensor(struct header *header, const char *name, GArray *offsets
 	return check_span(&tensor, entry.dtype, err);
 }
 
+/* Unlike a PVG_STRING, it may hold U+0000. */
+static bool check_string(json_object *value, pvg_error **err)
+{
+	return json_object_is_type(value, json_type_string) ||
+	       pvg_fail(err, PVG_EINVALID, "must be a string");
+}
+
 static bool read_metadata(struct pvg_scanner *scanner, pvg_error **err)
 {
-	static const struct pvg_field text = { .type = PVG_STRING };
+	static const struct pvg_field text = { .type = PVG_ANY, .check = check_string };
 	static const struct pvg_field shape = { .type = PVG_OBJECT, .each = &text };
 	PVG_AUTO(json_object) metadata = NULL;
 

@@ -217,6 +217,7 @@ def test_a_broken_safetensors_file_is_refused_and_cannot_be_pinned(gate, tmp_pat
 
 @pytest.mark.parametrize("weights", [
     tensors(" {'__metadata__':null}\n", 0),
+    tensors(r"{'__metadata__':{'note':'a\u0000b'}}", 0),
     tensors(f"{{'b':{entry('F6_E2M3', '[4]', '[8,11]')},'a':{entry('C64', '[]')},"
             f"'none':{entry(shape='[5,0]', offsets='[8,8]', more=',' + repr('x') + ':[{}]')}}}", 11),
 ])
@@ -309,3 +310,8 @@ def test_the_shared_vectors_get_their_verdicts_for_their_reasons(gate, row):
         name = row["args"][0].removeprefix("adapter/adapter-")
         verifier = next(verifier for verifier, reasons in REASONS.items() if name in reasons)
         assert statuses(report)[verifier] == "fail" and REASONS[verifier][name] in said(report, verifier)
+
+
+def test_null_in_the_manifest_equals_absent_in_the_receipt(gate):
+    nulls = {"execution_provenance/build/git_commit": None, "openenv_training_data/behavior_policy": None}
+    gate.run("verify", make_kiln_adapter(gate.tmp / "a", manifest=nulls))
