@@ -49,6 +49,7 @@ include plugins/conformance/local.mk
 include plugins/http/local.mk
 include plugins/runtime/local.mk
 include tests/local.mk
+include tests/fuzz/local.mk
 
 # stage/bin/provgate runs from the build tree as it will once installed, without libtool's wrapper.
 STAGE = stage/root

@@ -1,0 +1,14 @@
+/* The fuzz targets. $PROVGATE_FUZZ names one, and it works in the current directory, which
+ * seeds.py has laid out. A target aborts when one of its properties does not hold. */
+#pragma once
+
+#include <glib.h>
+#include <provgate.h>
+#include <stdint.h>
+#include <string.h>
+
+void fuzz_json(const char *text, size_t length);
+
+/* libFuzzer's entry points, which replay.c calls as well. */
+int LLVMFuzzerInitialize(int *argc, char ***argv);
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length);

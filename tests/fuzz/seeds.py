@@ -1,0 +1,119 @@
+"""For each fuzz target: a function that lays out the directory it works in and gives its seeds."""
+
+import json
+import random
+import shutil
+
+import adapter_fixtures as adapters
+import hf_trl_fixtures as hf_trl
+import lineage_fixtures as lineage
+import signature_fixtures as signatures
+import teacher_fixtures as teachers
+from support import BUILD, SOURCE, make_adapter, safetensors, write
+
+
+def json_seeds(gate):
+    return [
+        r'{"z":1,"é":[true,false,null],"\u0061":{"x":"a\r\nb\/"},"a":{},"e\u0301":"\ud83d\ude00\u0000"}',
+        "[0,-0,1.50,1E2,1e-7,0.30000000000000004,5e-324,1.7976931348623157e+308,18446744073709551616]",
+        '{"ids":[1,22,333,4444,55555,666666,7777777,88888888],"p":[-0.12345678901234567,-1.25,-9.5e-6]}',
+        '"' + "plain text, then Tribeč 模型 한 e\u0323\u0301 \\n" * 4 + '"',
+        json.dumps(adapters.execution_record(), indent=2),
+        "[" * 126 + '{"b":1,"a":2}' + "]" * 126,
+    ]
+
+
+def policy_seeds(gate):
+    write(gate.tmp / "base.yaml", "version: 1\nextends: production\n")
+    return [path.read_text() for path in sorted((SOURCE / "policies").glob("*.yaml"))] + [
+        "version: 1\nextends: base.yaml\nverifiers:\n  adapter.manifest: required\n  lineage.*: advisory\n"
+        "  signature.signer: {level: enforce}\nexclude: ['checkpoint-*']\noverride: forbidden\n",
+        "\ufeffversion: 1\r\nassert:\r\n  - {fact: adapter.rank, min: 0x1, max: 6.4e1, level: advisory}\r\n"
+        "  - {fact: adapter.name, matches: '[a-z]+(-v[0-9]{1,3})?'}\r\n  - {fact: adapter.alpha, one_of: [8, ~]}\r\n"
+        "  - {fact: bundle.eval_report/a~1b, equals_fact: adapter.rank}\r\nwith: {base-model: base}\r\n",
+    ]
+
+
+def recipe_seeds(gate):
+    return [
+        "checkpoint: out/model\ntokenizer_version: !!str 3\nrun_config: &run {seed: 7, lr: 3e-4, on: no}\n"
+        "eval_report: *run\ndataset:\n  cursors: {events: 0o17, lsn: \"0/16\\u00e9\"}\n"
+        "  label_sets: {churn: [1, .5, null]}\n  data: build\nacknowledge:\n  auc: |\n    for the pilot\n",
+        '%YAML 1.2\n---\n{"checkpoint": "m", "exclude": ["a*"], "dataset": "sha256:ab"}\n...\n',
+    ]
+
+
+def safetensors_seeds(gate):
+    make_adapter(gate.tmp / "subject")
+    files = [safetensors(adapters.pair(inputs=2, outputs=1)),
+             safetensors({"e.lora_embedding_A": (2, 1), "e.lora_embedding_B": (1, 2), "scalar": ()})]
+    ends = [8 + int.from_bytes(file[:8], "little") for file in files]
+    return files + [file[8:end] + b"\0" + file[end:] for file, end in zip(files, ends)] + [
+        b'{"__metadata__":{"format":"pt"},"\\u0061":{"dtype":"F4","shape":[2],"data_offsets":[0,1],"x":[]}}\0.']
+
+
+def lock_seeds(gate):
+    write(make_adapter(gate.tmp / "subject") / "notes/é.txt", "")
+    gate.run("pin", "subject")
+    lock = json.loads((gate.tmp / "subject/provgate.lock").read_text())
+    return [json.dumps(lock, ensure_ascii=False), json.dumps(lock | {"hints": {"sha256:0": {"stride": 64}}})]
+
+
+def hints_seeds(gate):
+    write(gate.tmp / "subject/large.bin", random.Random(0).randbytes(2**20 + 77))
+    gate.run("pin", "subject")
+    [hints] = json.loads((gate.tmp / "subject/provgate.lock").read_text())["hints"].values()
+    return [json.dumps(hints | {"stride": stride}) for stride in (hints["stride"], 64, 2**19, 2**62)]
+
+
+def lineage_seeds(gate):
+    leaf = lineage.make_chain(gate.tmp, "parent", "subject")
+    seal, log = ((leaf / name).read_text() for name in ("lineage.json", "replay.jsonl"))
+    loose = lineage.log_line(lineage.hashed_form('{"z":[1E2, "\\u00e9"], "a":{"b":null}}')).replace("\n", "\r\n")
+    outcome = '\u00a0\n{"type":"outcome","request_id":"r1","status":"failed","final_loss":null,"error":"x"}'
+    return [f"{seal}\0{each}" for each in (log, loose + outcome)]
+
+
+def teacher_seeds(gate):
+    write(gate.tmp / "subject/teacher_identity.json", teachers.identity())
+    adapter = {"name": "é", "weights_sha256": "5" * 64, "config_sha256": "6" * 64}
+    identities = [teachers.identity(), teachers.identity(adapter=adapter)]
+    return [form(identity) for identity in identities for form in (teachers.canonical, teachers.fingerprint)]
+
+
+def signature_seeds(gate):
+    subject = write(write(gate.tmp / "subject/a/é.bin", "weights").parent.parent / "empty", "").parent
+    shards = [signatures.resource(f"a/é.bin:{start}:{end}", b"weights"[start:end]) for start, end in ((0, 4), (4, 7))]
+    statements = [
+        signatures.statement(signatures.resources(subject), ignore_paths=[".git", "./b/"]),
+        signatures.statement(signatures.resources(subject, "blake2b"), hash_type="blake2b"),
+        signatures.statement(shards, method="shards", shard_size=4.0),
+    ]
+    materials = [{"publicKey": {"hint": ""}}, {"x509CertificateChain": {"certificates": [{"rawBytes": "AA=="}]}},
+                 {"certificate": {}}]
+    envelope = {"payload": "PAYLOAD", "payloadType": "application/vnd.in-toto+json", "signatures": [{"sig": "AA=="}]}
+    return [json.dumps({"mediaType": "application/vnd.dev.sigstore.bundle.v0.3+json",
+                        "verificationMaterial": material, "dsseEnvelope": envelope}) + "\0" + json.dumps(statement)
+            for material, statement in zip(materials, statements)]
+
+
+def receipt_seeds(gate):
+    return [(adapters.make_kiln_adapter(gate.tmp / "subject") / adapters.RECEIPT).read_bytes()]
+
+
+def rollouts_seeds(gate):
+    site = hf_trl.Site(gate)
+    steps = [{"role": "tool", "content": "ok", "kind": "observation"}]
+    model = site.identity()
+    rows = [hf_trl.group(model), hf_trl.group(model, trajectory=steps)]
+    shutil.move(site.create("grpo", rows), gate.tmp / "subject")
+    return [hf_trl.jsonl([row]) for row in rows]
+
+
+TARGETS = {name.removesuffix("_seeds"): make for name, make in globals().items() if name.endswith("_seeds")}
+
+
+def prepare(name, gate):
+    """Lays out `gate.tmp` for a target. Gives the seeds as bytes, and the target's environment."""
+    seeds = [seed.encode() if isinstance(seed, str) else seed for seed in TARGETS[name](gate)]
+    return seeds, {**gate.env, "PROVGATE_FUZZ": name, "LD_LIBRARY_PATH": str(BUILD / "stage/lib")}
