@@ -71,6 +71,12 @@ static char *next_line(char *buffer, int capacity, void *data)
 	return reader->error ? NULL : buffer;
 }
 
+/* Taken as it stands, such a path would make a directory named `~` or `$HOME`. */
+static bool needs_a_shell(const char *value)
+{
+	return strchr("~$", *value) && (strchr(value, '/') || value[1] == '{' || !value[1]);
+}
+
 static int take_setting(void *data, const char *cut_section, const char *key, const char *value)
 {
 	struct reader *reader = data;
@@ -78,12 +84,22 @@ static int take_setting(void *data, const char *cut_section, const char *key, co
 		pvg_error_set(&reader->error, PVG_EUSAGE, "`%s` is set twice", key);
 	else if (!*value)
 		pvg_error_set(&reader->error, PVG_EUSAGE, "`%s` has no value", key);
-	else if (strchr("\"'", *value) || strstr(value, " #"))
+	else if (strchr("\"'", *value) || strstr(value, " #") || strstr(value, "\t#"))
 		pvg_error_set(
 			&reader->error, PVG_EUSAGE,
 			"write the value of `%s` without quotes, and start a comment after it "
 			"with ` ;`",
 			key);
+	else if (g_unichar_isspace(g_utf8_get_char(value)) ||
+		 g_unichar_isspace(g_utf8_get_char(g_utf8_prev_char(strchr(value, '\0')))))
+		pvg_error_set(
+			&reader->error, PVG_EUSAGE,
+			"the value of `%s` starts or ends with a no-break or other unusual space",
+			key);
+	else if (needs_a_shell(value))
+		pvg_error_set(&reader->error, PVG_EUSAGE,
+			      "`~` and variables are not expanded: write the value of `%s` in full",
+			      key);
 	else
 		add_setting(reader, key, value);
 	return 1;

@@ -81,16 +81,45 @@ static bool is_plugins_section(const pvg_context *context, const char *section)
 	return strcmp(section, "server") == 0;
 }
 
+static bool check_store(const pvg_context *context, pvg_error **err)
+{
+	const struct pvg_setting *url = find(context, "store", "url");
+	if (!url || pvg_url_scheme_length(url->value) || !strstr(url->value, ":/"))
+		return pvg_config_check(context, "store", PVG_WORDS("url"), err);
+	pvg_error_set(err, PVG_EUSAGE,
+		      "`%s` is neither a directory nor a URL such as s3://bucket/prefix",
+		      url->value);
+	return pvg_locate(err, context->config_path, url->line);
+}
+
+static bool check_slot(const pvg_context *context, const char *section, pvg_error **err)
+{
+	if (!pvg_slot_check_name(section + strlen("slot "), err) ||
+	    !pvg_config_check(context, section, PVG_WORDS("policy", "runtime", "runtime_*"), err))
+		return false;
+	return find(context, section, "runtime") || !find(context, section, "runtime_url") ||
+	       pvg_fail(err, PVG_EUSAGE,
+			"[%s] has a `runtime_url`, and no `runtime` to name its kind", section);
+}
+
 static bool check_section(const pvg_context *context, const char *section, pvg_error **err)
 {
 	if (strcmp(section, "store") == 0)
-		return pvg_config_check(context, section, PVG_WORDS("url"), err);
+		return check_store(context, err);
 	if (g_str_has_prefix(section, "slot "))
-		return pvg_slot_check_name(section + strlen("slot "), err) &&
-		       pvg_config_check(context, section,
-					PVG_WORDS("policy", "runtime", "runtime_*"), err);
-	return !*section || is_plugins_section(context, section) ||
-	       pvg_fail_unknown(err, "section", section, PVG_WORDS("store", "slot NAME", "server"));
+		return check_slot(context, section, err);
+	if (!*section)
+		return true;
+	if (!is_plugins_section(context, section))
+		return pvg_fail_unknown(err, "section", section,
+					PVG_WORDS("store", "slot NAME", "server"));
+	/* A line that is appended to the file lands in whatever section is last. */
+	const struct pvg_setting *policy = find(context, section, "policy");
+	if (!policy)
+		return true;
+	pvg_error_set(err, PVG_EUSAGE,
+		      "`policy` belongs before the first section, or in [slot NAME]");
+	return pvg_locate(err, context->config_path, policy->line);
 }
 
 bool pvg_config_validate(const pvg_context *context, pvg_error **err)

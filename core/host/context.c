@@ -1,8 +1,10 @@
 /* Making a context: where things are, and how many threads to use. */
 #include <dlfcn.h>
+#include <errno.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "host.h"
 
@@ -26,7 +28,8 @@ char *pvg_xdg_path(const char *variable, const char *fallback, const char *name)
 	const char *base = getenv(variable), *home = getenv("HOME");
 	if (base && g_path_is_absolute(base))
 		return g_build_filename(base, "provgate", name, NULL);
-	if (home && g_path_is_absolute(home))
+	/* After `sudo -u` or `docker run --user`, $HOME may be another user's, and closed. */
+	if (home && g_path_is_absolute(home) && (access(home, X_OK) == 0 || errno != EACCES))
 		return g_build_filename(home, fallback, "provgate", name, NULL);
 	return NULL;
 }
@@ -97,6 +100,10 @@ bool pvg_context_new(pvg_context **out, const struct pvg_context_options *given,
 {
 	struct pvg_context_options options;
 	pvg_copy_sized(&options, sizeof options, given);
+	/* An unset variable in a script must not choose another store, or unbind a slot. */
+	if ((options.config && !*options.config) || (options.home && !*options.home))
+		return pvg_fail(err, PVG_EUSAGE, "the path for %s is empty",
+				options.config && !*options.config ? "--config" : "--home");
 	g_autofree char *library = library_directory();
 	g_autofree char *plugins = g_canonicalize_filename(PLUGINS_FROM_LIBRARY, library);
 
@@ -137,7 +144,9 @@ void pvg_context_free(pvg_context *context)
 const char *pvg_context_home(const pvg_context *context, pvg_error **err)
 {
 	if (!context->home) {
-		pvg_error_set(err, PVG_EUSAGE, "there is no home for the store: $HOME is not set");
+		pvg_error_set(
+			err, PVG_EUSAGE,
+			"there is no home for the store: $HOME is not set, or not this user's");
 		pvg_error_hint(err, "give --home DIR, or set $PROVGATE_HOME");
 	}
 	return context->home;

@@ -1,5 +1,7 @@
 /* Finding plugins by their file names, and loading each when it is first needed. */
+#include <dirent.h>
 #include <dlfcn.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -54,11 +56,16 @@ static void note_file(pvg_context *context, const char *directory, const char *f
 /* A directory that cannot be read is an error: its verifiers would silently not run. */
 static bool scan_directory(pvg_context *context, const char *path, pvg_error **err)
 {
-	g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
-	if (!directory)
-		return pvg_fail(err, PVG_EUSAGE, "cannot read the plugin directory %s: %m", path);
-	for (const char *file; (file = g_dir_read_name(directory));)
-		note_file(context, path, file);
+	struct dirent **entries = NULL;
+	const int count = scandir(path, &entries, NULL, NULL);
+	if (count < 0)
+		return pvg_fail(err, errno == ENOENT || errno == ENOTDIR ? PVG_EUSAGE : PVG_EIO,
+				"cannot read the plugin directory %s: %m", path);
+	for (int i = 0; i < count; i++) {
+		note_file(context, path, entries[i]->d_name);
+		free(entries[i]);
+	}
+	free(entries);
 	return true;
 }
 

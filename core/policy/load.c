@@ -105,9 +105,15 @@ static bool apply_rules(const struct layer *layer, json_object *rules, pvg_error
 	return true;
 }
 
-static void apply_with(const struct layer *layer, json_object *with)
+static bool apply_with(const struct layer *layer, json_object *with, pvg_error **err)
 {
+	if (!with)
+		return true;
 	json_object_object_foreach(with, name, value) {
+		g_autofree char *pointer = g_strconcat("/with/", name, NULL);
+		if (!pvg_context_check_with(layer->context, name, err))
+			return pvg_locate(err, layer->document->path,
+					  pvg_document_line(layer->document, pointer));
 		const char *target = json_object_get_string(value);
 		const bool is_path =
 			!g_str_has_prefix(target, "sha256:") && !pvg_url_scheme_length(target);
@@ -116,6 +122,7 @@ static void apply_with(const struct layer *layer, json_object *with)
 		pvg_json_set_string(pvg_json_get(layer->policy->document, "with"), name,
 				    path ? path : target);
 	}
+	return true;
 }
 
 static bool apply(const struct layer *layer, pvg_error **err)
@@ -126,12 +133,11 @@ static bool apply(const struct layer *layer, pvg_error **err)
 		pvg_json_append(pvg_json_get(applied, "assert"),
 				json_object_get(pvg_json_at(assertions, i)));
 	pvg_policy_exclude_also(layer->policy, pvg_json_get(root, "exclude"));
-	if (pvg_json_get(root, "with"))
-		apply_with(layer, pvg_json_get(root, "with"));
 	for (const char *const *key = PVG_WORDS("override", "warnings"); *key; key++)
 		if (pvg_json_get(root, *key))
 			pvg_json_set_string(applied, *key, pvg_json_string(root, *key));
-	return apply_rules(layer, pvg_json_get(root, "verifiers"), err);
+	return apply_with(layer, pvg_json_get(root, "with"), err) &&
+	       apply_rules(layer, pvg_json_get(root, "verifiers"), err);
 }
 
 /* A shipped name never means a file in @base, so no directory can bring its own `default`. */

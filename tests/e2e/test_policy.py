@@ -85,6 +85,7 @@ def test_assertions_hold_or_refuse(gate, adapter, assertion, status):
     ("assert:\n  - {fact: adapter.rank, max: }", 3, "has no value"),
     ("assert:\n  - {fact: adapter.rank, matches: '('}", 3, "POSIX"),
     ("override: forbiden", 2, "forbidden"),
+    ("with:\n  base_model: x", 3, "did you mean `base-model`"),
     ("override:", 2, "no value"),
     ("extends: policy.yaml", 2, "cycle"),
     ("extends: prodution", 2, "production"),
@@ -138,6 +139,13 @@ def test_the_longest_slot_name_can_be_bound(gate, adapter):
     ('[slot prod]\npolicy = "ci"', 2, "without quotes"),
     ("[slot prod] policy = ci", 1, "heading"),
     ("[store]\nurl = " + "x" * 300, 2, "longer than"),
+    ("[store]\nurl = ~/store", 2, "not expanded"),
+    ("[store]\nurl = $HOME/store", 2, "not expanded"),
+    ("[store]\nurl =\u00a0/srv/store", 2, "no-break"),
+    ("[store]\nurl = store\t# ours", 2, "comment"),
+    ("[store]\nurl = S3://models", 2, "neither a directory nor a URL"),
+    ("[slot prod]\nruntime_url = http://127.0.0.1:1", 1, "no `runtime`"),
+    ("[server]\npolicy = production", 2, "before the first section"),
     ("[store]\nurl", 2, "key = value"),
 ])
 def test_a_faulty_configuration_is_exit_2_with_its_line(gate, text, line, words):
@@ -150,3 +158,8 @@ def test_a_plugin_that_will_not_load_is_exit_2(gate, adapter):
     write(gate.tmp / "plugins/verifier-team.so", "not a library")
     assert "verifier-team.so" in gate.run("verify", adapter, status=2, env={"PROVGATE_PLUGIN_PATH": "plugins"}).text
     assert "absent" in gate.run("verify", adapter, status=2, env={"PROVGATE_PLUGIN_PATH": "absent"}).text
+
+
+@pytest.mark.parametrize("option", ["--config", "--home"])
+def test_an_empty_path_does_not_fall_back_to_another(gate, adapter, option):
+    assert option in gate.run("activate", "prod", adapter, option, "", status=2).text
