@@ -25,6 +25,20 @@ bool pvg_write_file(const char *path, const void *bytes, size_t length, pvg_erro
 	return pvg_sync_path(directory, err);
 }
 
+bool pvg_write_output(const char *path, const void *bytes, size_t length, pvg_error **err)
+{
+	struct stat status;
+	/* /dev/stdout is a link, which may well lead to a regular file. */
+	if (stat(path, &status) != 0 ||
+	    (S_ISREG(status.st_mode) &&
+	     !(g_str_has_prefix(path, "/dev/") && g_file_test(path, G_FILE_TEST_IS_SYMLINK))))
+		return pvg_write_file(path, bytes, length, err);
+	PVG_AUTO_FD fd = open(path, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
+	if (fd < 0)
+		return pvg_fail(err, PVG_EIO, "cannot write %s: %m", path);
+	return pvg_write_all(fd, bytes, length, err) || pvg_locate(err, path, 0);
+}
+
 bool pvg_sync_path(const char *path, pvg_error **err)
 {
 	PVG_AUTO_FD fd = open(path, O_RDONLY | O_CLOEXEC);

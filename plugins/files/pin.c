@@ -110,7 +110,7 @@ static bool run_pin(struct pvg_call *call, pvg_error **err)
 	    !pvg_target_tree(&tree, target, err))
 		return false;
 	g_autoptr(GString) text = print_lock(target, tree);
-	if (!pvg_write_file(path, text->str, text->len, err))
+	if (!(output ? pvg_write_output : pvg_write_file)(path, text->str, text->len, err))
 		return !output && pvg_hint(err, "for a read-only directory, give --output FILE and "
 						"verify with --lock FILE");
 	call->output = describe(target, tree, path);

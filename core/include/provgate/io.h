@@ -41,6 +41,9 @@ PVG_API struct pvg_stream pvg_fd_stream(int *fd);
 /** Replaces @path durably and atomically. A symbolic link there is replaced, not followed. */
 PVG_API PVG_MUST_USE bool pvg_write_file(const char *path, const void *bytes, size_t length,
 					 pvg_error **err);
+/** The same for a path that the user chose, which may be a pipe or a device such as /dev/stdout. */
+PVG_API PVG_MUST_USE bool pvg_write_output(const char *path, const void *bytes, size_t length,
+					   pvg_error **err);
 /** fsync() on a file or a directory. */
 PVG_API PVG_MUST_USE bool pvg_sync_path(const char *path, pvg_error **err);
 /** mkdir -p. */
