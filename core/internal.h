@@ -31,6 +31,8 @@ const char *pvg_context_policies(const pvg_context *context);
 const struct pvg_verifier *const *pvg_context_verifiers(pvg_context *context, pvg_error **err);
 /** Fails unless some verifier takes `--with @name`. */
 PVG_MUST_USE bool pvg_context_check_with(pvg_context *context, const char *name, pvg_error **err);
+/** Every installed struct pvg_container, in a new array. */
+GPtrArray *pvg_context_containers(pvg_context *context, pvg_error **err);
 /** Sets *@out to the container for documents of @type, or to NULL. */
 PVG_MUST_USE bool pvg_context_container(const struct pvg_container **out, pvg_context *context,
 					const char *type, pvg_error **err);

@@ -41,21 +41,30 @@ const struct pvg_verifier *const *pvg_context_verifiers(pvg_context *context, pv
 	return gathered ? (const struct pvg_verifier *const *)context->verifiers->pdata : NULL;
 }
 
-bool pvg_context_container(const struct pvg_container **out, pvg_context *context, const char *type,
-			   pvg_error **err)
+GPtrArray *pvg_context_containers(pvg_context *context, pvg_error **err)
 {
-	*out = NULL;
+	g_autoptr(GPtrArray) all = g_ptr_array_new();
 	for (const char *const *name = pvg_plugin_names(context, PVG_VERIFIER_PLUGIN); *name;
 	     name++) {
 		const struct pvg_plugin *plugin =
 			pvg_plugin_load(context, PVG_VERIFIER_PLUGIN, *name, err);
 		if (!plugin)
-			return false;
+			return NULL;
 		for (const struct pvg_container *const *each = plugin->containers; *each; each++)
-			if (g_strcmp0((*each)->type, type) == 0)
-				*out = *each;
+			g_ptr_array_add(all, (void *)*each);
 	}
-	return true;
+	return pvg_steal(&all);
+}
+
+bool pvg_context_container(const struct pvg_container **out, pvg_context *context, const char *type,
+			   pvg_error **err)
+{
+	g_autoptr(GPtrArray) all = pvg_context_containers(context, err);
+	*out = NULL;
+	for (guint i = 0; all && i < all->len; i++)
+		if (g_strcmp0(((const struct pvg_container *)all->pdata[i])->type, type) == 0)
+			*out = all->pdata[i];
+	return all != NULL;
 }
 
 bool pvg_context_check_with(pvg_context *context, const char *name, pvg_error **err)

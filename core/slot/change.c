@@ -1,4 +1,4 @@
-/* From a trial to an event: deciding, storing and recording. */
+/* From a request to an event: deciding, storing and recording. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -38,8 +38,9 @@ const struct pvg_parameter pvg_if_active_parameter = {
 struct change {
 	struct pvg_call *call;
 	pvg_slot *slot;
-	pvg_trial *trial;
+	pvg_trial *trial; /* NULL in a deactivation */
 	const char *if_active;
+	const char *checkout;
 	json_object *fields; /* of the event */
 };
 
@@ -110,24 +111,23 @@ static void check_live(const struct change *change)
 		       "the slot does not have live what this change was to replace");
 }
 
+static void try_override(const struct change *change)
+{
+	json_object *only = pvg_json_get(change->call->input, "override_only");
+	const char *obstacle = pvg_override_obstacle(change->trial, only);
+	const struct pvg_finding finding = { .hint = "mend what the other checks report" };
+	if (obstacle)
+		refuse(change, &finding, obstacle);
+	else
+		pvg_json_set_string(change->fields, "outcome", "overridden");
+}
+
 static void decide(const struct change *change)
 {
-	json_object *input = change->call->input;
 	const bool passed = pvg_report_status(change->trial->result) == PVG_OK;
-	const bool any = pvg_json_true(input, "allow_mismatch");
-	pvg_json_set_string(change->fields, "outcome",
-			    passed		    ? "activated"
-			    : wants_override(input) ? "overridden"
-						    : "refused");
-	const char *obstacle =
-		pvg_json_is(change->fields, "outcome", "overridden")
-			? pvg_override_obstacle(change->trial,
-						any ? NULL : pvg_json_get(input, "override_only"))
-			: NULL;
-	if (obstacle)
-		refuse(change,
-		       &(const struct pvg_finding){ .hint = "mend what the other checks report" },
-		       obstacle);
+	pvg_json_set_string(change->fields, "outcome", passed ? "activated" : "refused");
+	if (!passed && wants_override(change->call->input))
+		try_override(change);
 	check_live(change);
 }
 
@@ -166,41 +166,52 @@ static bool lay_out(char **checkout, const struct change *change, pvg_error **er
 	return true;
 }
 
-/* One try at the event after the head, with the slot settled. */
-static bool attempt(const struct change *change, const char *checkout, pvg_error **err)
+/* Writes the event after the head, which has @active live. */
+static bool write_event(const struct change *change, const char *active, pvg_error **err)
 {
 	pvg_slot *slot = change->slot;
+	json_object *output = change->call->output;
+	g_auto(pvg_event) event = { 0 };
+	pvg_json_set_string(change->fields, "active", active);
+	if (!pvg_event_new(&event, slot, change->fields, err) ||
+	    !(is_refused(change) ? pvg_slot_log_refusal(output, slot, &event, err)
+				 : pvg_slot_switch(output, slot, &event, change->checkout, err)))
+		return false;
+	pvg_json_set(output, "event", pvg_event_describe(&slot->head));
+	return true;
+}
+
+static bool attempt_activation(const struct change *change, pvg_error **err)
+{
 	if (!is_refused(change) && !has_live(change)) {
-		if (!change->trial) {
-			pvg_error_set(err, PVG_EINVALID, "the slot %s has %s live, not %s",
-				      slot->name, live_or_none(slot), change->if_active);
-			return pvg_named(err, "slot_changed");
-		}
 		check_live(change);
 		if (!store_decision(change, err))
 			return false;
 	}
-	if (!change->trial && !pvg_event_active(&slot->head))
-		return true;
-	g_autofree char *subject = pvg_checkout_subject(checkout);
-	pvg_json_set_string(change->fields, "active",
-			    is_refused(change) ? pvg_event_active(&slot->head) : subject);
-	if (!change->trial)
-		pvg_json_set_string(change->fields, "subject", pvg_event_active(&slot->head));
-
-	g_auto(pvg_event) event = { 0 };
-	if (!pvg_event_new(&event, slot, change->fields, err) ||
-	    !(is_refused(change)
-		      ? pvg_log_append(slot, &event, err) &&
-				pvg_slot_remember(slot, &slot->head, err)
-		      : pvg_slot_switch(change->call->output, slot, &event, checkout, err)))
-		return false;
-	pvg_json_set(change->call->output, "event", pvg_event_describe(&slot->head));
-	return true;
+	g_autofree char *subject = pvg_checkout_subject(change->checkout);
+	return write_event(
+		change, is_refused(change) ? pvg_event_active(&change->slot->head) : subject, err);
 }
 
-/* A writer loses a round only because another won it, so the log as a whole always advances. */
-static bool record(const struct change *change, const char *checkout, pvg_error **err)
+static bool attempt_deactivation(const struct change *change, pvg_error **err)
+{
+	pvg_slot *slot = change->slot;
+	if (!has_live(change)) {
+		pvg_error_set(err, PVG_EINVALID, "the slot %s has %s live, not %s", slot->name,
+			      live_or_none(slot), change->if_active);
+		return pvg_named(err, "slot_changed");
+	}
+	/* With nothing to log, this home or its runtime may still have to let go. */
+	if (!pvg_event_active(&slot->head))
+		return pvg_slot_switch(change->call->output, slot, &slot->head, "", err);
+	pvg_json_set_string(change->fields, "subject", pvg_event_active(&slot->head));
+	return write_event(change, NULL, err);
+}
+
+/* Runs @attempt on the settled slot until no other writer is first. A writer loses a round only
+ * because another won it, so the log as a whole always advances. */
+static bool record(const struct change *change,
+		   bool (*attempt)(const struct change *change, pvg_error **err), pvg_error **err)
 {
 	for (uint64_t lost = 0;;) {
 		PVG_AUTO(pvg_error) error = NULL;
@@ -210,7 +221,7 @@ static bool record(const struct change *change, const char *checkout, pvg_error 
 			return pvg_fail(err, PVG_EIO,
 					"the store has event %" PRIu64 " but does not show it",
 					lost);
-		if (attempt(change, checkout, &error))
+		if (attempt(change, &error))
 			return true;
 		if (error->code != PVG_EEXISTS)
 			return pvg_forward(err, &error);
@@ -237,15 +248,19 @@ bool pvg_slot_change(struct pvg_call *call, pvg_slot *slot, const char *action, 
 		return true;
 
 	PVG_AUTO(json_object) fields = new_fields(call->input, action);
-	const struct change change = { call, slot, trial, if_active, fields };
+	struct change change = { call, slot, trial, if_active, "", fields };
 	pvg_json_set_digest(fields, "subject",
 			    trial->target ? pvg_target_fingerprint(trial->target) : NULL);
 	decide(&change);
 	PVG_AUTO_FD home_lock = -1;
 	g_autofree char *checkout = NULL;
-	if ((!is_refused(&change) && (!pvg_home_lock(&home_lock, slot->home, true, err) ||
-				      !lay_out(&checkout, &change, err))) ||
-	    !store_decision(&change, err) || !record(&change, checkout ? checkout : "", err))
+	if (!is_refused(&change)) {
+		if (!pvg_home_lock(&home_lock, slot->home, true, err) ||
+		    !lay_out(&checkout, &change, err))
+			return false;
+		change.checkout = checkout;
+	}
+	if (!store_decision(&change, err) || !record(&change, attempt_activation, err))
 		return false;
 	call->status = is_refused(&change) ? PVG_REFUSED : PVG_OK;
 	return true;
@@ -256,9 +271,9 @@ bool pvg_slot_deactivate(struct pvg_call *call, pvg_slot *slot, pvg_error **err)
 	PVG_AUTO(json_object) fields = new_fields(call->input, "deactivate");
 	pvg_json_set_string(fields, "outcome", "deactivated");
 	start_output(call, slot);
-	const struct change change = { call, slot, NULL, pvg_json_string(call->input, "if_active"),
-				       fields };
-	return record(&change, "", err);
+	const struct change change = { call, slot,  NULL, pvg_json_string(call->input, "if_active"),
+				       "",   fields };
+	return record(&change, attempt_deactivation, err);
 }
 
 void pvg_change_print(const struct pvg_printer *printer, json_object *output)

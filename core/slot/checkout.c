@@ -25,6 +25,11 @@ char *pvg_checkout_subject(const char *checkout)
 	return *checkout ? g_strdup_printf("sha256:%.*s", HEX_LENGTH, checkout) : NULL;
 }
 
+bool pvg_is_checkout_name(const char *name)
+{
+	return strspn(name, "0123456789abcdef") == HEX_LENGTH;
+}
+
 /* Damaged bytes that were let through by an override get a checkout of their own, so that no other
  * slot comes to serve them. */
 static char *gather(GArray *files, const pvg_target *target)

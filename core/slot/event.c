@@ -153,6 +153,13 @@ bool pvg_event_new(pvg_event *out, const pvg_slot *slot, json_object *fields, pv
 	       pvg_json_parse(&out->json, text, length, 0, err);
 }
 
+static void make_head(pvg_slot *slot, pvg_event *event)
+{
+	pvg_event_clear(&slot->head);
+	slot->head = *event;
+	*event = (pvg_event){ 0 };
+}
+
 bool pvg_log_append(pvg_slot *slot, pvg_event *event, pvg_error **err)
 {
 	g_autofree char *key = pvg_sequence_key(slot->prefix, event->sequence);
@@ -160,9 +167,17 @@ bool pvg_log_append(pvg_slot *slot, pvg_event *event, pvg_error **err)
 	if (!pvg_json_canonical(&text, NULL, NULL, slot->context, event->json, err) ||
 	    !pvg_store_put_key(slot->store, key, text, err))
 		return false;
-	pvg_event_clear(&slot->head);
-	slot->head = *event;
-	*event = (pvg_event){ 0 };
+	make_head(slot, event);
+	return true;
+}
+
+bool pvg_log_adopt(pvg_slot *slot, pvg_event *event)
+{
+	g_auto(pvg_event) stored = { 0 };
+	if (!pvg_log_read(&stored, slot, event->sequence, NULL) ||
+	    !pvg_digest_equal(&stored.fingerprint, &event->fingerprint))
+		return false;
+	make_head(slot, event);
 	return true;
 }
 

@@ -1,5 +1,5 @@
-/* `store gc`: clears what killed writers left, and checkouts that no slot uses. */
-
+/* `store gc`: clears what killed writers left, and checkouts that no slot uses. A home may be
+ * a directory that also holds other things, so only names of provgate's making are removed. */
 #include "slot.h"
 
 /* The paths of a directory's entries that do not start with a dot. A missing one has none. */
@@ -56,7 +56,8 @@ static bool remove_unused(size_t *count, const char *home, pvg_error **err)
 	g_autoptr(GPtrArray) checkouts =
 		find_used(used, home, err) ? entries_of(home, PVG_HOME_CHECKOUTS, err) : NULL;
 	for (guint i = 0; checkouts && i < checkouts->len; i++) {
-		if (g_hash_table_contains(used, checkouts->pdata[i]))
+		g_autofree char *name = g_path_get_basename(checkouts->pdata[i]);
+		if (!pvg_is_checkout_name(name) || g_hash_table_contains(used, checkouts->pdata[i]))
 			continue;
 		if (!pvg_remove_tree(checkouts->pdata[i], err))
 			return false;
@@ -74,8 +75,8 @@ static bool run_gc(struct pvg_call *call, pvg_error **err)
 		return false;
 	g_autofree char *scratch = g_build_filename(home, PVG_HOME_SCRATCH, NULL);
 	g_autofree char *laid_out = g_build_filename(home, PVG_HOME_CHECKOUTS, NULL);
-	size_t leftovers =
-		pvg_scratch_sweep(scratch, "") + pvg_scratch_sweep(laid_out, PVG_CHECKOUT_SCRATCH);
+	size_t leftovers = pvg_scratch_sweep(scratch, PVG_COPIES_SCRATCH) +
+			   pvg_scratch_sweep(laid_out, PVG_CHECKOUT_SCRATCH);
 	size_t checkouts = 0;
 	if (!remove_unused(&checkouts, home, err) ||
 	    !pvg_storage_sweep(&leftovers, store->storage, err) ||

@@ -1,7 +1,9 @@
 /* A slot's traces in the home: its lock, its notes and its link. */
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "slot.h"
@@ -107,16 +109,41 @@ char *pvg_slot_checkout(const pvg_slot *slot)
 	return pvg_link_checkout(link);
 }
 
-bool pvg_slot_point(const pvg_slot *slot, const char *checkout, pvg_error **err)
+static char *next_link_path(const pvg_slot *slot)
+{
+	return g_strconcat(slot->home, "/" PVG_HOME_SLOTS "/.", slot->name, NULL);
+}
+
+bool pvg_link_prepare(const pvg_slot *slot, const char *checkout, pvg_error **err)
 {
 	g_autofree char *link = pvg_slot_link_path(slot), *directory = g_path_get_dirname(link);
-	g_autofree char *next = g_strconcat(directory, "/.", slot->name, NULL);
+	g_autofree char *next = next_link_path(slot);
 	g_autofree char *target = g_strconcat(LINK_PREFIX, checkout, NULL);
+	struct stat status;
+	if (lstat(link, &status) == 0 && !S_ISLNK(status.st_mode)) {
+		pvg_error_set(err, PVG_EIO, "%s is in the way of the slot's link", link);
+		return pvg_hint(err,
+				"move it away; into a container, mount the home, not the link");
+	}
 	if (!pvg_make_directory(directory, err))
 		return false;
-	if ((unlink(*checkout ? next : link) != 0 && errno != ENOENT) ||
-	    (*checkout && (symlink(target, next) != 0 || rename(next, link) != 0)))
+	if ((unlink(next) != 0 && errno != ENOENT) || (*checkout && symlink(target, next) != 0) ||
+	    faccessat(AT_FDCWD, directory, W_OK, AT_EACCESS) != 0)
 		return pvg_fail(err, PVG_EIO, "cannot switch %s: %m", link);
+	return true;
+}
+
+bool pvg_link_switch(const pvg_slot *slot, const char *checkout, pvg_error **err)
+{
+	g_autofree char *link = pvg_slot_link_path(slot), *next = next_link_path(slot);
+	if (*checkout ? rename(next, link) != 0 : unlink(link) != 0 && errno != ENOENT)
+		return pvg_fail(err, PVG_EIO, "cannot switch %s: %m", link);
+	return true;
+}
+
+bool pvg_link_flush(const pvg_slot *slot, pvg_error **err)
+{
+	g_autofree char *directory = g_build_filename(slot->home, PVG_HOME_SLOTS, NULL);
 	return pvg_sync_path(directory, err);
 }
 
@@ -128,8 +155,9 @@ static bool serves(const char *checkout, const pvg_event *event)
 
 bool pvg_slot_in_step(const pvg_slot *slot)
 {
-	g_autofree char *checkout = pvg_slot_checkout(slot);
-	return serves(checkout, &slot->head);
+	g_autofree char *path = pvg_checkout_path(slot->home, slot->checkout);
+	return serves(slot->checkout, &slot->head) &&
+	       (!*slot->checkout || g_file_test(path, G_FILE_TEST_IS_DIR));
 }
 
 bool pvg_slot_needs_mending(bool *out, struct pvg_mark *served, const pvg_slot *slot,

@@ -31,8 +31,8 @@ static bool describe_now(json_object *output, const pvg_slot *slot, pvg_error **
 	if (!pvg_log_last_change(&change, slot, slot->head.sequence, err) ||
 	    !describe(output, slot, &change, err))
 		return false;
-	g_autofree char *link = pvg_slot_link_path(slot), *checkout = pvg_slot_checkout(slot);
-	g_autofree char *served = pvg_checkout_subject(checkout);
+	g_autofree char *link = pvg_slot_link_path(slot);
+	g_autofree char *served = pvg_checkout_subject(slot->checkout);
 	pvg_json_set_u64(output, "sequence", slot->head.sequence);
 	pvg_json_set_digest(output, "head", &slot->head.fingerprint);
 	pvg_json_set_string(output, "served", served);
@@ -186,8 +186,8 @@ static bool run_path(struct pvg_call *call, pvg_error **err)
 	g_auto(pvg_event) event = { 0 };
 	if (!pvg_slot_open_served(&slot, &event, call, err))
 		return false;
-	g_autofree char *link = pvg_slot_link_path(slot), *name = pvg_slot_checkout(slot);
-	g_autofree char *checkout = pvg_checkout_path(slot->home, name);
+	g_autofree char *link = pvg_slot_link_path(slot);
+	g_autofree char *checkout = pvg_checkout_path(slot->home, slot->checkout);
 	call->output = json_object_new_object();
 	pvg_json_set_string(call->output, "path", link);
 	pvg_json_set_string(call->output, "checkout", checkout);
@@ -209,8 +209,23 @@ const struct pvg_operation pvg_slot_path_operation = {
 	.run = run_path,
 };
 
-/* Derived afresh from the stored document, so that no file can pose as a stamp. A plain tree is its
- * own model, and is in no container. */
+/* A plain tree is its own model, and is in no container. */
+static bool stamp_tree(struct pvg_call *call, const char *subject, pvg_error **err)
+{
+	g_autoptr(GPtrArray) containers = pvg_context_containers(call->context, err);
+	if (!containers)
+		return false;
+	call->output = json_object_new_object();
+	for (guint i = 0; i < containers->len; i++) {
+		const struct pvg_container *container = containers->pdata[i];
+		if (container->stamp_member)
+			pvg_json_set(call->output, container->stamp_member, NULL);
+	}
+	pvg_json_set_string(call->output, "model_fingerprint", subject);
+	return true;
+}
+
+/* Derived afresh from the stored document, so that no file can pose as a stamp. */
 static bool run_stamp(struct pvg_call *call, pvg_error **err)
 {
 	PVG_AUTO(pvg_slot) slot = NULL;
@@ -218,8 +233,7 @@ static bool run_stamp(struct pvg_call *call, pvg_error **err)
 	struct pvg_stored id = { 0 };
 	if (!pvg_slot_open_existing(&slot, call, err) || !pvg_slot_live_event(&event, slot, err))
 		return false;
-	g_autofree char *checkout = pvg_slot_checkout(slot),
-			*served = pvg_checkout_subject(checkout);
+	g_autofree char *served = pvg_checkout_subject(slot->checkout);
 	const char *subject = served ? served : pvg_event_active(&event);
 	PVG_AUTO(pvg_target) target = pvg_target_new(call->context, subject, NULL, false);
 	if (!pvg_read_fingerprint(&id.fingerprint, subject, "the slot's link", err) ||
@@ -235,10 +249,7 @@ static bool run_stamp(struct pvg_call *call, pvg_error **err)
 	if (target->type || !target->files->len)
 		return pvg_fail(err, PVG_ENOTFOUND, "%s has no stamp, or is damaged in the store",
 				subject);
-	call->output = json_object_new_object();
-	pvg_json_set(call->output, "bundle_id", NULL);
-	pvg_json_set_string(call->output, "model_fingerprint", subject);
-	return true;
+	return stamp_tree(call, subject, err);
 }
 
 static void print_stamp(const struct pvg_printer *printer, json_object *output)

@@ -40,6 +40,7 @@ void pvg_slot_free(pvg_slot *slot)
 		return;
 	pvg_close(&slot->lock);
 	pvg_event_clear(&slot->head);
+	g_free(slot->checkout);
 	g_free(slot->name);
 	g_free(slot->prefix);
 	g_free(slot->section);
@@ -52,7 +53,9 @@ bool pvg_slot_settle(pvg_slot *slot, pvg_error **err)
 	bool broken = false;
 	return pvg_slot_lock(slot, err) && pvg_log_find_head(slot, err) &&
 	       pvg_slot_needs_mending(&broken, &served, slot, err) &&
-	       (!broken || pvg_slot_point(slot, served.checkout, err));
+	       (!broken ||
+		(pvg_link_prepare(slot, served.checkout, err) &&
+		 pvg_link_switch(slot, served.checkout, err) && pvg_link_flush(slot, err)));
 }
 
 void pvg_slot_try_to_remember(pvg_slot *slot, const pvg_event *head)
@@ -64,14 +67,29 @@ void pvg_slot_try_to_remember(pvg_slot *slot, const pvg_event *head)
 	pvg_close(&slot->lock);
 }
 
+/* Takes no lock unless there is something to mend, so a switch may come between reading the link
+ * and reading the log. Then both are read again. */
+static bool read_state(pvg_slot *slot, pvg_error **err)
+{
+	for (;;) {
+		g_autofree char *before = pvg_slot_checkout(slot);
+		struct pvg_mark served;
+		bool broken = false;
+		if (!pvg_log_find_head(slot, err) ||
+		    !pvg_slot_needs_mending(&broken, &served, slot, err) ||
+		    (broken && !pvg_slot_settle(slot, err)))
+			return false;
+		g_free(slot->checkout);
+		slot->checkout = pvg_slot_checkout(slot);
+		if (g_str_equal(before, slot->checkout))
+			return true;
+	}
+}
+
 bool pvg_slot_open(pvg_slot **out, pvg_context *context, const char *name, pvg_error **err)
 {
 	PVG_AUTO(pvg_slot) slot = NULL;
-	struct pvg_mark served;
-	bool broken = false;
-	if (!pvg_slot_new(&slot, context, name, err) || !pvg_log_find_head(slot, err) ||
-	    !pvg_slot_needs_mending(&broken, &served, slot, err) ||
-	    (broken && !pvg_slot_settle(slot, err)))
+	if (!pvg_slot_new(&slot, context, name, err) || !read_state(slot, err))
 		return false;
 	pvg_slot_try_to_remember(slot, &slot->head);
 	*out = pvg_steal(&slot);

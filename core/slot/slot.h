@@ -36,6 +36,7 @@ typedef struct pvg_slot {
 	char *prefix;  /* of its events' keys */
 	char *section; /* of the configuration */
 	pvg_event head;
+	char *checkout; /* what the link pointed to when the slot was opened */
 	int lock;
 } pvg_slot;
 
@@ -70,6 +71,8 @@ PVG_MUST_USE bool pvg_event_new(pvg_event *out, const pvg_slot *slot, json_objec
 				pvg_error **err);
 /** Writes @event and makes it the head. Fails with PVG_EEXISTS if another writer was first. */
 PVG_MUST_USE bool pvg_log_append(pvg_slot *slot, pvg_event *event, pvg_error **err);
+/** Makes @event the head if the log holds it: a write can fail after it took effect. */
+bool pvg_log_adopt(pvg_slot *slot, pvg_event *event);
 typedef bool (*pvg_event_visit)(void *data, const pvg_event *event, pvg_error **err);
 /** Visits every event in order, and checks the chain on the way. */
 PVG_MUST_USE bool pvg_log_walk(const pvg_slot *slot, pvg_event_visit visit, void *data,
@@ -95,6 +98,8 @@ struct pvg_mark {
 #define PVG_MARK_HEAD "head"
 /** The event that the link is about to follow, or does. */
 #define PVG_MARK_SERVED "served"
+/** The checkout that the runtime is to drop, once the link has left it. */
+#define PVG_MARK_LEAVING "leaving"
 
 /** The directory of this home's notes on the store's logs. */
 char *pvg_state_directory(const pvg_store *store, const char *home);
@@ -117,14 +122,17 @@ char *pvg_slot_link_path(const pvg_slot *slot);
 /** The name of the checkout that the link points to, or "". */
 char *pvg_link_checkout(const char *link);
 char *pvg_slot_checkout(const pvg_slot *slot);
-/** Switches the link to @checkout, or removes it for "". With the slot locked. */
-PVG_MUST_USE bool pvg_slot_point(const pvg_slot *slot, const char *checkout, pvg_error **err);
+/** The three steps of pointing the link to @checkout, or removing it for "". With the slot locked.
+ *  The first changes nothing that is served, and meets every failure that can be foreseen. */
+PVG_MUST_USE bool pvg_link_prepare(const pvg_slot *slot, const char *checkout, pvg_error **err);
+PVG_MUST_USE bool pvg_link_switch(const pvg_slot *slot, const char *checkout, pvg_error **err);
+PVG_MUST_USE bool pvg_link_flush(const pvg_slot *slot, pvg_error **err);
 /** Whether this home wrote or synced the event in *@served and the link does not follow it. */
 PVG_MUST_USE bool pvg_slot_needs_mending(bool *out, struct pvg_mark *served, const pvg_slot *slot,
 					 pvg_error **err);
 /** Locks the slot, finds its head and finishes any such switch. */
 PVG_MUST_USE bool pvg_slot_settle(pvg_slot *slot, pvg_error **err);
-/** Whether the link points to the checkout of what the head has live. */
+/** Whether, when the slot was opened, the link led to what the head has live. */
 bool pvg_slot_in_step(const pvg_slot *slot);
 
 char *pvg_checkout_path(const char *home, const char *checkout);
@@ -133,6 +141,8 @@ char *pvg_checkout_subject(const char *checkout);
 /** Lays out what a target serves, once it is stored, and gives the checkout's name. */
 PVG_MUST_USE bool pvg_checkout_make(char **out, const pvg_slot *slot, const pvg_target *target,
 				    pvg_error **err);
+/** Whether pvg_checkout_make() can have given @name. */
+bool pvg_is_checkout_name(const char *name);
 #define PVG_CHECKOUT_SCRATCH ".new-"
 
 /** The name under which a runtime serves @checkout. */
@@ -142,6 +152,11 @@ PVG_MUST_USE bool pvg_runtime_load(const pvg_slot *slot, const char *checkout, p
 /** Unloads the checkout @old, unless that is @present. */
 bool pvg_runtime_retire(const pvg_slot *slot, const char *old, const char *present,
 			pvg_error **err);
+/** Notes that the runtime is to drop @old, so that a later command can if this one does not. */
+PVG_MUST_USE bool pvg_runtime_start_leaving(const pvg_slot *slot, const char *old, const char *next,
+					    pvg_error **err);
+/** Unloads the noted checkout, unless the link points to it. */
+bool pvg_runtime_finish_leaving(const pvg_slot *slot, pvg_error **err);
 
 /* Changing a slot. */
 
@@ -187,6 +202,9 @@ PVG_MUST_USE bool pvg_slot_deactivate(struct pvg_call *call, pvg_slot *slot, pvg
  *  is written as the next. Adds to @output what went wrong once that could not be undone. */
 PVG_MUST_USE bool pvg_slot_switch(json_object *output, pvg_slot *slot, pvg_event *event,
 				  const char *checkout, pvg_error **err);
+/** The same for an @event that changes nothing. */
+PVG_MUST_USE bool pvg_slot_log_refusal(json_object *output, pvg_slot *slot, pvg_event *event,
+				       pvg_error **err);
 /** Checks `allow_mismatch`, `override_only`, `reason` and `if_active` before any work is done. */
 PVG_MUST_USE bool pvg_change_check_input(json_object *input, pvg_error **err);
 void pvg_change_print(const struct pvg_printer *printer, json_object *output);

@@ -1,14 +1,43 @@
-/* The switch itself. Its order makes a kill at any point harmless: the runtime loads, the home
- * notes the event to come, the event is written, the link follows, the runtime unloads. */
+/* The switch itself. Its order makes a kill at any point harmless: the next link is made, the
+ * runtime loads, the home notes the event to come, the event is written, the link follows, the
+ * runtime unloads. Whatever needs room on the disk comes before the event. */
 #include <inttypes.h>
 
 #include "slot.h"
 
+/* Once an event is in the log it has happened, and what fails after that is a warning. */
 static void warn(json_object *output, const char *what, const pvg_error *error)
 {
 	g_autofree char *text = pvg_error_text(error),
 			*warning = g_strconcat(what, ": ", text, NULL);
 	pvg_json_set_string(output, "warning", warning);
+}
+
+static bool append(json_object *output, pvg_slot *slot, pvg_event *event, pvg_error **err)
+{
+	PVG_AUTO(pvg_error) error = NULL;
+	if (pvg_log_append(slot, event, &error))
+		return true;
+	if (!pvg_log_adopt(slot, event))
+		return pvg_forward(err, &error);
+	if (error->code != PVG_EEXISTS)
+		warn(output, "the event is in the log, but the store did not confirm it", error);
+	return true;
+}
+
+static void remember(json_object *output, const pvg_slot *slot)
+{
+	PVG_AUTO(pvg_error) error = NULL;
+	if (!pvg_slot_remember(slot, &slot->head, &error))
+		warn(output, "this home could not note the log's head", error);
+}
+
+bool pvg_slot_log_refusal(json_object *output, pvg_slot *slot, pvg_event *event, pvg_error **err)
+{
+	if (!append(output, slot, event, err))
+		return false;
+	remember(output, slot);
+	return true;
 }
 
 static void undo_load(const pvg_slot *slot, const char *loaded, const char *old)
@@ -18,33 +47,45 @@ static void undo_load(const pvg_slot *slot, const char *loaded, const char *old)
 		pvg_runtime_retire(slot, loaded, old, NULL);
 }
 
+static bool follow(json_object *output, const pvg_slot *slot, const char *checkout, pvg_error **err)
+{
+	PVG_AUTO(pvg_error) error = NULL;
+	if (!pvg_link_switch(slot, checkout, err)) {
+		pvg_error_prefix(err, "event %" PRIu64 " is in the log, but ", slot->head.sequence);
+		return pvg_hint(err, "the next command on the slot switches it");
+	}
+	if (!pvg_link_flush(slot, &error))
+		warn(output, "the link is switched, but the disk did not confirm it", error);
+	remember(output, slot);
+	return true;
+}
+
+static bool let_go(json_object *output, const pvg_slot *slot, const char *checkout, pvg_error **err)
+{
+	PVG_AUTO(pvg_error) error = NULL;
+	if (pvg_runtime_finish_leaving(slot, &error))
+		return true;
+	if (*checkout) {
+		warn(output, "the runtime still holds what was live before", error);
+		return true;
+	}
+	pvg_error_prefix(&error,
+			 "the slot is deactivated, but the runtime still holds its adapter: ");
+	return pvg_forward(err, &error);
+}
+
 bool pvg_slot_switch(json_object *output, pvg_slot *slot, pvg_event *event, const char *checkout,
 		     pvg_error **err)
 {
 	g_autofree char *old = pvg_slot_checkout(slot);
-	if (!pvg_runtime_load(slot, checkout, err))
+	if (!pvg_link_prepare(slot, checkout, err) ||
+	    !pvg_runtime_start_leaving(slot, old, checkout, err) ||
+	    !pvg_runtime_load(slot, checkout, err))
 		return false;
 	if (!pvg_mark_write(slot, PVG_MARK_SERVED, event, checkout, err) ||
-	    (event != &slot->head && !pvg_log_append(slot, event, err))) {
+	    (event != &slot->head && !append(output, slot, event, err))) {
 		undo_load(slot, checkout, old);
 		return false;
 	}
-	if (!pvg_slot_point(slot, checkout, err)) {
-		pvg_error_prefix(err, "event %" PRIu64 " is in the log, but ", slot->head.sequence);
-		return pvg_hint(err, "the next command on the slot switches it");
-	}
-
-	PVG_AUTO(pvg_error) forgotten = NULL;
-	PVG_AUTO(pvg_error) loaded = NULL;
-	if (!pvg_slot_remember(slot, &slot->head, &forgotten))
-		warn(output, "this home could not note the log's head", forgotten);
-	if (pvg_runtime_retire(slot, old, checkout, &loaded))
-		return true;
-	if (*checkout) {
-		warn(output, "the runtime still holds the adapter that was live before", loaded);
-		return true;
-	}
-	pvg_error_prefix(&loaded,
-			 "the slot is deactivated, but the runtime still holds its adapter: ");
-	return pvg_forward(err, &loaded);
+	return follow(output, slot, checkout, err) && let_go(output, slot, checkout, err);
 }

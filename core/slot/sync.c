@@ -208,6 +208,15 @@ static bool watch(const struct pvg_call *call, pvg_error **err)
 	}
 }
 
+static bool sync_named(json_object *output, const char *name, const struct pvg_call *call,
+		       pvg_error **err)
+{
+	PVG_AUTO(pvg_slot) slot = NULL;
+	return pvg_slot_open(&slot, call->context, name, err) &&
+	       (slot->head.sequence ? sync_slot(output, slot, call, err)
+				    : pvg_fail_no_slot(err, name));
+}
+
 static bool run_sync(struct pvg_call *call, pvg_error **err)
 {
 	if (pvg_json_true(call->input, "watch"))
@@ -217,16 +226,16 @@ static bool run_sync(struct pvg_call *call, pvg_error **err)
 		return false;
 	call->output = json_object_new_object();
 	json_object *slots = pvg_json_set(call->output, "slots", json_object_new_array());
+	bool synced = true;
+	/* A slot that fails must not keep the later ones from their rollbacks. */
 	for (guint i = 0; i < names->len; i++) {
-		PVG_AUTO(pvg_slot) slot = NULL;
+		PVG_AUTO(pvg_error) error = NULL;
 		json_object *output = pvg_json_append(slots, json_object_new_object());
-		if (!pvg_slot_open(&slot, call->context, names->pdata[i], err) ||
-		    !(slot->head.sequence ? sync_slot(output, slot, call, err)
-					  : pvg_fail_no_slot(err, slot->name)))
-			return false;
+		if (!sync_named(output, names->pdata[i], call, &error))
+			synced = pvg_forward(err, &error);
 		call->status = MAX(call->status, status_of(output));
 	}
-	return true;
+	return synced;
 }
 
 const struct pvg_operation pvg_slot_sync_operation = {

@@ -123,8 +123,7 @@ bool pvg_trial_of_event(pvg_trial *out, const pvg_slot *slot, const pvg_event *e
 	struct pvg_stored id = { 0 };
 	pvg_json_digest(&id.fingerprint, event->json, "active");
 	id.has_evidence = pvg_json_digest(&id.evidence, event->json, "evidence");
-	g_autofree char *checkout = pvg_slot_checkout(slot),
-			*served = pvg_checkout_path(slot->home, checkout);
+	g_autofree char *served = pvg_checkout_path(slot->home, slot->checkout);
 	const struct pvg_stored_options options = {
 		.prefer_mirror = replay == PVG_REPLAY_SYNC || replay == PVG_REPLAY_CHECK,
 		.checkout = replay == PVG_REPLAY_CHECK ? served : NULL,

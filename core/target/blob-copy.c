@@ -76,7 +76,7 @@ static char *next_path(struct pvg_pool *pool, pvg_error **err)
 			return NULL;
 		g_autofree char *parent = home ? g_build_filename(home, PVG_HOME_SCRATCH, NULL)
 					       : g_strdup(g_get_tmp_dir());
-		if (!pvg_scratch_new(&pool->scratch, parent, "provgate-", err))
+		if (!pvg_scratch_new(&pool->scratch, parent, PVG_COPIES_SCRATCH, err))
 			return NULL;
 	}
 	return g_strdup_printf("%s/%" PRIu64, pool->scratch->path, pool->copies++);

@@ -77,3 +77,4 @@ PVG_MUST_USE bool pvg_blob_check_hashed(const struct pvg_blob *blob, const char 
 
 /** The scratch directories for copies in the home. */
 #define PVG_HOME_SCRATCH "tmp"
+#define PVG_COPIES_SCRATCH ".provgate-copies-"

@@ -90,8 +90,6 @@ static void add_override(json_object *input, json_object *request, bool quaranti
 	pvg_json_set_string(input, "reason", reason);
 	if (quarantined && !pvg_json_true(request, "allow_quarantined"))
 		return;
-	/* `allow_mismatch` reaches every verifier, so it must not be sent beside `override_only`.
-	 */
 	if (pvg_json_true(request, "allow_mismatch") || !quarantined) {
 		pvg_json_set_bool(input, "allow_mismatch",
 				  pvg_json_true(request, "allow_mismatch"));

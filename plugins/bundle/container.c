@@ -2,6 +2,8 @@
 #include "container.h"
 #include "format.h"
 
+#define STAMP_MEMBER "bundle_id"
+
 static bool expand_definition(pvg_expansion *expansion, const char *place, const pvg_digest *digest,
 			      pvg_error **err)
 {
@@ -88,7 +90,7 @@ static bool expand_bundle(pvg_expansion *expansion, json_object *bundle, const p
 	    !expand_model(expansion, bundle, err))
 		return false;
 	PVG_AUTO(json_object) stamp = json_object_new_object();
-	pvg_json_set_digest(stamp, "bundle_id", id);
+	pvg_json_set_digest(stamp, STAMP_MEMBER, id);
 	pvg_json_set_string(stamp, "model_fingerprint",
 			    pvg_json_string(bundle, "checkpoint_fingerprint"));
 	return pvg_expansion_pin(expansion, BUNDLE_FILE, id, true, err) &&
@@ -102,7 +104,7 @@ static bool expand_dataset(pvg_expansion *expansion, json_object *dataset,
 	       pvg_expansion_pin(expansion, "dataset.json", fingerprint, false, err);
 }
 
-const struct pvg_container bundle_container = { sizeof bundle_container, BUNDLE_TYPE,
-						expand_bundle };
+const struct pvg_container bundle_container = { sizeof bundle_container, BUNDLE_TYPE, expand_bundle,
+						STAMP_MEMBER };
 const struct pvg_container dataset_container = { sizeof dataset_container, DATASET_TYPE,
-						 expand_dataset };
+						 expand_dataset, NULL };

@@ -158,3 +158,16 @@ def test_wrong_settings_are_a_usage_error(gate, vllm, settings, says):
     gate.configure("[slot prod]\n" + settings.replace("URL", vllm.url).replace("PORT", str(vllm.server_port)))
     text = gate.run("activate", "prod", path, status=2).text
     assert says in text and "hunter2" not in text and vllm.calls == []
+
+
+@pytest.mark.parametrize("command", ["deactivate", "sync"])
+def test_an_unload_that_failed_is_asked_for_again(gate, vllm, command):
+    gate.configure(vllm.section("prod"))
+    gate.run("pin", make_adapter(gate.tmp / "adapter"))
+    gate.run("activate", "prod", "adapter")
+    vllm.faults["unload_lora_adapter"] = 400
+    for _ in range(2):
+        assert "still holds" in gate.run("slot", "deactivate", "prod", status=3).text
+    vllm.faults.clear()
+    gate.run("slot", command, "prod")
+    assert not vllm.adapters

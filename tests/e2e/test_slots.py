@@ -263,7 +263,7 @@ def test_a_stored_tree_keeps_its_evidence_and_is_a_target(gate, abc):
 def test_gc_keeps_what_is_served_and_every_object(gate, abc):
     for adapter in abc:
         gate.run("activate", "prod", adapter)
-    write(gate.home / "tmp/provgate-killed/0", "left behind")
+    write(gate.home / "tmp/.provgate-copies-killed/0", "left behind")
     objects = sorted((gate.home / "store/objects").rglob("*"))
     assert gate.json("store", "gc") == {"removed_leftovers": 1, "removed_checkouts": 2}
     assert sorted((gate.home / "store/objects").rglob("*")) == objects and served(gate) == abc[2].weights
@@ -300,3 +300,38 @@ def test_a_store_of_another_format_is_not_touched(gate, abc):
 @pytest.mark.parametrize("name", ["", "../x", "Prod", ".x", "a/b", "x" * 64])
 def test_a_bad_slot_name_is_exit_2(gate, abc, name):
     assert "slot name" in gate.run("activate", name, abc[0], status=2).text
+
+
+def test_gc_in_a_home_that_holds_other_things_leaves_them(gate):
+    theirs = [write(gate.home / name / "file", "x") for name in ("tmp/thesis", "tmp/provgate-source", "checkouts/repo")]
+    assert gate.json("store", "gc") == {"removed_leftovers": 0, "removed_checkouts": 0}
+    assert all(path.exists() for path in theirs)
+
+
+@pytest.mark.parametrize("name", ["prod", "prod/file"])
+def test_something_in_the_links_place_is_kept_and_nothing_is_logged(gate, abc, name):
+    path = write(gate.home / "slots" / name, "theirs")
+    assert "in the way" in gate.run("activate", "prod", abc[0], status=3).text
+    assert path.read_text() == "theirs" and gate.json("audit", "log")["events"] == []
+
+
+def test_a_link_to_a_removed_checkout_is_no_path_until_a_sync(gate, abc):
+    gate.run("activate", "prod", abc[0])
+    (gate.home / "checkouts").rename(gate.tmp / "gone")
+    assert "slot sync" in gate.run("slot", "path", "prod", status=1).text
+    gate.run("slot", "sync")
+    assert served(gate) == abc[0].weights
+
+
+def test_a_broken_slot_does_not_keep_the_others_from_syncing(gate, abc):
+    gate.configure("[store]\nurl = shared-store\n")
+    for slot in ("a", "prod"):
+        gate.run("activate", slot, abc[0], "--home", "elsewhere")
+    flip(gate.tmp / "shared-store/slots/a/000000000001")
+    assert "slot a was altered" in gate.run("slot", "sync", status=1).text
+    assert served(gate) == abc[0].weights
+
+
+def test_a_plain_tree_is_stamped_as_its_own_model(gate, abc):
+    gate.run("activate", "prod", abc[0])
+    assert gate.json("slot", "stamp", "prod") == {"bundle_id": None, "model_fingerprint": abc[0].id}

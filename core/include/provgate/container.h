@@ -14,6 +14,9 @@ struct pvg_container {
 	/** @document is intact and has the digest @fingerprint. PVG_EINVALID refuses the target. */
 	bool (*expand)(pvg_expansion *expansion, json_object *document,
 		       const pvg_digest *fingerprint, pvg_error **err);
+	/** If it serves a stamp.json: the member that holds its fingerprint. The stamp of a tree
+	 * that is in no container has that member as null. */
+	const char *stamp_member;
 };
 
 /** What to do with a pinned tree. */
