@@ -25,6 +25,7 @@ class Gate:
     def __init__(self, tmp):
         self.tmp = Path(tmp)
         self.home = self.tmp / "home"
+        self.prefix = []  # a command to run it under
         self.env = {
             "PATH": f"{PROVGATE.parent}:{os.environ['PATH']}",
             "HOME": str(self.tmp / "user"),
@@ -40,7 +41,7 @@ class Gate:
         """Asserts the exit status, unless it is None. `.text` is both outputs together."""
         options = {"cwd": self.tmp, "timeout": 120, **options}
         done = subprocess.run(
-            [PROVGATE, *map(str, args)], env={**self.env, **(env or {})}, capture_output=True, **options
+            [*self.prefix, PROVGATE, *map(str, args)], env={**self.env, **(env or {})}, capture_output=True, **options
         )
         done.out = done.stdout.decode(errors="replace")
         done.text = done.out + done.stderr.decode(errors="replace")
