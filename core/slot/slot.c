@@ -120,7 +120,7 @@ bool pvg_slot_live_event(pvg_event *out, const pvg_slot *slot, pvg_error **err)
 static enum pvg_walk take_name(void *data, const struct pvg_entry *entry)
 {
 	const char *name = entry->key + strlen("slots/");
-	if (entry->directory || !strchr(name, '/'))
+	if (!entry->directory && !strchr(name, '/'))
 		return PVG_WALK_ON;
 	*(char **)data = g_strndup(name, strcspn(name, "/"));
 	return PVG_WALK_STOP;
@@ -144,7 +144,7 @@ static bool add_stored_names(GTree *names, const pvg_store *store, pvg_error **e
 			return true;
 		add_name(names, name);
 		g_autofree char *before = after;
-		after = g_strconcat("slots/", name, "/\xf4\x8f\xbf\xbf", NULL);
+		after = g_strconcat("slots/", name, "0", NULL); /* `0` follows `/` */
 		if (strcmp(after, before) <= 0)
 			return true;
 	}

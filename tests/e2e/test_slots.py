@@ -292,6 +292,14 @@ def test_homes_share_a_store_and_each_verifies_for_itself(gate, abc):
     assert not (other / "slots/prod").is_symlink()
 
 
+def test_slots_whose_names_start_alike_are_all_listed(gate, abc):
+    names = ["a", "a-b", "a.b", "a0", "ab"]
+    for name in names:
+        gate.run("activate", name, abc[0])
+    shutil.rmtree(gate.home / "state")
+    assert [slot["slot"] for slot in gate.json("slot", "list")["slots"]] == names
+
+
 def test_a_store_of_another_format_is_not_touched(gate, abc):
     write(gate.home / "store/format", "2")
     assert "format `2`" in gate.run("activate", "prod", abc[0], status=2).text
