@@ -30,7 +30,7 @@ static const struct pvg_field record_fields[] = {
 	{ "source_locator", KILN_NOT_BLANK, .optional = true },
 	{ "invalid_row_policy", PVG_STRING, .one_of = PVG_WORDS("fail", "skip") },
 	{ "rows_read", PVG_U64 },
-	{ "rows_kept", PVG_U64 },
+	{ "rows_kept", PVG_U64, .min = 1 },
 	{ "rows_rejected", PVG_U64 },
 	{ ROW_HASHES, PVG_ARRAY },
 	{ REJECTED, PVG_ARRAY },

@@ -5,7 +5,8 @@ import random
 
 import pytest
 from adapter_fixtures import (CANARY, CONFIG, GONE, MANIFEST, MODULE, OTHER, RECEIPT, WEIGHTS, assert_refused,
-                              canary_status, content_revision, make_kiln_adapter, pair, said, statuses, u64)
+                              canary_status, content_revision, corpus_digest, make_kiln_adapter, pair, said,
+                              statuses, u64)
 from support import SHARED, findings, flip, make_adapter, safetensors, vectors, write
 
 STRUCTURE, PROVENANCE = "adapter.structure", "adapter.provenance"
@@ -315,3 +316,12 @@ def test_the_shared_vectors_get_their_verdicts_for_their_reasons(gate, row):
 def test_null_in_the_manifest_equals_absent_in_the_receipt(gate):
     nulls = {"execution_provenance/build/git_commit": None, "openenv_training_data/behavior_policy": None}
     gate.run("verify", make_kiln_adapter(gate.tmp / "a", manifest=nulls))
+
+
+def test_a_receipt_that_kept_no_row_is_refused(gate):
+    nothing = corpus_digest([])
+    record = {"rows_read": 0, "rows_kept": 0, "rows_rejected": 0, "kept_row_hashes": [], "rejected_rows": [],
+              "kept_corpus_sha256": nothing}
+    edits = {f"data/sft_ingestion/{member}": value for member, value in record.items()}
+    edits |= {"training_data/sha256": nothing, "data/examples_read": 0, "data/examples_filtered": 0}
+    assert_refused(gate, "adapter.receipt", "rows_kept", make_kiln_adapter(gate.tmp / "a", receipt=edits))
