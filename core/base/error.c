@@ -108,12 +108,3 @@ enum pvg_status pvg_error_status(const pvg_error *error)
 		return PVG_FAILED;
 	}
 }
-
-bool pvg_fail_unknown(pvg_error **err, const char *what, const char *word, const char *const *words)
-{
-	const char *nearest = pvg_nearest(word, words);
-	if (nearest)
-		return pvg_fail(err, PVG_EUSAGE, "unknown %s `%s`; did you mean `%s`?", what, word,
-				nearest);
-	return pvg_fail(err, PVG_EUSAGE, "unknown %s `%s`", what, word);
-}

@@ -3,6 +3,8 @@
 
 #include "../internal.h"
 
+#define LINE_WIDTH 80
+
 static bool is_unsafe(gunichar c)
 {
 	const bool control = c < 0x20 || (c >= 0x7f && c <= 0x9f);
@@ -50,6 +52,22 @@ void pvg_print_line(const struct pvg_printer *printer, const char *format, ...)
 {
 	g_autofree char *text = PVG_FORMATTED(format);
 	pvg_print(printer, PVG_PLAIN, "%s", text);
+	fputc('\n', printer->file);
+}
+
+void pvg_print_wrapped(const struct pvg_printer *printer, size_t column, const char *text)
+{
+	for (size_t used = column; *text; text += strspn(text, " ")) {
+		const size_t length = strcspn(text, " ");
+		if (used > column && used + 1 + length > LINE_WIDTH) {
+			fprintf(printer->file, "\n%*s", (int)column, "");
+			used = column;
+		}
+		const char *space = used > column ? " " : "";
+		pvg_print(printer, PVG_PLAIN, "%s%.*s", space, (int)length, text);
+		used += strlen(space) + length;
+		text += length;
+	}
 	fputc('\n', printer->file);
 }
 
@@ -102,6 +120,8 @@ void pvg_print_fingerprint(const struct pvg_printer *printer, json_object *outpu
 }
 
 #define COMPARED_LENGTH 64
+#define SHORTEST_ABBREVIATION 3
+#define LISTED_WORDS 12
 
 /* Levenshtein distance, ignoring ASCII case. */
 static size_t distance(const char *a, const char *b)
@@ -123,16 +143,38 @@ static size_t distance(const char *a, const char *b)
 	return row[columns];
 }
 
+/* A word that was cut short, as `prod` for `production`, counts as one slip. */
+static size_t slips(const char *typed, const char *word)
+{
+	const size_t apart = distance(typed, word);
+	const bool cut = strlen(typed) >= SHORTEST_ABBREVIATION && g_str_has_prefix(word, typed);
+	return cut ? MIN(apart, 1) : apart;
+}
+
 const char *pvg_nearest(const char *word, const char *const *words)
 {
 	const char *nearest = NULL;
 	size_t least = SIZE_MAX;
 	for (; words && *words; words++) {
-		const size_t apart = distance(word, *words);
+		const size_t apart = slips(word, *words);
 		if (apart < least) {
 			least = apart;
 			nearest = *words;
 		}
 	}
 	return nearest;
+}
+
+bool pvg_fail_unknown(pvg_error **err, const char *what, const char *word, const char *const *words)
+{
+	const char *nearest = pvg_nearest(word, words);
+	if (!nearest)
+		return pvg_fail(err, PVG_EUSAGE, "unknown %s `%s`", what, word);
+	if (slips(word, nearest) <= (strnlen(word, COMPARED_LENGTH) + 1) / 2)
+		return pvg_fail(err, PVG_EUSAGE, "unknown %s `%s`; did you mean `%s`?", what, word,
+				nearest);
+	g_autofree char *all = g_strjoinv(", ", (char **)words);
+	const bool few = g_strv_length((char **)words) <= LISTED_WORDS;
+	return pvg_fail(err, PVG_EUSAGE, "unknown %s `%s`; the nearest is `%s`%s%s", what, word,
+			nearest, few ? ", of: " : "", few ? all : "");
 }

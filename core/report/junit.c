@@ -56,27 +56,45 @@ static void put_case(FILE *file, const char *target, json_object *check)
 	fputs("    </testcase>\n", file);
 }
 
+struct tally {
+	size_t tests, bearings[PVG_UNDECIDED + 1];
+};
+
+static void count(struct tally *tally, json_object *result)
+{
+	PVG_EACH(check, pvg_json_get(result, "checks")) {
+		tally->tests++;
+		tally->bearings[pvg_check_bearing(check)]++;
+	}
+}
+
+static void open_group(FILE *file, const char *start, const char *name, const struct tally *tally)
+{
+	fputs(start, file);
+	put_attribute(file, "name", name);
+	fprintf(file, " tests=\"%zu\" failures=\"%zu\" errors=\"%zu\" skipped=\"%zu\">\n",
+		tally->tests, tally->bearings[PVG_REFUSING], tally->bearings[PVG_UNDECIDED],
+		tally->bearings[PVG_SKIPPED]);
+}
+
 static void put_suite(FILE *file, json_object *result)
 {
-	json_object *checks = pvg_json_get(result, "checks");
 	const char *target = pvg_json_string(result, "target");
-	size_t counts[PVG_UNDECIDED + 1] = { 0 };
-	PVG_EACH(check, checks)
-		counts[pvg_check_bearing(check)]++;
-	fputs("  <testsuite", file);
-	put_attribute(file, "name", target);
-	fprintf(file, " tests=\"%zu\" failures=\"%zu\" errors=\"%zu\" skipped=\"%zu\">\n",
-		pvg_json_count(checks), counts[PVG_REFUSING], counts[PVG_UNDECIDED],
-		counts[PVG_SKIPPED]);
-	PVG_EACH(check, checks)
+	struct tally tally = { 0 };
+	count(&tally, result);
+	open_group(file, "  <testsuite", target, &tally);
+	PVG_EACH(check, pvg_json_get(result, "checks"))
 		put_case(file, target, check);
 	fputs("  </testsuite>\n", file);
 }
 
 void pvg_report_junit(const struct pvg_printer *printer, json_object *report)
 {
-	fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"provgate\">\n",
-	      printer->file);
+	struct tally total = { 0 };
+	PVG_EACH(result, pvg_json_get(report, "targets"))
+		count(&total, result);
+	fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n", printer->file);
+	open_group(printer->file, "<testsuites", "provgate", &total);
 	PVG_EACH(result, pvg_json_get(report, "targets"))
 		put_suite(printer->file, result);
 	fputs("</testsuites>\n", printer->file);

@@ -3,15 +3,29 @@
 
 #include "report.h"
 
-#define SHOWN_FINDINGS 50
+#define SHOWN 50 /* of each list: a job's summary has a limit on its size */
 
-/* Any ASCII punctuation may be escaped in CommonMark. These can start markup, or a bare link. */
+/* A code span: the one place where no forge finds markup, a link, a mention or an emoji. Its fence
+ * is longer than any run of backticks inside. */
+static void put_literal(FILE *file, const char *text)
+{
+	g_autofree char *escaped = pvg_escape(text, strlen(text));
+	size_t longest = 0, run = 0;
+	for (const char *at = escaped; *at; at++) {
+		run = *at == '`' ? run + 1 : 0;
+		longest = MAX(longest, run);
+	}
+	g_autofree char *fence = g_strnfill(longest + 1, '`');
+	const char *pad = longest || !*escaped || *escaped == ' ' ? " " : "";
+	fprintf(file, "%s%s%s%s%s", fence, pad, escaped, pad, fence);
+}
+
+/* A plugin's own words, which no artifact chooses. */
 static void put_text(FILE *file, const char *text)
 {
 	g_autofree char *escaped = pvg_escape(text, strlen(text));
 	for (const char *at = escaped; *at; at++) {
-		if (strchr("\\`*_[]<>&|~#!$@", *at) || g_str_has_prefix(at, "://") ||
-		    (*at == '.' && at - escaped >= 3 && g_ascii_strncasecmp(at - 3, "www", 3) == 0))
+		if (strchr("\\`*_[]<>&|~", *at))
 			fputc('\\', file);
 		fputc(*at, file);
 	}
@@ -32,33 +46,56 @@ static void put_row(FILE *file, json_object *check)
 	fputs(" |\n", file);
 }
 
-static void put_item(FILE *file, json_object *check, const char *text)
+static void put_finding(FILE *file, json_object *check, json_object *finding)
 {
+	g_autofree char *text = pvg_finding_text(finding);
 	fputs("- **", file);
 	put_text(file, pvg_json_string(check, "verifier"));
-	fputs("**: ", file);
-	put_text(file, text);
+	fputs(pvg_check_bearing(check) == PVG_WARNED ? "** (warning): " : "**: ", file);
+	put_literal(file, text);
+	for (const struct pvg_detail *detail = pvg_details; detail->key; detail++) {
+		if (!pvg_json_string(finding, detail->key))
+			continue;
+		fprintf(file, "\n  - %s: ", detail->label);
+		put_literal(file, pvg_json_string(finding, detail->key));
+	}
 	fputc('\n', file);
 }
 
-static void put_findings(FILE *file, json_object *check)
+static void put_findings(FILE *file, json_object *checks, enum pvg_bearing bearing)
 {
-	json_object *findings = pvg_json_get(check, "findings");
-	const size_t count = pvg_json_count(findings);
-	for (size_t i = 0; i < MIN(count, SHOWN_FINDINGS); i++) {
-		g_autofree char *text = pvg_finding_text(pvg_json_at(findings, i));
-		put_item(file, check, text);
-		for (const struct pvg_detail *detail = pvg_details; detail->key; detail++) {
-			const char *value = pvg_json_string(pvg_json_at(findings, i), detail->key);
-			if (!value)
-				continue;
-			fprintf(file, "  - %s: ", detail->label);
-			put_text(file, value);
-			fputc('\n', file);
-		}
+	PVG_EACH(check, checks) {
+		json_object *findings = pvg_json_get(check, "findings");
+		const size_t count =
+			pvg_check_bearing(check) == bearing ? pvg_json_count(findings) : 0;
+		for (size_t i = 0; i < MIN(count, SHOWN); i++)
+			put_finding(file, check, pvg_json_at(findings, i));
+		if (count > SHOWN)
+			fprintf(file, "- and %zu more\n", count - SHOWN);
 	}
-	if (count > SHOWN_FINDINGS)
-		fprintf(file, "- and %zu more\n", count - SHOWN_FINDINGS);
+}
+
+static void put_excluded(FILE *file, json_object *paths)
+{
+	const size_t count = pvg_json_count(paths);
+	for (size_t i = 0; i < MIN(count, SHOWN); i++) {
+		fputs("- excluded: ", file);
+		put_literal(file, json_object_get_string(pvg_json_at(paths, i)));
+		fputc('\n', file);
+	}
+	if (count > SHOWN)
+		fprintf(file, "- excluded: %zu more\n", count - SHOWN);
+}
+
+static void put_caveats(FILE *file, json_object *checks)
+{
+	PVG_EACH(check, checks) {
+		if (!pvg_json_string(check, "caveat"))
+			continue;
+		fputs("- Note: ", file);
+		put_text(file, pvg_json_string(check, "caveat"));
+		fputc('\n', file);
+	}
 }
 
 static void put_result(FILE *file, json_object *result, const char *policy)
@@ -69,23 +106,18 @@ static void put_result(FILE *file, json_object *result, const char *policy)
 		status == PVG_OK	? "Passed"
 		: status == PVG_REFUSED ? "Refused"
 					: "Error");
-	put_text(file, pvg_json_string(result, "target"));
-	fputs("\n\nPolicy: ", file);
-	put_text(file, policy);
-	fputs("\n\n| Check | Level | Result | What it checks |\n| --- | --- | --- | --- |\n", file);
+	put_literal(file, pvg_json_string(result, "target"));
+	fputs("\n\n", file);
+	for (enum pvg_bearing bearing = PVG_UNDECIDED; bearing >= PVG_WARNED; bearing--)
+		put_findings(file, checks, bearing);
+	put_excluded(file, pvg_json_get(result, "excluded"));
+	if (status == PVG_OK)
+		put_caveats(file, checks);
+	fputs("\nPolicy: ", file);
+	put_literal(file, policy);
+	fputs("\n\n| Check | Level | Result | Rule |\n| --- | --- | --- | --- |\n", file);
 	PVG_EACH(check, checks)
 		put_row(file, check);
-	fputc('\n', file);
-	PVG_EACH(check, checks) {
-		put_findings(file, check);
-		if (status == PVG_OK && pvg_json_string(check, "caveat"))
-			put_item(file, check, pvg_json_string(check, "caveat"));
-	}
-	PVG_EACH(path, pvg_json_get(result, "excluded")) {
-		fputs("- excluded: ", file);
-		put_text(file, json_object_get_string(path));
-		fputc('\n', file);
-	}
 	fputc('\n', file);
 }
 

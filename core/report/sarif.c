@@ -18,14 +18,13 @@ static json_object *add_array(json_object *parent, const char *key)
 	return pvg_json_set(parent, key, json_object_new_array());
 }
 
-/* In a SARIF message, braces are placeholders and brackets start links. */
+/* In a SARIF message, braces are placeholders and `[text](place)` is a link. */
 static void set_message(json_object *parent, const char *key, const char *text)
 {
 	g_autoptr(GString) literal = g_string_new(text);
 	g_string_replace(literal, "{", "{{", 0);
 	g_string_replace(literal, "}", "}}", 0);
-	g_string_replace(literal, "[", "\\[", 0);
-	g_string_replace(literal, "]", "\\]", 0);
+	g_string_replace(literal, "](", "]\\(", 0);
 	pvg_json_set_string(add_object(parent, key), "text", literal->str);
 }
 
@@ -51,7 +50,7 @@ static char *uri_of(json_object *result, const char *path)
 		g_uri_escape_string(joined + (g_str_has_prefix(joined, "./") ? 2 : 0), "/", false);
 	if (scheme)
 		return g_strdup_printf("%.*s://%s", (int)scheme, target, escaped);
-	return g_strconcat(joined[0] == '/' ? "file://" : "", escaped, NULL);
+	return g_strconcat(joined[0] == '/' ? "file://" : "", *escaped ? escaped : ".", NULL);
 }
 
 static void add_result(json_object *results, json_object *result, json_object *check,

@@ -1,8 +1,9 @@
-/* The report for a person in a hurry: a line for each check, and what to do about each failure. */
+/* The report for a person in a hurry: what failed and what to do first, then the rest. */
 #include "report.h"
 
 #define SHOWN_FAILURES 20
 #define SHOWN_WARNINGS 5
+#define TEXT_COLUMN 8
 
 static const struct {
 	const char *word;
@@ -38,18 +39,39 @@ static void print_findings(const struct pvg_printer *printer, json_object *findi
 			       count - limit);
 }
 
-static void print_check(const struct pvg_printer *printer, json_object *check)
+static void print_mark(const struct pvg_printer *printer, enum pvg_bearing bearing)
 {
-	const enum pvg_bearing bearing = pvg_check_bearing(check);
-	const char *description = pvg_json_string(check, "description");
-	if (bearing == PVG_SKIPPED || (printer->quiet && bearing < PVG_REFUSING))
-		return;
 	pvg_print(printer, marks[bearing].style, "  %-6s", marks[bearing].word);
-	pvg_print(printer, PVG_PLAIN, "%-20s", pvg_json_string(check, "verifier"));
-	pvg_print(printer, PVG_FAINT, " %s", description ? description : "");
-	fputc('\n', printer->file);
-	print_findings(printer, pvg_json_get(check, "findings"),
-		       bearing == PVG_WARNED ? SHOWN_WARNINGS : SHOWN_FAILURES);
+}
+
+static void print_faults(const struct pvg_printer *printer, json_object *checks,
+			 enum pvg_bearing bearing)
+{
+	PVG_EACH(check, checks) {
+		const char *description = pvg_json_string(check, "description");
+		if (pvg_check_bearing(check) != bearing)
+			continue;
+		print_mark(printer, bearing);
+		pvg_print(printer, PVG_STRONG, "%s", pvg_json_string(check, "verifier"));
+		if (description && bearing != PVG_UNDECIDED)
+			pvg_print(printer, PVG_FAINT, " (rule: %s)", description);
+		fputc('\n', printer->file);
+		print_findings(printer, pvg_json_get(check, "findings"),
+			       bearing == PVG_WARNED ? SHOWN_WARNINGS : SHOWN_FAILURES);
+	}
+}
+
+static void print_passed(const struct pvg_printer *printer, json_object *checks)
+{
+	g_autoptr(GString) ids = g_string_new(NULL);
+	PVG_EACH(check, checks)
+		if (pvg_check_bearing(check) == PVG_PASSED)
+			g_string_append_printf(ids, "%s%s", ids->len ? ", " : "",
+					       pvg_json_string(check, "verifier"));
+	if (!ids->len)
+		return;
+	print_mark(printer, PVG_PASSED);
+	pvg_print_wrapped(printer, TEXT_COLUMN, ids->str);
 }
 
 static void print_excluded(const struct pvg_printer *printer, json_object *paths)
@@ -89,14 +111,19 @@ static void print_result(const struct pvg_printer *printer, json_object *result,
 	if (policy)
 		pvg_print(printer, PVG_FAINT, " (policy %s)", policy);
 	fputc('\n', printer->file);
-	PVG_EACH(check, pvg_json_get(result, "checks"))
-		print_check(printer, check);
+	json_object *checks = pvg_json_get(result, "checks");
+	print_faults(printer, checks, PVG_UNDECIDED);
+	print_faults(printer, checks, PVG_REFUSING);
+	if (!printer->quiet) {
+		print_faults(printer, checks, PVG_WARNED);
+		print_passed(printer, checks);
+	}
 	print_excluded(printer, pvg_json_get(result, "excluded"));
 	if (pvg_json_string(result, "overridden"))
 		pvg_print_line(printer, "  these failures were overridden at activation: %s",
 			       pvg_json_string(result, "overridden"));
 	if (status == PVG_OK)
-		print_caveats(printer, pvg_json_get(result, "checks"));
+		print_caveats(printer, checks);
 }
 
 void pvg_report_print(const struct pvg_printer *printer, json_object *report)

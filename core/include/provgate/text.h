@@ -20,6 +20,9 @@ PVG_API PVG_PRINTF(3, 4) void pvg_print(const struct pvg_printer *printer, enum 
 /** Prints escaped text and a newline. */
 PVG_API PVG_PRINTF(2, 3) void pvg_print_line(const struct pvg_printer *printer, const char *format,
 					     ...);
+/** Prints escaped text from @column, where the line stands, and a newline. It breaks at spaces to
+ *  fit 80 columns, and goes on at @column. */
+PVG_API void pvg_print_wrapped(const struct pvg_printer *printer, size_t column, const char *text);
 /** Prints any JSON value as indented `name: value` lines. */
 PVG_API void pvg_print_value(const struct pvg_printer *printer, json_object *value);
 /** A text format that prints the output's `fingerprint` alone, for scripts. */
