@@ -85,7 +85,10 @@ libprovgate_la_SOURCES += \
 	%D%/target/tree.c
 
 bin_PROGRAMS += provgate
-provgate_SOURCES = %D%/cli/arguments.c %D%/cli/cli.h %D%/cli/help.c %D%/cli/main.c \
-	%D%/cli/progress.c %D%/cli/words.c
+provgate_SOURCES = %D%/cli/arguments.c %D%/cli/cli.h %D%/cli/complete.c %D%/cli/help.c \
+	%D%/cli/main.c %D%/cli/progress.c %D%/cli/words.c
 provgate_LDFLAGS = $(PROGRAM_LINK_FLAGS)
 provgate_LDADD = $(PLUGIN_LIBS)
+
+completiondir = $(datadir)/bash-completion/completions
+dist_completion_DATA = %D%/cli/completion/provgate

@@ -34,10 +34,10 @@ static bool names(const char *argument, const struct pvg_parameter *parameter)
 	       strchr("=", argument[strlen(name)]);
 }
 
-static const struct pvg_parameter *find_option(const struct pvg_parameter *parameters,
-					       const char *argument)
+const struct pvg_parameter *cli_find_option(const struct pvg_parameter *parameters,
+					    const char *argument)
 {
-	for (; parameters->name; parameters++)
+	for (; parameters && parameters->name; parameters++)
 		if (names(argument, parameters))
 			return parameters;
 	return NULL;
@@ -115,7 +115,7 @@ bool cli_take_options(struct cli_options *out, GPtrArray *arguments, pvg_error *
 		argument = strcmp(argument, "-h") == 0 ? "--help" : argument;
 		argument = strcmp(argument, "-q") == 0 ? "--quiet" : argument;
 		const struct pvg_parameter *parameter =
-			find_option(cli_common_parameters, argument);
+			cli_find_option(cli_common_parameters, argument);
 		guint last = i;
 		if (!parameter)
 			i++;
@@ -143,15 +143,24 @@ bool cli_take_options(struct cli_options *out, GPtrArray *arguments, pvg_error *
 	return true;
 }
 
-static bool fail_option(const struct pvg_parameter *parameters, const char *argument,
-			pvg_error **err)
+GPtrArray *cli_option_names(const struct cli_command *command,
+			    const struct pvg_parameter *parameters)
 {
-	g_autoptr(GPtrArray) known = g_ptr_array_new_null_terminated(16, g_free, true);
+	GPtrArray *known = g_ptr_array_new_null_terminated(16, g_free, true);
 	const struct pvg_parameter *const lists[] = { parameters, cli_common_parameters };
 	for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
-		for (const struct pvg_parameter *each = lists[i]; each->name; each++)
+		for (const struct pvg_parameter *each = lists[i]; each && each->name; each++)
 			if (!each->positional && !each->hidden)
 				g_ptr_array_add(known, cli_option_name(each));
+	if (command->operation && command->operation->gated)
+		g_ptr_array_add(known, cli_option_name(&cli_output_parameter));
+	return known;
+}
+
+static bool fail_option(const struct cli_command *command, const struct pvg_parameter *parameters,
+			const char *argument, pvg_error **err)
+{
+	g_autoptr(GPtrArray) known = cli_option_names(command, parameters);
 	g_autofree char *name = g_strndup(argument, strcspn(argument, "="));
 	return pvg_fail_unknown(err, "option", name, (const char *const *)known->pdata);
 }
@@ -191,7 +200,7 @@ bool cli_parse_input(struct cli_command *command, pvg_context *context, const GP
 	bool options_ended = false;
 	for (guint i = 0; i < arguments->len; i++) {
 		const char *argument = arguments->pdata[i];
-		const struct pvg_parameter *option = find_option(parameters, argument);
+		const struct pvg_parameter *option = cli_find_option(parameters, argument);
 		bool taken = true;
 		if (options_ended || argument[0] != '-' || !argument[1])
 			taken = take_positional(command->input, parameters, argument, err);
@@ -202,7 +211,7 @@ bool cli_parse_input(struct cli_command *command, pvg_context *context, const GP
 		else if (command->operation->gated && names(argument, &cli_output_parameter))
 			taken = take_option(own, &cli_output_parameter, arguments, &i, err);
 		else
-			taken = fail_option(parameters, argument, err);
+			taken = fail_option(command, parameters, argument, err);
 		if (!taken)
 			return false;
 	}

@@ -34,6 +34,17 @@ PVG_MUST_USE bool cli_parse_input(struct cli_command *command, pvg_context *cont
 
 /** `--if-active` for `if_active`. */
 char *cli_option_name(const struct pvg_parameter *parameter);
+/** The option among @parameters (which may be NULL) that @argument gives, or NULL. */
+const struct pvg_parameter *cli_find_option(const struct pvg_parameter *parameters,
+					    const char *argument);
+/** The names of all the options of @command, whose own are @parameters. Ends with NULL. */
+GPtrArray *cli_option_names(const struct cli_command *command,
+			    const struct pvg_parameter *parameters);
+/** What --format takes for @operation, which may be NULL. Ends with NULL. */
+GPtrArray *cli_format_names(const struct pvg_operation *operation);
+/** The commands whose names go on from @prefix (dotted; "" for all). Ends with NULL; free() it. */
+const struct pvg_operation **cli_commands_below(pvg_context *context, const char *prefix,
+						pvg_error **err);
 /** The operation's name as the words that one types. */
 char *cli_words(const char *name);
 /** The words that may follow @prefix (dotted; "" at the start). Ends with NULL. */
@@ -41,6 +52,9 @@ GPtrArray *cli_next_words(pvg_context *context, const char *prefix, pvg_error **
 
 PVG_MUST_USE bool cli_help(const struct pvg_printer *printer, pvg_context *context,
 			   const struct cli_command *command, pvg_error **err);
+
+/** Prints what the last of @arguments could become, a line each; nothing where a file name fits. */
+PVG_MUST_USE bool cli_complete(GPtrArray *arguments, pvg_error **err);
 
 /** Draws a bar on standard error, once the work has taken long enough to want one. */
 void cli_progress(void *data, uint64_t done, uint64_t total);

@@ -3,7 +3,11 @@
 
 #include "cli.h"
 
-#define LABEL_WIDTH 26
+#define OPTION_WIDTH 24
+#define COMMAND_WIDTH 13
+
+/* The main job, in the order in which one does it. */
+#define MAIN_COMMANDS PVG_WORDS("pin", "sign", "verify", "activate")
 
 static void print_heading(const struct pvg_printer *printer, const char *heading)
 {
@@ -12,13 +16,15 @@ static void print_heading(const struct pvg_printer *printer, const char *heading
 	fputc('\n', printer->file);
 }
 
-static void print_row(const struct pvg_printer *printer, const char *label, const char *text)
+static void print_row(const struct pvg_printer *printer, size_t width, const char *label,
+		      const char *text)
 {
-	if (strlen(label) >= LABEL_WIDTH) {
+	if (*label && strlen(label) >= width) {
 		pvg_print_line(printer, "  %s", label);
 		label = "";
 	}
-	pvg_print_line(printer, "  %-*s%s", LABEL_WIDTH, label, text ? text : "");
+	pvg_print(printer, PVG_PLAIN, "  %-*s", (int)width, label);
+	pvg_print_wrapped(printer, 2 + width, text ? text : "");
 }
 
 static char *label_of(const struct pvg_parameter *parameter)
@@ -35,7 +41,7 @@ static void print_parameter(const struct pvg_printer *printer,
 {
 	g_autofree char *label = label_of(parameter);
 	if (!parameter->hidden)
-		print_row(printer, label, parameter->help);
+		print_row(printer, OPTION_WIDTH, label, parameter->help);
 }
 
 static void print_common(const struct pvg_printer *printer)
@@ -43,6 +49,26 @@ static void print_common(const struct pvg_printer *printer)
 	print_heading(printer, "Options of every command:");
 	for (const struct pvg_parameter *each = cli_common_parameters; each->name; each++)
 		print_parameter(printer, each);
+}
+
+/* Below the top, their names are enough. */
+static void name_common(const struct pvg_printer *printer)
+{
+	g_autoptr(GString) names = g_string_new(NULL);
+	for (const struct pvg_parameter *each = cli_common_parameters; each->name; each++) {
+		g_autofree char *name = cli_option_name(each);
+		g_string_append_printf(names, "%s%s", names->len ? ", " : "", name);
+	}
+	print_heading(printer, "Options of every command (see `provgate --help`):");
+	print_row(printer, 0, "", names->str);
+}
+
+static void print_example(const struct pvg_printer *printer, const char *example)
+{
+	if (!example)
+		return;
+	print_heading(printer, "Example:");
+	pvg_print_line(printer, "  %s", example);
 }
 
 static void print_usage(const struct pvg_printer *printer, const char *name,
@@ -68,63 +94,100 @@ static bool help_command(const struct pvg_printer *printer, pvg_context *context
 		return false;
 	print_usage(printer, operation->name, parameters);
 	fputc('\n', printer->file);
-	pvg_print_line(printer, "%s", operation->summary ? operation->summary : "");
-	if (parameters->name)
-		print_heading(printer, "Arguments and options:");
+	pvg_print_wrapped(printer, 0, operation->summary ? operation->summary : "");
+	print_heading(printer, "Arguments and options:");
 	for (const struct pvg_parameter *each = parameters; each->name; each++)
 		print_parameter(printer, each);
 	if (operation->gated)
 		print_parameter(printer, &cli_output_parameter);
-
-	g_autoptr(GString) formats = g_string_new("text, json");
-	for (const struct pvg_format *each = operation->formats; each && each->name; each++)
-		if (strcmp(each->name, "text") != 0)
-			g_string_append_printf(formats, ", %s", each->name);
-	print_common(printer);
-	print_heading(printer, "Formats:");
-	pvg_print_line(printer, "  %s", formats->str);
-	if (operation->example) {
-		print_heading(printer, "Example:");
-		pvg_print_line(printer, "  %s", operation->example);
-	}
+	g_autoptr(GPtrArray) formats = cli_format_names(operation);
+	g_autofree char *names = g_strjoinv(", ", (char **)formats->pdata);
+	print_row(printer, OPTION_WIDTH, "--format FORMAT", names);
+	name_common(printer);
+	print_example(printer, operation->example);
 	return true;
 }
 
 static bool help_group(const struct pvg_printer *printer, pvg_context *context, const char *name,
 		       pvg_error **err)
 {
-	g_autofree char *group = *name ? g_strndup(name, strcspn(name, ".")) : NULL;
-	g_autofree const struct pvg_operation **list = pvg_operation_list(context, group, err);
+	g_autofree const struct pvg_operation **list = cli_commands_below(context, name, err);
 	if (!list)
 		return false;
 	g_autofree char *words = cli_words(name);
 	pvg_print(printer, PVG_STRONG, "Usage:");
-	pvg_print_line(printer, " provgate %s%sCOMMAND [ARGUMENT...]", words, group ? " " : "");
-	if (!group)
-		fputs("\nDecides whether a model or adapter may go live.\n", printer->file);
-
-	const char *example = NULL;
+	pvg_print_line(printer, " provgate %s COMMAND [ARGUMENT...]", words);
 	print_heading(printer, "Commands:");
+	size_t width = 0;
+	for (size_t i = 0; list[i]; i++)
+		width = MAX(width, strlen(list[i]->name) - strlen(name) + 1);
 	for (size_t i = 0; list[i]; i++) {
-		if (list[i]->hidden || !g_str_has_prefix(list[i]->name, name))
-			continue;
-		g_autofree char *label = cli_words(list[i]->name);
-		print_row(printer, label, list[i]->summary);
-		example = example ? example : list[i]->example;
+		g_autofree char *label = cli_words(list[i]->name + strlen(name) + 1);
+		print_row(printer, width, label, list[i]->summary);
 	}
+	name_common(printer);
+	print_example(printer, list[0] ? list[0]->example : NULL);
+	return true;
+}
+
+static void print_single_commands(const struct pvg_printer *printer,
+				  const struct pvg_operation *const *list)
+{
+	print_heading(printer, "The gate:");
+	for (const char *const *name = MAIN_COMMANDS; *name; name++)
+		for (size_t i = 0; list[i]; i++)
+			if (g_str_equal(list[i]->name, *name))
+				print_row(printer, COMMAND_WIDTH, *name, list[i]->summary);
+	print_heading(printer, "Other commands:");
+	for (size_t i = 0; list[i]; i++)
+		if (!strchr(list[i]->name, '.') && !g_strv_contains(MAIN_COMMANDS, list[i]->name))
+			print_row(printer, COMMAND_WIDTH, list[i]->name, list[i]->summary);
+}
+
+static bool print_groups(const struct pvg_printer *printer, pvg_context *context, pvg_error **err)
+{
+	g_autoptr(GPtrArray) groups = cli_next_words(context, "", err);
+	if (!groups)
+		return false;
+	print_heading(printer, "Groups of commands, as in `provgate slot rollback`:");
+	for (guint i = 0; i < groups->len; i++) {
+		g_autoptr(GPtrArray) words = cli_next_words(context, groups->pdata[i], err);
+		if (!words)
+			return false;
+		g_autofree char *text = g_strjoinv(", ", (char **)words->pdata);
+		if (words->len)
+			print_row(printer, COMMAND_WIDTH, groups->pdata[i], text);
+	}
+	return true;
+}
+
+static bool help_program(const struct pvg_printer *printer, pvg_context *context, pvg_error **err)
+{
+	g_autofree const struct pvg_operation **list = cli_commands_below(context, "", err);
+	if (!list)
+		return false;
+	pvg_print(printer, PVG_STRONG, "Usage:");
+	fputs(" provgate COMMAND [ARGUMENT...]\n\n"
+	      "Decides whether a model or adapter may go live: are these the bytes that its\n"
+	      "evidence describes, and does that evidence satisfy your policy?\n",
+	      printer->file);
+	print_example(printer, "provgate pin my-lora && provgate verify my-lora");
+	print_single_commands(printer, list);
+	if (!print_groups(printer, context, err))
+		return false;
 	print_common(printer);
 	print_heading(printer, "Exit status:");
-	pvg_print_line(printer,
-		       "  0 passed or done, 1 refused or not found, 2 wrong call or policy, "
-		       "3 could not tell");
-	print_heading(printer, "Example:");
-	pvg_print_line(printer, "  %s", example ? example : "provgate COMMAND --help");
+	fputs("  0 passed or done, 1 refused or not found, 2 wrong call, 3 could not tell\n\n"
+	      "For more, see `provgate COMMAND --help` and `man provgate`.\n",
+	      printer->file);
 	return true;
 }
 
 bool cli_help(const struct pvg_printer *printer, pvg_context *context,
 	      const struct cli_command *command, pvg_error **err)
 {
-	return command->operation ? help_command(printer, context, command->operation, err)
-				  : help_group(printer, context, command->name, err);
+	if (command->operation)
+		return help_command(printer, context, command->operation, err);
+	return *command->name ? help_group(printer, context, command->name, err)
+			      : help_program(printer, context, err);
 }

@@ -7,11 +7,15 @@
 
 typedef void (*print_function)(const struct pvg_printer *printer, json_object *output);
 
+static bool is_terminal(FILE *file)
+{
+	return isatty(fileno(file)) && g_strcmp0(getenv("TERM"), "dumb") != 0;
+}
+
 static struct pvg_printer printer_for(FILE *file, bool quiet)
 {
 	const char *no_colour = getenv("NO_COLOR");
-	const bool colour = isatty(fileno(file)) && !(no_colour && *no_colour) &&
-			    g_strcmp0(getenv("TERM"), "dumb") != 0;
+	const bool colour = is_terminal(file) && !(no_colour && *no_colour);
 	return (struct pvg_printer){ file, colour, quiet };
 }
 
@@ -27,20 +31,33 @@ static void print_plain(const struct pvg_printer *printer, json_object *output)
 		pvg_print_value(printer, output);
 }
 
+static const struct pvg_format built_in_formats[] = {
+	{ .name = "text", .print = print_plain },
+	{ .name = "json", .print = print_json },
+	{ .name = NULL },
+};
+
+GPtrArray *cli_format_names(const struct pvg_operation *operation)
+{
+	const struct pvg_format *const lists[] = { built_in_formats,
+						   operation ? operation->formats : NULL };
+	GPtrArray *names = g_ptr_array_new_null_terminated(8, NULL, true);
+	for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
+		for (const struct pvg_format *each = lists[i]; each && each->name; each++)
+			if (!g_ptr_array_find_with_equal_func(names, each->name, g_str_equal, NULL))
+				g_ptr_array_add(names, (void *)each->name);
+	return names;
+}
+
 static print_function find_format(const struct pvg_operation *operation, const char *name,
 				  pvg_error **err)
 {
-	const struct pvg_format *const lists[] = {
-		operation->formats, PVG_FORMATS({ "text", print_plain }, { "json", print_json })
-	};
-	g_autoptr(GPtrArray) known = g_ptr_array_new_null_terminated(8, NULL, true);
-	for (size_t i = 0; i < G_N_ELEMENTS(lists); i++) {
-		for (const struct pvg_format *each = lists[i]; each && each->name; each++) {
+	const struct pvg_format *const lists[] = { operation->formats, built_in_formats };
+	for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
+		for (const struct pvg_format *each = lists[i]; each && each->name; each++)
 			if (strcmp(each->name, name ? name : "text") == 0)
 				return each->print;
-			g_ptr_array_add(known, (void *)each->name);
-		}
-	}
+	g_autoptr(GPtrArray) known = cli_format_names(operation);
 	pvg_fail_unknown(err, "format", name, (const char *const *)known->pdata);
 	return NULL;
 }
@@ -112,6 +129,11 @@ static bool dispatch(enum pvg_status *status, struct cli_command *command, pvg_c
 static bool run(enum pvg_status *status, struct cli_options *options, GPtrArray *arguments,
 		pvg_error **err)
 {
+	if (arguments->len > 1 && strcmp(arguments->pdata[0], "__complete") == 0) {
+		g_ptr_array_remove_index(arguments, 0);
+		*status = PVG_OK;
+		return cli_complete(arguments, err);
+	}
 	if (!cli_take_options(options, arguments, err))
 		return false;
 	if (options->version) {
@@ -123,7 +145,7 @@ static bool run(enum pvg_status *status, struct cli_options *options, GPtrArray 
 		g_ptr_array_remove_index(arguments, 0);
 		options->help = true;
 	}
-	if (!options->quiet && isatty(STDERR_FILENO))
+	if (!options->quiet && is_terminal(stderr))
 		options->context.progress = cli_progress;
 
 	PVG_AUTO(pvg_context) context = NULL;

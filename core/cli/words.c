@@ -16,22 +16,56 @@ static const struct pvg_operation **commands_near(pvg_context *context, const ch
 	return pvg_operation_list(context, group, err);
 }
 
-GPtrArray *cli_next_words(pvg_context *context, const char *prefix, pvg_error **err)
+const struct pvg_operation **cli_commands_below(pvg_context *context, const char *prefix,
+						pvg_error **err)
 {
-	g_autofree const struct pvg_operation **list = commands_near(context, prefix, err);
+	const struct pvg_operation **list = commands_near(context, prefix, err);
 	if (!list)
 		return NULL;
-	g_autofree char *start = *prefix ? g_strconcat(prefix, ".", NULL) : g_strdup("");
+	g_autofree char *start = g_strconcat(prefix, *prefix ? "." : "", NULL);
+	size_t kept = 0;
+	for (size_t i = 0; list[i]; i++)
+		if (!list[i]->hidden && g_str_has_prefix(list[i]->name, start))
+			list[kept++] = list[i];
+	list[kept] = NULL;
+	return list;
+}
+
+GPtrArray *cli_next_words(pvg_context *context, const char *prefix, pvg_error **err)
+{
+	g_autofree const struct pvg_operation **list = cli_commands_below(context, prefix, err);
+	if (!list)
+		return NULL;
 	GPtrArray *words = g_ptr_array_new_null_terminated(16, g_free, true);
 	for (size_t i = 0; list[i]; i++) {
-		if (list[i]->hidden || !g_str_has_prefix(list[i]->name, start))
-			continue;
-		const char *rest = list[i]->name + strlen(start);
+		const char *rest = list[i]->name + (*prefix ? strlen(prefix) + 1 : 0);
 		g_autofree char *word = g_strndup(rest, strcspn(rest, "."));
 		if (!g_ptr_array_find_with_equal_func(words, word, g_str_equal, NULL))
 			g_ptr_array_add(words, pvg_steal(&word));
 	}
 	return words;
+}
+
+/* `rollback` most likely means `slot rollback`, however near `policy` is in spelling. */
+static bool fail_word(pvg_context *context, const char *prefix, const char *word, pvg_error **err)
+{
+	if (*word == '-')
+		return pvg_fail(err, PVG_EUSAGE, "expected a command before `%s`", word);
+	g_autofree const struct pvg_operation **list = cli_commands_below(context, prefix, err);
+	if (!list)
+		return false;
+	g_autofree char *ending = g_strconcat(".", word, NULL);
+	g_autoptr(GString) meant = g_string_new(NULL);
+	for (size_t i = 0; list[i]; i++) {
+		g_autofree char *words = cli_words(list[i]->name);
+		if (g_str_has_suffix(list[i]->name, ending))
+			g_string_append_printf(meant, "%s`%s`", meant->len ? " or " : "", words);
+	}
+	if (meant->len)
+		return pvg_fail(err, PVG_EUSAGE, "unknown command `%s`; did you mean %s?", word,
+				meant->str);
+	g_autoptr(GPtrArray) next = cli_next_words(context, prefix, err);
+	return next && pvg_fail_unknown(err, "command", word, (const char *const *)next->pdata);
 }
 
 /* Sets *@known if @name is a command or starts one, and *@exact if it is one. */
@@ -64,11 +98,8 @@ bool cli_take_words(struct cli_command *out, pvg_context *context, GPtrArray *ar
 			return false;
 		if (!known && out->operation)
 			return true;
-		if (!known) {
-			g_autoptr(GPtrArray) words = cli_next_words(context, out->name, err);
-			return words && pvg_fail_unknown(err, "command", word,
-							 (const char *const *)words->pdata);
-		}
+		if (!known)
+			return fail_word(context, out->name, word, err);
 		g_free(out->name);
 		out->name = pvg_steal(&name);
 		out->operation = exact;

@@ -135,7 +135,7 @@ static void print_text(const struct pvg_printer *printer, json_object *output)
 static const struct pvg_operation check = {
 	.size = sizeof check,
 	.name = "storage.check",
-	.summary = "test that a directory or a bucket can safely hold a store",
+	.summary = "Test that a directory or a bucket can safely hold a store",
 	.example = "provgate storage check s3://models/provgate",
 	.parameters = PVG_PARAMETERS(
 		PVG_PARAMETER("url", PVG_TEXT, .positional = true, .required = true, .local = true,

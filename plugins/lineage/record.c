@@ -320,7 +320,7 @@ static void print_id(const struct pvg_printer *printer, json_object *output)
 const struct pvg_operation lineage_record = {
 	.size = sizeof lineage_record,
 	.name = "lineage.record",
-	.summary = "append a training request or its outcome to an adapter's log, and reseal it",
+	.summary = "Append a training request or its outcome to an adapter's log, and reseal it",
 	.example =
 		"provgate lineage record adapters/my-lora --request job.json --kind sft --seed 7 "
 		"--base-model Qwen/Qwen3.5-4B",

@@ -231,7 +231,7 @@ static void print_mermaid(const struct pvg_printer *printer, json_object *output
 const struct pvg_operation lineage_show = {
 	.size = sizeof lineage_show,
 	.name = "lineage.show",
-	.summary = "print the recorded lineage of an adapter, or of a directory of adapters, "
+	.summary = "Print the recorded lineage of an adapter, or of a directory of adapters, "
 		   "unverified",
 	.example = "provgate lineage show adapters --format mermaid",
 	.parameters = PVG_PARAMETERS(PVG_PARAMETER(

@@ -224,7 +224,7 @@ static void print_text(const struct pvg_printer *printer, json_object *output)
 static const struct pvg_operation sign_operation = {
 	.size = sizeof sign_operation,
 	.name = "sign",
-	.summary = "sign a directory's files in model.sig (OpenSSF Model Signing)",
+	.summary = "Sign a directory's files in model.sig (OpenSSF Model Signing)",
 	.example = "provgate sign my-lora --key release.pem",
 	.parameters = PVG_PARAMETERS(
 		PVG_PARAMETER("target", PVG_TEXT, .positional = true, .required = true,
