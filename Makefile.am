@@ -48,6 +48,7 @@ include plugins/signature/local.mk
 include plugins/conformance/local.mk
 include plugins/http/local.mk
 include plugins/runtime/local.mk
+include docs/local.mk
 include tests/local.mk
 include tests/fuzz/local.mk
 
