@@ -1,10 +1,13 @@
 """docs/examples/ci: each file passes its linter, and its command lets only a whole model through."""
 
+import json
 import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
+import jsonschema
 import pytest
 import yaml
 from support import PROVGATE, SOURCE, flip, make_adapter, write
@@ -41,6 +44,14 @@ def weights(gate):
 ])
 def test_the_linter_accepts(gate, linter, name):
     tool(gate, *linter.split(), EXAMPLES / name)
+
+
+@pytest.mark.skipif("KUBERNETES_OPENAPI" not in os.environ, reason="$KUBERNETES_OPENAPI names no swagger.json")
+def test_the_pod_is_valid_by_the_kubernetes_api():
+    types = json.loads(Path(os.environ["KUBERNETES_OPENAPI"]).read_text())["definitions"]
+    strict = {name: {"additionalProperties": False, **shape} for name, shape in types.items()}
+    schema = {"definitions": strict, "$ref": "#/definitions/io.k8s.api.core.v1.Pod"}
+    jsonschema.Draft4Validator(schema).validate(load("kubernetes.yaml"))
 
 
 def test_systemd_accepts_the_unit(gate):
