@@ -3,9 +3,10 @@
 
 #include <provgate/plugin.h>
 
-/* Unpacks the .tar.gz of call->in, without its one common top directory, and makes the files
- * durable. A fault in the archive is PVG_EINVALID, with no name: the caller gives it its own. An
- * error from call->in is passed on as it is. After any failure `directory` is empty again.
+/* Unpacks the .tar.gz of call->in, without its one common top directory. The caller flushes the
+ * files that it keeps. A fault in the archive is PVG_EINVALID, with no name: the caller gives it
+ * its own. An error from call->in is passed on as it is. After any failure `directory` is empty
+ * again.
  *
  * Output: {"top": NAME or null, "files": COUNT, "size_bytes": SUM} */
 static const struct pvg_operation extract = {

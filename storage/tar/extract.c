@@ -9,10 +9,9 @@
 #include <unistd.h>
 
 #define MAX_ARCHIVE_BYTES (UINT64_C(2) << 30)
-/* The disk works on each such piece while the next is inflated, so little is left for fsync. */
+/* The disk works on each such piece while the next is inflated, so that little is left for the
+ * caller's fsync. */
 #define WRITEBACK_BYTES (8 << 20)
-/* Above this many files and directories, one flush of the file system beats one for each. */
-#define MAX_SINGLE_SYNCS 256
 
 struct extraction {
 	const char *directory;
@@ -54,7 +53,7 @@ static bool write_content(void *data, const void *bytes, size_t length, pvg_erro
 	self->written += length;
 	if (self->written - self->flushed >= WRITEBACK_BYTES) {
 		uint64_t whole = self->written / WRITEBACK_BYTES * WRITEBACK_BYTES;
-		/* Only a hint: fsync reports any failure. */
+		/* Only a hint: that fsync reports any failure. */
 		sync_file_range(self->fd, self->flushed, whole - self->flushed,
 				SYNC_FILE_RANGE_WRITE);
 		self->flushed = whole;
@@ -95,22 +94,6 @@ static bool move_into_place(const struct extraction *self, const tar_catalog *ca
 	return true;
 }
 
-static bool sync_all(const char *directory, const tar_catalog *catalog, pvg_error **err)
-{
-	if (catalog->members->len > MAX_SINGLE_SYNCS) {
-		PVG_AUTO_FD fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-		return (fd >= 0 && syncfs(fd) == 0) ||
-		       pvg_fail(err, PVG_EIO, "cannot flush %s: %m", directory);
-	}
-	for (guint i = 0; i < catalog->members->len; i++) {
-		const struct tar_member *member = catalog->members->pdata[i];
-		g_autofree char *path = g_build_filename(directory, member->key, NULL);
-		if (member->key && !is_absent(member, path) && !pvg_sync_path(path, err))
-			return false;
-	}
-	return pvg_sync_path(directory, err);
-}
-
 static json_object *describe(const tar_catalog *catalog)
 {
 	uint64_t files = 0, bytes = 0;
@@ -141,7 +124,7 @@ static bool unpack(struct pvg_call *call, const char *directory, const struct ta
 		      move_into_place(&self, catalog, err);
 	pvg_close(&self.fd);
 	pvg_scratch_free(self.stage);
-	if (!placed || !sync_all(directory, catalog, err))
+	if (!placed)
 		return false;
 	call->output = describe(catalog);
 	return true;
