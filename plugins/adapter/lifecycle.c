@@ -47,8 +47,11 @@ bool live_revision(pvg_digest *out, pvg_context *context, json_object *state, pv
 	pvg_digest active = { 0 };
 
 	pvg_json_digest(&active, state, "active");
-	if (!store || !pvg_store_tree(&tree, store, &active, err))
+	if (!store || !pvg_store_tree(&tree, store, &active, err)) {
+		if (store && (*err)->code != PVG_EIO)
+			pvg_error_hint(err, "load it with reload, which stores it again");
 		return pvg_prefix(err, "the live adapter: ");
+	}
 	for (size_t i = 0; i < tree->count; i++) {
 		if (g_str_equal(tree->entries[i].path, ADAPTER_WEIGHTS))
 			weights = &tree->entries[i];
@@ -101,10 +104,9 @@ static void add_override(json_object *input, json_object *request, bool quaranti
 			json_object_new_string(CANARY_VERIFIER));
 }
 
-static bool canary_failed(json_object *report)
+static bool canary_failed(json_object *result)
 {
-	json_object *checks =
-		pvg_json_get(pvg_json_at(pvg_json_get(report, "targets"), 0), "checks");
+	json_object *checks = pvg_json_get(result, "checks");
 
 	for (size_t i = 0; i < pvg_json_count(checks); i++) {
 		json_object *check = pvg_json_at(checks, i);
@@ -116,6 +118,32 @@ static bool canary_failed(json_object *report)
 	return false;
 }
 
+static bool name_quarantined(pvg_error **err)
+{
+	pvg_error_hint(err, "train it again, or load it with allow_quarantined");
+	return pvg_named(err, "adapter_quarantined");
+}
+
+/* A quarantine is left to the gate, which logs its refusal. But the API refuses one even where the
+ * slot's policy does not. */
+static bool check_gate_holds(const installed *adapter, pvg_error **err)
+{
+	const struct pvg_gate_options options = { .size = sizeof options,
+						  .pinning = true,
+						  .part = CANARY_VERIFIER };
+	PVG_AUTO(pvg_policy) policy = NULL;
+	PVG_AUTO(pvg_target) target = NULL;
+	PVG_AUTO(json_object) result = NULL;
+
+	if (!pvg_policy_load_for_slot(&policy, adapter->dir->context, adapter->dir->slot, err))
+		return false;
+	if (pvg_target_open(&target, adapter->dir->context, adapter->path, NULL, NULL) &&
+	    pvg_gate_run(&result, target, policy, &options, NULL) && canary_failed(result))
+		return true;
+	pvg_error_set(err, PVG_EINVALID, "\"%s\" is quarantined", adapter->name);
+	return name_quarantined(err);
+}
+
 static bool refusal(const struct pvg_call *activation, const char *name, bool held, pvg_error **err)
 {
 	json_object *report = pvg_json_get(activation->output, "report");
@@ -124,10 +152,8 @@ static bool refusal(const struct pvg_call *activation, const char *name, bool he
 	if (activation->status != PVG_REFUSED)
 		return pvg_fail(err, PVG_EIO, "\"%s\" could not be checked: %s", name, summary);
 	pvg_error_set(err, PVG_EINVALID, "\"%s\" was refused: %s", name, summary);
-	if (held && canary_failed(report)) {
-		pvg_error_hint(err, "train it again, or load it with allow_quarantined");
-		return pvg_named(err, "adapter_quarantined");
-	}
+	if (held)
+		return name_quarantined(err);
 	pvg_error_hint(err,
 		       "install it again, or pin a directory that was put there by hand; if the "
 		       "policy allows it, allow_mismatch and a reason override this");
@@ -166,11 +192,13 @@ static bool load(pvg_digest *revision, const installed *adapter, json_object *re
 	    !adapter_dir_slot(&slot, adapter->dir, err))
 		return false;
 	bool quarantined = directory_is_quarantined(adapter->path);
-	if (!g_strcmp0(adapter_slot_name(slot), adapter->name) &&
-	    !pvg_json_true(request, "reload") &&
-	    (!quarantined || pvg_json_true(request, "allow_quarantined")))
+	bool held = quarantined && !pvg_json_true(request, "allow_quarantined");
+	/* In a shared store, the log may have this name live while this machine serves another. */
+	if (!g_strcmp0(adapter_slot_name(slot), adapter->name) && pvg_json_true(slot, "in_sync") &&
+	    !pvg_json_true(request, "reload") && !held)
 		return live_revision(revision, adapter->dir->context, slot, err);
-	return activate(revision, adapter, request, quarantined, err);
+	return (!held || check_gate_holds(adapter, err)) &&
+	       activate(revision, adapter, request, quarantined, err);
 }
 
 static json_object *reply(const char *status, const char *name)
@@ -210,8 +238,8 @@ bool run_unload(struct pvg_call *call, pvg_error **err)
 	    !adapter_dir_slot(&slot, dir, err))
 		return false;
 	pvg_json_set_string(input, "slot", dir->slot);
-	if (pvg_json_get(slot, "active") &&
-	    !pvg_operation_call(NULL, call->context, "slot.deactivate", input, err))
+	/* Also with nothing live: the runtime may have refused the last unload. */
+	if (slot && !pvg_operation_call(NULL, call->context, "slot.deactivate", input, err))
 		return false;
 	call->output = reply("unloaded", NULL);
 	return true;

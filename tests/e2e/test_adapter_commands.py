@@ -239,6 +239,24 @@ def test_allow_quarantined_overrides_the_canary_and_nothing_else(adapters):
     assert adapters.error("load", "a", "--reload", "--allow-quarantined")["code"] == "adapter_policy_refused"
 
 
+@pytest.mark.parametrize("level", ["advisory", "off"])
+def test_a_quarantine_holds_under_a_policy_that_lets_the_canary_pass(adapters, tmp_path, level):
+    write(tmp_path / "lenient.yaml", f"version: 1\nverifiers: {{adapter.canary: {level}}}\n")
+    adapters.configure("[slot default]\npolicy = lenient.yaml\n")
+    write(make_kiln_adapter(adapters.path / "a") / CANARY, canary_status("quarantined"))
+    assert adapters.error("load", "a")["code"] == "adapter_quarantined"
+    assert adapters("list")["active"] is None
+    adapters("load", "a", "--allow-quarantined")
+
+
+def test_loading_the_name_that_another_machine_made_live_switches_this_one(gate, adapters, tmp_path):
+    adapters.configure(f"[store]\nurl = {tmp_path}/shared\n")
+    adapters.install("a")
+    adapters("load", "a", env={"PROVGATE_HOME": str(tmp_path / "other")})
+    adapters("load", "a")
+    assert (gate.home / "slots/default" / WEIGHTS).read_bytes() == (adapters.path / "a" / WEIGHTS).read_bytes()
+
+
 def test_the_slots_policy_binds_a_load(adapters, tmp_path):
     adapters.configure("slot = prod\n[slot prod]\npolicy = production\n")
     make_kiln_adapter(adapters.path / "good")

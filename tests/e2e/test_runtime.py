@@ -144,6 +144,19 @@ def test_the_server_answers_502_when_its_runtime_refuses(gate, serve, vllm):
     assert server.listing()["active"] == "a" and len(vllm.adapters) == 1
 
 
+def test_an_unload_succeeds_only_once_the_runtime_has_let_go(gate, serve, kiln):
+    gate.configure(kiln.section("default"))
+    server = serve()
+    server.install("a")
+    server.load("a").expect(200)
+    kiln.faults["unload"] = 500
+    for _ in range(2):
+        server.request("POST", "/v1/adapters/unload").expect(502, "runtime_refused")
+    kiln.faults.clear()
+    server.request("POST", "/v1/adapters/unload").expect(200)
+    assert kiln.active is None
+
+
 @pytest.mark.parametrize("settings, says", [
     ("runtime = triton\nruntime_url = URL", "`vllm` or `kiln`"),
     ("runtime = vllm", "runtime_url"),
