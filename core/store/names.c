@@ -22,6 +22,11 @@ bool pvg_store_name(pvg_digest *digest, pvg_store *store, const char *key, pvg_e
 					  : pvg_forward(err, &error);
 }
 
+bool pvg_store_forget(pvg_store *store, const char *key, pvg_error **err)
+{
+	return pvg_storage_remove(store->storage, key, err);
+}
+
 /* A tree can be stored again with new evidence, such as a signature. The last entry counts. */
 struct evidence_log {
 	char prefix[sizeof "evidence//" + 64];

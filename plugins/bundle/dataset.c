@@ -73,6 +73,8 @@ bool dataset_look_up(dataset *self, packing *job, pvg_error **err)
 	g_autofree char *key = request_key(self);
 	PVG_AUTO(pvg_error) error = NULL;
 	self->existed = key && pvg_store_lookup(&self->fingerprint, job->store, key, &error);
+	if (error && error->code == PVG_EINVALID)
+		pvg_error_hint(&error, "add the dataset again, with its data, to repair that");
 	return !error || error->code == PVG_ENOTFOUND || pvg_forward(err, &error);
 }
 
@@ -89,16 +91,38 @@ static bool refuse_other_data(const dataset *self, const packing *job, const pvg
 	return input_blame(&job->recipe, pointer, err);
 }
 
+/* A record has no digest to be checked by. It is taken for damaged if it leads to no object, while
+ * the dataset that was just built for its request is in the store. */
+static bool record_is_damaged(const dataset *self, packing *job, const pvg_digest *built)
+{
+	g_autofree char *key = request_key(self);
+	PVG_AUTO(pvg_error) error = NULL;
+	pvg_digest named, found;
+	if (!key)
+		return false;
+	if (pvg_store_lookup(&named, job->store, key, &error)) {
+		if (pvg_store_resolve(&found, job->store, PVG_DIGEST_TEXT(&named), &error) ||
+		    error->code != PVG_ENOTFOUND)
+			return false;
+	} else if (error->code != PVG_EINVALID) {
+		return false;
+	}
+	return pvg_store_resolve(&found, job->store, PVG_DIGEST_TEXT(built), NULL);
+}
+
 bool dataset_build(dataset *self, packing *job, pvg_error **err)
 {
 	struct source *data;
 	if (!packing_add(&data, job, self->mapping, self->pointer, "data", PIN_TREE, err) ||
-	    !packing_hash(job, data, NULL, err) || !dataset_look_up(self, job, err))
+	    !packing_hash(job, data, NULL, err))
 		return false;
 	set_pin(self->document, "data_fingerprint", data);
 
 	pvg_digest built;
 	if (!pvg_json_canonical(NULL, NULL, &built, job->context, self->document, err))
+		return false;
+	self->mends_record = record_is_damaged(self, job, &built);
+	if (!self->mends_record && !dataset_look_up(self, job, err))
 		return false;
 	if (!self->existed || pvg_digest_equal(&built, &self->fingerprint)) {
 		self->fingerprint = built;
@@ -122,7 +146,8 @@ bool dataset_store(dataset *self, packing *job, pvg_error **err)
 		return false;
 	g_autofree char *key = request_key(self);
 	pvg_digest first = self->fingerprint;
-	if (key && !pvg_store_name(&first, job->store, key, err))
+	if ((self->mends_record && !pvg_store_forget(job->store, key, err)) ||
+	    (key && !pvg_store_name(&first, job->store, key, err)))
 		return false;
 	/* Another build may have come first since dataset_build() looked. */
 	return pvg_digest_equal(&first, &self->fingerprint) ||

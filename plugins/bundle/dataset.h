@@ -9,6 +9,7 @@ typedef struct {
 	json_object *document; /* the request, until dataset_build() adds the data */
 	pvg_digest request, fingerprint;
 	bool existed;
+	bool mends_record; /* the store's record of the request is damaged, and is written again */
 } dataset;
 
 /** Reads what makes up the request. It does not touch `data`, which need not exist yet. */

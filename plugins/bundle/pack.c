@@ -40,7 +40,9 @@ static bool read_recipe(pack *self, const struct pvg_call *call, pvg_error **err
 	pvg_json_set_string(self->bundle, "type", BUNDLE_TYPE);
 	if (!packing_set_value(self->bundle, "tokenizer_version", job, recipe, "",
 			       "tokenizer_version", err) ||
-	    !packing_set_value(self->bundle, "acknowledged", job, recipe, "", "acknowledge", err) ||
+	    (pvg_json_get(recipe, "acknowledge") &&
+	     !packing_set_value(self->bundle, "acknowledged", job, recipe, "", "acknowledge",
+				err)) ||
 	    !packing_add(&self->checkpoint, job, recipe, "", "checkpoint", PIN_TREE, err) ||
 	    !packing_add(&self->encoders, job, recipe, "", "encoders", PIN_TREE, err) ||
 	    !packing_add(&self->run_config, job, recipe, "", "run_config", PIN_DOCUMENT, err) ||

@@ -156,15 +156,19 @@ static bool open_stored(packing *self, struct source *source, const char *name, 
 	return pvg_target_open(&source->target, self->context, PVG_DIGEST_TEXT(&digest), NULL, err);
 }
 
+/* Often a template's unset variable: to pass over it would pin less than was meant. */
+static bool refuse_empty(pvg_error **err)
+{
+	pvg_error_set(err, PVG_EINVALID, "is left empty");
+	return pvg_hint(err, "give it a value, or remove it");
+}
+
 static bool open_value(packing *self, struct source *source, json_object *value, enum pin_kind kind,
 		       pvg_error **err)
 {
 	const char *name = pvg_json_string(value, "");
-	/* Often a template's unset variable: to pass over it would pin less than was meant. */
-	if (!value) {
-		pvg_error_set(err, PVG_EINVALID, "is left empty");
-		return pvg_hint(err, "give it a value, or remove it");
-	}
+	if (!value)
+		return refuse_empty(err);
 	if (!name)
 		return open_inline(self, source, value, err);
 	if (g_str_has_prefix(name, "sha256:"))
@@ -325,13 +329,14 @@ void set_pin(json_object *document, const char *key, const struct source *source
 bool packing_set_value(json_object *document, const char *key, packing *self, json_object *mapping,
 		       const char *parent, const char *name, pvg_error **err)
 {
-	json_object *value = pvg_json_get(mapping, name), *normal = NULL;
-	if (!value ||
+	json_object *value, *normal = NULL;
+	if (!json_object_object_get_ex(mapping, name, &value) ||
 	    (json_object_is_type(value, json_type_object) && !json_object_object_length(value)))
 		return true;
 	g_autofree char *text = NULL, *pointer = pointer_below(parent, name);
 	size_t length;
-	if (!pvg_json_canonical(&text, &length, NULL, self->context, value, err) ||
+	if (!(value || refuse_empty(err)) ||
+	    !pvg_json_canonical(&text, &length, NULL, self->context, value, err) ||
 	    !pvg_json_parse(&normal, text, length, PVG_JSON_EXACT, err))
 		return input_blame(&self->recipe, pointer, err);
 	pvg_json_set(document, key, normal);

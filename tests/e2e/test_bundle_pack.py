@@ -85,6 +85,8 @@ def test_a_stand_in_of_the_wrong_kind_is_refused(gate, project, member, other, c
     ("run_config: churn.json", '"seed"'),
     ("run_config: {seed: null}", '"seed"'),
     ("encoders:", "left empty"),
+    ("tokenizer_version:", "left empty"),
+    ("dataset: {cursors: , data: data}", "dataset/cursors: is left empty"),
     ("run_config: 7", "must be a path"),
     ("run_config: sha256:" + "0" * 64, "0" * 64),
     ("tokenizer_version: 1.10", "in quotes"),
@@ -262,3 +264,17 @@ def test_find_does_not_vouch_for_a_dataset_that_is_gone(gate, project):
     object_path(gate, added.strip()).unlink()
     project.dataset("find", status=1)
     assert project.dataset("add").out == project.dataset("find").out == added
+
+
+@pytest.mark.parametrize("damaged", ["sha256:" + "0" * 64, "sha256;"])
+def test_only_the_first_data_repairs_a_damaged_record_of_the_request(gate, project, damaged):
+    added = project.dataset("add").out
+    (record,) = (gate.home / "store/requests").iterdir()
+    record.chmod(0o644)
+    record.write_text(damaged)
+    project.dataset("find", status=1)
+    extra = project.write("data/part-1.bin", "other")
+    project.refusal()
+    extra.unlink()
+    project.pack()
+    assert project.dataset("find").out == added

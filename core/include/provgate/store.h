@@ -50,5 +50,7 @@ PVG_API PVG_MUST_USE bool pvg_store_name(pvg_digest *digest, pvg_store *store, c
 /** Fails with PVG_ENOTFOUND if @key has no value. */
 PVG_API PVG_MUST_USE bool pvg_store_lookup(pvg_digest *out, pvg_store *store, const char *key,
 					   pvg_error **err);
+/** Removes @key, so that a damaged name can be given its value again. */
+PVG_API PVG_MUST_USE bool pvg_store_forget(pvg_store *store, const char *key, pvg_error **err);
 
 #endif
