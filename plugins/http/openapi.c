@@ -171,7 +171,7 @@ static json_object *describe_body(json_object *entry, const struct pvg_route *ro
 
 	json_object *body = object_at(entry, "requestBody");
 	json_object *schema = content_schema(body, input_media_type(route) ?: "*/*");
-	pvg_json_set_bool(body, "required", true);
+	pvg_json_set_bool(body, "required", !route->optional_body);
 	if (route->body == PVG_STREAM_BODY) {
 		describe_bytes(schema);
 		return NULL;

@@ -81,6 +81,8 @@ static reply *begin(struct request *self)
 	    !input_add_request(input, self->endpoint, self->connection, segments, &error))
 		return reply_fault(&self->endpoint->route, FAULT_INVALID, error);
 	self->job = job_new(service->context, self->endpoint, pvg_steal(&input));
+	if (self->endpoint->route.optional_body && !has_body(self))
+		return NULL;
 	return job_begin(self->job, self->connection);
 }
 

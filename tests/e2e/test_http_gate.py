@@ -34,6 +34,15 @@ def test_a_slot_is_switched_rolled_back_checked_and_audited(server):
     assert server.get(GATE + "/audit/verify").status == 409
 
 
+def test_a_rollback_and_a_deactivation_need_no_body(server):
+    first, second = stored(server, "a", seed=1), stored(server, "b", seed=2)
+    for target in (first, second):
+        server.post(PROD + "/activate", {"target": target}).expect(200)
+    server.request("POST", PROD + "/rollback", '{"to": 1}').expect(415)
+    assert server.request("POST", PROD + "/rollback").expect(200)["event"]["active"] == first
+    assert server.request("POST", PROD + "/deactivate").expect(200)["event"]["active"] is None
+
+
 def test_an_altered_adapter_is_refused_with_its_report_whatever_is_expected(server):
     server.install("a")
     assert server.post(GATE + "/verify", {"adapter": "a"}).expect(200)["verdict"] == "pass"

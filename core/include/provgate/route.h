@@ -69,6 +69,7 @@ struct pvg_route {
 	const char *media_type; /* of a stream, which may then have no Content-Encoding */
 	const char *file_part;	/* of a form */
 	bool open;		/* unknown members of JSON or a query are ignored, not refused */
+	bool optional_body;	/* JSON may be left out, and then counts as {} */
 	const char *member;	/* the one member of the input that a whole JSON body is */
 	const struct pvg_header *request_headers;
 
