@@ -16,6 +16,7 @@ BIN = Path(os.environ.get("PROVGATE_BINDIR", BUILD / "stage/bin"))
 PROVGATE = BIN / "provgate"
 # Vectors and public files that are not part of the project. Tests that need them skip without.
 SHARED = SOURCE.parent / "shared"
+HAS_X86 = any(BUILD.glob("stage/lib/provgate/hasher-x86.so")) and "avx2" in Path("/proc/cpuinfo").read_text()
 SANITIZER_EXIT = 99
 
 

@@ -35,8 +35,8 @@ void pvg_policy_set_rule(pvg_policy *policy, const char *pattern, enum pvg_level
 			 json_object *options);
 /** Raises the rules inherited so far that are narrower than @pattern to @level. */
 void pvg_policy_tighten(pvg_policy *policy, const char *pattern, enum pvg_level level);
-/** The level of the verifier @id, and the pattern that gives it. @pattern may be NULL. */
-enum pvg_level pvg_policy_level(const char **pattern, const pvg_policy *policy, const char *id);
+/** The level of the verifier @id, and the pattern that gives it. @out may be NULL. */
+enum pvg_level pvg_policy_level(const char **out, const pvg_policy *policy, const char *id);
 /** The options for the verifier @id, or NULL. */
 json_object *pvg_policy_options(const pvg_policy *policy, const char *id);
 /** Fails unless @pattern matches an installed verifier. */

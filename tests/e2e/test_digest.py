@@ -9,10 +9,9 @@ import subprocess
 import threading
 
 import pytest
-from support import BUILD, PROVGATE, digest, flip, write
+from support import BUILD, HAS_X86, PROVGATE, digest, flip, write
 
 MIB = 1 << 20
-HAS_X86 = any(BUILD.glob("stage/lib/provgate/hasher-x86.so")) and "avx2" in open("/proc/cpuinfo").read()
 needs_hints = pytest.mark.skipif(not HAS_X86, reason="only the x86 hasher makes hints")
 
 

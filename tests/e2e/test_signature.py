@@ -11,7 +11,7 @@ import pytest
 from signature_fixtures import (
     CA, HASHES, SIGNER, Certificate, Key, encode, openssl, read, resource, resources, sign, statement,
 )
-from support import BUILD, SHARED, digest, findings, flip, make_adapter, safetensors, write
+from support import BUILD, HAS_X86, SHARED, digest, findings, flip, make_adapter, safetensors, write
 
 WEIGHTS = "adapter_model.safetensors"
 
@@ -346,6 +346,7 @@ def test_keys_and_signatures_saved_on_windows_still_work(gate, model, pki):
     gate.run("verify", model, "--key", windows(pki.alice.public, gate.tmp / "k.pub"))
 
 
+@pytest.mark.skipif(not HAS_X86, reason="only the x86 hasher makes hints")
 def test_hints_travel_in_the_signature_and_change_no_verdict(gate, pki):
     content = random.Random(1).randbytes(9 << 20)
     file = write(gate.tmp / "m/model.gguf", content)
