@@ -44,12 +44,41 @@ static void print_mark(const struct pvg_printer *printer, enum pvg_bearing beari
 	pvg_print(printer, marks[bearing].style, "  %-6s", marks[bearing].word);
 }
 
+/* A finding's file and advice, or NULL if it lacks either. */
+static char *advice_of(json_object *finding)
+{
+	const char *path = pvg_json_string(finding, "path"),
+		   *hint = pvg_json_string(finding, "hint");
+	return path && hint ? g_strconcat(path, "\n", hint, NULL) : NULL;
+}
+
+/* Whether refusals have already given all of @check's advice, for the same files. */
+static bool only_repeats(json_object *check, json_object *checks)
+{
+	g_autoptr(GHashTable) given = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	PVG_EACH(other, checks) {
+		PVG_EACH(finding,
+			 pvg_check_refuses(other) ? pvg_json_get(other, "findings") : NULL) {
+			char *advice = advice_of(finding);
+			if (advice)
+				g_hash_table_add(given, advice);
+		}
+	}
+	PVG_EACH(finding, pvg_json_get(check, "findings")) {
+		g_autofree char *advice = advice_of(finding);
+		if (!advice || !g_hash_table_contains(given, advice))
+			return false;
+	}
+	return true;
+}
+
 static void print_faults(const struct pvg_printer *printer, json_object *checks,
 			 enum pvg_bearing bearing)
 {
 	PVG_EACH(check, checks) {
 		const char *description = pvg_json_string(check, "description");
-		if (pvg_check_bearing(check) != bearing)
+		if (pvg_check_bearing(check) != bearing ||
+		    (bearing == PVG_WARNED && only_repeats(check, checks)))
 			continue;
 		print_mark(printer, bearing);
 		pvg_print(printer, PVG_STRONG, "%s", pvg_json_string(check, "verifier"));

@@ -62,6 +62,13 @@ def test_text_gives_the_reason_for_a_refusal_first(gate, targets):
     assert marks == sorted(marks, key=["FAIL", "warn", "ok"].index) and len(set(marks)) == 3
 
 
+def test_text_drops_a_warning_only_if_a_refusal_has_said_it_all(gate):
+    make_adapter(gate.tmp / "a")
+    assert "files.coverage" not in report(gate, "text", "a", status=1)
+    write(gate.tmp / "a/notes.txt", "x")
+    assert "notes.txt: no digest covers this file" in report(gate, "text", "a", status=1)
+
+
 def test_text_of_a_pass_is_short_and_names_every_check_and_what_it_does_not_prove(gate, targets):
     text = report(gate, "text", "good", status=0)
     checks = gate.json("verify", "good")["targets"][0]["checks"]
