@@ -106,6 +106,10 @@ static bool open_path(packing *self, struct source *source, const char *name, en
 
 	if (kind == PIN_TREE || (kind == PIN_DEFINITION && !pvg_is_document(path)))
 		return open_tree(self, source, path, err);
+	if (strstr(path, "://")) {
+		pvg_error_set(err, PVG_EINVALID, "a document cannot be read from a URL");
+		return pvg_hint(err, "download it, and give its path");
+	}
 	source->text = g_string_new(NULL);
 	return pvg_document_fingerprint(&source->fingerprint, self->context, path,
 					&(const struct pvg_sink){ append_text, source->text }, err);

@@ -86,6 +86,7 @@ def test_a_stand_in_of_the_wrong_kind_is_refused(gate, project, member, other, c
     ("run_config: {seed: null}", '"seed"'),
     ("encoders:", "left empty"),
     ("tokenizer_version:", "left empty"),
+    ("run_config: s3://bucket/run.json", "download it"),
     ("dataset: {cursors: , data: data}", "dataset/cursors: is left empty"),
     ("run_config: 7", "must be a path"),
     ("run_config: sha256:" + "0" * 64, "0" * 64),
