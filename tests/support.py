@@ -33,7 +33,8 @@ class Gate:
             "PROVGATE_HOME": str(self.home),
             "XDG_CACHE_HOME": str(self.tmp / "cache"),
             "G_SLICE": "always-malloc",
-            "ASAN_OPTIONS": f"exitcode={SANITIZER_EXIT}",
+            # GCC 12 misjudges the bounds of a plugin's thread-local block, and its leak check then crashes.
+            "ASAN_OPTIONS": f"exitcode={SANITIZER_EXIT}:intercept_tls_get_addr=0",
             "TSAN_OPTIONS": f"exitcode={SANITIZER_EXIT}",
             "UBSAN_OPTIONS": f"exitcode={SANITIZER_EXIT}:halt_on_error=1:print_stacktrace=1",
         }
