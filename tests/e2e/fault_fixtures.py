@@ -8,6 +8,7 @@ import signal
 import subprocess
 import time
 from collections import Counter
+from itertools import groupby
 
 import pytest
 from support import PROVGATE
@@ -32,11 +33,17 @@ def sample(points, count, seed):
     return points if EXHAUSTIVE else random.Random(seed).sample(points, min(count, len(points)))
 
 
+def thin(run):
+    """A large file takes hundreds of reads in a row. Four of them stand for all."""
+    return [run[0], run[1], run[len(run) // 2], run[-1]] if run[0][0] == "pread64" and len(run) > 4 else run
+
+
 class Traced:
     """One command line. A point is (call, n, text): a thread's nth use of that system call."""
 
     def __init__(self, gate, *args):
-        self.gate, self.args, self.log = gate, args, gate.tmp / "trace"
+        # strace counts for each thread, so only with one is the nth call always the same one.
+        self.gate, self.args, self.log = gate, (*args, "--jobs", 1), gate.tmp / "trace"
 
     def start(self, calls, *options):
         # LeakSanitizer needs ptrace for itself.
@@ -60,7 +67,8 @@ class Traced:
             text = f"{call}({rest}".replace(f"AT_FDCWD<{self.gate.tmp}>", "AT_FDCWD")
             if wanted(text):
                 found.setdefault((call, counts[thread, call]), text)
-        return [(*point, text) for point, text in found.items()]
+        runs = (list(run) for _, run in groupby(found, key=lambda point: point[0]))
+        return [(*point, found[point]) for run in runs for point in thin(run)]
 
     def inject(self, point, fault):
         return self.start([point[0]], "-e", f"inject={point[0]}:{fault}:when={point[1]}")

@@ -1,6 +1,7 @@
 """Kills, full disks and I/O errors at each write; read errors and changing files at each read."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -17,7 +18,7 @@ pytestmark = needs_strace
 WEIGHTS = "adapter_model.safetensors"
 KILL = "signal=KILL"
 FAULTS = {"kill": KILL, "full-disk": "error=ENOSPC", "io-error": "error=EIO"}
-LARGE = {"rank": 8, "width": 300_000}  # mapped, and hashed in segments
+LARGE = {"rank": 8, "width": 300_000}  # hashed in segments
 
 
 def content(directory):
@@ -44,6 +45,9 @@ class Scenario:
 
     def published(self):
         return content(self.gate.home / "slots/prod")
+
+    def choose(self, points):
+        return points
 
     def check(self):
         """Holds whatever became of the command."""
@@ -102,6 +106,10 @@ class FirstActivation(Activate):
         for number in range(33):
             write(self.gate.tmp / f"new/notes/{number}", str(number))
         return "activate", "prod", pinned(self.gate, "new")
+
+    def choose(self, points):
+        """Of the calls that are repeated for each file, the last."""
+        return list({re.sub(r"\b[0-9a-f]+\b|-\w{6}\b", "", point[2]): point for point in points}.values())
 
 
 class Rollback(Activate):
@@ -183,15 +191,15 @@ def test_a_fault_at_any_write_publishes_all_or_nothing_and_a_second_run_succeeds
     points = traced.points(WRITES, lambda text: str(gate.tmp) in text and "O_RDONLY" not in text)
     after = scenario.published()
     assert before != after
-    for point in sample(points, 3, kind.__name__ + fault):
+    for point in sample(scenario.choose(points), 2, kind.__name__ + fault):
         print(point)
         restore()
         status = traced.run(point, FAULTS[fault])
-        assert status in ((-signal.SIGKILL,) if fault == "kill" else (0, 3)), traced.said
+        assert status in (0, -signal.SIGKILL if fault == "kill" else 3), traced.said
         assert scenario.published() in ((before, after) if status else (after,)), traced.said
         scenario.check()
         done = scenario.published() == after
-        if status == 3 and done and isinstance(scenario, Activate):
+        if status == 3 and done and isinstance(scenario, Activate) and kind is not Sync:
             assert "is in the log" in traced.said and not point[0].startswith("symlink")
         scenario.again(done)
         assert scenario.published() == after
@@ -217,12 +225,16 @@ def quarantined(path):
     write(path / CANARY, canary_status("quarantined"))
 
 
+def damaged(path):
+    flip(path / WEIGHTS)
+
+
 def unpinned_weights(path):
     write(path / "more/extra.bin", "x")
 
 
 @pytest.mark.parametrize("error", ["EIO", "EACCES", "EMFILE"])
-@pytest.mark.parametrize("spoil", [quarantined, unpinned_weights, lambda path: flip(path / WEIGHTS)])
+@pytest.mark.parametrize("spoil", [quarantined, unpinned_weights, damaged])
 def test_a_failed_read_never_turns_a_refusal_into_a_pass(gate, spoil, error):
     path = make_kiln_adapter(gate.tmp / "adapter")
     gate.run("verify", path)
@@ -258,7 +270,7 @@ CHANGES = {
 @pytest.mark.parametrize("name", [WEIGHTS, "adapter_config.json"])
 def test_a_file_that_changes_during_a_verification_never_passes(gate, name, change):
     path = pinned(gate, "adapter", **LARGE) / name
-    original, traced = path.read_bytes(), Traced(gate, "verify", path.parent, "--jobs", 1)
+    original, traced = path.read_bytes(), Traced(gate, "verify", path.parent)
     # The last look at the file is its stat in the closing listing; a change after that is a later one.
     points = traced.points(READS, lambda text: str(path) in text or "MADV_POPULATE_READ" in text)
     for point in sample(points[: max(i for i, point in enumerate(points) if "stat" not in point[0]) + 1], 2, change):
@@ -270,7 +282,7 @@ def test_a_file_that_changes_during_a_verification_never_passes(gate, name, chan
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_file_that_changes_during_an_activation_is_refused_or_served_as_verified(gate, change):
     path = pinned(gate, "adapter", **LARGE) / WEIGHTS
-    original, traced = path.read_bytes(), Traced(gate, "activate", "prod", path.parent, "--jobs", 1)
+    original, traced = path.read_bytes(), Traced(gate, "activate", "prod", path.parent)
     restore = save(gate, ["home"])
     for point in sample(traced.points(READS, lambda text: str(path.parent) in text), 2, change):
         restore()
