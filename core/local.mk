@@ -92,3 +92,8 @@ provgate_LDADD = $(PLUGIN_LIBS)
 
 completiondir = $(datadir)/bash-completion/completions
 dist_completion_DATA = %D%/cli/completion/provgate
+
+check_PROGRAMS += tests/unit/test-slot
+tests_unit_test_slot_SOURCES = tests/unit/test-slot.c
+tests_unit_test_slot_LDFLAGS = $(UNIT_LINK_FLAGS)
+tests_unit_test_slot_LDADD = $(UNIT_LIBS)

@@ -78,6 +78,9 @@ bool pvg_trial_of_target(pvg_trial *out, const pvg_slot *slot, const struct pvg_
 	out->request.target.snapshot = true;
 	if (!pvg_target_open(&out->target, slot->context, name, &out->request.target, &error))
 		out->target = NULL;
+	else if (out->target->stored && pvg_json_count(pvg_json_get(call->input, "exclude")))
+		return pvg_fail(err, PVG_EUSAGE,
+				"a stored target is served whole; --exclude is for directories");
 	return run(out, slot->context, name, &error, err);
 }
 

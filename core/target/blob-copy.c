@@ -76,6 +76,10 @@ static char *next_path(struct pvg_pool *pool, pvg_error **err)
 			return NULL;
 		g_autofree char *parent = home ? g_build_filename(home, PVG_HOME_SCRATCH, NULL)
 					       : g_strdup(g_get_tmp_dir());
+		/* The copies of a run that was killed may hold the very room that this one needs.
+		 */
+		if (home)
+			pvg_scratch_sweep(parent, PVG_COPIES_SCRATCH);
 		if (!pvg_scratch_new(&pool->scratch, parent, PVG_COPIES_SCRATCH, err))
 			return NULL;
 	}

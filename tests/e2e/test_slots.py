@@ -343,3 +343,14 @@ def test_a_broken_slot_does_not_keep_the_others_from_syncing(gate, abc):
 def test_a_plain_tree_is_stamped_as_its_own_model(gate, abc):
     gate.run("activate", "prod", abc[0])
     assert gate.json("slot", "stamp", "prod") == {"bundle_id": None, "model_fingerprint": abc[0].id}
+
+
+def test_exclude_is_not_passed_over_for_a_stored_target(gate, abc):
+    gate.run("store", "add", abc[0])
+    assert "served whole" in gate.run("activate", "prod", abc[0].id, "--exclude", "*.json", status=2).text
+
+
+def test_an_activation_clears_the_copies_of_a_killed_one(gate, abc):
+    write(gate.home / "tmp/.provgate-copies-killed/0", "left behind")
+    gate.run("activate", "prod", abc[0])
+    assert not os.listdir(gate.home / "tmp")
