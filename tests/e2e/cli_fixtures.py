@@ -9,10 +9,8 @@ def offered(gate, *words):
 
 def commands(gate, *words):
     """Every command below `words`, each as a tuple of words."""
-    usage = gate.run(*words, "--help").out.splitlines()[0]
-    if not usage.endswith("COMMAND [ARGUMENT...]"):
-        return [words]
-    return [command for word in offered(gate, *words, "") for command in commands(gate, *words, word)]
+    below = offered(gate, *words, "")
+    return [command for word in below for command in commands(gate, *words, word)] or [words]
 
 
 def arguments_of(line):
