@@ -1,4 +1,5 @@
 /* Runs one command, prints its output or its error, and gives the exit status. */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -62,6 +63,19 @@ static print_function find_format(const struct pvg_operation *operation, const c
 	return NULL;
 }
 
+/* Before the work, so that no slot is switched by a command that then fails. It creates nothing,
+ * since the path may lie in the target. */
+static bool check_report_file(const char *path, pvg_error **err)
+{
+	g_autofree char *directory = g_path_get_dirname(path);
+	if (g_file_test(path, G_FILE_TEST_IS_DIR))
+		errno = EISDIR;
+	else if (access(path, W_OK) == 0 ||
+		 (errno == ENOENT && access(directory, W_OK | X_OK) == 0))
+		return true;
+	return pvg_fail(err, PVG_EIO, "cannot write the report to %s: %m", path);
+}
+
 static bool write_report(const char *path, print_function print, json_object *output,
 			 pvg_error **err)
 {
@@ -81,7 +95,7 @@ static bool run_operation(enum pvg_status *status, pvg_context *context,
 			  pvg_error **err)
 {
 	print_function print = find_format(command->operation, options->format, err);
-	if (!print)
+	if (!print || (command->report_file && !check_report_file(command->report_file, err)))
 		return false;
 	int in_fd = STDIN_FILENO, out_fd = STDOUT_FILENO;
 	const struct pvg_stream in = pvg_fd_stream(&in_fd);

@@ -147,12 +147,13 @@ static bool has_failed_evidence(const struct pvg_pass *pass)
 static void check_signed(const struct pvg_pass *pass)
 {
 	struct pvg_outcome *outcome = pvg_run_own_outcome(pass->run, PVG_CHECK_SIGNED);
+	const bool is_signed = pvg_pass_is_exclusive(pass);
+	const char *hint = is_signed ? "have it signed too, or remove or --exclude it"
+				     : "move it into the directory that is signed";
 	for (guint i = 0; i < pass->target->files->len; i++) {
 		const pvg_file *file = pass->target->files->pdata[i];
-		const struct pvg_finding finding = {
-			.path = file->path, .hint = "have it signed too, or remove or --exclude it"
-		};
-		if (pvg_pass_coverage(pass, file) == PVG_UNCOVERED)
+		const struct pvg_finding finding = { .path = file->path, .hint = hint };
+		if (!is_signed || pvg_pass_coverage(pass, file) == PVG_UNCOVERED)
 			pvg_outcome_report(
 				outcome, pvg_pass_place(pass), &finding,
 				"would be served, but the required signer does not cover it");
@@ -161,9 +162,12 @@ static void check_signed(const struct pvg_pass *pass)
 
 void pvg_run_check_coverage(struct pvg_run *run)
 {
+	bool exclusive = false;
 	for (guint i = 0; run->options.activating && i < run->passes->len; i++)
-		if (pvg_pass_is_exclusive(run->passes->pdata[i]))
-			check_signed(run->passes->pdata[i]);
+		exclusive |= pvg_pass_is_exclusive(run->passes->pdata[i]);
+	/* A container's own pass holds its pins; what it serves is in its parts. */
+	for (guint i = run->target->type ? 1 : 0; exclusive && i < run->passes->len; i++)
+		check_signed(run->passes->pdata[i]);
 	if (run->target->type || run->disputed || has_evidence(run->passes->pdata[0]))
 		return;
 	const bool empty = !run->target->files->len;

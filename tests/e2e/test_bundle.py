@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 from bundle_fixtures import Project, gate_result, object_path, pins, store_document, tree_fingerprint
+from signature_fixtures import Key
 from support import SOURCE, findings, flip, make_adapter, write
 
 
@@ -282,3 +283,12 @@ def test_the_example_runs_and_its_dataset_is_the_one_in_its_manifest(gate):
         assert (work / generation / "manifest.json").read_bytes() == (example / "manifest.json").read_bytes()
     traced = gate.json("trace", work / "score.json", "--home", work / "home")
     assert traced["bundle"]["document"]["dataset_fingerprint"] == manifest["fingerprint"]
+
+
+def test_a_required_signer_must_cover_all_that_a_bundle_serves(gate, project):
+    key = Key(gate.tmp, "release")
+    gate.run("sign", project.root / "model", "--key", key.private)
+    done = gate.json("activate", "prod", project.pack(), "--key", key.public, status=1)
+    assert failures(done["report"]) == {("gate.signed", "encoders/country.txt")}
+    del project.recipe["encoders"]
+    gate.run("activate", "prod", project.pack(), "--key", key.public)

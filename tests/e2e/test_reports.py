@@ -197,3 +197,5 @@ def test_output_takes_the_format_and_leaves_the_text_for_the_log(gate, targets, 
 
 def test_a_report_that_cannot_be_written_is_no_pass(gate, targets):
     assert "cannot write the report" in gate.run("verify", "good", "--output", "no/report", status=3).text
+    gate.run("activate", "prod", "good", "--output", "no/report", status=3)
+    assert not (gate.home / "slots/prod").exists()
