@@ -10,6 +10,7 @@
 #define PVG_CHECK_EXPECT "gate.expect"
 #define PVG_CHECK_EVIDENCE "gate.evidence"
 #define PVG_CHECK_SIGNED "gate.signed"
+#define PVG_CHECK_WITH "gate.with"
 #define PVG_CHECK_ASSERT "gate.assert"
 #define PVG_CHECK_SLOT "gate.slot"
 
@@ -110,6 +111,7 @@ void pvg_run_check_listing(struct pvg_run *run);
 void pvg_run_check_objects(struct pvg_run *run);
 void pvg_run_check_expected(struct pvg_run *run);
 void pvg_run_check_coverage(struct pvg_run *run);
+void pvg_run_check_with_used(struct pvg_run *run);
 void pvg_run_check_assertions(struct pvg_run *run);
 void pvg_run_check_unchanged(struct pvg_run *run);
 

@@ -10,6 +10,7 @@ const char *pvg_own_check_description(const char *id)
 		{ PVG_CHECK_EXPECT, "the fingerprint is the expected one" },
 		{ PVG_CHECK_EVIDENCE, "some digest was checked" },
 		{ PVG_CHECK_SIGNED, "the required signer covers all that is served" },
+		{ PVG_CHECK_WITH, "each --with target is checked against" },
 		{ PVG_CHECK_ASSERT, "the policy's assertions hold" },
 		{ PVG_CHECK_SLOT, "the slot allows this change" },
 	};
@@ -181,6 +182,36 @@ void pvg_run_check_coverage(struct pvg_run *run)
 			   &(const struct pvg_finding){ .hint = hint },
 			   "%s, so nothing is verified",
 			   empty ? "the target has no files" : "no digest of any file was checked");
+}
+
+static bool takes_with(const struct pvg_run *run, const char *name)
+{
+	for (guint i = 0; i < run->outcomes->len; i++) {
+		const struct pvg_outcome *outcome = run->outcomes->pdata[i];
+		if (outcome->status != PVG_CHECK_ABSENT && outcome->verifier &&
+		    outcome->verifier->with && g_strv_contains(outcome->verifier->with, name))
+			return true;
+	}
+	return false;
+}
+
+/* A policy's `with` is for whatever targets can use it. The caller's is meant for this one. */
+void pvg_run_check_with_used(struct pvg_run *run)
+{
+	if (!run->options.with)
+		return;
+	json_object_object_foreach(run->options.with, name, target) {
+		const struct pvg_finding finding = {
+			.hint = "leave it out, or see `provgate policy show` for a verifier that "
+				"is off",
+			.warning = true
+		};
+		if (target && !takes_with(run, name))
+			pvg_outcome_report(pvg_run_own_outcome(run, PVG_CHECK_WITH), "", &finding,
+					   "no verifier of this target takes --with %s, so nothing "
+					   "was compared with it",
+					   name);
+	}
 }
 
 void pvg_run_check_assertions(struct pvg_run *run)

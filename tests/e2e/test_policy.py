@@ -116,6 +116,12 @@ def test_a_mistyped_with_name_is_exit_2(gate, adapter):
     assert "base-model" in gate.run("verify", adapter, "--with", f"base_model={adapter}", status=2).text
 
 
+def test_a_with_target_that_nothing_uses_is_reported(gate, adapter):
+    option = ("--with", f"adapter={adapter}")
+    assert [finding["verifier"] for finding in findings(gate.json("verify", adapter, *option))] == ["gate.with"]
+    gate.run("verify", adapter, *option, "--policy", "ci", status=1)
+
+
 def test_a_bound_slot_keeps_its_policy(gate, adapter):
     policy(gate, "assert: [{fact: adapter.rank, min: 4}]", "strict.yaml")
     gate.configure("\ufeff; gate\r\n\r\n[ slot  prod ]\r\n   policy = strict.yaml ; binds\r\n")
