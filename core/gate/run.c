@@ -187,9 +187,9 @@ bool pvg_gate_run(json_object **result, pvg_target *target, const pvg_policy *po
 	each_check(&run, finish, &(bool){ false });
 	each_check(&run, finish, &(bool){ true });
 	pvg_run_check_coverage(&run);
+	pvg_run_check_with_used(&run);
 	if (!run.options.part)
-		pvg_run_check_with_used(&run);
-	pvg_run_check_assertions(&run);
+		pvg_run_check_assertions(&run);
 	pvg_run_check_unchanged(&run);
 	*result = pvg_run_result(&run);
 	return true;
