@@ -14,6 +14,11 @@ static bool is_unsafe(gunichar c)
 	return control || separator_or_direction;
 }
 
+size_t pvg_bom_length(const char *text, size_t length)
+{
+	return length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+}
+
 char *pvg_escape(const char *text, size_t length)
 {
 	GString *out = g_string_sized_new(length);

@@ -4,6 +4,7 @@
 #include <provgate/document.h>
 #include <provgate/io.h>
 #include <provgate/json.h>
+#include <provgate/text.h>
 #include <string.h>
 
 #define SETTINGS_LIMIT (UINT64_C(1) << 20)
@@ -55,10 +56,9 @@ static bool source_open(source *self, const char *path, uint64_t limit, pvg_erro
 		self->text = self->converted = g_string_free(json, FALSE);
 		return converted;
 	}
-	if (self->length >= 3 && memcmp(self->text, "\xef\xbb\xbf", 3) == 0) {
-		self->text += 3;
-		self->length -= 3;
-	}
+	const size_t mark = pvg_bom_length(self->text, self->length);
+	self->text += mark;
+	self->length -= mark;
 	return true;
 }
 

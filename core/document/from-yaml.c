@@ -6,6 +6,8 @@
 #include <string.h>
 #include <yaml.h>
 
+#include "../internal.h"
+
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(yaml_parser_t, yaml_parser_delete)
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(yaml_event_t, yaml_event_delete)
 
@@ -92,17 +94,11 @@ static bool begin_node(struct converter *c, const yaml_event_t *event, pvg_error
 	return true;
 }
 
-static bool append_bytes(void *json, const void *bytes, size_t length, pvg_error **err)
-{
-	(void)err;
-	g_string_append_len(json, bytes, (gssize)length);
-	return true;
-}
-
 static bool write_string(struct converter *c, const yaml_event_t *event, pvg_error **err)
 {
-	return pvg_json_write_string(&(const struct pvg_sink){ append_bytes, c->json },
-				     (const char *)event->data.scalar.value,
+	const struct pvg_sink sink = pvg_string_sink(c->json);
+
+	return pvg_json_write_string(&sink, (const char *)event->data.scalar.value,
 				     event->data.scalar.length, err);
 }
 

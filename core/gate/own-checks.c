@@ -86,21 +86,13 @@ void pvg_run_check_objects(struct pvg_run *run)
 	run->vouched |= stored->named_by_caller || run->target->type;
 }
 
-static bool has_faults(const pvg_target *target)
-{
-	for (guint i = 0; i < target->listing->len; i++)
-		if (pvg_file_is_fault(target->listing->pdata[i]))
-			return true;
-	return false;
-}
-
 void pvg_run_check_expected(struct pvg_run *run)
 {
 	pvg_target *target = run->target;
 	const pvg_digest *expected = run->options.expect;
 	const pvg_tree *tree = NULL;
 	PVG_AUTO(pvg_error) error = NULL;
-	if (target->live && (expected || target->snapshot) && !has_faults(target) &&
+	if (target->live && (expected || target->snapshot) && !pvg_target_fault(target) &&
 	    !pvg_target_tree(&tree, target, &error))
 		report_final(run, PVG_CHECK_FILES, error);
 	const pvg_digest *actual = pvg_target_fingerprint(target);
@@ -234,7 +226,7 @@ void pvg_run_check_assertions(struct pvg_run *run)
 static void check_unchanged(struct pvg_run *run, const pvg_target *target, const char *place)
 {
 	PVG_AUTO(pvg_error) error = NULL;
-	if (target->live && !has_faults(target) && !pvg_live_check_unchanged(target, &error))
+	if (target->live && !pvg_target_fault(target) && !pvg_live_check_unchanged(target, &error))
 		pvg_finding_is_final(
 			pvg_outcome_error(pvg_run_own_outcome(run, PVG_CHECK_FILES), place, error));
 }

@@ -109,9 +109,8 @@ static bool parse(pvg_context *context, const pvg_view *view, pvg_error **err)
 {
 	if (view->length && !g_utf8_validate_len(view->bytes, view->length, NULL))
 		return pvg_fail(err, PVG_EUSAGE, "the file is not UTF-8 text; save it as UTF-8");
-	const bool has_bom = view->length >= 3 && memcmp(view->bytes, "\xef\xbb\xbf", 3) == 0;
 	struct reader reader = { .context = context,
-				 .at = view->bytes + (has_bom ? 3 : 0),
+				 .at = view->bytes + pvg_bom_length(view->bytes, view->length),
 				 .end = view->bytes + view->length,
 				 .section = "" };
 	const int bad_line = ini_parse_stream(next_line, &reader, take_setting, &reader);

@@ -1,6 +1,7 @@
 /* Builds json-c objects from the scanner's tokens. */
 #include "lexer.h"
 #include <provgate/json.h>
+#include <provgate/text.h>
 
 struct builder {
 	struct pvg_scanner *scanner;
@@ -153,12 +154,9 @@ bool pvg_json_parse(json_object **out, const char *text, size_t length, uint32_t
 {
 	PVG_AUTO(json_object) value = NULL;
 	struct pvg_scanner scanner;
+	const size_t mark = flags & PVG_JSON_BOM ? pvg_bom_length(text, length) : 0;
 
-	if (flags & PVG_JSON_BOM && length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0) {
-		text += 3;
-		length -= 3;
-	}
-	pvg_scanner_init(&scanner, text, length);
+	pvg_scanner_init(&scanner, text + mark, length - mark);
 	if (!pvg_scanner_value(&value, &scanner, flags, err) || !pvg_scanner_finish(&scanner, err))
 		return false;
 	*out = pvg_steal(&value);

@@ -189,8 +189,8 @@ static bool load(pvg_policy **out, pvg_context *context, const char *name, pvg_e
 	return pvg_forward(err, &error);
 }
 
-bool pvg_policy_load_configured(pvg_policy **out, pvg_context *context, const char *section,
-				pvg_error **err)
+static bool load_configured(pvg_policy **out, pvg_context *context, const char *section,
+			    pvg_error **err)
 {
 	const char *name = pvg_config_get(context, section, "policy");
 	if (!name || g_strv_contains(SHIPPED_NAMES, name))
@@ -201,8 +201,7 @@ bool pvg_policy_load_configured(pvg_policy **out, pvg_context *context, const ch
 
 bool pvg_policy_load(pvg_policy **out, pvg_context *context, const char *name, pvg_error **err)
 {
-	return name ? load(out, context, name, err)
-		    : pvg_policy_load_configured(out, context, "", err);
+	return name ? load(out, context, name, err) : load_configured(out, context, "", err);
 }
 
 bool pvg_policy_load_for_slot(pvg_policy **out, pvg_context *context, const char *slot,
@@ -210,5 +209,5 @@ bool pvg_policy_load_for_slot(pvg_policy **out, pvg_context *context, const char
 {
 	g_autofree char *section = g_strconcat("slot ", slot, NULL);
 	const bool bound = pvg_config_get(context, section, "policy");
-	return pvg_policy_load_configured(out, context, bound ? section : "", err);
+	return load_configured(out, context, bound ? section : "", err);
 }

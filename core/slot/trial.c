@@ -29,7 +29,7 @@ static bool load_policy(pvg_policy **out, const pvg_slot *slot, const char *aske
 	if (!is_bound(slot))
 		return pvg_policy_load(out, slot->context, asked, err);
 	PVG_AUTO(pvg_policy) other = NULL;
-	return pvg_policy_load_configured(out, slot->context, slot->section, err) &&
+	return pvg_policy_load_for_slot(out, slot->context, slot->name, err) &&
 	       (!asked || (pvg_policy_load(&other, slot->context, asked, err) &&
 			   (json_object_equal(other->document, (*out)->document) ||
 			    fail_bound(slot, "--policy", err))));
@@ -93,7 +93,7 @@ static bool restore_policy(pvg_policy **out, const pvg_slot *slot, const pvg_eve
 	if (!is_bound(slot))
 		return pvg_policy_restore(out, slot->context,
 					  pvg_json_string(earlier, "policy/name"), document, err);
-	if (!pvg_policy_load_configured(out, slot->context, slot->section, err))
+	if (!pvg_policy_load_for_slot(out, slot->context, slot->name, err))
 		return false;
 	pvg_policy_demand_like(*out, document);
 	return true;

@@ -191,15 +191,23 @@ bool pvg_target_sibling(const pvg_file **out, pvg_target *target, const char *si
 	return found;
 }
 
+const pvg_file *pvg_target_fault(const pvg_target *target)
+{
+	for (guint i = 0; i < target->listing->len; i++)
+		if (pvg_file_is_fault(target->listing->pdata[i]))
+			return target->listing->pdata[i];
+	return NULL;
+}
+
 bool pvg_target_tree(const pvg_tree **out, pvg_target *target, pvg_error **err)
 {
 	if (target->tree) {
 		*out = target->tree;
 		return true;
 	}
-	for (guint i = 0; i < target->listing->len; i++)
-		if (pvg_file_is_fault(target->listing->pdata[i]))
-			return pvg_file_check(target->listing->pdata[i], err);
+	const pvg_file *fault = pvg_target_fault(target);
+	if (fault)
+		return pvg_file_check(fault, err);
 
 	size_t count = 0;
 	const pvg_file *const *files = pvg_target_files(&count, target);

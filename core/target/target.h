@@ -73,6 +73,8 @@ void pvg_target_seal(pvg_target *target);
 const pvg_digest *pvg_target_fingerprint(const pvg_target *target);
 /** Whether @file stops its target from being a tree. */
 bool pvg_file_is_fault(const pvg_file *file);
+/** The first such file, or NULL. */
+const pvg_file *pvg_target_fault(const pvg_target *target);
 /** Fails, naming the file, unless it has bytes to read. */
 PVG_MUST_USE bool pvg_file_check(const pvg_file *file, pvg_error **err);
 

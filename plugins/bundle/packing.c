@@ -1,5 +1,6 @@
 /* Turns the entries of a recipe into fingerprints, and at last into stored objects. */
 #include "packing.h"
+#include "common/string-sink.h"
 #include "common/weights.h"
 #include "stored.h"
 
@@ -86,12 +87,6 @@ static bool open_tree(packing *self, struct source *source, const char *path, pv
 	return true;
 }
 
-static bool append_text(void *text, const void *bytes, size_t length, pvg_error **err)
-{
-	g_string_append_len(text, bytes, (gssize)length);
-	return true;
-}
-
 static bool open_path(packing *self, struct source *source, const char *name, enum pin_kind kind,
 		      pvg_error **err)
 {
@@ -112,7 +107,7 @@ static bool open_path(packing *self, struct source *source, const char *name, en
 	}
 	source->text = g_string_new(NULL);
 	return pvg_document_fingerprint(&source->fingerprint, self->context, path,
-					&(const struct pvg_sink){ append_text, source->text }, err);
+					STRING_SINK(source->text), err);
 }
 
 static bool open_inline(packing *self, struct source *source, json_object *document,
@@ -133,8 +128,7 @@ static bool open_stored_document(packing *self, struct source *source, const pvg
 	struct pvg_scanner scanner;
 	pvg_scanner_init(&scanner, view->bytes, view->length);
 	source->text = g_string_sized_new(view->length);
-	if (!pvg_scanner_canonicalize(&scanner, PVG_CANONICAL,
-				      &(const struct pvg_sink){ append_text, source->text }, err) ||
+	if (!pvg_scanner_canonicalize(&scanner, PVG_CANONICAL, STRING_SINK(source->text), err) ||
 	    !pvg_scanner_finish(&scanner, err))
 		return pvg_prefix(err, "the object is not a document: ");
 	source->fingerprint = pvg_sha256(self->context, source->text->str, source->text->len);

@@ -20,7 +20,8 @@ libcommon_la_SOURCES = \
 	%D%/transfer.c %D%/transfer.h \
 	%D%/token.c %D%/token.h \
 	%D%/vocabulary.c %D%/vocabulary.h \
-	%D%/weights.c %D%/weights.h
+	%D%/weights.c %D%/weights.h \
+	%D%/string-sink.h
 
 check_PROGRAMS += tests/unit/test-common
 tests_unit_test_common_SOURCES = tests/unit/test-common.c

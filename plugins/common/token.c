@@ -3,6 +3,7 @@
 
 #include <glib.h>
 #include <provgate/io.h>
+#include <provgate/text.h>
 #include <string.h>
 
 enum { MAX_FILE_BYTES = 16 << 10 };
@@ -10,10 +11,9 @@ enum { MAX_FILE_BYTES = 16 << 10 };
 /* An empty token is refused, not taken for none: it is usually a secret that failed to arrive. */
 bool token_parse(char **out, const char *text, size_t length, pvg_error **err)
 {
-	static const char bom[] = "\xef\xbb\xbf";
 	g_autofree char *copy = g_strndup(length ? text : "", length);
 	const bool has_nul = strlen(copy) != length;
-	const char *token = g_strstrip(copy + (g_str_has_prefix(copy, bom) ? strlen(bom) : 0));
+	const char *token = g_strstrip(copy + pvg_bom_length(copy, strlen(copy)));
 	const char *end = token;
 
 	while (g_ascii_isgraph(*end))

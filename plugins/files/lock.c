@@ -47,8 +47,7 @@ static bool read_member(lock *out, pvg_context *context, struct pvg_scanner *sca
 
 static bool parse_lock(lock *out, pvg_context *context, const pvg_view *view, pvg_error **err)
 {
-	const size_t mark =
-		view->length >= 3 && memcmp(view->bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+	const size_t mark = pvg_bom_length(view->bytes, view->length);
 	struct pvg_scanner scanner;
 	struct pvg_token token;
 	pvg_scanner_init(&scanner, view->bytes + mark, view->length - mark);

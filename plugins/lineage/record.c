@@ -1,5 +1,6 @@
 /* `provgate lineage record`: a trainer's request or outcome becomes a line of the log. */
 #include "commands.h"
+#include "common/string-sink.h"
 #include "writer.h"
 
 #include <provgate.h>
@@ -117,12 +118,6 @@ static json_object *new_request(json_object *input)
 	return request;
 }
 
-static bool append_bytes(void *data, const void *bytes, size_t length, pvg_error **err)
-{
-	g_string_append_len(data, bytes, (gssize)length);
-	return true;
-}
-
 static bool read_stream(GString *text, const struct pvg_stream *stream, pvg_error **err)
 {
 	char buffer[65536];
@@ -139,12 +134,11 @@ static bool read_stream(GString *text, const struct pvg_stream *stream, pvg_erro
 
 static bool canonicalize(GString *body, const char *text, size_t length, pvg_error **err)
 {
-	const size_t mark = length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+	const size_t mark = pvg_bom_length(text, length);
 	struct pvg_scanner scanner;
 
 	pvg_scanner_init(&scanner, text + mark, length - mark);
-	return pvg_scanner_canonicalize(&scanner, PVG_KILN,
-					&(struct pvg_sink){ append_bytes, body }, err) &&
+	return pvg_scanner_canonicalize(&scanner, PVG_KILN, STRING_SINK(body), err) &&
 	       pvg_scanner_finish(&scanner, err);
 }
 

@@ -2,6 +2,7 @@
 #include <glib.h>
 #include <inttypes.h>
 #include <provgate/plugin.h>
+#include <provgate/text.h>
 #include <string.h>
 
 #include "common/base-model.h"
@@ -24,7 +25,7 @@ static bool parse_fingerprint_file(json_object **out, pvg_context *context, cons
 	const char *fault = NULL;
 	if (!g_utf8_validate_len(view->bytes, length, NULL))
 		fault = "is not UTF-8 text";
-	else if (length >= 3 && !memcmp(view->bytes, "\xef\xbb\xbf", 3))
+	else if (pvg_bom_length(view->bytes, length))
 		fault = "starts with a byte-order mark";
 	else if (length && memchr(view->bytes, '\r', length))
 		fault = "has a CR or CRLF line ending";

@@ -27,6 +27,8 @@ PVG_API void pvg_print_wrapped(const struct pvg_printer *printer, size_t column,
 PVG_API void pvg_print_value(const struct pvg_printer *printer, json_object *value);
 /** A text format that prints the output's `fingerprint` alone, for scripts. */
 PVG_API void pvg_print_fingerprint(const struct pvg_printer *printer, json_object *output);
+/** 3 if @text starts with the UTF-8 byte-order mark, else 0. */
+PVG_API size_t pvg_bom_length(const char *text, size_t length);
 /** @text as pvg_print() would print it. */
 PVG_API char *pvg_escape(const char *text, size_t length);
 
