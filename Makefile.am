@@ -32,6 +32,9 @@ EXTRA_DIST = LICENSE CHANGELOG.md bootstrap debian/changelog debian/control debi
 include core/local.mk
 include core/json/local.mk
 include core/digest/local.mk
+include core/slot/local.mk
+include core/store/local.mk
+include core/target/local.mk
 include core/document/local.mk
 include hashers/local.mk
 include storage/fs/local.mk

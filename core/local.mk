@@ -45,44 +45,7 @@ libprovgate_la_SOURCES += \
 	%D%/report/report.c \
 	%D%/report/report.h \
 	%D%/report/sarif.c \
-	%D%/report/text.c \
-	%D%/slot/activate.c \
-	%D%/slot/audit.c \
-	%D%/slot/change.c \
-	%D%/slot/checkout.c \
-	%D%/slot/event.c \
-	%D%/slot/gc.c \
-	%D%/slot/local.c \
-	%D%/slot/log.c \
-	%D%/slot/override.c \
-	%D%/slot/runtime.c \
-	%D%/slot/show.c \
-	%D%/slot/slot.c \
-	%D%/slot/slot.h \
-	%D%/slot/switch.c \
-	%D%/slot/sync.c \
-	%D%/slot/trial.c \
-	%D%/store/add-objects.c \
-	%D%/store/add.c \
-	%D%/store/names.c \
-	%D%/store/operations.c \
-	%D%/store/read.c \
-	%D%/store/store.c \
-	%D%/store/store.h \
-	%D%/target/blob-copy.c \
-	%D%/target/blob-hash.c \
-	%D%/target/blob.c \
-	%D%/target/blob.h \
-	%D%/target/expansion.c \
-	%D%/target/expansion.h \
-	%D%/target/file.c \
-	%D%/target/live.c \
-	%D%/target/path.c \
-	%D%/target/stored.c \
-	%D%/target/target.c \
-	%D%/target/target.h \
-	%D%/target/tree-read.c \
-	%D%/target/tree.c
+	%D%/report/text.c
 
 bin_PROGRAMS += provgate
 provgate_SOURCES = %D%/cli/arguments.c %D%/cli/cli.h %D%/cli/complete.c %D%/cli/help.c \
@@ -92,8 +55,3 @@ provgate_LDADD = $(PLUGIN_LIBS)
 
 completiondir = $(datadir)/bash-completion/completions
 dist_completion_DATA = %D%/cli/completion/provgate
-
-check_PROGRAMS += tests/unit/test-slot
-tests_unit_test_slot_SOURCES = tests/unit/test-slot.c
-tests_unit_test_slot_LDFLAGS = $(UNIT_LINK_FLAGS)
-tests_unit_test_slot_LDADD = $(UNIT_LIBS)

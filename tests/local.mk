@@ -14,7 +14,8 @@ installcheck-local:
 		$(PYTHON) -m pytest $(srcdir)/tests/e2e/test_kit.py
 
 # make bench BENCH='digest lineage'
-bench: all
-	$(TEST_ENVIRONMENT) PYTHONPATH='$(abs_srcdir)/tests' $(PYTHON) -m bench $(BENCH)
+bench scale: all
+	$(TEST_ENVIRONMENT) PYTHONPATH='$(abs_srcdir)/tests:$(abs_srcdir)/tests/e2e' \
+		$(PYTHON) -m bench $@ $(BENCH)
 
-.PHONY: bench
+.PHONY: bench scale

@@ -1,0 +1,15 @@
+libprovgate_la_SOURCES += \
+	%D%/blob-copy.c \
+	%D%/blob-hash.c \
+	%D%/blob.c \
+	%D%/blob.h \
+	%D%/expansion.c \
+	%D%/expansion.h \
+	%D%/file.c \
+	%D%/live.c \
+	%D%/path.c \
+	%D%/stored.c \
+	%D%/target.c \
+	%D%/target.h \
+	%D%/tree-read.c \
+	%D%/tree.c
