@@ -2,19 +2,14 @@
 #include "from-yaml.h"
 
 #include <provgate/document.h>
-#include <provgate/io.h>
 #include <provgate/json.h>
-#include <provgate/text.h>
 #include <string.h>
-
-#define SETTINGS_LIMIT (UINT64_C(1) << 20)
 
 /* A file as JSON text, in which every value is on the line that it has in the file. */
 typedef struct {
 	const char *text;
 	size_t length;
-	pvg_view *view;
-	char *converted;
+	char *converted; /* from YAML, or NULL */
 } source;
 
 struct document {
@@ -25,7 +20,6 @@ struct document {
 
 static void source_clear(source *self)
 {
-	pvg_view_free(self->view);
 	g_free(self->converted);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(source, source_clear)
@@ -36,46 +30,79 @@ static bool has_extension(const char *path, const char *extension)
 	return dot && g_ascii_strcasecmp(dot, extension) == 0;
 }
 
-bool pvg_is_document(const char *path)
+static bool is_named_yaml(const char *path)
 {
-	return has_extension(path, ".json") || has_extension(path, ".yaml") ||
-	       has_extension(path, ".yml");
+	return has_extension(path, ".yaml") || has_extension(path, ".yml");
 }
 
-static bool source_open(source *self, const char *path, uint64_t limit, pvg_error **err)
+bool pvg_is_document(const char *path)
 {
-	if (!pvg_view_open(&self->view, path, limit, err))
-		return false;
-	self->length = self->view->length;
-	self->text = self->length ? self->view->bytes : "";
+	return has_extension(path, ".json") || is_named_yaml(path);
+}
 
-	if (!has_extension(path, ".json")) {
-		GString *json = g_string_new(NULL);
-		bool converted = pvg_yaml_to_json(json, self->text, self->length, err);
-		self->length = json->len;
-		self->text = self->converted = g_string_free(json, FALSE);
-		return converted;
-	}
-	const size_t mark = pvg_bom_length(self->text, self->length);
-	self->text += mark;
-	self->length -= mark;
+/* YAML would read the NaN or the None of a faulty JSON file as a string, without a word. */
+static bool is_yaml(const pvg_text *text)
+{
+	size_t first = 0;
+
+	if (pvg_is_document(text->name))
+		return is_named_yaml(text->name);
+	while (first < text->length && g_ascii_isspace(text->bytes[first]))
+		first++;
+	return first == text->length || text->bytes[first] != '{';
+}
+
+static bool source_open(source *self, const pvg_text *text, pvg_error **err)
+{
+	*self = (source){ text->bytes, text->length };
+	if (!is_yaml(text))
+		return true;
+
+	GString *json = g_string_new(NULL);
+	const bool converted = pvg_yaml_to_json(json, text->bytes, text->length, err);
+	self->length = json->len;
+	self->text = self->converted = g_string_free(json, FALSE);
+	return converted || pvg_locate(err, text->name, 0);
+}
+
+/* The JSON that YAML became has the file's lines, but not its columns. */
+static bool source_blame(const source *self, const pvg_text *text, pvg_error **err)
+{
+	char *column = self->converted && err && (*err)->pointer
+			       ? g_strrstr((*err)->message, " (column ")
+			       : NULL;
+
+	if (column)
+		*column = '\0';
+	return pvg_locate(err, text->name, 0);
+}
+
+bool pvg_document_read(pvg_document **out, const pvg_text *text, pvg_error **err)
+{
+	g_auto(source) file = { 0 };
+	if (!source_open(&file, text, err))
+		return false;
+
+	struct document *self = g_new(struct document, 1);
+	*self = (struct document){ { g_strdup(text->name) },
+				   g_memdup2(file.text, file.length),
+				   file.length };
+	PVG_AUTO(pvg_document) document = &self->public;
+	if (!pvg_json_parse(&document->root, self->length ? self->text : "", self->length,
+			    PVG_JSON_EXACT, err))
+		return source_blame(&file, text, err);
+	*out = pvg_steal(&document);
 	return true;
 }
 
 bool pvg_document_load(pvg_document **out, const char *path, pvg_error **err)
 {
-	g_auto(source) file = { 0 };
-	PVG_AUTO(json_object) root = NULL;
-	if (!source_open(&file, path, SETTINGS_LIMIT, err) ||
-	    !pvg_json_parse(&root, file.text, file.length, PVG_JSON_EXACT, err) ||
-	    !pvg_view_check(file.view, err))
-		return pvg_locate(err, path, 0);
-
-	struct document *self = g_new(struct document, 1);
-	*self = (struct document){ { g_strdup(path), pvg_steal(&root) },
-				   g_memdup2(file.text, file.length),
-				   file.length };
-	*out = &self->public;
+	PVG_AUTO(pvg_text) text = NULL;
+	PVG_AUTO(pvg_document) document = NULL;
+	if (!pvg_text_open(&text, path, NULL, PVG_SETTINGS_LIMIT, err) ||
+	    !pvg_document_read(&document, text, err) || !pvg_text_check(text, err))
+		return false;
+	*out = pvg_steal(&document);
 	return true;
 }
 
@@ -172,17 +199,18 @@ static bool tee_write(void *data, const void *bytes, size_t length, pvg_error **
 bool pvg_document_fingerprint(pvg_digest *out, pvg_context *context, const char *path,
 			      const struct pvg_sink *sink, pvg_error **err)
 {
+	PVG_AUTO(pvg_text) text = NULL;
 	g_auto(source) file = { 0 };
-	if (!source_open(&file, path, UINT64_MAX, err))
-		return pvg_locate(err, path, 0);
+	if (!pvg_text_open(&text, path, NULL, UINT64_MAX, err) || !source_open(&file, text, err))
+		return false;
 
 	PVG_AUTO(pvg_hash) hash = pvg_sha256_new(context);
 	const struct pvg_sink both = { tee_write, &(struct tee){ hash, sink } };
 	struct pvg_scanner scanner;
 	pvg_scanner_init(&scanner, file.text, file.length);
 	if (!pvg_scanner_canonicalize(&scanner, PVG_CANONICAL, &both, err) ||
-	    !pvg_scanner_finish(&scanner, err) || !pvg_view_check(file.view, err))
-		return pvg_locate(err, path, 0);
+	    !pvg_scanner_finish(&scanner, err) || !pvg_text_check(text, err))
+		return source_blame(&file, text, err);
 	*out = pvg_sha256_finish(hash);
 	return true;
 }

@@ -1,12 +1,13 @@
-/* Turns libyaml's events into JSON text. libyaml delivers repeated keys, tags, aliases and second
- * documents without a word, so they are refused here. */
+/* Turns libyaml's events into JSON text. What the reader of that text refuses in any case, such as
+ * a repeated key, is left to it. */
 #include "from-yaml.h"
 
-#include <provgate/json.h>
 #include <string.h>
 #include <yaml.h>
 
-#include "../internal.h"
+#include "../json/unicode.h"
+
+#define LEAST_COPY_LIMIT (1 << 20)
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(yaml_parser_t, yaml_parser_delete)
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(yaml_event_t, yaml_event_delete)
@@ -16,7 +17,16 @@ struct converter {
 	const char *text;
 	size_t length;
 	GString *json;
-	size_t line; /* where @json ends, from 0 as libyaml counts */
+	size_t line;	     /* where @json ends, from 0 as libyaml counts */
+	GHashTable *anchors; /* struct anchor, by name */
+	GPtrArray *merged;   /* the value of each `<<`, which may hold anchors */
+	size_t copied;	     /* bytes, by aliases and merges */
+};
+
+/* Where the JSON of a node with an anchor lies. */
+struct anchor {
+	const GString *json;
+	size_t from, to;
 };
 
 /* libyaml's words for the commonest slips say nothing of their cause. */
@@ -66,70 +76,99 @@ static bool next(yaml_event_t *event, struct converter *c, pvg_error **err)
 			  (in_token ? parser->context_mark : parser->problem_mark).line + 1);
 }
 
-static bool refuse(const yaml_event_t *event, const char *cause, const char *hint, pvg_error **err)
+static bool refuse_node(const yaml_event_t *event, const char *cause, const char *hint,
+			pvg_error **err)
 {
 	pvg_error_set(err, PVG_EINVALID, "%s", cause);
 	pvg_error_hint(err, "%s", hint);
 	return pvg_locate(err, NULL, event->start_mark.line + 1);
 }
 
-static bool is_tagged(const yaml_event_t *event)
-{
-	return (event->type == YAML_SCALAR_EVENT && event->data.scalar.tag) ||
-	       (event->type == YAML_SEQUENCE_START_EVENT && event->data.sequence_start.tag) ||
-	       (event->type == YAML_MAPPING_START_EVENT && event->data.mapping_start.tag);
-}
-
 /* Refuses a node that is not plain data, and moves the JSON to the node's line. */
-static bool begin_node(struct converter *c, const yaml_event_t *event, pvg_error **err)
+static bool begin_node(const char **anchor, struct converter *c, const yaml_event_t *event,
+		       pvg_error **err)
 {
-	if (event->type == YAML_ALIAS_EVENT)
-		return refuse(event, "a YAML alias (`*name`) is not allowed",
-			      "write the value out, or quote text that starts with `*`", err);
-	if (is_tagged(event))
-		return refuse(event, "a YAML tag (`!name`) is not allowed",
-			      "remove the tag, or quote text that starts with `!`", err);
+	const yaml_char_t *name = NULL, *tag = NULL;
+
+	if (event->type == YAML_SCALAR_EVENT) {
+		name = event->data.scalar.anchor;
+		tag = event->data.scalar.tag;
+	} else if (event->type == YAML_SEQUENCE_START_EVENT) {
+		name = event->data.sequence_start.anchor;
+		tag = event->data.sequence_start.tag;
+	} else if (event->type == YAML_MAPPING_START_EVENT) {
+		name = event->data.mapping_start.anchor;
+		tag = event->data.mapping_start.tag;
+	}
+	if (tag)
+		return refuse_node(event, "a YAML tag (`!name`) is not allowed",
+				   "remove the tag, or quote text that starts with `!`; in Python, "
+				   "write the file with yaml.safe_dump()",
+				   err);
+	if ((*anchor = (const char *)name))
+		g_hash_table_remove(c->anchors, name);
 	for (; c->line < event->start_mark.line; c->line++)
-		g_string_append_c(c->json, '\n');
+		put_byte(c->json, '\n');
 	return true;
 }
 
-static bool write_string(struct converter *c, const yaml_event_t *event, pvg_error **err)
+static void write_string(struct converter *c, const yaml_event_t *event)
 {
-	const struct pvg_sink sink = pvg_string_sink(c->json);
-
-	return pvg_json_write_string(&sink, (const char *)event->data.scalar.value,
-				     event->data.scalar.length, err);
+	put_byte(c->json, '"');
+	pvg_string_escape(c->json, (const char *)event->data.scalar.value,
+			  event->data.scalar.length);
+	put_byte(c->json, '"');
 }
 
 static bool write_scalar(struct converter *c, const yaml_event_t *event, pvg_error **err)
 {
-	size_t before = c->json->len;
+	const size_t before = c->json->len;
 	if (event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
 	    !pvg_yaml_resolve(c->json, (const char *)event->data.scalar.value, err))
 		return pvg_locate(err, NULL, event->start_mark.line + 1);
-	return c->json->len > before || write_string(c, event, err);
+	if (c->json->len == before)
+		write_string(c, event);
+	return true;
+}
+
+/* Aliases of aliases grow exponentially. */
+static bool count_copy(struct converter *c, const yaml_event_t *event, size_t length,
+		       pvg_error **err)
+{
+	c->copied += length;
+	return c->copied <= MAX(LEAST_COPY_LIMIT, c->length) ||
+	       refuse_node(event,
+			   "aliases and merges copy more than the limit: 1 MiB, or the file's size "
+			   "if that is more",
+			   "write the values out", err);
+}
+
+/* The copy goes on one line, that of the alias. */
+static bool write_alias(struct converter *c, const yaml_event_t *event, pvg_error **err)
+{
+	const struct anchor *anchor = g_hash_table_lookup(c->anchors, event->data.alias.anchor);
+	if (!anchor)
+		return refuse_node(event, "an alias (`*name`) names no earlier value (`&name`)",
+				   "put text that starts with `*` in quotes", err);
+	if (!count_copy(c, event, anchor->to - anchor->from, err))
+		return false;
+	for (size_t i = anchor->from; i < anchor->to; i++)
+		if (anchor->json->str[i] != '\n')
+			put_byte(c->json, anchor->json->str[i]);
+	return true;
 }
 
 /* A key is its text as written, so `0: cat` is `"0": "cat"`. */
-static bool write_key(struct converter *c, const yaml_event_t *event, GHashTable *seen,
-		      pvg_error **err)
+static bool write_key(struct converter *c, const yaml_event_t *event, pvg_error **err)
 {
-	if (!begin_node(c, event, err))
+	const char *anchor;
+	if (!begin_node(&anchor, c, event, err))
 		return false;
 	if (event->type != YAML_SCALAR_EVENT)
-		return refuse(event, "a key is a list or a mapping, which JSON cannot hold",
-			      "quote text that starts with `{` or `[`", err);
-	const char *key = (const char *)event->data.scalar.value;
-	if (strlen(key) != event->data.scalar.length)
-		return refuse(event, "a key holds U+0000", "remove it", err);
-	if (!g_hash_table_add(seen, g_strdup(key))) {
-		g_autofree char *cause = g_strdup_printf("repeated key \"%s\"", key);
-		return refuse(event, cause, "keep one of the two", err);
-	}
-	if (!write_string(c, event, err))
-		return false;
-	g_string_append_c(c->json, ':');
+		return refuse_node(event, "a key is a list, a mapping or an alias, not text",
+				   "quote text that starts with `{`, `[` or `*`", err);
+	write_string(c, event);
+	put_byte(c->json, ':');
 	return true;
 }
 
@@ -142,39 +181,79 @@ static bool write_next_node(struct converter *c, uint32_t depth, pvg_error **err
 	return next(&event, c, err) && write_node(c, &event, depth, err);
 }
 
-static bool write_collection(struct converter *c, bool mapping, uint32_t depth, pvg_error **err)
+static bool is_merge_key(const yaml_event_t *event)
 {
-	g_autoptr(GHashTable) seen =
-		mapping ? g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL) : NULL;
-	g_string_append_c(c->json, mapping ? '{' : '[');
-	for (bool first = true;; first = false) {
+	return event->type == YAML_SCALAR_EVENT && event->data.scalar.plain_implicit &&
+	       strcmp((const char *)event->data.scalar.value, "<<") == 0;
+}
+
+/* Converts the value of a `<<` aside, to be merged once the mapping's own keys are known. */
+static bool read_merged(GString **out, struct converter *c, const yaml_event_t *key, uint32_t depth,
+			pvg_error **err)
+{
+	GString *const json = c->json;
+	const size_t line = c->line;
+
+	if (*out)
+		return refuse_node(key, "repeated key `<<`", "write `<<: [*first, *second]`", err);
+	g_ptr_array_add(c->merged, *out = c->json = g_string_new(NULL));
+	const bool read = write_next_node(c, depth, err);
+	c->json = json;
+	c->line = line;
+	return read && count_copy(c, key, (*out)->len, err);
+}
+
+static bool write_collection(struct converter *c, const yaml_event_t *start, uint32_t depth,
+			     pvg_error **err)
+{
+	const bool mapping = start->type == YAML_MAPPING_START_EVENT;
+	const size_t from = c->json->len;
+	GString *merged = NULL;
+
+	/* This also bounds libyaml's time, which is quadratic in the depth. */
+	if (depth > PVG_JSON_MAX_DEPTH)
+		return refuse_node(start, "nesting is deeper than " G_STRINGIFY(PVG_JSON_MAX_DEPTH),
+				   "flatten the document", err);
+	put_byte(c->json, mapping ? '{' : '[');
+	for (;;) {
 		g_auto(yaml_event_t) event = { 0 };
 		if (!next(&event, c, err))
 			return false;
 		if (event.type == YAML_MAPPING_END_EVENT || event.type == YAML_SEQUENCE_END_EVENT)
 			break;
-		if (!first)
-			g_string_append_c(c->json, ',');
-		if (mapping ? !write_key(c, &event, seen, err) || !write_next_node(c, depth, err)
+		if (mapping && is_merge_key(&event)) {
+			if (!read_merged(&merged, c, &event, depth, err))
+				return false;
+			continue;
+		}
+		if (c->json->len > from + 1)
+			put_byte(c->json, ',');
+		if (mapping ? !write_key(c, &event, err) || !write_next_node(c, depth, err)
 			    : !write_node(c, &event, depth, err))
 			return false;
 	}
-	g_string_append_c(c->json, mapping ? '}' : ']');
-	return true;
+	put_byte(c->json, mapping ? '}' : ']');
+	return !merged || pvg_yaml_merge(c->json, from, merged, err) ||
+	       pvg_locate(err, NULL, start->start_mark.line + 1);
 }
 
 static bool write_node(struct converter *c, const yaml_event_t *event, uint32_t depth,
 		       pvg_error **err)
 {
-	if (!begin_node(c, event, err))
+	const char *name;
+	if (!begin_node(&name, c, event, err))
 		return false;
-	if (event->type == YAML_SCALAR_EVENT)
-		return write_scalar(c, event, err);
-	/* This also bounds libyaml's time, which is quadratic in the depth. */
-	if (depth == PVG_JSON_MAX_DEPTH)
-		return refuse(event, "nesting is deeper than " G_STRINGIFY(PVG_JSON_MAX_DEPTH),
-			      "flatten the document", err);
-	return write_collection(c, event->type == YAML_MAPPING_START_EVENT, depth + 1, err);
+
+	struct anchor anchor = { c->json, c->json->len };
+	if (!(event->type == YAML_SCALAR_EVENT	? write_scalar(c, event, err)
+	      : event->type == YAML_ALIAS_EVENT ? write_alias(c, event, err)
+						: write_collection(c, event, depth + 1, err)))
+		return false;
+	anchor.to = c->json->len;
+	/* An anchor of this name inside the node came later, and so stays. */
+	if (name && !g_hash_table_contains(c->anchors, name))
+		g_hash_table_insert(c->anchors, g_strdup(name), g_memdup2(&anchor, sizeof anchor));
+	return true;
 }
 
 static bool write_stream(struct converter *c, pvg_error **err)
@@ -190,8 +269,8 @@ static bool write_stream(struct converter *c, pvg_error **err)
 		if (event.type != YAML_DOCUMENT_START_EVENT)
 			continue;
 		if (found)
-			return refuse(&event, "a second YAML document starts here",
-				      "keep one document in a file", err);
+			return refuse_node(&event, "a second YAML document starts here",
+					   "keep one document in a file", err);
 		found = true;
 		if (!write_next_node(c, 0, err))
 			return false;
@@ -215,13 +294,23 @@ static bool check_line_breaks(const char *text, size_t length, pvg_error **err)
 	return true;
 }
 
+static void free_string(void *string)
+{
+	g_string_free(string, TRUE);
+}
+
 bool pvg_yaml_to_json(GString *json, const char *text, size_t length, pvg_error **err)
 {
+	g_autoptr(GHashTable) anchors =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	g_autoptr(GPtrArray) merged = g_ptr_array_new_with_free_func(free_string);
 	g_auto(yaml_parser_t) parser = { 0 };
 	if (!check_line_breaks(text, length, err))
 		return false;
 	if (!yaml_parser_initialize(&parser))
 		return pvg_fail(err, PVG_EIO, "out of memory while reading YAML");
+	yaml_parser_set_encoding(&parser, YAML_UTF8_ENCODING);
 	yaml_parser_set_input_string(&parser, (const unsigned char *)text, length);
-	return write_stream(&(struct converter){ &parser, text, length, json, 0 }, err);
+	return write_stream(&(struct converter){ &parser, text, length, json, 0, anchors, merged },
+			    err);
 }

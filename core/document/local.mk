@@ -1,5 +1,5 @@
 libprovgate_la_SOURCES += %D%/document.c %D%/from-yaml.c %D%/from-yaml.h %D%/shape.c \
-	%D%/yaml-scalar.c
+	%D%/text.c %D%/yaml-merge.c %D%/yaml-scalar.c
 
 check_PROGRAMS += tests/unit/test-document
 tests_unit_test_document_SOURCES = tests/unit/test-document.c

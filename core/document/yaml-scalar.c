@@ -3,9 +3,10 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <math.h>
 #include <provgate/shape.h>
 #include <string.h>
+
+#include "../json/bytes.h"
 
 #define DIGITS "0123456789"
 
@@ -27,58 +28,62 @@ static bool refuse_number(const char *text, const char *cause, pvg_error **err)
 	return pvg_hint(err, "write null, or put it in quotes to keep it as text");
 }
 
+static const char *after_digits(const char *text)
+{
+	while (is_digit(*text))
+		text++;
+	return text;
+}
+
 static bool is_run(const char *text, const char *alphabet)
 {
 	return *text && !text[strspn(text, alphabet)];
 }
 
-static bool append_integer(GString *json, const char *text, const char *digits, guint base,
-			   pvg_error **err)
+/* @text is `0o` or `0x`, and digits. */
+static bool append_in_base(GString *json, const char *text, guint base, pvg_error **err)
 {
-	bool negative = *text == '-';
 	errno = 0;
-	uint64_t value = g_ascii_strtoull(digits, NULL, base);
-	if (errno || (negative && value > UINT64_C(1) << 63))
+	const uint64_t value = g_ascii_strtoull(text + 2, NULL, base);
+	if (errno)
 		return refuse_number(text, "is an integer out of range (-2^63 to 2^64-1)", err);
-	g_string_append_printf(json, "%s%" PRIu64, negative && value ? "-" : "", value);
+	g_string_append_printf(json, "%" PRIu64, value);
 	return true;
 }
 
-/* YAML allows `+1.5`, `01.5`, `.5` and `1.`; JSON allows none of them. */
-static bool append_float(GString *json, const char *text, const char *whole, pvg_error **err)
+/* False if @text is no decimal number. YAML allows `+1`, `01`, `.5` and `1.`; JSON allows none. */
+static bool append_decimal(GString *json, const char *text)
 {
-	const char *point = whole + strspn(whole, DIGITS);
-	const char *fraction = point + (*point == '.');
-	const char *exponent = fraction + strspn(fraction, DIGITS);
+	const char *whole = text + (*text == '+' || *text == '-'), *point = after_digits(whole);
+	const char *fraction = point + (*point == '.'), *exponent = after_digits(fraction);
 	if (point == whole && exponent == fraction)
-		return true;
+		return false;
 	if (*exponent &&
 	    (g_ascii_tolower(*exponent) != 'e' ||
 	     !is_run(exponent + 1 + (exponent[1] == '+' || exponent[1] == '-'), DIGITS)))
-		return true;
-	if (!isfinite(g_ascii_strtod(text, NULL)))
-		return refuse_number(text, "overflows a double", err);
+		return false;
 
-	whole += strspn(whole, "0");
-	if (*text == '-')
-		g_string_append_c(json, '-');
+	while (*whole == '0')
+		whole++;
+	if (*text == '-' && *whole)
+		put_byte(json, '-');
 	if (whole == point)
-		g_string_append_c(json, '0');
-	g_string_append_len(json, whole, point - whole);
-	g_string_append(json, exponent == fraction ? ".0" : ".");
-	g_string_append(json, fraction);
+		put_byte(json, '0');
+	put(json, whole, fraction - whole);
+	if (fraction > point && exponent == fraction)
+		put_byte(json, '0');
+	put(json, fraction, strlen(fraction));
 	return true;
 }
 
 bool pvg_yaml_resolve(GString *json, const char *text, pvg_error **err)
 {
-	const char *digits = text + (*text == '+' || *text == '-');
-	if (is_run(digits, DIGITS))
-		return append_integer(json, text, digits, 10, err);
+	if (append_decimal(json, text) || !strchr("0~nNtTfF.+-", *text))
+		return true;
 	if (g_str_has_prefix(text, "0o") && is_run(text + 2, "01234567"))
-		return append_integer(json, text, text + 2, 8, err);
+		return append_in_base(json, text, 8, err);
 	if (g_str_has_prefix(text, "0x") && is_run(text + 2, DIGITS "abcdefABCDEF"))
-		return append_integer(json, text, text + 2, 16, err);
+		return append_in_base(json, text, 16, err);
 	for (size_t i = 0; i < G_N_ELEMENTS(words) && strnlen(text, 6) < 6; i++) {
 		if (!g_strv_contains(words[i].spellings, text))
 			continue;
@@ -86,7 +91,7 @@ bool pvg_yaml_resolve(GString *json, const char *text, pvg_error **err)
 			return refuse_number(text, "is NaN or Infinity, which JSON cannot hold",
 					     err);
 		g_string_append(json, words[i].json);
-		return true;
+		break;
 	}
-	return append_float(json, text, digits, err);
+	return true;
 }

@@ -90,6 +90,11 @@ static struct wording diagnose(enum fault fault, const char *start, const char *
 	if (before > start && before[-1] == ',' && (*at == '}' || *at == ']'))
 		return (struct wording){ "a trailing comma",
 					 "remove the comma before the bracket" };
+	if (fault == WANT_END && *at == '{' && at[-1] == '\n')
+		return (struct wording){
+			"several values, as in JSON Lines, where one is wanted",
+			"give the one line that you mean, or put them in an array"
+		};
 	for (size_t i = 0; i < G_N_ELEMENTS(mistakes); i++)
 		if (starts_with(at, end, mistakes[i].text))
 			return mistakes[i].wording;

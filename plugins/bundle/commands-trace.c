@@ -2,6 +2,9 @@
 #include "input.h"
 #include "outline.h"
 
+/* A score that came out as NaN is the very one to trace. */
+static const struct input_kind score_kind = { "score", "score_invalid", .non_finite = true };
+
 static const struct pvg_field score_fields[] = {
 	{ "bundle_id", PVG_DIGEST },
 	{ "model_fingerprint", PVG_DIGEST },
@@ -82,7 +85,7 @@ static bool run_trace(struct pvg_call *call, pvg_error **err)
 {
 	g_auto(input) score = { 0 };
 	g_auto(stored) bundle = { 0 };
-	if (!input_open(&score, call, "score", "score_invalid", err) ||
+	if (!input_open(&score, call, &score_kind, err) ||
 	    !input_check(&score, &score_shape, err) ||
 	    !find_bundle(&bundle, call->context, &score, err))
 		return false;

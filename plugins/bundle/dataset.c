@@ -16,11 +16,15 @@ static bool pin_definition(json_object *document, const char *member, packing *j
 
 static bool pin_definitions(dataset *self, packing *job, const struct pin *pin, pvg_error **err)
 {
-	json_object *mapping = pvg_json_get(self->mapping, pin->name);
-	if (!mapping || !json_object_object_length(mapping))
+	g_autofree char *parent = pointer_below(self->pointer, pin->name);
+	json_object *mapping;
+	if (!json_object_object_get_ex(self->mapping, pin->name, &mapping))
+		return true;
+	if (!mapping)
+		return packing_refuse_empty(job, parent, err);
+	if (!json_object_object_length(mapping))
 		return true;
 	json_object *pins = pvg_json_set(self->document, pin->member, json_object_new_object());
-	g_autofree char *parent = pointer_below(self->pointer, pin->name);
 	json_object_object_foreach(mapping, name, unused) {
 		(void)unused;
 		if (!pin_definition(pins, name, job, mapping, parent, name, err))

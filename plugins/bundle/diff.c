@@ -169,7 +169,8 @@ static bool diff_pin(struct diff *diff, const char *place, struct side a, struct
 
 static bool is_comparable(const stored *object)
 {
-	return !object->tree && !object->format && object->text->length <= PARSED_LIMIT;
+	return !object->tree && !object->format && object->text->length <= PARSED_LIMIT &&
+	       check_parsable(object->text->bytes, object->text->length, PVG_JSON_MAX_DEPTH, NULL);
 }
 
 static bool diff_stored(struct diff *diff, const char *place, stored *a, stored *b, pvg_error **err)

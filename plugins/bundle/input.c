@@ -1,42 +1,47 @@
 /* Reads an operation's recipe or score, and leads its errors back to the line at fault. */
 #include "input.h"
 
-#define STREAM_LIMIT (1 << 20) /* as for a file */
+#include <string.h>
 
-static bool read_stream(input *self, const struct pvg_stream *stream, pvg_error **err)
+/* The text with null for each NaN or Infinity that Python wrote as a value; NULL to leave it be. */
+static char *without_non_finite(const pvg_text *text)
 {
-	g_autofree char *text = g_malloc(STREAM_LIMIT + 1);
-	size_t length = 0;
-	for (size_t got = 1; got && length <= STREAM_LIMIT; length += got)
-		if (!stream->read(&got, stream->data, text + length, STREAM_LIMIT + 1 - length,
-				  err))
-			return false;
-	if (length > STREAM_LIMIT)
-		return pvg_fail(err, PVG_EINVALID, "standard input holds more than 1 MiB");
-	return pvg_json_parse(&self->root, text, length, PVG_JSON_BOM | PVG_JSON_EXACT, err) ||
-	       pvg_locate(err, "standard input", 0);
+	g_autoptr(GRegex) outside_strings =
+		g_regex_new("\"(?:[^\"\\\\]++|\\\\.)*+\"?(*SKIP)(*FAIL)|"
+			    "(?<=[\\s:,[])(?:NaN|-?Infinity)(?=\\s*[],}])",
+			    G_REGEX_RAW, 0, NULL);
+	if (memchr(text->bytes, '\0', text->length))
+		return NULL;
+	return g_regex_replace_literal(outside_strings, text->bytes, (gssize)text->length, 0,
+				       "null", 0, NULL);
 }
 
-static bool read_file(input *self, const char *path, pvg_error **err)
+static bool read_file(input *self, const char *path, const struct pvg_stream *in, pvg_error **err)
 {
 	PVG_AUTO(pvg_error) error = NULL;
-	if (!pvg_document_load(&self->file, path, &error)) {
+	PVG_AUTO(pvg_text) text = NULL;
+	if (!pvg_text_open(&text, path, in, PVG_SETTINGS_LIMIT, &error)) {
 		if (error->code == PVG_ENOTFOUND)
 			pvg_error_recode(&error, PVG_EUSAGE);
 		return pvg_forward(err, &error);
 	}
+	g_autofree char *finite = self->kind->non_finite ? without_non_finite(text) : NULL;
+	if (!pvg_document_read(&self->file,
+			       finite ? &(pvg_text){ text->name, finite, strlen(finite) } : text,
+			       err))
+		return false;
 	self->root = json_object_get(self->file->root);
-	return true;
+	return pvg_text_check(text, err);
 }
 
-bool input_open(input *self, const struct pvg_call *call, const char *noun, const char *error_name,
+bool input_open(input *self, const struct pvg_call *call, const struct input_kind *kind,
 		pvg_error **err)
 {
-	const char *path = pvg_json_string(call->input, noun);
+	const char *path = pvg_json_string(call->input, kind->noun);
 	json_object *given = pvg_json_get(call->input, "inline");
-	*self = (input){ .error_name = error_name };
+	*self = (input){ .kind = kind };
 	if (!path == !given) {
-		pvg_error_set(err, PVG_EUSAGE, "give one %s, as %s`inline` JSON", noun,
+		pvg_error_set(err, PVG_EUSAGE, "give one %s, as %s`inline` JSON", kind->noun,
 			      call->remote ? "" : "a file or as ");
 		return pvg_named(err, "invalid_request");
 	}
@@ -44,16 +49,14 @@ bool input_open(input *self, const struct pvg_call *call, const char *noun, cons
 		self->root = json_object_get(given);
 		return true;
 	}
-	return (g_str_equal(path, "-") && call->in ? read_stream(self, call->in, err)
-						   : read_file(self, path, err)) ||
-	       pvg_named(err, error_name);
+	return read_file(self, path, call->in, err) || pvg_named(err, kind->error_name);
 }
 
 bool input_check(const input *self, const struct pvg_field *shape, pvg_error **err)
 {
 	return (self->file ? pvg_document_check(self->file, shape, err)
 			   : pvg_shape_check(self->root, shape, err)) ||
-	       pvg_named(err, self->error_name);
+	       pvg_named(err, self->kind->error_name);
 }
 
 bool input_blame(const input *self, const char *pointer, pvg_error **err)
@@ -67,7 +70,7 @@ bool input_blame(const input *self, const char *pointer, pvg_error **err)
 	if (cause->hint)
 		pvg_error_hint(err, "%s", cause->hint);
 	if (cause->name || cause->code != PVG_EIO)
-		pvg_error_name(err, cause->name ? cause->name : self->error_name);
+		pvg_error_name(err, cause->name ? cause->name : self->kind->error_name);
 	if (self->file)
 		pvg_error_locate(err, self->file->path, pvg_document_line(self->file, pointer));
 	return false;

@@ -58,13 +58,10 @@ enum { FAULTS_SHOWN = 10 };
 /* Fails at the first fault's line, and names the others too. */
 static bool apply(pack *self, rule *judge, const struct source *source, pvg_error **err)
 {
-	PVG_AUTO(json_object) document = NULL;
 	if (!source)
 		return true;
-	if (!pvg_json_parse(&document, source->text->str, source->text->len, PVG_JSON_EXACT, err))
-		return input_blame(&self->job.recipe, source->pointer, err);
 	g_autoptr(GPtrArray) faults = faults_new();
-	judge(faults, self->bundle, document);
+	judge(faults, self->bundle, source->document);
 	if (!faults->len)
 		return true;
 

@@ -1,6 +1,5 @@
 /* Turns the entries of a recipe into fingerprints, and at last into stored objects. */
 #include "packing.h"
-#include "common/string-sink.h"
 #include "common/weights.h"
 #include "stored.h"
 
@@ -12,12 +11,14 @@ static void source_free(void *data)
 	if (source->text)
 		g_string_free(source->text, TRUE);
 	pvg_target_free(source->target);
+	json_object_put(source->document);
 	g_free(source->pointer);
 	g_free(source);
 }
 
 bool packing_open(packing *self, const struct pvg_call *call, pvg_error **err)
 {
+	static const struct input_kind recipe = { "recipe", "recipe_invalid" };
 	*self = (packing){
 		.context = call->context,
 		.remote = call->remote,
@@ -26,7 +27,7 @@ bool packing_open(packing *self, const struct pvg_call *call, pvg_error **err)
 	};
 	pvg_json_set(self->output, "excluded", json_object_new_array());
 	pvg_json_set(self->output, "warnings", json_object_new_array());
-	return input_open(&self->recipe, call, "recipe", "recipe_invalid", err) &&
+	return input_open(&self->recipe, call, &recipe, err) &&
 	       pvg_policy_load(&self->policy, call->context, pvg_json_string(call->input, "policy"),
 			       err) &&
 	       (self->store = pvg_context_store(call->context, err));
@@ -87,9 +88,31 @@ static bool open_tree(packing *self, struct source *source, const char *path, pv
 	return true;
 }
 
-static bool open_path(packing *self, struct source *source, const char *name, enum pin_kind kind,
-		      pvg_error **err)
+/* Takes a document's canonical bytes, and stops at its limit rather than after it. */
+static bool keep_text(void *data, const void *bytes, size_t length, pvg_error **err)
 {
+	struct source *source = data;
+	const uint64_t limit = source->kind == PIN_DOCUMENT ? PARSED_LIMIT : DEFINITION_LIMIT;
+	if (length > limit - source->text->len) {
+		pvg_error_set(err, PVG_EINVALID, "is larger than the limit of %d MiB",
+			      (int)(limit >> 20));
+		return pvg_hint(err, source->kind == PIN_DOCUMENT
+					     ? "leave per-sample output out of it"
+					     : "name its directory, which is pinned byte for byte");
+	}
+	g_string_append_len(source->text, bytes, (gssize)length);
+	return true;
+}
+
+static struct pvg_sink text_sink(struct source *source)
+{
+	source->text = g_string_new(NULL);
+	return (struct pvg_sink){ keep_text, source };
+}
+
+static bool open_path(packing *self, struct source *source, const char *name, pvg_error **err)
+{
+	const enum pin_kind kind = source->kind;
 	if (self->remote || kind == PIN_DATASET)
 		return pvg_fail(err, PVG_EINVALID, "must be a stored fingerprint%s, not a path",
 				kind == PIN_TREE ? "" : " or a mapping");
@@ -105,9 +128,22 @@ static bool open_path(packing *self, struct source *source, const char *name, en
 		pvg_error_set(err, PVG_EINVALID, "a document cannot be read from a URL");
 		return pvg_hint(err, "download it, and give its path");
 	}
-	source->text = g_string_new(NULL);
-	return pvg_document_fingerprint(&source->fingerprint, self->context, path,
-					STRING_SINK(source->text), err);
+	const struct pvg_sink sink = text_sink(source);
+	return pvg_document_fingerprint(&source->fingerprint, self->context, path, &sink, err);
+}
+
+/* A stored file need not be canonical; what is pinned is. */
+static bool open_text(packing *self, struct source *source, const char *text, size_t length,
+		      pvg_error **err)
+{
+	const struct pvg_sink sink = text_sink(source);
+	struct pvg_scanner scanner;
+	pvg_scanner_init(&scanner, text, length);
+	if (!pvg_scanner_canonicalize(&scanner, PVG_CANONICAL, &sink, err) ||
+	    !pvg_scanner_finish(&scanner, err))
+		return false;
+	source->fingerprint = pvg_sha256(self->context, source->text->str, source->text->len);
+	return true;
 }
 
 static bool open_inline(packing *self, struct source *source, json_object *document,
@@ -115,92 +151,54 @@ static bool open_inline(packing *self, struct source *source, json_object *docum
 {
 	g_autofree char *text = NULL;
 	size_t length;
-	if (!pvg_json_canonical(&text, &length, &source->fingerprint, self->context, document, err))
-		return false;
-	source->text = g_string_new_len(text, (gssize)length);
-	return true;
+	return pvg_json_canonical(&text, &length, NULL, self->context, document, err) &&
+	       open_text(self, source, text, length, err);
 }
 
-/* A stored file need not be canonical; what is pinned is. */
-static bool open_stored_document(packing *self, struct source *source, const pvg_view *view,
-				 pvg_error **err)
-{
-	struct pvg_scanner scanner;
-	pvg_scanner_init(&scanner, view->bytes, view->length);
-	source->text = g_string_sized_new(view->length);
-	if (!pvg_scanner_canonicalize(&scanner, PVG_CANONICAL, STRING_SINK(source->text), err) ||
-	    !pvg_scanner_finish(&scanner, err))
-		return pvg_prefix(err, "the object is not a document: ");
-	source->fingerprint = pvg_sha256(self->context, source->text->str, source->text->len);
-	return true;
-}
-
-static bool open_stored(packing *self, struct source *source, const char *name, enum pin_kind kind,
-			pvg_error **err)
+static bool open_stored(packing *self, struct source *source, const char *name, pvg_error **err)
 {
 	pvg_digest digest;
 	g_auto(stored) object = { 0 };
 	PVG_AUTO(pvg_error) error = NULL;
 	if (!pvg_store_resolve(&digest, self->store, name, &error) ||
-	    !stored_read(&object, self->context, &digest, kind, &error)) {
+	    !stored_read(&object, self->context, &digest, source->kind, &error)) {
 		if (error->code == PVG_EUSAGE)
 			pvg_error_recode(&error, PVG_EINVALID);
 		return pvg_forward(err, &error);
 	}
 	if (!object.tree && !object.format)
-		return open_stored_document(self, source, object.text, err);
+		return open_text(self, source, object.text->bytes, object.text->length, err) ||
+		       pvg_prefix(err, "the object is not a document: ");
 	source->fingerprint = digest;
 	source->in_store = true;
 	return pvg_target_open(&source->target, self->context, PVG_DIGEST_TEXT(&digest), NULL, err);
 }
 
-/* Often a template's unset variable: to pass over it would pin less than was meant. */
-static bool refuse_empty(pvg_error **err)
+bool packing_refuse_empty(const packing *self, const char *pointer, pvg_error **err)
 {
 	pvg_error_set(err, PVG_EINVALID, "is left empty");
-	return pvg_hint(err, "give it a value, or remove it");
+	pvg_error_hint(err, "give it a value, or remove it");
+	return input_blame(&self->recipe, pointer, err);
 }
 
-static bool open_value(packing *self, struct source *source, json_object *value, enum pin_kind kind,
-		       pvg_error **err)
+static bool open_value(packing *self, struct source *source, json_object *value, pvg_error **err)
 {
 	const char *name = pvg_json_string(value, "");
-	if (!value)
-		return refuse_empty(err);
 	if (!name)
 		return open_inline(self, source, value, err);
 	if (g_str_has_prefix(name, "sha256:"))
-		return open_stored(self, source, name, kind, err);
-	return open_path(self, source, name, kind, err);
+		return open_stored(self, source, name, err);
+	return open_path(self, source, name, err);
 }
 
-static bool fits_in_a_fact(const GString *text)
+static bool check_text(struct source *source, pvg_error **err)
 {
-	struct pvg_scanner scanner;
-	struct pvg_token token;
-	int depth = 0;
-	pvg_scanner_init(&scanner, text->str, text->len);
-	while (depth <= FACT_DEPTH && pvg_scanner_next(&token, &scanner, NULL) &&
-	       token.kind != PVG_TOKEN_END) {
-		depth += token.kind == PVG_TOKEN_OBJECT || token.kind == PVG_TOKEN_ARRAY;
-		depth -= token.kind == PVG_TOKEN_OBJECT_END || token.kind == PVG_TOKEN_ARRAY_END;
-	}
-	return depth <= FACT_DEPTH;
-}
-
-static bool check_text(const GString *text, enum pin_kind kind, pvg_error **err)
-{
-	if (kind == PIN_DOCUMENT && text->len > PARSED_LIMIT) {
-		pvg_error_set(err, PVG_EINVALID, "is larger than the limit of %d MiB",
-			      (int)(PARSED_LIMIT >> 20));
-		return pvg_hint(err, "leave per-sample output out of it");
-	}
-	if (kind == PIN_DOCUMENT && !fits_in_a_fact(text))
-		return pvg_fail(err, PVG_EINVALID, "nests deeper than the limit of %d levels",
-				FACT_DEPTH);
+	const GString *text = source->text;
 	if (is_tree_text(text->str, text->len))
 		return pvg_fail(err, PVG_EINVALID, "is the listing of a tree, not a document");
-	return true;
+	return source->kind != PIN_DOCUMENT ||
+	       (check_parsable(text->str, text->len, FACT_DEPTH, err) &&
+		pvg_json_parse(&source->document, text->str, text->len, PVG_JSON_EXACT, err));
 }
 
 bool packing_add(struct source **out, packing *self, json_object *mapping, const char *parent,
@@ -212,9 +210,12 @@ bool packing_add(struct source **out, packing *self, json_object *mapping, const
 		return true;
 	struct source *source = *out = g_new0(struct source, 1);
 	source->pointer = pointer_below(parent, key);
+	source->kind = kind;
 	g_ptr_array_add(self->sources, source);
-	return (open_value(self, source, value, kind, err) &&
-		(!source->text || check_text(source->text, kind, err))) ||
+	if (!value)
+		return packing_refuse_empty(self, source->pointer, err);
+	return (open_value(self, source, value, err) &&
+		(!source->text || check_text(source, err))) ||
 	       input_blame(&self->recipe, source->pointer, err);
 }
 
@@ -333,8 +334,9 @@ bool packing_set_value(json_object *document, const char *key, packing *self, js
 		return true;
 	g_autofree char *text = NULL, *pointer = pointer_below(parent, name);
 	size_t length;
-	if (!(value || refuse_empty(err)) ||
-	    !pvg_json_canonical(&text, &length, NULL, self->context, value, err) ||
+	if (!value)
+		return packing_refuse_empty(self, pointer, err);
+	if (!pvg_json_canonical(&text, &length, NULL, self->context, value, err) ||
 	    !pvg_json_parse(&normal, text, length, PVG_JSON_EXACT, err))
 		return input_blame(&self->recipe, pointer, err);
 	pvg_json_set(document, key, normal);

@@ -6,9 +6,11 @@
 
 /** What one entry of a recipe names. The packing owns it. */
 struct source {
-	char *pointer;		/* in the recipe */
+	char *pointer; /* in the recipe */
+	enum pin_kind kind;
 	pvg_digest fingerprint; /* of a target: once packing_hash() has run */
 	GString *text;		/* a document's canonical bytes, or NULL */
+	json_object *document;	/* @text parsed, if it is a PIN_DOCUMENT */
 	pvg_target *target;	/* a tree or a stored dataset, or NULL */
 	bool in_store;		/* it was named by its fingerprint */
 	struct pvg_stored kept; /* of a target: once packing_store() has run */
@@ -37,6 +39,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(packing, packing_clear)
 PVG_MUST_USE bool packing_add(struct source **out, packing *self, json_object *mapping,
 			      const char *parent, const char *key, enum pin_kind kind,
 			      pvg_error **err);
+/** Fails for the null at @pointer. That is often a template's unset variable, and to pass over it
+ *  would pin less than was meant. */
+bool packing_refuse_empty(const packing *self, const char *pointer, pvg_error **err);
 /** Reads every byte of @source, and runs on it the verifiers that match the pattern @verifiers.
  *  Either may be NULL. */
 PVG_MUST_USE bool packing_hash(packing *self, struct source *source, const char *verifiers,

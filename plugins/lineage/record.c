@@ -118,45 +118,18 @@ static json_object *new_request(json_object *input)
 	return request;
 }
 
-static bool read_stream(GString *text, const struct pvg_stream *stream, pvg_error **err)
-{
-	char buffer[65536];
-
-	if (!stream)
-		return pvg_fail(err, PVG_EUSAGE, "there is no input to read the request from");
-	for (size_t got; stream->read(&got, stream->data, buffer, sizeof buffer, err);) {
-		if (!got)
-			return true;
-		g_string_append_len(text, buffer, (gssize)got);
-	}
-	return false;
-}
-
-static bool canonicalize(GString *body, const char *text, size_t length, pvg_error **err)
-{
-	const size_t mark = pvg_bom_length(text, length);
-	struct pvg_scanner scanner;
-
-	pvg_scanner_init(&scanner, text + mark, length - mark);
-	return pvg_scanner_canonicalize(&scanner, PVG_KILN, STRING_SINK(body), err) &&
-	       pvg_scanner_finish(&scanner, err);
-}
-
 static bool read_body(GString *body, const struct pvg_call *call, pvg_error **err)
 {
-	const char *path = pvg_json_string(call->input, "request");
-	PVG_AUTO(pvg_view) file = NULL;
+	PVG_AUTO(pvg_text) text = NULL;
+	struct pvg_scanner scanner;
 
-	if (strcmp(path, "-") == 0) {
-		g_autoptr(GString) text = g_string_new(NULL);
-		return (read_stream(text, call->in, err) &&
-			canonicalize(body, text->str, text->len, err)) ||
-		       pvg_locate(err, "standard input", 0);
-	}
-	if (!pvg_view_open(&file, path, UINT64_MAX, err))
+	if (!pvg_text_open(&text, pvg_json_string(call->input, "request"), call->in, UINT64_MAX,
+			   err))
 		return err && (*err)->code == PVG_EIO ? false : pvg_recode(err, PVG_EUSAGE);
-	return (canonicalize(body, file->bytes, file->length, err) && pvg_view_check(file, err)) ||
-	       pvg_locate(err, path, 0);
+	pvg_scanner_init(&scanner, text->bytes, text->length);
+	return (pvg_scanner_canonicalize(&scanner, PVG_KILN, STRING_SINK(body), err) &&
+		pvg_scanner_finish(&scanner, err) && pvg_text_check(text, err)) ||
+	       pvg_locate(err, text->name, 0);
 }
 
 /* Puts the record around @line, which holds a request's body or nothing. Inside a string a quote

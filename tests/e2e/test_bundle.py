@@ -255,6 +255,15 @@ def test_trace_gives_the_pins_the_cursors_and_each_time_the_bundle_was_live(gate
     assert all(word in text for word in [*pins(gate, first).values(), "184502", "184467", prod[0], "until now"])
 
 
+@pytest.mark.parametrize("name, encoding", [("score.json", "utf-16"), ("score.jsonl", "utf-8-sig"), ("-", "utf-8")])
+def test_trace_takes_a_score_as_python_and_powershell_write_it(gate, project, name, encoding):
+    gate.run("activate", "prod", project.pack())
+    cursor = ['"[NaN] 😀\\', float("nan"), 7]
+    score = score_file(gate, score=float("nan"), logits=[float("inf"), float("-inf")], event_cursor=cursor)
+    saved = write(gate.tmp / name, (score.read_text() + "\r\n\r\n").encode(encoding))
+    assert gate.json("trace", name, input=saved.read_bytes())["event_cursor"] == [cursor[0], None, 7]
+
+
 def test_trace_says_when_a_bundle_was_never_live(gate, project):
     score = {"bundle_id": project.pack(), "model_fingerprint": tree_fingerprint(project.root / "model")}
     assert "never" in gate.run("trace", "--inline", json.dumps(score)).out

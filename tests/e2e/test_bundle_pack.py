@@ -88,6 +88,7 @@ def test_a_stand_in_of_the_wrong_kind_is_refused(gate, project, member, other, c
     ("tokenizer_version:", "left empty"),
     ("run_config: s3://bucket/run.json", "download it"),
     ("dataset: {cursors: , data: data}", "dataset/cursors: is left empty"),
+    ("dataset: {label_sets: , data: data}", "dataset/label_sets: is left empty"),
     ("run_config: 7", "must be a path"),
     ("run_config: sha256:" + "0" * 64, "0" * 64),
     ("tokenizer_version: 1.10", "in quotes"),
@@ -166,6 +167,25 @@ def test_nan_in_a_report_is_refused_with_its_place_and_the_remedy(project):
     project.write("eval.json", json.dumps({"results": {"task": {"acc_stderr,none": float("nan")}}}, indent=2))
     text = project.refusal()
     assert "eval.json:4:" in text and "/results/task/acc_stderr,none" in text and "null" in text
+
+
+@pytest.mark.parametrize("name", ["eval.json", "eval.jsonl", "results"])
+def test_a_report_and_its_recipe_pack_as_powershell_saves_them(gate, project, name):
+    expected = project.pack()
+    project.write(name, ((project.root / "eval.json").read_text() + "\r\n\r\n").encode("utf-16"))
+    recipe = project.recipe_file({**project.recipe, "eval_report": name}).read_text().replace("\n", "\r\n")
+    assert gate.run("bundle", "pack", "-", input=recipe.encode("utf-16"), cwd=project.root).out.strip() == expected
+
+
+@pytest.mark.parametrize("content, cause", [
+    ('{"auc": NaN}', "NaN is not a JSON number"),
+    ("{'auc': None}", "single quotes"),
+    ('{"auc": 0.8}\n{"auc": 0.9}\n', "results.txt:2: several values, as in JSON Lines"),
+    pytest.param('{"a":[' + "0," * 2_000_000 + "0]}", "limit of 2000000 values", id="values"),
+])
+def test_a_report_of_another_name_is_still_held_to_json(project, content, cause):
+    project.recipe["eval_report"] = project.write("results.txt", content).name
+    assert cause in project.refusal()
 
 
 def test_packing_runs_the_other_verifiers_on_the_checkpoint(gate, project):

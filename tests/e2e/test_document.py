@@ -80,6 +80,9 @@ def test_yaml_scalars_follow_the_core_schema(gate):
 @pytest.mark.parametrize("name, content", [
     ("bom.yaml", b"\xef\xbb\xbf# note\r\n\r\nseed: 7\r\n"),
     ("utf16.yaml", "seed: 7\r\n".encode("utf-16")),
+    ("hangul.yaml", "# \uc285 \u85c2\nseed: 7\n".encode("utf-16")),
+    ("powershell.json", '{\r\n    "seed":  7\r\n}\r\n'.encode("utf-16")),
+    ("big-endian.json", '\ufeff{"seed": 7}'.encode("utf-16-be")),
     ("marked.YML", "%YAML 1.2\n---\nseed: 7\n...\n"),
     ("bom.JSON", b'\xef\xbb\xbf{\r\n "seed": 7\r\n}\r\n\r\n'),
 ])
@@ -87,11 +90,32 @@ def test_a_file_as_an_editor_saves_it_has_the_same_canonical_form(gate, name, co
     assert canonical_of(gate, name, content) == '{"seed":7}'
 
 
+SHARED_PART = {"layers": [1, {"width": 8}]}
+
+
+@pytest.mark.parametrize("text", [
+    yaml.safe_dump({"first": SHARED_PART, "second": SHARED_PART, "third": SHARED_PART["layers"]}),
+    "seed: &seed 7\ndata: {seed: *seed}\n",
+    "base: &base\n  lr: 0.5\n  steps: 1\ntune:\n  steps: 2\n  <<: *base\n  more: 3\nsame: {<<: *base}\n",
+    "a: &a {x: 1, y: 1}\nb: &b {<<: *a, y: 2}\nc: {<<: [*b, {x: 3, z: 3}]}\nd: {<<: []}\n",
+    "a:\n  <<: &inline\n    x: &deep [1]\n  y: *deep\nb: *inline\n'<<': text\n",
+])
+def test_aliases_and_merge_keys_give_the_data_that_pyyaml_reads(gate, text):
+    assert canonical_of(gate, "a.yaml", text) == canonical(yaml.safe_load(text))
+
+
 @pytest.mark.parametrize("content, line, cause", [
-    ("a: 1\nb: 2\na: 3\n", 3, 'repeated key "a"'),
+    ("a: 1\nb: 2\na: 3\n", 3, "repeated key at /a\n"),
     ("x: 1\n\u00e9: 1\ne\u0301: 2\n", 3, "repeated key"),
     ("a: 1\n---\nb: 2\n", 2, "second YAML document"),
-    ("a: &x [1]\nb: *x\n", 2, "alias"),
+    ("a: &x 1\nb: &x [*x]\n", 2, "no earlier value"),
+    ("a: &x 1\n*x : 2\n", 2, "alias"),
+    ("a: 1\nb: {<<: 7}\n", 2, "mapping to merge"),
+    ("a: 1\nb: {<<: {c: 1, c: 2}}\n", 2, "repeated key at /b/c"),
+    ("<<: {a: 1}\n<<: {b: 1}\n", 2, "repeated key"),
+    ("<<: {a: 1,\n  b: 2}\nc: 3\nd: 1e999\n", 4, "overflows"),
+    pytest.param("a: 1\nb: [&a0 x" + "".join(f", &a{n + 1} [*a{n}, *a{n}]" for n in range(60)) + "]", 2, "limit", id="bomb"),
+    ('a: 1\nb: "x\u2028y"\n'.encode("utf-16"), 2, "U+2028"),
     ("a: 1\nb: !!str 2\n", 2, "tag"),
     ("a: 1\nb: *.json\n", 2, "in quotes"),
     ("a:\n\tb: 1\n", 2, "tabs"),

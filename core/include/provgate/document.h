@@ -1,19 +1,43 @@
 /* Documents that people write, in JSON or YAML 1.2 (core schema): policies, recipes, reports. A
- * byte-order mark and CRLF are fine. Faults are PVG_EINVALID and name the file and the line. */
+ * byte-order mark, UTF-16 after one, and CRLF are fine. A file is YAML if its name ends in `.yaml`
+ * or `.yml`; strict JSON if that ends in `.json` or its text starts with `{`; and else YAML.
+ * Faults are PVG_EINVALID and name the file and the line. */
 #ifndef PROVGATE_DOCUMENT_H
 #define PROVGATE_DOCUMENT_H
 
 #include <provgate/digest.h>
 #include <provgate/shape.h>
 
+/** A text file that a person saved, as UTF-8 with no byte-order mark. It is not checked, unless the
+ *  mark says UTF-16, as PowerShell writes: then it is converted, on the heap. */
+typedef struct pvg_text {
+	const char *name; /* the path, or "standard input" */
+	const char *bytes;
+	size_t length;
+} pvg_text;
+
+/** pvg_view_open() for text. With @in, the @path `-` reads that stream. */
+PVG_API PVG_MUST_USE bool pvg_text_open(pvg_text **out, const char *path,
+					const struct pvg_stream *in, uint64_t limit,
+					pvg_error **err);
+/** As pvg_view_check(): call it after the last read. */
+PVG_API PVG_MUST_USE bool pvg_text_check(const pvg_text *text, pvg_error **err);
+PVG_API void pvg_text_free(pvg_text *text);
+PVG_DEFINE_AUTO(pvg_text, pvg_text_free)
+
 typedef struct pvg_document {
 	const char *path;
 	json_object *root;
 } pvg_document;
 
-/** Reads a file of settings, of at most 1 MiB, and keeps the line of every value. A name that ends
- *  in `.json` is strict JSON; any other is YAML. A missing file is PVG_ENOTFOUND. */
+#define PVG_SETTINGS_LIMIT (UINT64_C(1) << 20)
+
+/** Reads a file of at most PVG_SETTINGS_LIMIT bytes, and keeps the line of every value. A missing
+ *  file is PVG_ENOTFOUND. */
 PVG_API PVG_MUST_USE bool pvg_document_load(pvg_document **out, const char *path, pvg_error **err);
+/** The same for text at hand, which the caller may have filled in itself. */
+PVG_API PVG_MUST_USE bool pvg_document_read(pvg_document **out, const pvg_text *text,
+					    pvg_error **err);
 PVG_API void pvg_document_free(pvg_document *document);
 PVG_DEFINE_AUTO(pvg_document, pvg_document_free)
 
