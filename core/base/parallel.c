@@ -34,3 +34,35 @@ void pvg_parallel(uint32_t threads, size_t count, void (*work)(void *data, size_
 	while (started)
 		pthread_join(others[--started], NULL);
 }
+
+struct attempt {
+	bool (*work)(void *data, size_t index, pvg_error **err);
+	void *data;
+	pthread_mutex_t lock; /* guards changes to the next two */
+	atomic_size_t failed_at;
+	pvg_error *error;
+};
+
+static void try_index(void *data, size_t index)
+{
+	struct attempt *attempt = data;
+	PVG_AUTO(pvg_error) error = NULL;
+	if (index > attempt->failed_at || attempt->work(attempt->data, index, &error))
+		return;
+	pthread_mutex_lock(&attempt->lock);
+	if (index < attempt->failed_at) {
+		attempt->failed_at = index;
+		pvg_error_free(attempt->error);
+		attempt->error = pvg_steal(&error);
+	}
+	pthread_mutex_unlock(&attempt->lock);
+}
+
+bool pvg_parallel_try(uint32_t threads, size_t count,
+		      bool (*work)(void *data, size_t index, pvg_error **err), void *data,
+		      pvg_error **err)
+{
+	struct attempt attempt = { work, data, PTHREAD_MUTEX_INITIALIZER, SIZE_MAX, NULL };
+	pvg_parallel(threads, count, try_index, &attempt);
+	return attempt.failed_at == SIZE_MAX || pvg_forward(err, &attempt.error);
+}

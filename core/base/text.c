@@ -19,6 +19,21 @@ size_t pvg_bom_length(const char *text, size_t length)
 	return length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
 }
 
+bool pvg_text_decode(char **out, const char *bytes, size_t length, pvg_error **err)
+{
+	const bool wide = length >= 2 &&
+			  (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0);
+	const size_t mark = pvg_bom_length(bytes, length);
+	gsize decoded = length - mark;
+	g_autofree char *text =
+		wide ? g_convert(bytes, (gssize)length, "UTF-8", "UTF-16", NULL, &decoded, NULL)
+		     : g_strndup(length ? bytes + mark : "", decoded);
+	if (!text || !g_utf8_validate_len(text, decoded, NULL))
+		return pvg_fail(err, PVG_EINVALID, "is not UTF-8 text; save it as UTF-8");
+	*out = pvg_steal(&text);
+	return true;
+}
+
 char *pvg_escape(const char *text, size_t length)
 {
 	GString *out = g_string_sized_new(length);

@@ -100,21 +100,24 @@ static bool run_operation(enum pvg_status *status, pvg_context *context,
 	int in_fd = STDIN_FILENO, out_fd = STDOUT_FILENO;
 	const struct pvg_stream in = pvg_fd_stream(&in_fd);
 	const struct pvg_sink out = pvg_fd_sink(&out_fd);
+	const struct pvg_printer printer = printer_for(stdout, options->quiet);
+	const print_function print_text = find_format(command->operation, NULL, NULL);
 	struct pvg_call call = { .size = sizeof call,
 				 .context = context,
 				 .input = command->input,
 				 .in = &in,
-				 .out = &out };
+				 .out = &out,
+				 .text = print == print_text && !command->report_file ? &printer
+										      : NULL };
 	const bool ran = pvg_operation_run(&call, command->operation->name, err);
 	cli_progress_clear();
 	if (!ran)
 		return false;
 
 	PVG_AUTO(json_object) output = call.output;
-	const struct pvg_printer printer = printer_for(stdout, options->quiet);
 	*status = call.status;
 	if (output && command->report_file) {
-		find_format(command->operation, NULL, NULL)(&printer, output);
+		print_text(&printer, output);
 		return write_report(command->report_file, print, output, err);
 	}
 	if (output)

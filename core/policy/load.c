@@ -204,10 +204,16 @@ bool pvg_policy_load(pvg_policy **out, pvg_context *context, const char *name, p
 	return name ? load(out, context, name, err) : load_configured(out, context, "", err);
 }
 
+const char *pvg_policy_bound_to(const pvg_context *context, const char *slot)
+{
+	g_autofree char *section = g_strconcat("slot ", slot, NULL);
+	return pvg_config_get(context, section, "policy");
+}
+
 bool pvg_policy_load_for_slot(pvg_policy **out, pvg_context *context, const char *slot,
 			      pvg_error **err)
 {
 	g_autofree char *section = g_strconcat("slot ", slot, NULL);
-	const bool bound = pvg_config_get(context, section, "policy");
-	return load_configured(out, context, bound ? section : "", err);
+	return load_configured(out, context, pvg_policy_bound_to(context, slot) ? section : "",
+			       err);
 }

@@ -10,16 +10,16 @@ static bool read_file(json_object *list, const char *name, const char *base, pvg
 	g_autofree char *path = g_canonicalize_filename(name, base);
 	PVG_AUTO(pvg_view) view = NULL;
 	PVG_AUTO(pvg_error) error = NULL;
-	if (pvg_view_open(&view, path, MAX_OPTION_FILE, &error) &&
-	    !g_utf8_validate_len(view->bytes, view->length, NULL))
-		pvg_error_set(&error, PVG_EUSAGE, "%s is not UTF-8 text", path);
-	if (error) {
-		g_autofree char *text = pvg_error_text(error);
-		return pvg_fail(err, error->code == PVG_EIO ? PVG_EIO : PVG_EUSAGE, "%s", text);
+	g_autofree char *text = NULL;
+	if (!pvg_view_open(&view, path, MAX_OPTION_FILE, &error) ||
+	    !pvg_text_decode(&text, view->bytes, view->length, &error)) {
+		/* The place that counts is the policy's line. */
+		return pvg_fail(err, error->code == PVG_EIO ? PVG_EIO : PVG_EUSAGE, "%s: %s", path,
+				error->message);
 	}
 	json_object *file = pvg_json_append(list, json_object_new_object());
 	pvg_json_set_string(file, "name", name);
-	pvg_json_set(file, "text", json_object_new_string_len(view->bytes, (int)view->length));
+	pvg_json_set_string(file, "text", text);
 	return true;
 }
 

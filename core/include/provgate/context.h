@@ -51,5 +51,10 @@ PVG_API void pvg_config_set(pvg_context *context, const char *section, const cha
  *  Indexes start in ascending order. Returns when all are done. */
 PVG_API void pvg_parallel(uint32_t threads, size_t count, void (*work)(void *data, size_t index),
 			  void *data);
+/** The same for work that can fail. Starts no more after a failure, and fails as the lowest index
+ *  that did. @work always gets an @err of its own. */
+PVG_API PVG_MUST_USE bool pvg_parallel_try(uint32_t threads, size_t count,
+					   bool (*work)(void *data, size_t index, pvg_error **err),
+					   void *data, pvg_error **err);
 
 #endif

@@ -53,6 +53,9 @@ struct pvg_call {
 	/** NULL, or an object to which the operation adds what the caller must know of the bulk
 	 *  output (its digest, say) before the first write to @out. */
 	json_object *head;
+	/** NULL, or where the caller would print the output's `text` format. An operation whose
+	 *  output has no bound may print there as it goes, and leave @output NULL. */
+	const struct pvg_printer *text;
 };
 
 /** A way to print the output, chosen by `--format`. "json" is built in, and so is a plain "text".

@@ -29,6 +29,10 @@ PVG_API void pvg_print_value(const struct pvg_printer *printer, json_object *val
 PVG_API void pvg_print_fingerprint(const struct pvg_printer *printer, json_object *output);
 /** 3 if @text starts with the UTF-8 byte-order mark, else 0. */
 PVG_API size_t pvg_bom_length(const char *text, size_t length);
+/** A text file's @bytes as UTF-8 with a final NUL and no byte-order mark. UTF-16 with a mark, as
+ *  Windows saves it, is converted. Fails with PVG_EINVALID on anything else, and on U+0000. */
+PVG_API PVG_MUST_USE bool pvg_text_decode(char **out, const char *bytes, size_t length,
+					  pvg_error **err);
 /** @text as pvg_print() would print it. */
 PVG_API char *pvg_escape(const char *text, size_t length);
 
