@@ -170,16 +170,18 @@ static bool take_path(struct tar_member **out, tar_catalog *catalog, const char 
 	return directory || fail_repeated(path, err);
 }
 
+/* A directory that is listed has its own parents listed, so the search ends at the first. */
 static bool take_parents(tar_catalog *catalog, char *path, pvg_error **err)
 {
-	for (char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
-		struct tar_member *parent = NULL;
-		*slash = '\0';
-		if (!take_path(&parent, catalog, path, true, err))
-			return false;
-		*slash = '/';
-	}
-	return true;
+	char *slash = strrchr(path, '/');
+	if (!slash)
+		return true;
+	*slash = '\0';
+	struct tar_member *parent = g_tree_lookup(catalog->by_path, path);
+	const bool taken = (parent || take_parents(catalog, path, err)) &&
+			   take_path(&parent, catalog, path, true, err);
+	*slash = '/';
+	return taken;
 }
 
 bool tar_catalog_add(struct tar_member **out, tar_catalog *catalog, const char *name,

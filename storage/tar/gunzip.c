@@ -1,5 +1,6 @@
 /* Inflates one gzip member with zlib. libarchive checks neither the checksum nor what follows, and
- * ISA-L, though faster, accepts incomplete Huffman tables that gzip itself refuses. */
+ * ISA-L, though faster, accepts incomplete Huffman tables that gzip itself refuses.
+ * libdeflate needs the whole archive in memory. */
 #include "gunzip.h"
 
 #include <glib.h>
@@ -8,23 +9,25 @@
 #include <zlib.h>
 
 #define GZIP_ONLY (16 + MAX_WBITS)
+#define TAR_BLOCK 512
 #define DAMAGED "the archive is damaged; copy or create it again"
 
 struct gunzip {
 	const struct pvg_stream *in;
 	uint64_t taken, limit;
-	bool finished;
+	bool may_pad, finished;
 	struct pvg_span ready; /* the part of @output that is not handed out yet */
 	z_stream stream;
 	/* Together small enough to stay in a core's own cache. */
 	uint8_t input[128 * 1024], output[512 * 1024];
 };
 
-gunzip *gunzip_new(const struct pvg_stream *in, uint64_t limit)
+gunzip *gunzip_new(const struct pvg_stream *in, uint64_t limit, bool may_pad)
 {
 	gunzip *self = g_new0(gunzip, 1);
 	self->in = in;
 	self->limit = limit;
+	self->may_pad = may_pad;
 	if (inflateInit2(&self->stream, GZIP_ONLY) != Z_OK)
 		g_error("zlib is out of memory");
 	return self;
@@ -85,13 +88,18 @@ static bool fail_inflate(const gunzip *self, int status, pvg_error **err)
 
 static bool check_nothing_follows(gunzip *self, pvg_error **err)
 {
-	if (!refill(self, err))
-		return false;
-	if (!self->stream.avail_in)
+	z_stream *stream = &self->stream;
+	bool padded = false;
+	for (;; stream->next_in++, stream->avail_in--, padded = true) {
+		if (!refill(self, err))
+			return false;
+		if (!stream->avail_in || *stream->next_in || !self->may_pad)
+			break;
+	}
+	if (!stream->avail_in && (!padded || self->taken % TAR_BLOCK == 0))
 		return true;
 	pvg_error_set(err, PVG_EINVALID, "bytes follow the end of the gzip data");
-	return pvg_hint(err, "an archive is one gzip member with no padding; create it with "
-			     "`tar czf FILE`, not through a pipe or by joining files");
+	return pvg_hint(err, "an archive is one gzip member; create it with `tar czf FILE`");
 }
 
 static bool inflate_more(gunzip *self, pvg_error **err)

@@ -1,5 +1,6 @@
 /* Compresses pieces side by side with ISA-L. Each ends on a byte boundary and refers to no other,
- * so in a row they are one deflate stream. */
+ * so in a row they are one deflate stream. zlib, libarchive and ISA-L put gzip's header and trailer
+ * only around a stream that they compress on one thread, so those 18 bytes are written here. */
 #include "gzip.h"
 
 #include <glib.h>
@@ -70,9 +71,8 @@ static void compress_piece(void *data, size_t index)
 
 static bool write_batch(gzip_writer *self, pvg_error **err)
 {
-	static const uint8_t header[] = {
-		0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 3
-	}; /* no name or time */
+	/* No name or time. */
+	static const uint8_t header[] = { 0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 3 };
 	const struct pvg_sink *out = self->out;
 	if (!self->started && !out->write(out->data, header, sizeof header, err))
 		return false;

@@ -15,6 +15,10 @@
 #define SIZE_FIELD 124
 #define SIZE_DIGITS 12
 #define TYPE_FIELD 156
+#define MAGIC_FIELD 257
+#define PREFIX_FIELD 345
+#define MAX_OCTAL_SIZE ((UINT64_C(8) << 30) - 1)
+#define SPARSE_KEYWORD " GNU.sparse."
 
 /* Headers may take this much in all, plus this much for each entry so far. */
 #define HEADER_ALLOWANCE (1 << 20)
@@ -91,16 +95,31 @@ static uint64_t padded(uint64_t size)
 /* libarchive ignores a global pax header, whereas GNU tar applies it to every later entry. */
 static bool overrides_entries(const uint8_t *records, size_t length)
 {
-	static const char *const keywords[] = { " path=", " linkpath=", " size=", " GNU.sparse." };
+	static const char *const keywords[] = { " path=", " linkpath=", " size=", SPARSE_KEYWORD };
 	for (size_t i = 0; i < G_N_ELEMENTS(keywords); i++)
 		if (memmem(records, length, keywords[i], strlen(keywords[i])))
 			return true;
 	return false;
 }
 
-/* Why other tar programs could read the entry's raw @headers differently, or NULL. They are
- * extension records, each kind at most once, and then the entry's own block. */
-static const char *header_fault(const GByteArray *headers, bool directory)
+/* Why other tar programs could read an entry's @own header block differently, or NULL. Those that
+ * take the other of two sizes find entries in a file's content, or content in the next entry. */
+static const char *block_fault(const uint8_t *own, bool directory, uint64_t size)
+{
+	if (own[TYPE_FIELD] && !strchr("057", own[TYPE_FIELD]))
+		return "is of a tar type that is neither a file nor a directory";
+	if (directory && (size || header_size(own)))
+		return "is a directory with a size";
+	if (size != header_size(own) && size <= MAX_OCTAL_SIZE)
+		return "has two different sizes in its headers";
+	if (own[PREFIX_FIELD] && memcmp(own + MAGIC_FIELD, "ustar", sizeof "ustar") != 0)
+		return "has a path prefix in a header that is not ustar";
+	return NULL;
+}
+
+/* The same for all of its raw @headers: extension records, each kind at most once, and then the
+ * entry's own block. */
+static const char *header_fault(const GByteArray *headers, bool directory, uint64_t entry_size)
 {
 	char seen[5] = "";
 	const uint8_t *at = headers->data, *own = headers->data + headers->len - BLOCK;
@@ -112,14 +131,14 @@ static const char *header_fault(const GByteArray *headers, bool directory)
 			return "has repeated or unknown extension headers";
 		if (type == 'g' && overrides_entries(at + BLOCK, size))
 			return "follows a global header that overrides paths or sizes";
+		if (type == 'x' && memmem(at + BLOCK, size, SPARSE_KEYWORD, strlen(SPARSE_KEYWORD)))
+			return "is a sparse file";
 		seen[strlen(seen)] = type;
 		at += BLOCK + padded(size);
 	}
 	if (strchr(seen, 'x') && strchr(seen, 'L'))
 		return "has both a pax and a GNU long name header";
-	if (own[TYPE_FIELD] && !strchr("057", own[TYPE_FIELD]))
-		return "is of a tar type that is neither a file nor a directory";
-	return directory && header_size(own) ? "is a directory with a size" : NULL;
+	return block_fault(own, directory, entry_size);
 }
 
 static const char *type_fault(struct archive_entry *entry)
@@ -162,7 +181,8 @@ static bool read_entry(struct reader *reader, struct archive_entry *entry, pvg_e
 	if (!name || archive_entry_size(entry) < 0 || reader->headers->len < BLOCK)
 		return fail_tar(reader, err);
 	const char *fault = type_fault(entry);
-	if (fault || (fault = header_fault(reader->headers, directory))) {
+	if (fault ||
+	    (fault = header_fault(reader->headers, directory, archive_entry_size(entry)))) {
 		pvg_error_set(err, PVG_EINVALID, "entry `%.200s` %s", name, fault);
 		return pvg_hint(err, "an archive may hold only plain files and directories; "
 				     "`tar czhf FILE --hard-dereference DIR` packs links as files");
@@ -230,7 +250,7 @@ static bool read_archive(struct reader *reader, pvg_error **err)
 bool tar_read(tar_catalog **out, const struct pvg_stream *in, const struct tar_rules *rules,
 	      const struct tar_receiver *receiver, pvg_error **err)
 {
-	PVG_AUTO(gunzip) inflater = gunzip_new(in, rules->max_archive_bytes);
+	PVG_AUTO(gunzip) inflater = gunzip_new(in, rules->max_archive_bytes, !rules->strict);
 	PVG_AUTO(tar_catalog) catalog = tar_catalog_new(rules);
 	g_autoptr(GByteArray) headers = g_byte_array_new();
 	struct reader reader = { .tar = archive_read_new(),
