@@ -1,14 +1,13 @@
 /* storage-tar.so: a .tar.gz as a read-only key space. Opening reads and checks the whole archive,
  * and spools its files one after another into a temporary file that has no name. */
 #include "reader.h"
+#include "source.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <provgate/io.h>
 #include <provgate/plugin.h>
 #include <provgate/storage.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 /* A whole model may be larger than an upload. Real files compress far less than this. */
@@ -18,6 +17,7 @@
 #define ALIGN_FROM (16 * PAGE)
 
 typedef struct spool {
+	tar_source *source;
 	int fd;
 	uint64_t end;
 	tar_catalog *catalog;
@@ -29,6 +29,7 @@ static void spool_free(void *data)
 	spool *self = data;
 	if (!self)
 		return;
+	tar_source_free(self->source);
 	pvg_close(&self->fd);
 	g_ptr_array_unref(self->sorted);
 	tar_catalog_free(self->catalog);
@@ -82,20 +83,15 @@ static int by_key(gconstpointer a, gconstpointer b)
 
 static bool tar_open(void **out, pvg_context *context, const char *location, pvg_error **err)
 {
-	struct stat status;
-	PVG_AUTO_FD fd = open(location, O_RDONLY | O_CLOEXEC);
-	if (fd < 0 || fstat(fd, &status) != 0)
-		return pvg_fail(err, errno == ENOENT ? PVG_ENOTFOUND : PVG_EIO,
-				"cannot open %s: %m", location);
-	posix_fadvise(fd, 0, 0, POSIX_FADV_SEQUENTIAL);
-
-	PVG_AUTO(spool) self = g_new0(spool, 1);
-	self->sorted = g_ptr_array_new();
-	const struct pvg_stream in = pvg_fd_stream(&fd);
+	PVG_AUTO(spool) self = g_new(spool, 1);
+	*self = (spool){ .fd = -1, .sorted = g_ptr_array_new() };
+	if (!tar_source_open(&self->source, context, location, err))
+		return false;
+	const struct pvg_stream in = tar_source_stream(self->source);
 	const struct tar_receiver receiver = { begin_file, { write_content, self } };
 	const struct tar_rules rules = {
 		.max_files = TAR_MAX_FILES,
-		.max_bytes = MAX(TAR_MAX_BYTES, MAX_RATIO * (uint64_t)status.st_size),
+		.max_bytes = MAX(TAR_MAX_BYTES, MAX_RATIO * tar_source_size(self->source)),
 		.max_archive_bytes = UINT64_MAX,
 	};
 	if (!open_spool(self, err) || !tar_read(&self->catalog, &in, &rules, &receiver, err))
@@ -163,6 +159,10 @@ static bool tar_list(void *data, const char *prefix, const char *after, pvg_visi
 		     void *visit_data, pvg_error **err)
 {
 	const spool *self = data;
+	/* The gate lists a target again at its end, to see that the verdict is about what is there.
+	 */
+	if (!tar_source_check_unchanged(self->source, err))
+		return false;
 	g_autofree bool *skipped = g_new0(bool, self->sorted->len);
 	for (size_t i = lower_bound(self, prefix); i < self->sorted->len; i++) {
 		const struct tar_member *member = member_at(self, i);

@@ -35,7 +35,8 @@ static const struct pvg_operation extract = {
 
 /* Writes a directory's regular files to call->out as a .tar.gz of one gzip member: in name order,
  * depth first, with no directory entries. Links and special files are skipped. A directory that
- * does not exist is PVG_ENOTFOUND, before anything is written. */
+ * does not exist is PVG_ENOTFOUND, before anything is written. It fails if the directory is
+ * replaced meanwhile, or a file changes while it is read. */
 static const struct pvg_operation create = {
 	.size = sizeof create,
 	.name = "archive.create",

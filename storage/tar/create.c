@@ -60,6 +60,22 @@ static bool write_header(struct packer *self, const char *name, const struct sta
 	return (result >= ARCHIVE_WARN && !self->error) || fail_tar(self, err);
 }
 
+static bool fail_changed(const char *path, pvg_error **err)
+{
+	return pvg_fail(err, PVG_EIO, "%s changed while it was being packed", path);
+}
+
+/* A slow reader makes packing take long, and the archive must not mix two versions. */
+static bool check_unchanged(const char *path, const struct stat *before, pvg_error **err)
+{
+	struct stat now;
+	return (stat(path, &now) == 0 && now.st_dev == before->st_dev &&
+		now.st_ino == before->st_ino && now.st_size == before->st_size &&
+		now.st_mtim.tv_sec == before->st_mtim.tv_sec &&
+		now.st_mtim.tv_nsec == before->st_mtim.tv_nsec) ||
+	       fail_changed(path, err);
+}
+
 static bool pack_file(struct packer *self, const char *path, const char *name, pvg_error **err)
 {
 	struct stat status;
@@ -67,7 +83,7 @@ static bool pack_file(struct packer *self, const char *path, const char *name, p
 	if (fd < 0 || fstat(fd, &status) != 0)
 		return pvg_fail(err, PVG_EIO, "cannot read %s: %m", path);
 	if (!S_ISREG(status.st_mode))
-		return pvg_fail(err, PVG_EIO, "%s changed while it was being packed", path);
+		return fail_changed(path, err);
 	if (!write_header(self, name, &status, err))
 		return false;
 	for (uint64_t done = 0, size = status.st_size; done < size;) {
@@ -78,7 +94,7 @@ static bool pack_file(struct packer *self, const char *path, const char *name, p
 			return fail_tar(self, err);
 		done += length;
 	}
-	return true;
+	return check_unchanged(path, &status, err);
 }
 
 static int by_name(const FTSENT **a, const FTSENT **b)
@@ -88,8 +104,12 @@ static int by_name(const FTSENT **a, const FTSENT **b)
 
 static bool pack_tree(struct packer *self, const char *directory, const char *top, pvg_error **err)
 {
-	/* With a final `/.` every path starts with exactly the root, and a link there is followed.
-	 */
+	/* While it is open, no directory that replaces it can have its inode. */
+	PVG_AUTO_FD held = open(directory, O_PATH | O_CLOEXEC);
+	struct stat status;
+	if (held < 0 || fstat(held, &status) != 0)
+		return pvg_fail(err, PVG_EIO, "cannot read %s: %m", directory);
+	/* With a final `/.` every path starts with exactly the root, which may be a link. */
 	g_autofree char *root = g_strconcat(directory, "/.", NULL);
 	g_autoptr(FTS) walk =
 		fts_open((char *[]){ root, NULL }, FTS_PHYSICAL | FTS_NOCHDIR, by_name);
@@ -104,7 +124,9 @@ static bool pack_tree(struct packer *self, const char *directory, const char *to
 		if (!pack_file(self, item->fts_path, name, err))
 			return false;
 	}
-	return !errno || pvg_fail(err, PVG_EIO, "cannot read %s: %m", directory);
+	if (errno)
+		return pvg_fail(err, PVG_EIO, "cannot read %s: %m", directory);
+	return check_unchanged(directory, &status, err);
 }
 
 static bool pack(struct packer *self, const char *directory, const char *top, pvg_error **err)

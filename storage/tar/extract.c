@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <provgate/context.h>
 #include <provgate/io.h>
 #include <provgate/json.h>
 #include <unistd.h>
@@ -12,42 +13,91 @@
 /* The disk works on each such piece while the next is inflated, so that little is left for the
  * caller's fsync. */
 #define WRITEBACK_BYTES (8 << 20)
+/* Creating a small file costs more than inflating it, so such files are held back in a batch, of
+ * which each thread then creates one slice. */
+#define SMALL_BYTES (64 << 10)
+#define BATCH_BYTES (4 << 20)
+#define BATCH_FILES 4096
+#define LEAST_SLICE 256
 
 struct extraction {
 	const char *directory;
 	/* Whether there is a top directory is known only at the end, so files wait in here. */
 	pvg_scratch *stage;
-	const struct tar_member *member;
+
+	const struct tar_member *member; /* the present file, if it is large */
 	int fd;
 	uint64_t written, flushed;
+
+	GPtrArray *batch; /* members, each at its offset in @content */
+	GByteArray *content;
+	uint32_t threads, slices;
 };
 
-static bool make_parent(const char *path, pvg_error **err)
+static bool create_file(int *fd, const struct extraction *self, const struct tar_member *member,
+			pvg_error **err)
 {
-	g_autofree char *parent = g_path_get_dirname(path);
-	return pvg_make_directory(parent, err);
+	const int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+	g_autofree char *path = g_build_filename(self->stage->path, member->path, NULL);
+	*fd = open(path, flags, 0644);
+	if (*fd < 0 && errno == ENOENT) {
+		g_autofree char *parent = g_path_get_dirname(path);
+		if (!pvg_make_directory(parent, err))
+			return false;
+		*fd = open(path, flags, 0644);
+	}
+	return *fd >= 0 || pvg_fail(err, PVG_EIO, "cannot create %s: %m", path);
+}
+
+static bool write_slice(void *data, size_t slice, pvg_error **err)
+{
+	const struct extraction *self = data;
+	const size_t count = self->batch->len, end = count * (slice + 1) / self->slices;
+	for (size_t i = count * slice / self->slices; i < end; i++) {
+		const struct tar_member *member = self->batch->pdata[i];
+		PVG_AUTO_FD fd = -1;
+		if (!create_file(&fd, self, member, err))
+			return false;
+		if (member->size &&
+		    !pvg_write_all(fd, self->content->data + member->offset, member->size, err))
+			return pvg_prefix(err, "unpacking %s: ", member->path);
+	}
+	return true;
+}
+
+static bool write_batch(struct extraction *self, pvg_error **err)
+{
+	self->slices = CLAMP(self->batch->len / LEAST_SLICE, 1, self->threads);
+	if (!pvg_parallel_try(self->slices, self->slices, write_slice, self, err))
+		return false;
+	g_ptr_array_set_size(self->batch, 0);
+	g_byte_array_set_size(self->content, 0);
+	return true;
 }
 
 static bool begin_file(void *data, struct tar_member *member, pvg_error **err)
 {
 	struct extraction *self = data;
-	const int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
-	g_autofree char *path = g_build_filename(self->stage->path, member->path, NULL);
 	pvg_close(&self->fd);
-	self->member = member;
+	self->member = member->size > SMALL_BYTES ? member : NULL;
 	self->written = self->flushed = 0;
-	self->fd = open(path, flags, 0644);
-	if (self->fd < 0 && errno == ENOENT) {
-		if (!make_parent(path, err))
-			return false;
-		self->fd = open(path, flags, 0644);
-	}
-	return self->fd >= 0 || pvg_fail(err, PVG_EIO, "cannot create %s: %m", path);
+	if (self->member)
+		return create_file(&self->fd, self, member, err);
+	if ((self->batch->len == BATCH_FILES || self->content->len + member->size > BATCH_BYTES) &&
+	    !write_batch(self, err))
+		return false;
+	member->offset = self->content->len;
+	g_ptr_array_add(self->batch, member);
+	return true;
 }
 
 static bool write_content(void *data, const void *bytes, size_t length, pvg_error **err)
 {
 	struct extraction *self = data;
+	if (!self->member) {
+		g_byte_array_append(self->content, bytes, length);
+		return true;
+	}
 	if (!pvg_write_all(self->fd, bytes, length, err))
 		return pvg_prefix(err, "unpacking %s: ", self->member->path);
 	self->written += length;
@@ -114,12 +164,19 @@ static json_object *describe(const tar_catalog *catalog)
 static bool unpack(struct pvg_call *call, const char *directory, const struct tar_rules *rules,
 		   pvg_error **err)
 {
-	struct extraction self = { .directory = directory, .fd = -1 };
+	g_autoptr(GPtrArray) batch = g_ptr_array_new();
+	g_autoptr(GByteArray) content = g_byte_array_new();
+	struct extraction self = { .directory = directory,
+				   .fd = -1,
+				   .batch = batch,
+				   .content = content,
+				   .threads = pvg_context_jobs(call->context) };
 	if (!pvg_scratch_new(&self.stage, directory, ".unpack-", err))
 		return false;
 	const struct tar_receiver receiver = { begin_file, { write_content, &self } };
 	PVG_AUTO(tar_catalog) catalog = NULL;
 	bool placed = tar_read(&catalog, call->in, rules, &receiver, err) &&
+		      write_batch(&self, err) &&
 		      (!rules->strict || make_directories(&self, catalog, err)) &&
 		      move_into_place(&self, catalog, err);
 	pvg_close(&self.fd);

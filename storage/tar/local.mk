@@ -5,7 +5,7 @@ libtarreader_la_CPPFLAGS = $(AM_CPPFLAGS) $(ARCHIVE_CFLAGS)
 libtarreader_la_LIBADD = $(ARCHIVE_LIBS)
 
 plugin_LTLIBRARIES += storage-tar.la
-storage_tar_la_SOURCES = %D%/backend.c
+storage_tar_la_SOURCES = %D%/backend.c %D%/source.c %D%/source.h
 storage_tar_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 storage_tar_la_LIBADD = libtarreader.la $(PLUGIN_LIBS)
 

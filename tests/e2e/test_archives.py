@@ -7,6 +7,7 @@ import tarfile
 
 import pytest
 from archive_fixtures import END, directory, entries_of, entry, global_header, header, pack
+from http_fixtures import files
 from support import flip, make_adapter, write
 
 
@@ -46,6 +47,10 @@ def test_what_tar_packs_is_the_same_tree_as_its_directory(gate, pinned, form, wh
     gate.run("verify", "a.tgz", "--expect", fingerprint(gate, pinned))
 
 
+def to_record(archive):
+    return archive + bytes(-len(archive) % 10240)
+
+
 LAYOUTS = {
     "flat": lambda root: pack(*entries_of(root)),
     "in any order": lambda root: pack(*reversed(entries_of(root, "top/")), directory("top")),
@@ -55,6 +60,9 @@ LAYOUTS = {
     "with a repeated directory": lambda root: pack(directory("a"), directory("a"), *entries_of(root, "a/")),
     "with no end blocks": lambda root: pack(*entries_of(root), end=b""),
     "with a large record size": lambda root: pack(*entries_of(root), end=bytes(1 << 20)),
+    "from BSD tar through a pipe": lambda root: to_record(pack(*entries_of(root))),
+    "with each size in pax too": lambda root: pack(*(entry(name, data, pax={"size": str(len(data))})
+                                                     for name, data in files(root).items())),
 }
 
 
@@ -92,6 +100,16 @@ def changed(data, offset):
     return bytes(data)
 
 
+def patched(block, offset, data):
+    """A header block with `data` at `offset`, and the checksum made right."""
+    block = bytearray(block)
+    block[offset:offset + len(data)] = data
+    block[148:156] = b" " * 8
+    block[148:156] = b"%06o\0 " % sum(block)
+    return bytes(block)
+
+
+LONG_NAME = header("b" * 200, form=tarfile.GNU_FORMAT)[:-512]
 GOOD = pack(entry("a", random.Random(0).randbytes(3000)))
 GNU = {"form": tarfile.GNU_FORMAT}
 SPARSE = {"GNU.sparse.size": "4096", "GNU.sparse.numblocks": "1", "GNU.sparse.map": "100,1"}
@@ -106,6 +124,8 @@ FAULTS = {
     "cut data": (GOOD[:1500], "cut short"),
     "cut trailer": (GOOD[:-1], "cut short"),
     "trailing byte": (GOOD + b"\0", "bytes follow"),
+    "a byte in the padding": (changed(to_record(GOOD), -1), "bytes follow"),
+    "a member after padding": (to_record(to_record(GOOD) + GOOD), "bytes follow"),
     "second member": (GOOD + GOOD, "bytes follow"),
     "cut tar": (pack(header("a", 5000), end=b"x"), "not an intact tar"),
     "header checksum": (pack(entry("a"), changed(entry("b"), 3)), "not an intact tar"),
@@ -121,6 +141,11 @@ FAULTS = {
     "unknown type": (pack(entry("a", kind=b"Z")), "neither a file nor a directory"),
     "sparse": (pack(entry("a", pax=SPARSE)), "sparse"),
     "sized directory": (pack(header("d", 5, tarfile.DIRTYPE), entry("a")), "directory with a size"),
+    "a name hidden in a directory": (pack(header("d", kind=tarfile.DIRTYPE, pax={"size": "1024"}), LONG_NAME, entry("a")),
+                                     "directory with a size"),
+    "an entry hidden in a file": (pack(header("a", pax={"size": "1024x"}), entry("b")), "two different sizes"),
+    "a second name in pax": (pack(entry("a", pax={"GNU.sparse.name": "b"})), "sparse"),
+    "a prefix outside ustar": (pack(patched(header("a", **GNU), 345, b"d")), "path prefix"),
     "absolute": (pack(entry("/a")), "absolute path"),
     "parent": (pack(entry("a/../../b")), "`..`"),
     "parent in pax": (pack(entry("a", pax={"path": "../b"})), "`..`"),
@@ -158,6 +183,27 @@ def test_no_flipped_bit_passes_as_other_content(gate):
     for offset in rng.sample(range(len(GOOD)), 12):
         done = gate.run("fingerprint", write(gate.tmp / "a.tar.gz", changed(GOOD, offset)), status=None)
         assert done.returncode == 1 or done.out.strip() == original
+
+
+def test_an_archive_is_read_from_another_storage_in_ranges(gate, pinned):
+    write(pinned / "large", random.Random(0).randbytes(1 << 20) * 17)
+    (pinned / "provgate.lock").unlink()
+    archive = gzip.compress(b"".join(entries_of(pinned, "top/")) + END, 0)
+    path = write(gate.tmp / "a.tar.gz", archive)
+    for url in [f"tar://file://{path}", "tar://file://a.tar.gz"]:
+        gate.run("verify", url, "--expect", fingerprint(gate, pinned))
+    write(path, archive[:-1])
+    assert "cut short" in gate.run("verify", f"tar://file://{path}", status=1).text
+
+
+def test_many_small_files_are_unpacked_whole_among_large_ones(gate):
+    root, rng = make_adapter(gate.tmp / "adapter"), random.Random(2)
+    for index in range(1500):
+        size = rng.choice([65536, 65537]) if index % 9 == 0 else rng.choice([0, 1, 700])
+        write(root / f"{index % 7}/{index}", rng.randbytes(size))
+    path = write(gate.tmp / "a.tar.gz", pack(*entries_of(root)))
+    gate.run("adapter", "upload", "a", path, "--adapter-dir", "installed", "--jobs", "3")
+    assert files(gate.tmp / "installed/a") == files(root)
 
 
 def test_a_temporary_directory_that_cannot_be_used_is_no_refusal(gate):

@@ -1,4 +1,4 @@
-/* The operations archive.create and archive.extract, as other plugins call them. */
+/* archive.create, archive.extract and the storage backend, as other plugins call them. */
 #include "unit.h"
 
 #include <archive.h>
@@ -308,6 +308,20 @@ static void test_extract__strict_limits_are_inclusive(void **state)
 	assert_int_equal(count_extracted(f), 2);
 }
 
+static void test_backend__a_replaced_archive_is_not_listed_as_the_old_one(void **state)
+{
+	struct fixture *f = *state;
+	g_autofree char *url = g_strconcat("tar://", f->from, "/a.tar.gz", NULL);
+	PVG_AUTO(pvg_storage) storage = NULL;
+	pack(f, 0, PVG_WORDS("a"));
+	put(f, "a.tar.gz", f->archive->data, f->archive->len);
+	assert_true(pvg_storage_open(&storage, f->context, url, NULL));
+	assert_true(pvg_storage_list(storage, "", "a", NULL, NULL, NULL));
+	put(f, "a.tar.gz", f->archive->data, f->archive->len);
+	assert_false(pvg_storage_list(storage, "", "a", NULL, NULL, &f->error));
+	assert_error(f->error, PVG_EINVALID, "changed while");
+}
+
 UNIT_MAIN(cmocka_unit_test_setup_teardown(test_archive__round_trip_keeps_every_byte, set_up,
 					  tear_down),
 	  cmocka_unit_test_setup_teardown(test_create__packs_regular_files_in_name_order, set_up,
@@ -325,4 +339,6 @@ UNIT_MAIN(cmocka_unit_test_setup_teardown(test_archive__round_trip_keeps_every_b
 	  cmocka_unit_test_setup_teardown(test_extract__a_broken_rule_leaves_nothing, set_up,
 					  tear_down),
 	  cmocka_unit_test_setup_teardown(test_extract__strict_limits_are_inclusive, set_up,
-					  tear_down))
+					  tear_down),
+	  cmocka_unit_test_setup_teardown(
+		  test_backend__a_replaced_archive_is_not_listed_as_the_old_one, set_up, tear_down))
