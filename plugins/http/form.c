@@ -1,5 +1,7 @@
-/* Parses a form as it is read. libmicrohttpd's own parser can only push, and it silently finds no
- * parts when the boundary is followed by another parameter or a name is not quoted. */
+/* Parses a form as it is read. No packaged library does that soundly. libmicrohttpd's parser can
+ * only push, and silently finds no parts when the boundary is followed by another parameter or a
+ * name is not quoted. libsoup's stream takes a cut body for a part's end, and puts no bound on a
+ * part's headers. GMime gives a part only once it has read all of it. */
 #include "form.h"
 
 #include "header.h"
@@ -162,7 +164,7 @@ static bool read_field(form *self, const char *name, pvg_error **err)
 		return pvg_fail(err, PVG_EINVALID, "the form has two parts named `%s`", name);
 	if (!read_content(text, self, err))
 		return pvg_prefix(err, "part `%s`: ", name);
-	return input_set_text(self->fields, name, text->str, text->len, err);
+	return input_set_text(self->fields, self->operation, name, text->str, text->len, err);
 }
 
 /* Reads parts until the file begins or the form ends. */

@@ -1,4 +1,5 @@
-/* Reads the parameters of Content-Type and Content-Disposition (RFC 9110, 5.6.6). */
+/* Reads the parameters of Content-Type and Content-Disposition (RFC 9110, 5.6.6). Neither GLib nor
+ * libmicrohttpd offers this; libsoup and GMime do, but would bring Kerberos or GnuPG with them. */
 #include "header.h"
 
 #include <glib.h>

@@ -24,18 +24,20 @@ const char *input_media_type(const struct pvg_route *route)
 	return route->body == PVG_STREAM_BODY ? route->media_type : "application/json";
 }
 
-static bool check_text(const char *name, const char *text, size_t length, pvg_error **err)
+static bool check_text(const struct pvg_operation *operation, const char *name, const char *text,
+		       size_t length, pvg_error **err)
 {
 	if (g_utf8_validate_len(text, length, NULL))
 		return true;
+	const struct pvg_parameter *parameter = input_parameter(operation, name);
 	pvg_error_set(err, PVG_EINVALID, "`%s` is not UTF-8, or holds U+0000", name);
-	return pvg_named(err, INPUT_BAD_TEXT);
+	return parameter && parameter->positional && pvg_named(err, INPUT_BAD_TEXT);
 }
 
-bool input_set_text(json_object *input, const char *name, const char *text, size_t length,
-		    pvg_error **err)
+bool input_set_text(json_object *input, const struct pvg_operation *operation, const char *name,
+		    const char *text, size_t length, pvg_error **err)
 {
-	if (!check_text(name, text, length, err))
+	if (!check_text(operation, name, text, length, err))
 		return false;
 	pvg_json_set(input, name, json_object_new_string_len(text, (int)length));
 	return true;
@@ -68,12 +70,13 @@ bool input_header(const char **out, struct MHD_Connection *connection, const cha
 	return search.count < 2 || pvg_fail(err, PVG_EINVALID, "the header %s is repeated", name);
 }
 
-static bool set_escaped(json_object *input, const char *name, const char *escaped, pvg_error **err)
+static bool set_escaped(json_object *input, const struct endpoint *endpoint, const char *name,
+			const char *escaped, pvg_error **err)
 {
 	g_autofree char *text = g_strdup(escaped);
 	const size_t length = MHD_http_unescape(text);
 
-	return input_set_text(input, name, text, length, err);
+	return input_set_text(input, endpoint->operation, name, text, length, err);
 }
 
 static bool refuse_name(const char *name, pvg_error **err)
@@ -117,26 +120,37 @@ static enum MHD_Result add_argument(void *data, enum MHD_ValueKind kind, const c
 	struct query *query = data;
 	const struct pvg_parameter *parameter = input_parameter(query->endpoint->operation, name);
 	const bool unknown = !parameter || router_has_parameter(query->endpoint, name);
+	const bool reads_query = strcmp(query->endpoint->route.method, "GET") == 0;
 
-	if (unknown && query->endpoint->route.open)
+	if (unknown && (query->endpoint->route.open || !reads_query))
 		return MHD_YES;
+	/* To ignore `?to=3` or `?if_active=` would be to do what the caller did not ask for. */
+	if (!reads_query) {
+		pvg_error_set(&query->error, PVG_EINVALID, "this route takes no `%s` in the query",
+			      name);
+		pvg_error_hint(&query->error, "GET /openapi.json shows where it goes");
+		return MHD_NO;
+	}
 	if (!(unknown ? refuse_name(name, &query->error)
 		      : check_unset(query->input, name, &query->error)) ||
-	    !set_escaped(query->input, name, value ?: "true", &query->error))
+	    !set_escaped(query->input, query->endpoint, name, value ?: "true", &query->error))
 		return MHD_NO;
 	convert(query->input, parameter);
 	return MHD_YES;
 }
 
-static bool add_headers(json_object *input, const struct pvg_header *header,
+static bool add_headers(json_object *input, const struct endpoint *endpoint,
 			struct MHD_Connection *connection, pvg_error **err)
 {
+	const struct pvg_header *header = endpoint->route.request_headers;
+
 	for (; header && header->name; header++) {
 		const char *text;
 
 		if (!input_header(&text, connection, header->name, err))
 			return false;
-		if (text && !input_set_text(input, header->value, text, strlen(text), err))
+		if (text && !input_set_text(input, endpoint->operation, header->value, text,
+					    strlen(text), err))
 			return false;
 	}
 	return true;
@@ -150,13 +164,12 @@ bool input_add_request(json_object *input, const struct endpoint *endpoint,
 	for (size_t i = 0; segments[i]; i++) {
 		g_autofree char *name = router_parameter(endpoint->segments[i]);
 
-		if (name && !set_escaped(input, name, segments[i], err))
+		if (name && !set_escaped(input, endpoint, name, segments[i], err))
 			return false;
 	}
-	if (!add_headers(input, endpoint->route.request_headers, connection, err))
+	if (!add_headers(input, endpoint, connection, err))
 		return false;
-	if (strcmp(endpoint->route.method, "GET") == 0)
-		MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, add_argument, &query);
+	MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, add_argument, &query);
 	return !query.error || pvg_forward(err, &query.error);
 }
 
@@ -177,7 +190,7 @@ bool input_add_members(json_object *input, const struct endpoint *endpoint, json
 		}
 		if (!check_unset(input, name, err) ||
 		    (json_object_is_type(value, json_type_string) &&
-		     !check_text(name, json_object_get_string(value),
+		     !check_text(endpoint->operation, name, json_object_get_string(value),
 				 json_object_get_string_len(value), err)))
 			return false;
 		pvg_json_set(input, name, json_object_get(value));

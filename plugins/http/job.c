@@ -7,6 +7,7 @@
 #include "header.h"
 #include "input.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <provgate/context.h>
@@ -16,7 +17,10 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MAX_BOUNDARY_BYTES = 200 };
+enum { MAX_BOUNDARY_BYTES = 200, LARGE_JSON_BYTES = 64 << 10 };
+
+/* As a tree, JSON can take 300 times its text, so only one large body is held as one at a time. */
+static pthread_mutex_t large_json = PTHREAD_MUTEX_INITIALIZER;
 
 struct job {
 	const struct endpoint *endpoint;
@@ -24,6 +28,7 @@ struct job {
 	struct pvg_call call;
 	pvg_error *error;
 	uint64_t received;
+	bool has_turn, has_large_json;
 
 	GString *text; /* a JSON body */
 	int spool;     /* a document */
@@ -48,6 +53,18 @@ job *job_new(pvg_context *context, const struct endpoint *endpoint, json_object 
 	self->call = (struct pvg_call){ sizeof self->call, context, input, .remote = true };
 	self->spool = -1;
 	return self;
+}
+
+/* A body that goes to the disk waits for this before it is read, and any other once it is whole. */
+static void await_turn(job *self)
+{
+	if (self->has_turn)
+		return;
+	self->has_large_json = self->text && self->text->len > LARGE_JSON_BYTES;
+	if (self->has_large_json)
+		pthread_mutex_lock(&large_json);
+	TEMP_FAILURE_RETRY(sem_wait(self->endpoint->turns));
+	self->has_turn = true;
 }
 
 static void run(job *self)
@@ -134,6 +151,10 @@ void job_free(job *self)
 	json_object_put(self->call.input);
 	json_object_put(self->call.output);
 	json_object_put(self->call.head);
+	if (self->has_turn)
+		sem_post(self->endpoint->turns);
+	if (self->has_large_json)
+		pthread_mutex_unlock(&large_json);
 	g_free(self);
 }
 
@@ -218,8 +239,10 @@ reply *job_begin(job *self, struct MHD_Connection *connection)
 		self->text = g_string_new(NULL);
 		return NULL;
 	case PVG_DOCUMENT_BODY:
+		await_turn(self);
 		return open_spool(self, &self->error) ? NULL : outcome(self);
 	default:
+		await_turn(self);
 		return begin_stream(self, type);
 	}
 }
@@ -272,6 +295,7 @@ reply *job_finish(job *self)
 		channel_finish(self->channel);
 		return outcome(self);
 	}
+	await_turn(self);
 	reply *refusal = self->text ? read_members(self) : NULL;
 	if (refusal)
 		return refusal;

@@ -101,6 +101,14 @@ static reply *abandon(struct request *self)
 	return reply_fault(&self->endpoint->route, dropped ? FAULT_IDLE : FAULT_INVALID, error);
 }
 
+/* Only a download needs its job any longer, and a slow client must not keep the route's turn. */
+static void settle(struct request *self, reply *answer)
+{
+	self->reply = answer;
+	if (answer && answer->body)
+		job_free(pvg_steal(&self->job));
+}
+
 static enum MHD_Result send_reply(const struct request *self)
 {
 	const bool download = !self->reply->body;
@@ -126,13 +134,13 @@ enum MHD_Result request_handle(void *data, struct MHD_Connection *connection, co
 		*self = (struct request){ data, connection, g_strdup(method), g_strdup(path),
 					  g_get_monotonic_time() };
 		metrics_begin();
-		self->reply = begin(self);
+		settle(self, begin(self));
 	} else if (*length) {
-		self->reply = peer_dropped(connection) ? abandon(self)
-						       : job_feed(self->job, bytes, *length);
+		settle(self, peer_dropped(connection) ? abandon(self)
+						      : job_feed(self->job, bytes, *length));
 		*length = 0;
 	} else {
-		self->reply = self->reply ?: job_finish(self->job);
+		settle(self, self->reply ?: job_finish(self->job));
 		return send_reply(self);
 	}
 	if (self->reply && has_body(self)) {
@@ -149,7 +157,7 @@ static void account(const struct request *self)
 {
 	const struct pvg_printer log = { stderr };
 	const gint64 elapsed = g_get_monotonic_time() - self->started;
-	const pvg_error *late = self->job && !self->reply->body ? job_late_error(self->job) : NULL;
+	const pvg_error *late = self->job ? job_late_error(self->job) : NULL;
 	g_autofree char *cause = late ? pvg_error_text(late) : NULL;
 	const char *message = cause ?: self->reply->message;
 	const unsigned status = late ? 500 : self->reply->status;
@@ -175,7 +183,7 @@ void request_complete(void *data, struct MHD_Connection *connection, void **slot
 		return;
 	peer_enter(connection, PHASE_WORKING);
 	if (!self->reply) {
-		self->reply = abandon(self);
+		settle(self, abandon(self));
 		/* On any other code the library has replied itself, or the client has gone. */
 		if (code == MHD_REQUEST_TERMINATED_CLIENT_ABORT)
 			reply_interrupt(self->reply, peer_socket(connection));

@@ -5,7 +5,12 @@
 #include <provgate/plugin.h>
 #include <string.h>
 
-enum { DEFAULT_LIMIT = 2 << 20 };
+enum {
+	DEFAULT_LIMIT = 2 << 20,
+	/* Bounds the memory and the disk that a burst takes. Each route has its own, so that slow
+	 * uploads cannot hold up a rollback. */
+	TURNS = 16,
+};
 
 static const char *const methods[] = { "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", NULL };
 
@@ -67,7 +72,9 @@ static bool add_route(router *self, pvg_context *context, const struct pvg_route
 
 	self->endpoints = g_renew(struct endpoint, self->endpoints, self->count + 1);
 	struct endpoint *added = &self->endpoints[self->count++];
-	*added = (struct endpoint){ route, operation, g_strsplit(route.path, "/", -1) };
+	*added = (struct endpoint){ route, operation, g_strsplit(route.path, "/", -1),
+				    g_new(sem_t, 1) };
+	sem_init(added->turns, 0, TURNS);
 	for (const struct endpoint *other = self->endpoints; other != added; other++)
 		if (collides(other, added))
 			return pvg_fail(err, PVG_EUSAGE, "%s %s is already served by `%s`",
@@ -98,8 +105,11 @@ void router_free(router *self)
 {
 	if (!self)
 		return;
-	for (size_t i = 0; i < self->count; i++)
+	for (size_t i = 0; i < self->count; i++) {
 		g_strfreev(self->endpoints[i].segments);
+		sem_destroy(self->endpoints[i].turns);
+		g_free(self->endpoints[i].turns);
+	}
 	g_free(self->endpoints);
 	g_free(self);
 }

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <provgate/route.h>
+#include <semaphore.h>
 
 /** A declared route at today's size, with its defaults filled in. */
 struct endpoint {
 	struct pvg_route route;
 	const struct pvg_operation *operation;
 	char **segments;
+	sem_t *turns; /* how many more of its operations may run now */
 };
 
 typedef struct router {

@@ -11,6 +11,7 @@
 #include <provgate/plugin.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 enum {
@@ -137,6 +138,15 @@ static bool run_daemon(struct service *service, int socket, const struct limits 
 	return serving;
 }
 
+/* The usual soft limit of 1,024 is less than the connections and their operations may need. */
+static void allow_all_descriptors(void)
+{
+	struct rlimit files;
+
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+}
+
 static bool serve(struct pvg_call *call, pvg_error **err)
 {
 	struct service service = {
@@ -156,6 +166,7 @@ static bool serve(struct pvg_call *call, pvg_error **err)
 	    !prepare_plugins(call->context, err))
 		return false;
 	service.router = routes;
+	allow_all_descriptors();
 	/* Left to adapt this bound, glibc keeps the buffers of past transfers in every arena. */
 	mallopt(M_MMAP_THRESHOLD, MAPPED_BYTES);
 	g_autofree char *greeting = g_strdup_printf("listening on %s\n", url);

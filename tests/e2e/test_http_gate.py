@@ -43,6 +43,13 @@ def test_a_rollback_and_a_deactivation_need_no_body(server):
     assert server.request("POST", PROD + "/deactivate").expect(200)["event"]["active"] is None
 
 
+def test_a_condition_in_the_query_of_a_post_is_refused_and_not_ignored(server):
+    first = stored(server, "a")
+    server.post(PROD + "/activate?trace=1", {"target": first}).expect(200)
+    server.request("POST", PROD + "/deactivate?if_active=none").expect(422, "invalid_request", "`if_active` in the query")
+    assert server.get(PROD).expect(200)["active"] == first
+
+
 def test_an_altered_adapter_is_refused_with_its_report_whatever_is_expected(server):
     server.install("a")
     assert server.post(GATE + "/verify", {"adapter": "a"}).expect(200)["verdict"] == "pass"

@@ -71,6 +71,7 @@ def test_bad_names_get_each_routes_own_code(server):
         server.load(name).expect(400, "invalid_adapter_name")
         server.post(MERGE, {"output_name": name, "sources": sources(a=1)}).expect(400, "adapter_merge_bad_name")
         server.post(MERGE, {"output_name": "b", "sources": sources(**{name: 1})}).expect(400, "invalid_adapter_name")
+    server.load("a", reason="a\0b").expect(422, "invalid_request", "`reason`")
 
 
 def test_the_receipt_is_printed_again_or_is_the_servers_fault(server):

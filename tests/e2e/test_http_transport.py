@@ -11,7 +11,7 @@ import jsonschema
 import pytest
 from http_fixtures import (BOUNDARY, FORM, JSON, KILN_ROUTES, Reply, files, form, pack, serve, server,  # noqa: F401
                            sized, until)
-from support import make_adapter, write
+from support import flip, make_adapter, write
 
 UPLOAD = "/v1/adapters/upload"
 LOAD = "/v1/adapters/load"
@@ -205,6 +205,42 @@ def test_a_download_that_fails_part_way_is_not_taken_for_whole(server):
     with pytest.raises(http.client.IncompleteRead):
         response.read()
     until(lambda: "/v1/adapters/a/download 500" in server.log.read_text())
+
+
+@pytest.mark.parametrize("change", ["replaced", "rewritten"])
+def test_a_download_never_mixes_two_versions(server, change):
+    server.install("a")
+    big = write(server.dir / "a/a-big", random.Random(0).randbytes(1 << 20) * 48)
+    connection = server.connect()
+    connection.request("GET", "/v1/adapters/a/download")
+    response = connection.getresponse()
+    if change == "replaced":
+        server.delete("/v1/adapters/a").expect(200)
+        server.install("a", seed=1)
+    else:
+        flip(big)
+    with pytest.raises(http.client.IncompleteRead):
+        response.read()
+    until(lambda: "changed while it was being packed" in server.log.read_text())
+
+
+def test_a_burst_on_one_route_takes_turns_and_holds_up_no_other(server, archive):
+    server.listing()
+    bodies = [form(name=f"a{index}", archive=archive) for index in range(20)]
+    uploads = [server.begin("POST", UPLOAD, sized(FORM, body), body[:5000]) for body in bodies]
+    until(lambda: b"in_flight 21\n" in server.get("/metrics").body and len(server.staged()) >= 16)
+    assert server.listing()["available"] == [] and len(server.staged()) == 16
+    for upload, body in zip(uploads, bodies):
+        upload.socket.sendall(body[5000:])
+    for upload in uploads:
+        upload.reply().expect(200)
+
+
+def test_every_way_of_failing_gives_the_turn_back(server):
+    for _ in range(17):
+        server.begin("POST", UPLOAD, {**FORM, "Content-Length": 9}, b"x").cut().reply().expect(400)
+        server.exchange("POST", LOAD, "[" + "1," * 40_000, JSON).expect(400, "invalid_json")
+        server.exchange("HEAD", "/metrics").expect(200)
 
 
 def test_without_a_token_a_web_page_cannot_drive_the_server(server):

@@ -1,11 +1,13 @@
 /* HTTP routes. A commands plugin lists them in `.routes`, and `provgate serve` runs the operation
  * that each names, with `call->remote` set. An operation never sees HTTP.
  *
- * The input is gathered from the path's {parameters} (percent-decoded once), the query string, the
+ * The input is gathered from the path's {parameters} (percent-decoded once), a GET's query, the
  * mapped request headers and the body. A caller can never set a `local` or `hidden` parameter.
  * The reply is `call->output`. An error becomes {"error": {"code", "message", "hint"}}, and its
  * name (see pvg_named()) chooses the status. An output that tells of a refusal is sent with that
  * member added, as 409 `refused`, or as 500 if `call->status` is not PVG_REFUSED.
+ *
+ * Up to 16 operations of one route run at once, each on a thread of its own.
  *
  * Before it listens, the server runs the operation `NAME.prepare` of every commands-NAME.so that
  * has one, with no input. That is the place to check settings and to clear what a killed process
@@ -34,7 +36,7 @@ enum pvg_body {
 	/** multipart/form-data. `call->in` gives the part named @file_part; without one the
 	 *  operation is not run. The other parts that name a parameter are strings of the input.
 	 *  Those that follow the file are added to `call->input` by the read that gives *got == 0,
-	 * so do not mark them `required`: look at them once the file has ended. */
+	 *  so do not mark them `required`: look at them once the file has ended. */
 	PVG_FORM_BODY,
 };
 
@@ -87,7 +89,8 @@ struct pvg_route {
 	/** @invalid also stands for a wrong media type (415), JSON that does not parse (400) and a
 	 *  body past the limit (413). */
 	bool always_invalid;
-	/** The name of a 400 for text that is not UTF-8 or holds U+0000, in place of @invalid. */
+	/** The name of a 400 for a positional parameter, which names the route's subject, that is
+	 *  not UTF-8 or holds U+0000. Any other such text is @invalid. */
 	const char *bad_text;
 	/** The name of the 408 for an idle body; "request_timeout" by default. */
 	const char *timeout;
