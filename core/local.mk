@@ -38,6 +38,7 @@ libprovgate_la_SOURCES += \
 	%D%/policy/load.c \
 	%D%/policy/operations.c \
 	%D%/policy/options.c \
+	%D%/policy/pattern.c \
 	%D%/policy/policy.h \
 	%D%/policy/rules.c \
 	%D%/report/junit.c \

@@ -9,21 +9,31 @@
 #include "host.h"
 
 #define MAX_CONFIG_SIZE (1 << 20)
+#define MAX_LINE (32 << 10)
 
 struct reader {
 	pvg_context *context;
-	const char *at, *end;
+	char *rest; /* NULL after the last line */
 	uint64_t line;
-	const char *section;
+	char *section;
 	pvg_error *error;
 };
 
-static void add_setting(struct reader *reader, const char *key, const char *value)
+/* Debian's inih takes its buffer's size, 200 bytes by default, from this variable. */
+__attribute__((constructor)) static void allow_long_lines(void)
 {
-	const struct pvg_setting setting = { g_strdup(reader->section), g_strdup(key),
-					     g_strdup(value), reader->line };
-	g_array_append_val(reader->context->settings, setting);
-	reader->section = setting.section;
+	ini_max_line = MAX(ini_max_line, MAX_LINE + 1);
+}
+
+/* In place. Unlike g_strstrip(), it also drops the no-break spaces of text pasted from a page. */
+static char *trim(char *text)
+{
+	while (g_unichar_isspace(g_utf8_get_char(text)))
+		text = g_utf8_next_char(text);
+	for (char *end = strchr(text, '\0');
+	     end > text && g_unichar_isspace(g_utf8_get_char(end = g_utf8_prev_char(end)));)
+		*end = '\0';
+	return text;
 }
 
 /* inih cuts long section names and does not tell of empty sections, so headings are noted here. */
@@ -42,8 +52,9 @@ static void note_heading(struct reader *reader, const char *line)
 		*name++ = ' ';
 		g_strchug(name);
 	}
-	reader->section = section;
-	add_setting(reader, NULL, NULL);
+	g_free(reader->section);
+	reader->section = pvg_steal(&section);
+	pvg_config_add(reader->context, reader->section, NULL, NULL, reader->line);
 }
 
 /* Gives inih lines without indentation, which it would take for continuations, and none longer
@@ -51,12 +62,9 @@ static void note_heading(struct reader *reader, const char *line)
 static char *next_line(char *buffer, int capacity, void *data)
 {
 	struct reader *reader = data;
-	if (reader->at == reader->end || reader->error)
+	if (!reader->rest || reader->error)
 		return NULL;
-	const char *newline = memchr(reader->at, '\n', (size_t)(reader->end - reader->at));
-	const char *end = newline ? newline : reader->end;
-	g_autofree char *line = g_strstrip(g_strndup(reader->at, (size_t)(end - reader->at)));
-	reader->at = newline ? newline + 1 : end;
+	const char *line = trim(strsep(&reader->rest, "\n"));
 	reader->line++;
 
 	const bool comment = line[0] == ';' || line[0] == '#';
@@ -71,49 +79,71 @@ static char *next_line(char *buffer, int capacity, void *data)
 	return reader->error ? NULL : buffer;
 }
 
-/* Taken as it stands, such a path would make a directory named `~` or `$HOME`. */
-static bool needs_a_shell(const char *value)
+/* Takes the quotes and a `#` comment off *@value, in place. inih has taken a `;` comment off. */
+static bool unwrap(char **value, pvg_error **err)
 {
-	return strchr("~$", *value) && (strchr(value, '/') || value[1] == '{' || !value[1]);
+	static const char *const quotes[][2] = {
+		{ "\"", "\"" }, { "'", "'" }, { "\u201c", "\u201d" }, { "\u2018", "\u2019" }
+	};
+	for (size_t i = 0; i < G_N_ELEMENTS(quotes); i++) {
+		if (!g_str_has_prefix(*value, quotes[i][0]))
+			continue;
+		*value += strlen(quotes[i][0]);
+		char *close = strstr(*value, quotes[i][1]);
+		if (!close || !strchr("#", *trim(close + strlen(quotes[i][1]))))
+			return pvg_fail(
+				err, PVG_EUSAGE,
+				"has a quote that does not close at its end, or before a ` ;`");
+		*close = '\0';
+		return true;
+	}
+	for (char *hash = *value; (hash = strchr(hash, '#')); hash++) {
+		if (hash > *value && !g_ascii_isspace(hash[-1]))
+			continue;
+		if (!strchr(" \t#", hash[1]))
+			return pvg_fail(err, PVG_EUSAGE,
+					"may go on at `#`: put it in quotes, or start the comment "
+					"with `# `");
+		*hash = '\0';
+		break;
+	}
+	*value = trim(*value);
+	return true;
 }
 
-static int take_setting(void *data, const char *cut_section, const char *key, const char *value)
+static bool check_value(const char *value, pvg_error **err)
+{
+	/* To inih, `key =; comment` has no comment. */
+	if (!*value || *value == ';')
+		return pvg_fail(err, PVG_EUSAGE, "has no value");
+	/* Taken as it stands, such a path would make a directory named `~` or `$HOME`. */
+	if (strchr("~$", *value) || strstr(value, "/$") || strstr(value, "${"))
+		return pvg_fail(err, PVG_EUSAGE,
+				"must be written in full: `~` and variables are not expanded");
+	return true;
+}
+
+static int take_setting(void *data, const char *cut_section, const char *name, const char *text)
 {
 	struct reader *reader = data;
+	g_autofree char *own_name = g_strdup(name), *own_text = g_strdup(text);
+	char *key = trim(own_name), *value = trim(own_text);
 	if (pvg_config_get(reader->context, reader->section, key))
-		pvg_error_set(&reader->error, PVG_EUSAGE, "`%s` is set twice", key);
-	else if (!*value)
-		pvg_error_set(&reader->error, PVG_EUSAGE, "`%s` has no value", key);
-	else if (strchr("\"'", *value) || strstr(value, " #") || strstr(value, "\t#"))
-		pvg_error_set(
-			&reader->error, PVG_EUSAGE,
-			"write the value of `%s` without quotes, and start a comment after it "
-			"with ` ;`",
-			key);
-	else if (g_unichar_isspace(g_utf8_get_char(value)) ||
-		 g_unichar_isspace(g_utf8_get_char(g_utf8_prev_char(strchr(value, '\0')))))
-		pvg_error_set(
-			&reader->error, PVG_EUSAGE,
-			"the value of `%s` starts or ends with a no-break or other unusual space",
-			key);
-	else if (needs_a_shell(value))
-		pvg_error_set(&reader->error, PVG_EUSAGE,
-			      "`~` and variables are not expanded: write the value of `%s` in full",
-			      key);
-	else
-		add_setting(reader, key, value);
+		pvg_error_set(&reader->error, PVG_EUSAGE, "is set twice");
+	else if (unwrap(&value, &reader->error) && check_value(value, &reader->error))
+		pvg_config_add(reader->context, reader->section, key, value, reader->line);
+	pvg_error_prefix(&reader->error, "`%s` ", key);
 	return 1;
 }
 
 static bool parse(pvg_context *context, const pvg_view *view, pvg_error **err)
 {
-	if (view->length && !g_utf8_validate_len(view->bytes, view->length, NULL))
-		return pvg_fail(err, PVG_EUSAGE, "the file is not UTF-8 text; save it as UTF-8");
-	struct reader reader = { .context = context,
-				 .at = view->bytes + pvg_bom_length(view->bytes, view->length),
-				 .end = view->bytes + view->length,
-				 .section = "" };
+	g_autofree char *text = NULL;
+	if (!pvg_text_decode(&text, view->bytes, view->length, err))
+		return false;
+	struct reader reader = { .context = context, .rest = text, .section = g_strdup("") };
 	const int bad_line = ini_parse_stream(next_line, &reader, take_setting, &reader);
+	g_free(reader.section);
 	if (reader.error) {
 		pvg_error_move(err, &reader.error);
 		return pvg_locate(err, NULL, reader.line);
@@ -146,7 +176,7 @@ static char *choose_file(const char *asked)
 
 bool pvg_config_read(pvg_context *context, const char *path, pvg_error **err)
 {
-	context->settings = g_array_new(false, false, sizeof(struct pvg_setting));
+	context->settings = json_object_new_object();
 	context->config_path = choose_file(path);
 	if (!context->config_path || strcmp(context->config_path, "/dev/null") == 0)
 		return true;

@@ -3,49 +3,76 @@
 
 #include "host.h"
 
-#define SETTING(context, i) (&g_array_index((context)->settings, struct pvg_setting, i))
-
-static struct pvg_setting *find(const pvg_context *context, const char *section, const char *key)
+static json_object *keys_of(const pvg_context *context, const char *section)
 {
-	for (guint i = 0; i < context->settings->len; i++) {
-		struct pvg_setting *setting = SETTING(context, i);
-		if (g_strcmp0(setting->key, key) == 0 && strcmp(setting->section, section) == 0)
-			return setting;
-	}
-	return NULL;
+	return pvg_json_get(json_object_object_get(context->settings, section), "keys");
 }
 
-const char *pvg_config_get(const pvg_context *context, const char *section, const char *key)
+static json_object *find(const pvg_context *context, const char *section, const char *key)
 {
-	const struct pvg_setting *setting = find(context, section, key);
-	return setting ? setting->value : NULL;
+	return key ? json_object_object_get(keys_of(context, section), key)
+		   : json_object_object_get(context->settings, section);
 }
 
-char *pvg_config_path(const pvg_context *context, const char *section, const char *key)
+static uint64_t line_of(json_object *setting)
 {
-	const struct pvg_setting *setting = find(context, section, key);
-	if (!setting)
-		return NULL;
-	g_autofree char *base = setting->line ? g_path_get_dirname(context->config_path) : NULL;
-	return g_canonicalize_filename(setting->value, base);
+	return json_object_get_uint64(pvg_json_get(setting, "line"));
+}
+
+static json_object *add_entry(json_object *parent, const char *name, uint64_t line)
+{
+	json_object *entry = pvg_json_set(parent, name, json_object_new_object());
+	pvg_json_set_u64(entry, "line", line);
+	return entry;
+}
+
+void pvg_config_add(pvg_context *context, const char *section, const char *key, const char *value,
+		    uint64_t line)
+{
+	if (!find(context, section, NULL))
+		pvg_json_set(add_entry(context->settings, section, line), "keys",
+			     json_object_new_object());
+	if (key)
+		pvg_json_set_string(add_entry(keys_of(context, section), key, line), "value",
+				    value);
 }
 
 void pvg_config_set(pvg_context *context, const char *section, const char *key, const char *value)
 {
-	const struct pvg_setting setting = { g_strdup(section), g_strdup(key), g_strdup(value), 0 };
-	g_array_prepend_val(context->settings, setting);
+	pvg_config_add(context, section, key, value, 0);
+}
+
+const char *pvg_config_get(const pvg_context *context, const char *section, const char *key)
+{
+	return pvg_json_string(find(context, section, key), "value");
+}
+
+char *pvg_config_base(const pvg_context *context, const char *section, const char *key)
+{
+	return line_of(find(context, section, key)) ? g_path_get_dirname(context->config_path)
+						    : NULL;
+}
+
+char *pvg_config_path(const pvg_context *context, const char *section, const char *key)
+{
+	const char *value = pvg_config_get(context, section, key);
+	g_autofree char *base = pvg_config_base(context, section, key);
+	return value ? g_canonicalize_filename(value, base) : NULL;
+}
+
+bool pvg_config_locate(const pvg_context *context, const char *section, const char *key,
+		       pvg_error **err)
+{
+	return pvg_locate(err, context->config_path, line_of(find(context, section, key)));
 }
 
 json_object *pvg_config_sections(const pvg_context *context, const char *kind)
 {
 	json_object *names = json_object_new_array();
 	g_autofree char *prefix = g_strconcat(kind, " ", NULL);
-	for (guint i = 0; i < context->settings->len; i++) {
-		const struct pvg_setting *setting = SETTING(context, i);
-		if (g_str_has_prefix(setting->section, prefix) &&
-		    find(context, setting->section, NULL) == setting)
-			pvg_json_append(names,
-					json_object_new_string(setting->section + strlen(prefix)));
+	json_object_object_foreach(context->settings, section, entry) {
+		if (entry && g_str_has_prefix(section, prefix))
+			pvg_json_append(names, json_object_new_string(section + strlen(prefix)));
 	}
 	return names;
 }
@@ -61,13 +88,14 @@ static bool is_listed(const char *key, const char *const *patterns)
 bool pvg_config_check(const pvg_context *context, const char *section, const char *const *keys,
 		      pvg_error **err)
 {
-	for (guint i = 0; i < context->settings->len; i++) {
-		const struct pvg_setting *setting = SETTING(context, i);
-		if (!setting->key || strcmp(setting->section, section) != 0 ||
-		    is_listed(setting->key, keys))
+	json_object *given = keys_of(context, section);
+	if (!given)
+		return true;
+	json_object_object_foreach(given, key, setting) {
+		if (is_listed(key, keys))
 			continue;
-		pvg_fail_unknown(err, "key", setting->key, keys);
-		return pvg_locate(err, context->config_path, setting->line);
+		pvg_fail_unknown(err, "key", key, keys);
+		return pvg_locate(err, context->config_path, line_of(setting));
 	}
 	return true;
 }
@@ -83,13 +111,12 @@ static bool is_plugins_section(const pvg_context *context, const char *section)
 
 static bool check_store(const pvg_context *context, pvg_error **err)
 {
-	const struct pvg_setting *url = find(context, "store", "url");
-	if (!url || pvg_url_scheme_length(url->value) || !strstr(url->value, ":/"))
+	const char *url = pvg_config_get(context, "store", "url");
+	if (!url || pvg_url_scheme_length(url) || !(strstr(url, ":/") || strchr(url, '\\')))
 		return pvg_config_check(context, "store", PVG_WORDS("url"), err);
 	pvg_error_set(err, PVG_EUSAGE,
-		      "`%s` is neither a directory nor a URL such as s3://bucket/prefix",
-		      url->value);
-	return pvg_locate(err, context->config_path, url->line);
+		      "`%s` is neither a directory nor a URL such as s3://bucket/prefix", url);
+	return pvg_config_locate(context, "store", "url", err);
 }
 
 static bool check_slot(const pvg_context *context, const char *section, pvg_error **err)
@@ -109,37 +136,27 @@ static bool check_section(const pvg_context *context, const char *section, pvg_e
 	if (g_str_has_prefix(section, "slot "))
 		return check_slot(context, section, err);
 	if (!*section)
-		return true;
+		return pvg_config_check(context, "",
+					PVG_WORDS("plugin_path", "policy", "jobs", "hasher"), err);
 	if (!is_plugins_section(context, section))
 		return pvg_fail_unknown(err, "section", section,
 					PVG_WORDS("store", "slot NAME", "server"));
 	/* A line that is appended to the file lands in whatever section is last. */
-	const struct pvg_setting *policy = find(context, section, "policy");
-	if (!policy)
-		return true;
-	pvg_error_set(err, PVG_EUSAGE,
-		      "`policy` belongs before the first section, or in [slot NAME]");
-	return pvg_locate(err, context->config_path, policy->line);
+	for (const char *const *key = PVG_WORDS("policy", "plugin_path"); *key; key++) {
+		if (!find(context, section, *key))
+			continue;
+		pvg_error_set(err, PVG_EUSAGE, "`%s` belongs before the first section, not in [%s]",
+			      *key, section);
+		return pvg_config_locate(context, section, *key, err);
+	}
+	return true;
 }
 
 bool pvg_config_validate(const pvg_context *context, pvg_error **err)
 {
-	for (guint i = 0; i < context->settings->len; i++) {
-		const struct pvg_setting *setting = SETTING(context, i);
-		if (!setting->key && !check_section(context, setting->section, err))
-			return pvg_locate(err, context->config_path, setting->line);
+	json_object_object_foreach(context->settings, section, heading) {
+		if (!check_section(context, section, err))
+			return pvg_locate(err, context->config_path, line_of(heading));
 	}
-	return pvg_config_check(context, "", PVG_WORDS("plugin_path", "policy", "jobs", "hasher"),
-				err);
-}
-
-void pvg_config_clear(pvg_context *context)
-{
-	for (guint i = 0; i < context->settings->len; i++) {
-		g_free(SETTING(context, i)->section);
-		g_free(SETTING(context, i)->key);
-		g_free(SETTING(context, i)->value);
-	}
-	g_array_unref(context->settings);
-	g_free(context->config_path);
+	return true;
 }

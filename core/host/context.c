@@ -70,9 +70,11 @@ static bool choose_jobs(pvg_context *context, uint32_t asked, pvg_error **err)
 {
 	const char *text = pvg_config_get(context, "", "jobs");
 	guint64 configured = 0;
-	if (text && !g_ascii_string_to_unsigned(text, 10, 1, MAX_JOBS, &configured, NULL))
-		return pvg_fail(err, PVG_EUSAGE, "%s: jobs must be a number from 1 to %d, not `%s`",
-				context->config_path, MAX_JOBS, text);
+	if (text && !g_ascii_string_to_unsigned(text, 10, 1, MAX_JOBS, &configured, NULL)) {
+		pvg_error_set(err, PVG_EUSAGE, "jobs must be a number from 1 to %d, not `%s`",
+			      MAX_JOBS, text);
+		return pvg_config_locate(context, "", "jobs", err);
+	}
 	context->jobs = asked ? MIN(asked, MAX_JOBS) : (uint32_t)configured;
 	if (!context->jobs)
 		context->jobs = available_cpus();
@@ -134,7 +136,8 @@ void pvg_context_free(pvg_context *context)
 	pvg_store_free(context->store);
 	pvg_engine_free(context->engine);
 	pvg_plugins_clear(context);
-	pvg_config_clear(context);
+	json_object_put(context->settings);
+	g_free(context->config_path);
 	g_free(context->home);
 	g_free(context->cache);
 	g_free(context->policies);

@@ -7,14 +7,9 @@
 
 #define PVG_PLUGIN_KINDS 4
 
-struct pvg_setting {
-	char *section, *key, *value; /* a section's heading has no key */
-	uint64_t line;
-};
-
 struct pvg_context {
-	char *config_path; /* NULL without a configuration file */
-	GArray *settings;  /* of struct pvg_setting */
+	char *config_path;     /* NULL without a configuration file */
+	json_object *settings; /* {section: {"line", "keys": {key: {"line", "value"}}}} */
 	char *home, *cache, *policies;
 	uint32_t jobs;
 	void (*progress)(void *data, uint64_t done, uint64_t total);
@@ -33,7 +28,15 @@ struct pvg_context {
 PVG_MUST_USE bool pvg_config_read(pvg_context *context, const char *path, pvg_error **err);
 /** Checks the sections, once the plugins that may own some are known. */
 PVG_MUST_USE bool pvg_config_validate(const pvg_context *context, pvg_error **err);
-void pvg_config_clear(pvg_context *context);
+/** Notes a setting, or with a NULL @key a section's heading. @line is 0 if it is not in the file.
+ */
+void pvg_config_add(pvg_context *context, const char *section, const char *key, const char *value,
+		    uint64_t line);
+/** Where a relative path in a setting starts; NULL for the working directory. */
+char *pvg_config_base(const pvg_context *context, const char *section, const char *key);
+/** Adds the place of a setting, or with a NULL @key of a heading, to an error. Returns false. */
+bool pvg_config_locate(const pvg_context *context, const char *section, const char *key,
+		       pvg_error **err);
 /** `provgate/@name` in the XDG directory @variable, which defaults to $HOME/@fallback; or NULL. */
 char *pvg_xdg_path(const char *variable, const char *fallback, const char *name);
 

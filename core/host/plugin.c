@@ -36,10 +36,12 @@ static struct pvg_installed *lookup(const pvg_context *context, enum pvg_plugin_
 	return g_hash_table_lookup(context->plugins, file);
 }
 
-static void note_file(pvg_context *context, const char *directory, const char *file)
+static bool note_file(pvg_context *context, const char *directory, const char *file,
+		      pvg_error **err)
 {
-	if (!g_str_has_suffix(file, ".so") || g_hash_table_contains(context->plugins, file))
-		return;
+	if (*file == '.' || !g_str_has_suffix(file, ".so") ||
+	    g_hash_table_contains(context->plugins, file))
+		return true;
 	for (size_t kind = 0; kind < PVG_PLUGIN_KINDS; kind++) {
 		const size_t length = strlen(kind_names[kind]);
 		if (!g_str_has_prefix(file, kind_names[kind]) || file[length] != '-')
@@ -50,7 +52,12 @@ static void note_file(pvg_context *context, const char *directory, const char *f
 		struct pvg_installed *installed = g_new0(struct pvg_installed, 1);
 		installed->path = g_build_filename(directory, file, NULL);
 		g_hash_table_insert(context->plugins, g_strdup(file), installed);
+		return true;
 	}
+	/* Such as CMake's libverifier-NAME.so, which would silently not run. */
+	return !strstr(file, kind_names[PVG_VERIFIER_PLUGIN]) ||
+	       pvg_fail(err, PVG_EUSAGE, "%s/%s: a verifier plugin must be named verifier-NAME.so",
+			directory, file);
 }
 
 /* A directory that cannot be read is an error: its verifiers would silently not run. */
@@ -61,12 +68,13 @@ static bool scan_directory(pvg_context *context, const char *path, pvg_error **e
 	if (count < 0)
 		return pvg_fail(err, errno == ENOENT || errno == ENOTDIR ? PVG_EUSAGE : PVG_EIO,
 				"cannot read the plugin directory %s: %m", path);
+	bool noted = true;
 	for (int i = 0; i < count; i++) {
-		note_file(context, path, entries[i]->d_name);
+		noted = noted && note_file(context, path, entries[i]->d_name, err);
 		free(entries[i]);
 	}
 	free(entries);
-	return true;
+	return noted;
 }
 
 static bool scan_path(pvg_context *context, const char *list, const char *base, pvg_error **err)
@@ -91,8 +99,7 @@ bool pvg_plugins_scan(pvg_context *context, const char *builtin, pvg_error **err
 	for (size_t kind = 0; kind < PVG_PLUGIN_KINDS; kind++)
 		context->plugin_names[kind] = g_ptr_array_new_null_terminated(1, g_free, true);
 
-	g_autofree char *base =
-		context->config_path ? g_path_get_dirname(context->config_path) : NULL;
+	g_autofree char *base = pvg_config_base(context, "", "plugin_path");
 	if (!scan_path(context, getenv("PROVGATE_PLUGIN_PATH"), NULL, err) ||
 	    !scan_path(context, pvg_config_get(context, "", "plugin_path"), base, err) ||
 	    !scan_directory(context, builtin, err))

@@ -1,6 +1,5 @@
 /* Assertions on facts. */
 #include <json-c/json_pointer.h>
-#include <regex.h>
 #include <string.h>
 
 #include "policy.h"
@@ -23,20 +22,25 @@ static bool find_fact(json_object **out, json_object *facts, const char *name)
 }
 
 /* By canonical form, in which 32 equals 32.0. */
+static bool is_one_of(const struct test *test, json_object *operand)
+{
+	pvg_digest actual, each;
+	if (!pvg_json_canonical(NULL, NULL, &actual, test->context, test->actual, NULL))
+		return false;
+	for (size_t i = 0; i < pvg_json_count(operand); i++)
+		if (pvg_json_canonical(NULL, NULL, &each, test->context, pvg_json_at(operand, i),
+				       NULL) &&
+		    pvg_digest_equal(&actual, &each))
+			return true;
+	return false;
+}
+
 static bool equals(const struct test *test, json_object *operand)
 {
 	pvg_digest a, b;
 	return pvg_json_canonical(NULL, NULL, &a, test->context, test->actual, NULL) &&
 	       pvg_json_canonical(NULL, NULL, &b, test->context, operand, NULL) &&
 	       pvg_digest_equal(&a, &b);
-}
-
-static bool is_one_of(const struct test *test, json_object *operand)
-{
-	for (size_t i = 0; i < pvg_json_count(operand); i++)
-		if (equals(test, pvg_json_at(operand, i)))
-			return true;
-	return false;
 }
 
 /* A fact that is null is unknown, and two unknowns do not agree. */
@@ -47,17 +51,10 @@ static bool equals_fact(const struct test *test, json_object *operand)
 	       equals(test, other);
 }
 
-/* POSIX finds the leftmost longest match, so the whole text matches if that match is all of it. */
 static bool matches(const struct test *test, json_object *operand)
 {
 	const char *text = pvg_json_string(test->actual, "");
-	regex_t pattern;
-	regmatch_t match;
-	if (!text || regcomp(&pattern, json_object_get_string(operand), REG_EXTENDED) != 0)
-		return false;
-	const bool found = regexec(&pattern, text, 1, &match, 0) == 0;
-	regfree(&pattern);
-	return found && match.rm_so == 0 && !text[match.rm_eo];
+	return text && pvg_pattern_matches(json_object_get_string(operand), text);
 }
 
 /* A long double holds every 64-bit integer exactly. */
@@ -102,25 +99,7 @@ static bool check_fact_name(json_object *value, pvg_error **err)
 	const char *dot = name ? strchr(name, '.') : NULL;
 	return (dot && dot < strchrnul(name, '/')) ||
 	       pvg_fail(err, PVG_EINVALID,
-			"a fact is `plugin.name`, such as `adapter.rank`, then an optional JSON "
-			"Pointer");
-}
-
-static bool check_pattern(json_object *value, pvg_error **err)
-{
-	const char *text = pvg_json_string(value, "");
-	regex_t pattern;
-	char why[128];
-	if (!text || strstr(text, "\\d"))
-		return pvg_fail(err, PVG_EINVALID,
-				"not a POSIX extended pattern; write [0-9] for a digit");
-	const int code = regcomp(&pattern, text, REG_EXTENDED);
-	if (code == 0) {
-		regfree(&pattern);
-		return true;
-	}
-	regerror(code, &pattern, why, sizeof why);
-	return pvg_fail(err, PVG_EINVALID, "not a POSIX extended pattern: %s", why);
+			"a fact is `plugin.name`, then an optional JSON Pointer");
 }
 
 static bool check_operators(json_object *assertion, pvg_error **err)
@@ -148,7 +127,7 @@ const struct pvg_field pvg_assertion_shape = {
 			{ "level", PVG_STRING, .optional = true, .one_of = pvg_level_names },
 			{ "equals", PVG_ANY, .optional = true },
 			{ "one_of", PVG_ARRAY, .optional = true, .min = 1 },
-			{ "matches", PVG_STRING, .optional = true, .check = check_pattern },
+			{ "matches", PVG_STRING, .optional = true, .check = pvg_pattern_check },
 			{ "min", PVG_NUMBER, .optional = true },
 			{ "max", PVG_NUMBER, .optional = true },
 			{ "equals_fact", PVG_STRING, .optional = true, .check = check_fact_name },
@@ -181,6 +160,26 @@ static bool holds(const struct test *test, json_object *assertion)
 	return true;
 }
 
+static char *advise_on_missing(json_object *facts, const char *fact)
+{
+	g_autoptr(GPtrArray) names = g_ptr_array_new_null_terminated(16, NULL, true);
+	for (struct lh_entry *each = lh_table_head(json_object_get_object(facts)); each;
+	     each = lh_entry_next(each))
+		g_ptr_array_add(names, lh_entry_k(each));
+	const char *nearest = pvg_nearest(fact, (const char *const *)names->pdata);
+	return g_strconcat("`provgate verify --format json` lists the facts that there are",
+			   nearest ? "; the nearest is " : NULL, nearest, NULL);
+}
+
+static char *advise_on_failed(json_object *assertion, json_object *actual)
+{
+	if (pvg_json_get(assertion, "matches") &&
+	    json_object_get_string_len(actual) > PVG_MAX_MATCHED)
+		return g_strdup_printf("`matches` takes a fact of at most %d bytes",
+				       PVG_MAX_MATCHED);
+	return g_strdup("use an artifact that meets the policy, or change the policy");
+}
+
 json_object *pvg_assertion_test(pvg_context *context, json_object *assertion, json_object *facts)
 {
 	const char *fact = pvg_json_string(assertion, "fact");
@@ -198,13 +197,12 @@ json_object *pvg_assertion_test(pvg_context *context, json_object *assertion, js
 		g_strdup_printf(found ? "%s is not what the policy demands"
 				      : "the policy demands the fact %s, which is missing",
 				fact);
+	g_autofree char *hint =
+		found ? advise_on_failed(assertion, test.actual) : advise_on_missing(facts, fact);
 	json_object *finding = json_object_new_object();
 	pvg_json_set_string(finding, "message", message);
 	pvg_json_set_string(finding, "expected", expected);
 	pvg_json_set_string(finding, "actual", actual ? actual : "no such fact");
-	pvg_json_set_string(
-		finding, "hint",
-		found ? "use an artifact that meets the policy, or change the policy"
-		      : "`provgate verify --format json` lists the facts that there are");
+	pvg_json_set_string(finding, "hint", hint);
 	return finding;
 }

@@ -1,9 +1,11 @@
 /* Reading a policy's file, and the files that it extends. */
 #include <string.h>
 
+#include "../host/host.h"
 #include "policy.h"
 
 #define MAX_EXTENDS 16
+#define MAX_RULES 1000
 #define SHIPPED_NAMES PVG_WORDS("default", "production", "ci")
 
 struct layer {
@@ -14,6 +16,15 @@ struct layer {
 };
 
 static const struct pvg_field text = { .type = PVG_STRING, .min = 1 };
+
+static bool check_glob(json_object *value, pvg_error **err)
+{
+	return !strchr(json_object_get_string(value), '\\') ||
+	       pvg_fail(err, PVG_EINVALID,
+			"write `/` between directories, and `[*]` for a plain `*`");
+}
+
+static const struct pvg_field glob = { .type = PVG_STRING, .min = 1, .check = check_glob };
 
 static bool check_version(json_object *value, pvg_error **err)
 {
@@ -35,6 +46,32 @@ static bool check_values_given(const pvg_document *document, pvg_error **err)
 	return true;
 }
 
+/* YAML takes a word processor's quotes for part of the text, which then matches nothing. */
+static bool check_quotes(const pvg_document *document, json_object *value, const char *pointer,
+			 pvg_error **err)
+{
+	const char *string = pvg_json_string(value, "");
+	if (string && (g_str_has_prefix(string, "\u201c") || g_str_has_prefix(string, "\u2018") ||
+		       g_str_has_prefix(string, "\u201e"))) {
+		pvg_error_set(err, PVG_EUSAGE, "%.80s starts with a curly quote; write \" or '",
+			      string);
+		return pvg_locate(err, document->path, pvg_document_line(document, pointer));
+	}
+	for (size_t i = 0; i < pvg_json_count(value); i++) {
+		g_autofree char *below = g_strdup_printf("%.256s/%zu", pointer, i);
+		if (!check_quotes(document, pvg_json_at(value, i), below, err))
+			return false;
+	}
+	if (!json_object_is_type(value, json_type_object))
+		return true;
+	json_object_object_foreach(value, key, member) {
+		g_autofree char *below = g_strdup_printf("%.256s/%s", pointer, key);
+		if (!check_quotes(document, member, below, err))
+			return false;
+	}
+	return true;
+}
+
 static const struct pvg_field policy_shape = {
 	.type = PVG_OBJECT,
 	.fields =
@@ -43,7 +80,7 @@ static const struct pvg_field policy_shape = {
 			{ "extends", PVG_STRING, .optional = true, .min = 1 },
 			{ "verifiers", PVG_OBJECT, .optional = true },
 			{ "assert", PVG_ARRAY, .optional = true, .each = &pvg_assertion_shape },
-			{ "exclude", PVG_ARRAY, .optional = true, .each = &text },
+			{ "exclude", PVG_ARRAY, .optional = true, .each = &glob },
 			{ "with", PVG_OBJECT, .optional = true, .each = &text },
 			{ "override", PVG_STRING, .optional = true,
 			  .one_of = PVG_WORDS("allowed", "forbidden") },
@@ -92,6 +129,15 @@ static bool apply_rules(const struct layer *layer, json_object *rules, pvg_error
 {
 	if (!rules)
 		return true;
+	json_object *inherited = pvg_json_get(layer->policy->document, "verifiers");
+	if (json_object_object_length(rules) + json_object_object_length(inherited) > MAX_RULES) {
+		pvg_error_set(
+			err, PVG_EUSAGE,
+			"`verifiers` has more than %d entries, counting those that it extends",
+			MAX_RULES);
+		return pvg_locate(err, layer->document->path,
+				  pvg_document_line(layer->document, "/verifiers"));
+	}
 	json_object_object_foreach(rules, broad, broad_rule)
 		pvg_policy_tighten(layer->policy, broad, pvg_level_of(level_name(broad_rule)));
 	json_object_object_foreach(rules, pattern, rule) {
@@ -161,6 +207,7 @@ static bool load_layers(pvg_policy *policy, pvg_context *context, const char *na
 		return pvg_fail_unknown(err, "policy", name, SHIPPED_NAMES);
 	PVG_AUTO(pvg_document) document = NULL;
 	if (!pvg_document_load(&document, path, err) ||
+	    !check_quotes(document, document->root, "", err) ||
 	    !pvg_document_check(document, &policy_shape, err) || !check_values_given(document, err))
 		return false;
 
@@ -174,12 +221,16 @@ static bool load_layers(pvg_policy *policy, pvg_context *context, const char *na
 	return apply(&(const struct layer){ policy, context, document, directory }, err);
 }
 
-static bool load(pvg_policy **out, pvg_context *context, const char *name, pvg_error **err)
+/* @base is where a relative @name starts; NULL for the working directory. */
+static bool load(pvg_policy **out, pvg_context *context, const char *name, const char *base,
+		 pvg_error **err)
 {
-	PVG_AUTO(pvg_policy) policy = pvg_policy_new(name);
+	g_autofree char *path = locate(context, name, base);
+	PVG_AUTO(pvg_policy) policy =
+		pvg_policy_new(g_strv_contains(SHIPPED_NAMES, name) ? name : path);
 	PVG_AUTO(pvg_error) error = NULL;
 	if (pvg_context_verifiers(context, &error) &&
-	    load_layers(policy, context, name, NULL, 0, &error)) {
+	    load_layers(policy, context, name, base, 0, &error)) {
 		*out = pvg_steal(&policy);
 		return true;
 	}
@@ -193,15 +244,16 @@ static bool load_configured(pvg_policy **out, pvg_context *context, const char *
 			    pvg_error **err)
 {
 	const char *name = pvg_config_get(context, section, "policy");
-	if (!name || g_strv_contains(SHIPPED_NAMES, name))
-		return load(out, context, name ? name : "default", err);
-	g_autofree char *path = pvg_config_path(context, section, "policy");
-	return load(out, context, path, err);
+	if (!name)
+		return load(out, context, "default", NULL, err);
+	g_autofree char *base = pvg_config_base(context, section, "policy");
+	return load(out, context, name, base, err) ||
+	       (err && !(*err)->path && pvg_config_locate(context, section, "policy", err));
 }
 
 bool pvg_policy_load(pvg_policy **out, pvg_context *context, const char *name, pvg_error **err)
 {
-	return name ? load(out, context, name, err) : load_configured(out, context, "", err);
+	return name ? load(out, context, name, NULL, err) : load_configured(out, context, "", err);
 }
 
 const char *pvg_policy_bound_to(const pvg_context *context, const char *slot)

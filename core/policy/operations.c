@@ -2,12 +2,24 @@
 #include "../host/host.h"
 #include "policy.h"
 
+static void add_words(json_object *entry, const char *key, const char *const *words)
+{
+	json_object *list = pvg_json_set(entry, key, json_object_new_array());
+	for (; words && *words; words++)
+		pvg_json_append(list, json_object_new_string(*words));
+}
+
 static json_object *describe_verifier(const struct pvg_verifier *verifier)
 {
 	json_object *entry = json_object_new_object();
 	pvg_json_set_string(entry, "id", verifier->id);
 	pvg_json_set_string(entry, "description", verifier->description);
 	pvg_json_set_string(entry, "caveat", verifier->caveat);
+	add_words(entry, "files", verifier->files);
+	add_words(entry, "with", verifier->with);
+	json_object *takes = pvg_json_set(entry, "takes", json_object_new_object());
+	for (const struct pvg_option *const *each = verifier->options; each && *each; each++)
+		pvg_json_set_string(takes, (*each)->field.name, (*each)->help);
 	return entry;
 }
 
@@ -152,6 +164,15 @@ static bool run_list(struct pvg_call *call, pvg_error **err)
 	return true;
 }
 
+static void print_inputs(const struct pvg_printer *printer, json_object *verifier)
+{
+	json_object_object_foreach(pvg_json_get(verifier, "takes"), name, help)
+		pvg_print_line(printer, "%13soption %s%s%s", "", name, help ? ": " : "",
+			       help ? json_object_get_string(help) : "");
+	PVG_EACH(with, pvg_json_get(verifier, "with"))
+		pvg_print_line(printer, "%13s--with %s=TARGET", "", json_object_get_string(with));
+}
+
 static void print_list(const struct pvg_printer *printer, json_object *output)
 {
 	json_object *plugins = pvg_json_get(output, "plugins");
@@ -163,8 +184,10 @@ static void print_list(const struct pvg_printer *printer, json_object *output)
 						    pvg_json_string(plugin, "name"), NULL);
 		pvg_print(printer, PVG_STRONG, "%-22s", name);
 		pvg_print_line(printer, " %s", description ? description : "");
-		for (size_t j = 0; j < pvg_json_count(verifiers); j++)
-			print_verifier(printer, pvg_json_at(verifiers, j));
+		PVG_EACH(verifier, verifiers) {
+			print_verifier(printer, verifier);
+			print_inputs(printer, verifier);
+		}
 	}
 	pvg_print_line(printer, "The levels are those of the policy %s.",
 		       pvg_json_string(output, "policy"));

@@ -59,3 +59,10 @@ extern const struct pvg_field pvg_assertion_shape;
 json_object *pvg_assertion_test(pvg_context *context, json_object *assertion, json_object *facts);
 /** The assertion in words, such as "at most 64". */
 char *pvg_assertion_describe(json_object *assertion);
+
+/** A longer text matches no pattern: the matcher's memory can grow with every byte. */
+#define PVG_MAX_MATCHED 4096
+/** The `check` of a string that is to be a pattern. */
+PVG_MUST_USE bool pvg_pattern_check(json_object *value, pvg_error **err);
+/** Whether @pattern, which has passed that check, matches all of @text. */
+bool pvg_pattern_matches(const char *pattern, const char *text);

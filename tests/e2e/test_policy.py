@@ -73,6 +73,20 @@ def test_assertions_hold_or_refuse(gate, adapter, assertion, status):
     gate.run("verify", adapter, "--policy", policy(gate, f"assert:\n  - {{{assertion}}}\n"), status=status)
 
 
+@pytest.mark.parametrize("pattern, status", [
+    ("[a-z]{1,255}/[a-z]{1,255}", 0), ("[[:alpha:]]+/[]a-z]{4,}", 0), (r"\w+/(t|tiny)", 0), (r"example/tiny(\\d)?", 0),
+    ("example", 1), ("x*", 1),
+])
+def test_a_pattern_matches_the_whole_fact(gate, adapter, pattern, status):
+    path = policy(gate, f"assert: [{{fact: adapter.base_model, matches: '{pattern}'}}]")
+    gate.run("verify", adapter, "--policy", path, status=status)
+
+
+def test_a_missing_fact_names_the_nearest(gate, adapter):
+    path = policy(gate, "assert: [{fact: adapter.rnak, max: 64}]")
+    assert "the nearest is adapter.rank" in gate.run("verify", adapter, "--policy", path, status=1).text
+
+
 @pytest.mark.parametrize("text, line, words", [
     ("verifers: {}", 2, "verifiers"),
     ("verifiers:\n  adapter.manifst: required", 3, "did you mean `adapter.manifest`"),
@@ -84,6 +98,13 @@ def test_assertions_hold_or_refuse(gate, adapter, assertion, status):
     ("assert:\n  - {fact: adapter.rank}", 3, "needs equals"),
     ("assert:\n  - {fact: adapter.rank, max: }", 3, "has no value"),
     ("assert:\n  - {fact: adapter.rank, matches: '('}", 3, "POSIX"),
+    *((f"assert:\n  - {{fact: a.b, matches: '{pattern}'}}", 3, words) for pattern, words in [
+        (r"\d+", "[0-9]"), (r"(a)\1", "POSIX has no"), (r"[\w-]+", "no class"), ("[\u00e9a]", "one byte"),
+        ("a{1,32767}", "1024 parts"), ("((a{99}[(]){99}){99}", "1024 parts"), ("a" + "+" * 40, "1024 parts"),
+    ]),
+    ("exclude:\n  - a\n  - \u201ccheckpoint-*\u201d", 4, "curly quote"),
+    ("exclude: ['logs\\*.txt']", 2, "between directories"),
+    pytest.param("verifiers:\n" + "".join(f"  f{'*' * n}: off\n" for n in range(1, 1000)), 2, "more than 1000", id="rules"),
     ("override: forbiden", 2, "forbidden"),
     ("with:\n  base_model: x", 3, "did you mean `base-model`"),
     ("override:", 2, "no value"),
@@ -142,22 +163,63 @@ def test_the_longest_slot_name_can_be_bound(gate, adapter):
     ("[slot Prod]", 1, "not a valid slot name"),
     ("[slot prod]\npolicy = ci\n[store]\n[slot prod]\npolicy = default", 5, "twice"),
     ("[slot prod]\npolicy =", 2, "no value"),
-    ('[slot prod]\npolicy = "ci"', 2, "without quotes"),
+    ('[slot prod]\npolicy = "ci', 2, "does not close"),
+    ('[slot prod]\npolicy = "ci" or so', 2, "does not close"),
+    ("[slot prod]\npolicy =; none", 2, "no value"),
+    ("[slot prod]\npolicy = # none", 2, "no value"),
     ("[slot prod] policy = ci", 1, "heading"),
-    ("[store]\nurl = " + "x" * 300, 2, "longer than"),
+    ("[store]\nurl = " + "x" * 40_000, 2, "longer than"),
     ("[store]\nurl = ~/store", 2, "not expanded"),
     ("[store]\nurl = $HOME/store", 2, "not expanded"),
-    ("[store]\nurl =\u00a0/srv/store", 2, "no-break"),
-    ("[store]\nurl = store\t# ours", 2, "comment"),
+    ("[store]\nurl = $STORE", 2, "not expanded"),
+    ('[store]\nurl = "/srv/$USER/store"', 2, "not expanded"),
+    ("[store]\nurl = run #2", 2, "put it in quotes"),
+    ("[store]\nurl = D:\\store", 2, "neither a directory nor a URL"),
+    ("[server]\nplugin_path = plugins", 2, "before the first section"),
+    ("\njobs = many", 2, "a number"),
     ("[store]\nurl = S3://models", 2, "neither a directory nor a URL"),
     ("[slot prod]\nruntime_url = http://127.0.0.1:1", 1, "no `runtime`"),
     ("[server]\npolicy = production", 2, "before the first section"),
     ("[store]\nurl", 2, "key = value"),
-])
+], ids=lambda value: str(value)[:40])
 def test_a_faulty_configuration_is_exit_2_with_its_line(gate, text, line, words):
     gate.configure(text + "\n")
     done = gate.run("slot", "list", status=2)
     assert f"provgate.ini:{line}:" in done.text and words in done.text
+
+
+LONG = "/".join(["d" * 200] * 15)
+
+
+@pytest.mark.parametrize("line, directory", [
+    ("url = kept\t# ours", "kept"), ("url: kept ; ours", "kept"), ("url = c#", "c#"),
+    ('url = "run #2"  # ours', "run #2"), ("url='kept'", "kept"), ("url = \u201ck\u00e9pt\u201d", "k\u00e9pt"),
+    ("\u00a0url\u00a0=\u00a0kept\u00a0", "kept"), pytest.param("url = " + LONG, LONG, id="long"),
+])
+def test_a_setting_is_read_as_people_type_it(gate, adapter, line, directory):
+    gate.configure(f"[store]\n{line}\n")
+    gate.run("store", "add", adapter)
+    assert (gate.tmp / directory / "objects").is_dir()
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_settings_saved_as_utf_16_are_read(gate, encoding):
+    write(gate.tmp / "\u00e9.yaml", "\ufeffversion: 1\r\noverride: forbidden\r\n".encode(encoding))
+    path = write(gate.tmp / "wide.ini", "\ufeffpolicy = \u00e9.yaml\r\n".encode(encoding))
+    assert gate.json("policy", "show", "--config", path)["override"] == "forbidden"
+
+
+def test_a_mistyped_configured_policy_names_its_line(gate):
+    gate.configure("\npolicy = Production\n")
+    assert "provgate.ini:2: unknown policy `Production`; did you mean `production`" in gate.run("policy", "check", status=2).text
+
+
+def test_a_misnamed_verifier_plugin_is_not_passed_over(gate, adapter):
+    write(gate.tmp / "plugins/libhelper.so", "")
+    write(gate.tmp / "plugins/._verifier-team.so", "")
+    gate.run("verify", adapter, env={"PROVGATE_PLUGIN_PATH": "plugins"})
+    write(gate.tmp / "plugins/libverifier-team.so", "")
+    assert "verifier-NAME.so" in gate.run("verify", adapter, status=2, env={"PROVGATE_PLUGIN_PATH": "plugins"}).text
 
 
 def test_a_plugin_that_will_not_load_is_exit_2(gate, adapter):
