@@ -168,10 +168,10 @@ static bool help_program(const struct pvg_printer *printer, pvg_context *context
 		return false;
 	pvg_print(printer, PVG_STRONG, "Usage:");
 	fputs(" provgate COMMAND [ARGUMENT...]\n\n"
-	      "Decides whether a model or adapter may go live: are these the bytes that its\n"
-	      "evidence describes, and does that evidence satisfy your policy?\n",
+	      "Decides whether a model may go live: are these the bytes that its evidence\n"
+	      "describes, and does that evidence satisfy your policy?\n",
 	      printer->file);
-	print_example(printer, "provgate pin my-lora && provgate verify my-lora");
+	print_example(printer, "provgate pin my-model && provgate verify my-model");
 	print_single_commands(printer, list);
 	if (!print_groups(printer, context, err))
 		return false;

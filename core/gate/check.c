@@ -174,6 +174,14 @@ enum pvg_coverage pvg_check_coverage(const pvg_check *check, const pvg_file *fil
 	return pvg_pass_coverage(check->pass, file);
 }
 
+const char *pvg_check_coverage_hint(const pvg_check *check)
+{
+	const char *advice = pvg_pass_advice(check->pass);
+	return advice ? advice
+		      : "run `provgate pin` on a copy that you trust, or remove or --exclude the "
+			"file";
+}
+
 void pvg_check_report(pvg_check *check, const struct pvg_finding *finding, const char *format, ...)
 {
 	g_autofree char *message = PVG_FORMATTED(format);

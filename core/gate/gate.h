@@ -26,6 +26,7 @@ struct pvg_outcome {
 	enum pvg_level level;
 	enum pvg_check_status status;
 	json_object *findings;
+	uint64_t unlisted; /* findings past the limit */
 };
 
 struct pvg_run {
@@ -71,7 +72,7 @@ struct pvg_check {
 struct pvg_outcome *pvg_run_outcome(struct pvg_run *run, const char *id, enum pvg_level level);
 /** The same for one of the core's checks, which counts as passed until it has a finding. */
 struct pvg_outcome *pvg_run_own_outcome(struct pvg_run *run, const char *id);
-/** Adds a finding, with its path below @place, and returns it. */
+/** Adds a finding, with its path below @place, and returns it; NULL past the limit. */
 PVG_PRINTF(4, 5)
 json_object *pvg_outcome_report(struct pvg_outcome *outcome, const char *place,
 				const struct pvg_finding *finding, const char *format, ...);
@@ -79,8 +80,16 @@ json_object *pvg_outcome_report(struct pvg_outcome *outcome, const char *place,
  * tell". */
 json_object *pvg_outcome_error(struct pvg_outcome *outcome, const char *place,
 			       const pvg_error *error);
-/** Marks a finding as one that no override gets past: the bytes are missing or unreadable. */
+/** Marks a finding as one that no override gets past: the bytes are missing or unreadable.
+ * NULL is fine. */
 void pvg_finding_is_final(json_object *finding);
+/** Runs the gate as pvg_gate_run() does. @with (name -> pvg_target) keeps the `--with` targets, so
+ * that runs with the same options hash them once. */
+PVG_MUST_USE bool pvg_gate_run_sharing(json_object **result, pvg_target *target,
+				       const pvg_policy *policy,
+				       const struct pvg_gate_options *options, GHashTable *with,
+				       pvg_error **err);
+GHashTable *pvg_with_table_new(void);
 /** The element of the report's `targets`. */
 json_object *pvg_run_result(const struct pvg_run *run);
 /** Adds a failed check of the core to a result, which is then a refusal. */
@@ -92,6 +101,8 @@ bool pvg_check_refuses(json_object *check);
 /** Where the pass's files are in the run's target: "" unless it is a part. */
 const char *pvg_pass_place(const struct pvg_pass *pass);
 enum pvg_coverage pvg_pass_coverage(const struct pvg_pass *pass, const pvg_file *file);
+/** What to do about files that nothing covers; NULL if it is to pin them. */
+const char *pvg_pass_advice(const struct pvg_pass *pass);
 bool pvg_pass_is_exclusive(const struct pvg_pass *pass);
 struct pvg_pass *pvg_pass_new(struct pvg_run *run, pvg_target *target);
 void pvg_pass_free(struct pvg_pass *pass);

@@ -1,4 +1,7 @@
 /* The checks that the core makes itself, under every policy. */
+#include <stdlib.h>
+
+#include "../slot/slot.h"
 #include "../store/store.h"
 #include "gate.h"
 
@@ -131,10 +134,33 @@ static bool has_failed_evidence(const struct pvg_pass *pass)
 {
 	for (guint i = 0; i < pass->checks->len; i++) {
 		const pvg_check *check = pass->checks->pdata[i];
-		if (check->verifier->files && check->outcome->status >= PVG_CHECK_FAIL)
+		if (check->verifier->files && check->verifier->claim &&
+		    check->outcome->status >= PVG_CHECK_FAIL &&
+		    (check->stopped || !check->coverage))
 			return true;
 	}
 	return false;
+}
+
+/* Of any home. It only chooses advice, so a directory that imitates one gains nothing. */
+static bool is_checkout(const pvg_target *target)
+{
+	g_autofree char *real = target->live ? realpath(target->name, NULL) : NULL;
+	g_autofree char *parent = real ? g_path_get_dirname(real) : NULL;
+	g_autofree char *slots = real ? g_build_filename(parent, "..", PVG_HOME_SLOTS, NULL) : NULL;
+	return real && g_str_has_suffix(parent, "/" PVG_HOME_CHECKOUTS) &&
+	       g_file_test(slots, G_FILE_TEST_IS_DIR);
+}
+
+/* Pinning would record whatever is there now, so it is no advice where evidence exists. */
+const char *pvg_pass_advice(const struct pvg_pass *pass)
+{
+	if (has_failed_evidence(pass))
+		return "mend the evidence that the other checks report";
+	if (is_checkout(pass->target))
+		return "a slot's evidence is in the store: run `provgate slot check SLOT`, or give "
+		       "the slot's fingerprint as the target";
+	return NULL;
 }
 
 static void check_signed(const struct pvg_pass *pass)
@@ -164,12 +190,10 @@ void pvg_run_check_coverage(struct pvg_run *run)
 	if (run->target->type || run->disputed || has_evidence(run->passes->pdata[0]))
 		return;
 	const bool empty = !run->target->files->len;
-	const char *hint =
-		"run `provgate pin` on a copy that you trust, or give --expect or --lock";
-	if (empty)
-		hint = "check the target's name, and any --exclude";
-	else if (has_failed_evidence(run->passes->pdata[0]))
-		hint = "mend the evidence that the other checks report";
+	const char *hint = empty ? "check the target's name, and any --exclude"
+				 : pvg_pass_advice(run->passes->pdata[0]);
+	if (!hint)
+		hint = "run `provgate pin` on a copy that you trust, or give --expect or --lock";
 	pvg_outcome_report(pvg_run_own_outcome(run, PVG_CHECK_EVIDENCE), "",
 			   &(const struct pvg_finding){ .hint = hint },
 			   "%s, so nothing is verified",

@@ -28,7 +28,7 @@ const struct pvg_parameter pvg_with_parameter = {
 	PVG_LIST,
 	.local = true,
 	.metavar = "NAME=TARGET",
-	.help = "also check against TARGET, as in base-model=DIR",
+	.help = "also check against TARGET; `plugin list` shows each NAME",
 };
 const struct pvg_parameter pvg_exclude_parameter = {
 	"exclude",
@@ -63,8 +63,7 @@ static bool read_with(json_object *with, json_object *pairs, pvg_error **err)
 		g_auto(GStrv) pair =
 			g_strsplit(json_object_get_string(pvg_json_at(pairs, i)), "=", 2);
 		if (!pair[0] || !pair[1] || !*pair[0] || !*pair[1])
-			return pvg_fail(err, PVG_EUSAGE,
-					"--with wants NAME=TARGET, as in base-model=DIR");
+			return pvg_fail(err, PVG_EUSAGE, "--with wants NAME=TARGET");
 		if (json_object_object_get(with, pair[0]))
 			return pvg_fail(err, PVG_EUSAGE, "--with %s is given twice", pair[0]);
 		pvg_json_set_string(with, pair[0], pair[1]);

@@ -1,7 +1,12 @@
 /* Findings, and the verdict that follows from them, as JSON. */
+#include <inttypes.h>
 #include <string.h>
 
 #include "gate.h"
+
+/* An artifact can choose how many findings there are, and much of their text. */
+#define MAX_FINDINGS 250000
+#define MAX_TEXT 8192
 
 static const char *const status_names[] = { "absent", "pass", "fail", "error" };
 
@@ -29,8 +34,10 @@ struct pvg_outcome *pvg_run_own_outcome(struct pvg_run *run, const char *id)
 /* Reports are stored in canonical form, which takes only UTF-8. */
 static json_object *new_text(const char *text)
 {
-	g_autofree char *valid = g_utf8_make_valid(text, -1);
-	return json_object_new_string(valid);
+	const size_t length = strnlen(text, MAX_TEXT);
+	g_autofree char *valid = g_utf8_make_valid(text, (gssize)length);
+	g_autofree char *cut = text[length] ? g_strconcat(valid, "...", NULL) : NULL;
+	return json_object_new_string(cut ? cut : valid);
 }
 
 static void set_text(json_object *object, const char *key, const char *text)
@@ -67,8 +74,12 @@ json_object *pvg_outcome_report(struct pvg_outcome *outcome, const char *place,
 				const struct pvg_finding *given, const char *format, ...)
 {
 	const struct pvg_finding finding = given ? *given : (struct pvg_finding){ 0 };
-	g_autofree char *message = PVG_FORMATTED(format);
 	outcome->status = MAX(outcome->status, finding.warning ? PVG_CHECK_PASS : PVG_CHECK_FAIL);
+	if (pvg_json_count(outcome->findings) >= MAX_FINDINGS) {
+		outcome->unlisted++;
+		return NULL;
+	}
+	g_autofree char *message = PVG_FORMATTED(format);
 	return pvg_json_append(outcome->findings, new_finding(place, &finding, message));
 }
 
@@ -85,7 +96,19 @@ json_object *pvg_outcome_error(struct pvg_outcome *outcome, const char *place,
 
 void pvg_finding_is_final(json_object *finding)
 {
-	pvg_json_set_bool(finding, "final", true);
+	if (finding)
+		pvg_json_set_bool(finding, "final", true);
+}
+
+/* It is final, since an override must record what it gets past. */
+static json_object *unlisted_finding(uint64_t count)
+{
+	g_autofree char *message =
+		g_strdup_printf("%" PRIu64 " more findings are left out: a check lists at most %d",
+				count, MAX_FINDINGS);
+	json_object *finding = new_finding("", &(const struct pvg_finding){ 0 }, message);
+	pvg_finding_is_final(finding);
+	return finding;
 }
 
 static json_object *absence_finding(const struct pvg_verifier *verifier)
@@ -121,6 +144,8 @@ static json_object *describe_outcome(const struct pvg_run *run, const struct pvg
 		status = PVG_CHECK_FAIL;
 	if (status == PVG_CHECK_ABSENT && outcome->level == PVG_REQUIRED)
 		pvg_json_append(outcome->findings, absence_finding(verifier));
+	if (outcome->unlisted)
+		pvg_json_append(outcome->findings, unlisted_finding(outcome->unlisted));
 
 	json_object *check =
 		new_check(outcome->id, outcome->level, status, json_object_get(outcome->findings));
@@ -221,6 +246,7 @@ json_object *pvg_result_of_error(const char *name, const pvg_error *error)
 	json_object *result = new_result(name, status == PVG_REFUSED ? "refuse" : "error",
 					 json_object_new_object());
 	pvg_json_set(result, "uncovered", json_object_new_array());
+	pvg_json_set(result, "excluded", json_object_new_array());
 	json_object *checks = pvg_json_set(result, "checks", json_object_new_array());
 	pvg_result_refuse(result, PVG_CHECK_FILES, &finding, error->message);
 	if (status != PVG_REFUSED)

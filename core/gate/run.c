@@ -16,7 +16,6 @@ static void clear_run(pvg_run *run)
 {
 	g_ptr_array_unref(run->passes);
 	g_ptr_array_unref(run->outcomes);
-	g_hash_table_unref(run->with);
 	json_object_put(run->facts);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(pvg_run, clear_run)
@@ -162,14 +161,13 @@ static void finish(pvg_check *check, void *last)
 		check->outcome->status = MAX(check->outcome->status, PVG_CHECK_PASS);
 }
 
-bool pvg_gate_run(json_object **result, pvg_target *target, const pvg_policy *policy,
-		  const struct pvg_gate_options *options, pvg_error **err)
+bool pvg_gate_run_sharing(json_object **result, pvg_target *target, const pvg_policy *policy,
+			  const struct pvg_gate_options *options, GHashTable *with, pvg_error **err)
 {
 	g_auto(pvg_run) run = {
 		.target = target,
 		.policy = policy,
-		.with = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
-					      (GDestroyNotify)pvg_target_free),
+		.with = with,
 		.passes = g_ptr_array_new_with_free_func((GDestroyNotify)pvg_pass_free),
 		.outcomes = g_ptr_array_new_with_free_func(free_outcome),
 		.facts = json_object_new_object(),
@@ -193,4 +191,17 @@ bool pvg_gate_run(json_object **result, pvg_target *target, const pvg_policy *po
 	pvg_run_check_unchanged(&run);
 	*result = pvg_run_result(&run);
 	return true;
+}
+
+GHashTable *pvg_with_table_new(void)
+{
+	return g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+				     (GDestroyNotify)pvg_target_free);
+}
+
+bool pvg_gate_run(json_object **result, pvg_target *target, const pvg_policy *policy,
+		  const struct pvg_gate_options *options, pvg_error **err)
+{
+	g_autoptr(GHashTable) with = pvg_with_table_new();
+	return pvg_gate_run_sharing(result, target, policy, options, with, err);
 }

@@ -3,13 +3,13 @@
 #include "gate.h"
 
 static json_object *verify_target(pvg_context *context, const char *name, const pvg_policy *policy,
-				  const pvg_request *request)
+				  const pvg_request *request, GHashTable *with)
 {
 	PVG_AUTO(pvg_target) target = NULL;
 	PVG_AUTO(pvg_error) error = NULL;
 	json_object *result = NULL;
 	if (pvg_target_open(&target, context, name, &request->target, &error) &&
-	    pvg_gate_run(&result, target, policy, &request->gate, &error))
+	    pvg_gate_run_sharing(&result, target, policy, &request->gate, with, &error))
 		return result;
 	return pvg_result_of_error(name, error);
 }
@@ -22,12 +22,14 @@ static bool run_verify(struct pvg_call *call, pvg_error **err)
 	    !pvg_request_read(&request, policy, call, err) ||
 	    !pvg_report_new(&call->output, call->context, policy, err))
 		return false;
+	g_autoptr(GHashTable) with = pvg_with_table_new();
 	json_object *targets = pvg_json_get(call->input, "targets");
 	for (size_t i = 0; i < pvg_json_count(targets); i++) {
 		const char *name = json_object_get_string(pvg_json_at(targets, i));
 		if (!pvg_check_reachable(call, name, err))
 			return false;
-		pvg_report_add(call->output, verify_target(call->context, name, policy, &request));
+		pvg_report_add(call->output,
+			       verify_target(call->context, name, policy, &request, with));
 	}
 	call->status = pvg_report_status(call->output);
 	return true;
@@ -37,7 +39,7 @@ const struct pvg_operation pvg_verify_operation = {
 	.size = sizeof(struct pvg_operation),
 	.name = "verify",
 	.summary = "Check targets against their evidence and a policy",
-	.example = "provgate verify ./my-lora --policy production",
+	.example = "provgate verify ./my-model --policy production",
 	.gated = true,
 	.parameters = PVG_PARAMETERS(
 		PVG_PARAMETER("targets", PVG_LIST, .positional = true, .required = true,

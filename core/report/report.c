@@ -38,11 +38,24 @@ static enum pvg_status status_of(json_object *result)
 	return pvg_json_true(result, "usage_error") ? PVG_USAGE : PVG_FAILED;
 }
 
+/* Most checks say the same of every target, and they are most of a result's memory. */
+static void share_checks(json_object *checks, json_object *earlier)
+{
+	for (size_t i = 0; i < MIN(pvg_json_count(checks), pvg_json_count(earlier)); i++)
+		if (json_object_equal(pvg_json_at(checks, i), pvg_json_at(earlier, i)))
+			json_object_array_put_idx(checks, i,
+						  json_object_get(pvg_json_at(earlier, i)));
+}
+
 void pvg_report_add(json_object *report, json_object *result)
 {
 	json_object *results = pvg_json_get(report, "targets");
 	if (!pvg_json_count(results) || status_of(result) > status_of(report))
 		pvg_json_set_string(report, "verdict", pvg_json_string(result, "verdict"));
+	if (pvg_json_count(results))
+		share_checks(
+			pvg_json_get(result, "checks"),
+			pvg_json_get(pvg_json_at(results, pvg_json_count(results) - 1), "checks"));
 	pvg_json_append(results, result);
 }
 

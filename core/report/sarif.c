@@ -53,12 +53,17 @@ static char *uri_of(json_object *result, const char *path)
 	return g_strconcat(joined[0] == '/' ? "file://" : "", *escaped ? escaped : ".", NULL);
 }
 
-static void add_result(json_object *results, json_object *result, json_object *check,
-		       json_object *finding)
+static void put_json(FILE *file, const char *before, json_object *value)
+{
+	g_autofree char *text = pvg_json_print(NULL, value, PVG_JSON_SAFE);
+	fprintf(file, "%s%s", before, text);
+}
+
+static json_object *new_result(json_object *result, json_object *check, json_object *finding)
 {
 	g_autofree char *details = pvg_finding_details(finding);
 	g_autofree char *uri = uri_of(result, pvg_json_string(finding, "path"));
-	json_object *entry = add_object(results, NULL);
+	json_object *entry = json_object_new_object();
 	pvg_json_set_string(entry, "ruleId", pvg_json_string(check, "verifier"));
 	pvg_json_set_string(entry, "level", pvg_check_refuses(check) ? "error" : "warning");
 	set_message(entry, "message", details);
@@ -68,27 +73,31 @@ static void add_result(json_object *results, json_object *result, json_object *c
 	uint64_t line = 0;
 	if (pvg_json_u64(&line, finding, "line"))
 		pvg_json_set_u64(add_object(place, "region"), "startLine", line);
+	return entry;
 }
 
+/* A result is printed as soon as it is made: all at once, they take five times the report's memory.
+ */
 void pvg_report_sarif(const struct pvg_printer *printer, json_object *report)
 {
-	PVG_AUTO(json_object) log = json_object_new_object();
-	pvg_json_set_string(log, "$schema", SCHEMA);
-	pvg_json_set_string(log, "version", "2.1.0");
-	json_object *run = add_object(add_array(log, "runs"), NULL);
-	json_object *driver = add_object(add_object(run, "tool"), "driver");
+	PVG_AUTO(json_object) driver = json_object_new_object();
 	pvg_json_set_string(driver, "name", "provgate");
 	pvg_json_set_string(driver, "version", pvg_version());
-	pvg_json_set_bool(add_object(add_array(run, "invocations"), NULL), "executionSuccessful",
-			  pvg_report_status(report) <= PVG_REFUSED);
-	json_object *rules = add_array(driver, "rules"), *results = add_array(run, "results");
+	json_object *rules = add_array(driver, "rules");
+	const char *separator = "\n";
+	fputs("{\"$schema\":\"" SCHEMA "\",\"version\":\"2.1.0\",\"runs\":[{\"results\":[",
+	      printer->file);
 	PVG_EACH(result, pvg_json_get(report, "targets")) {
 		PVG_EACH(check, pvg_json_get(result, "checks")) {
 			add_rule(rules, check);
-			PVG_EACH(finding, pvg_json_get(check, "findings"))
-				add_result(results, result, check, finding);
+			PVG_EACH(finding, pvg_json_get(check, "findings")) {
+				PVG_AUTO(json_object) entry = new_result(result, check, finding);
+				put_json(printer->file, separator, entry);
+				separator = ",\n";
+			}
 		}
 	}
-	g_autofree char *text = pvg_json_print(NULL, log, PVG_JSON_PRETTY | PVG_JSON_SAFE);
-	fprintf(printer->file, "%s\n", text);
+	put_json(printer->file, "\n],\"tool\":{\"driver\":", driver);
+	fprintf(printer->file, "},\n\"invocations\":[{\"executionSuccessful\":%s}]}]}\n",
+		pvg_report_status(report) <= PVG_REFUSED ? "true" : "false");
 }

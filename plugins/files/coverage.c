@@ -2,66 +2,57 @@
 #include "common/weights.h"
 #include "files.h"
 
-typedef bool (*file_rule)(pvg_check *check, const pvg_file *file, pvg_error **err);
+typedef bool (*file_test)(const pvg_check *check, const pvg_file *file);
 
-static bool each_file(pvg_check *check, file_rule rule, pvg_error **err)
+static void report_each(pvg_check *check, file_test is_at_fault, const char *message,
+			const char *hint)
+{
+	size_t count = 0;
+	const pvg_file *const *files = pvg_target_files(&count, pvg_check_target(check));
+	for (size_t i = 0; i < count; i++)
+		if (is_at_fault(check, files[i]))
+			pvg_check_report(
+				check,
+				&(const struct pvg_finding){ .path = files[i]->path, .hint = hint },
+				"%s", message);
+}
+
+static bool is_uncovered_weights(const pvg_check *check, const pvg_file *file)
+{
+	const enum pvg_coverage coverage = pvg_check_coverage(check, file);
+	return coverage != PVG_COVERED && coverage != PVG_DISPUTED &&
+	       weights_is_weights(file->path);
+}
+
+static bool is_uncovered(const pvg_check *check, const pvg_file *file)
+{
+	return pvg_check_coverage(check, file) == PVG_UNCOVERED;
+}
+
+static bool is_pickle(const pvg_check *check, const pvg_file *file)
+{
+	return weights_is_pickle(file->path);
+}
+
+static bool check_format(pvg_check *check, pvg_error **err)
 {
 	size_t count = 0;
 	const pvg_file *const *files = pvg_target_files(&count, pvg_check_target(check));
 	for (size_t i = 0; i < count; i++) {
 		PVG_AUTO(pvg_error) error = NULL;
-		if (!rule(check, files[i], &error) && !pvg_check_absorb(check, &error, err))
+		if (!weights_check_format(files[i], &error) &&
+		    !pvg_check_absorb(check, &error, err))
 			return false;
 	}
 	return true;
 }
 
-static bool fail_uncovered(const pvg_file *file, const char *what, pvg_error **err)
-{
-	pvg_error_set(err, PVG_EINVALID, "no digest covers %s", what);
-	pvg_error_hint(
-		err,
-		"run `provgate pin` on a copy that you trust, or remove or --exclude the file");
-	return pvg_locate(err, file->path, 0);
-}
-
-static bool is_whole(pvg_check *check, const pvg_file *file, pvg_error **err)
-{
-	return weights_check_format(file, err);
-}
-
-static bool is_covered_if_weights(pvg_check *check, const pvg_file *file, pvg_error **err)
-{
-	const enum pvg_coverage coverage = pvg_check_coverage(check, file);
-	return coverage == PVG_COVERED || coverage == PVG_DISPUTED ||
-	       !weights_is_weights(file->path) ||
-	       fail_uncovered(file, "this file, which the model is loaded from", err);
-}
-
-static bool is_covered(pvg_check *check, const pvg_file *file, pvg_error **err)
-{
-	return pvg_check_coverage(check, file) != PVG_UNCOVERED ||
-	       fail_uncovered(file, "this file", err);
-}
-
-static bool is_no_pickle(pvg_check *check, const pvg_file *file, pvg_error **err)
-{
-	if (!weights_is_pickle(file->path))
-		return true;
-	pvg_error_set(err, PVG_EINVALID,
-		      "is named like a Python pickle, which runs code when it is loaded");
-	pvg_error_hint(err, "save it as safetensors, or remove or --exclude it");
-	return pvg_locate(err, file->path, 0);
-}
-
-static bool check_format(pvg_check *check, pvg_error **err)
-{
-	return each_file(check, is_whole, err);
-}
-
 static bool check_weights(pvg_check *check, pvg_error **err)
 {
-	return each_file(check, is_covered_if_weights, err);
+	report_each(check, is_uncovered_weights,
+		    "no digest covers this file, which the model is loaded from",
+		    pvg_check_coverage_hint(check));
+	return true;
 }
 
 static bool check_coverage(pvg_check *check, pvg_error **err)
@@ -73,12 +64,17 @@ static bool check_coverage(pvg_check *check, pvg_error **err)
 		bytes += files[i]->size;
 	pvg_check_fact(check, "files.count", json_object_new_uint64(count));
 	pvg_check_fact(check, "files.bytes", json_object_new_uint64(bytes));
-	return each_file(check, is_covered, err);
+	report_each(check, is_uncovered, "no digest covers this file",
+		    pvg_check_coverage_hint(check));
+	return true;
 }
 
 static bool check_no_pickle(pvg_check *check, pvg_error **err)
 {
-	return each_file(check, is_no_pickle, err);
+	report_each(check, is_pickle,
+		    "is named like a Python pickle, which runs code when it is loaded",
+		    "save it as safetensors, or remove or --exclude it");
+	return true;
 }
 
 const struct pvg_verifier files_format = {

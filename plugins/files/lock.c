@@ -3,31 +3,27 @@
 
 #include "files.h"
 
-#define MAX_LOCK_SIZE (UINT64_C(1) << 30)
+/* Three times what `pin` writes for the largest file. */
+#define MAX_HINTS_TEXT (128 << 10)
 
+/* A lock can be large, so only its tree is built. */
 typedef struct lock {
-	json_object *type, *fingerprint, *hints;
+	struct pvg_token type, fingerprint;
+	struct pvg_token hints; /* whatever JSON they are, they must not change the verdict */
 	pvg_tree *tree;
 } lock;
 
 static void clear_lock(lock *read)
 {
-	json_object_put(read->type);
-	json_object_put(read->fingerprint);
-	json_object_put(read->hints);
 	pvg_tree_free(read->tree);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(lock, clear_lock)
 
-/* Whatever JSON the hints are, they must not change the verdict. */
-static bool read_hints(json_object **out, struct pvg_scanner *scanner, pvg_error **err)
+static bool read_text(struct pvg_token *out, struct pvg_scanner *scanner, pvg_error **err)
 {
-	const struct pvg_scanner start = *scanner;
-	json_object_put(pvg_steal(out));
-	if (pvg_scanner_value(out, scanner, PVG_JSON_LAST_WINS, NULL))
-		return true;
-	*scanner = start;
-	return pvg_scanner_skip(NULL, scanner, err);
+	return pvg_scanner_next(out, scanner, err) &&
+	       (out->kind == PVG_TOKEN_STRING ||
+		pvg_fail(err, PVG_EINVALID, "a lock's `type` and `fingerprint` must be strings"));
 }
 
 static bool read_member(lock *out, pvg_context *context, struct pvg_scanner *scanner,
@@ -35,12 +31,12 @@ static bool read_member(lock *out, pvg_context *context, struct pvg_scanner *sca
 {
 	if (pvg_token_is(key, "tree") && !out->tree)
 		return pvg_tree_read(&out->tree, context, scanner, err);
-	if (pvg_token_is(key, "type") && !out->type)
-		return pvg_scanner_value(&out->type, scanner, 0, err);
-	if (pvg_token_is(key, "fingerprint") && !out->fingerprint)
-		return pvg_scanner_value(&out->fingerprint, scanner, 0, err);
+	if (pvg_token_is(key, "type") && !out->type.text)
+		return read_text(&out->type, scanner, err);
+	if (pvg_token_is(key, "fingerprint") && !out->fingerprint.text)
+		return read_text(&out->fingerprint, scanner, err);
 	if (pvg_token_is(key, "hints"))
-		return read_hints(&out->hints, scanner, err);
+		return pvg_scanner_skip(&out->hints, scanner, err);
 	return pvg_fail(err, PVG_EINVALID, "the member `%.*s` is unknown or repeated",
 			(int)MIN(key->length, 64), key->text);
 }
@@ -64,27 +60,62 @@ static bool parse_lock(lock *out, pvg_context *context, const pvg_view *view, pv
 	if (!pvg_scanner_finish(&scanner, err) || !pvg_view_check(view, err))
 		return false;
 
-	pvg_digest recorded;
-	if (!pvg_json_is(out->type, "", LOCK_TYPE) || !out->tree ||
-	    !pvg_json_digest(&recorded, out->fingerprint, ""))
+	if (!out->type.text || !pvg_token_is(&out->type, LOCK_TYPE) || !out->tree ||
+	    !out->fingerprint.text)
 		return pvg_fail(err, PVG_EINVALID,
 				"a lock must have the `type` " LOCK_TYPE
 				", a `fingerprint` and a `tree`");
-	return pvg_digest_equal(&recorded, &out->tree->fingerprint) ||
+	return pvg_token_is(&out->fingerprint, PVG_DIGEST_TEXT(&out->tree->fingerprint)) ||
 	       pvg_fail(err, PVG_EINVALID,
 			"the lock was edited: its fingerprint is not that of its tree, which is %s",
 			PVG_DIGEST_TEXT(&out->tree->fingerprint));
 }
 
-static void claim_entry(pvg_check *check, const struct pvg_tree_entry *entry, json_object *hints)
+/* Fills in @texts, which has a struct pvg_token under each digest whose hints are wanted. */
+static void find_hints(GHashTable *texts, const struct pvg_token *hints)
 {
-	pvg_check_claim(check, entry->path, &entry->digest, entry->size);
-	if (entry->size < PVG_HINTS_MIN_SIZE)
+	struct pvg_scanner scanner;
+	struct pvg_token key;
+	pvg_scanner_init(&scanner, hints->text, hints->length);
+	if (!pvg_scanner_next(&key, &scanner, NULL))
 		return;
-	const pvg_file *file = pvg_target_find(pvg_check_target(check), entry->path);
-	if (file)
-		pvg_file_offer_hints(file, pvg_hints_from_json(pvg_json_get(
-						   hints, PVG_DIGEST_TEXT(&entry->digest))));
+	while (pvg_scanner_next(&key, &scanner, NULL) && key.kind == PVG_TOKEN_KEY) {
+		g_autofree char *digest =
+			g_strndup(key.text, MIN(key.length, sizeof(struct pvg_digest_text)));
+		if (!pvg_scanner_skip(g_hash_table_lookup(texts, digest), &scanner, NULL))
+			return;
+	}
+}
+
+static const pvg_file *large_file(const pvg_target *target, const struct pvg_tree_entry *entry)
+{
+	const pvg_file *file =
+		entry->size >= PVG_HINTS_MIN_SIZE ? pvg_target_find(target, entry->path) : NULL;
+	return file && file->size == entry->size ? file : NULL;
+}
+
+static void offer_hints(const pvg_target *target, const lock *read)
+{
+	if (read->hints.kind != PVG_TOKEN_OBJECT)
+		return;
+	const struct pvg_tree_entry *entries = read->tree->entries;
+	g_autoptr(GHashTable) texts =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	for (size_t i = 0; i < read->tree->count; i++)
+		if (large_file(target, &entries[i]))
+			g_hash_table_insert(texts, g_strdup(PVG_DIGEST_TEXT(&entries[i].digest)),
+					    g_new0(struct pvg_token, 1));
+	find_hints(texts, &read->hints);
+	for (size_t i = 0; i < read->tree->count; i++) {
+		const pvg_file *file = large_file(target, &entries[i]);
+		const struct pvg_token *text =
+			file ? g_hash_table_lookup(texts, PVG_DIGEST_TEXT(&entries[i].digest))
+			     : NULL;
+		PVG_AUTO(json_object) value = NULL;
+		if (text && text->text && text->length <= MAX_HINTS_TEXT &&
+		    pvg_json_parse(&value, text->text, text->length, PVG_JSON_LAST_WINS, NULL))
+			pvg_file_offer_hints(file, pvg_hints_from_json(value));
+	}
 }
 
 static void report_added(pvg_check *check, const pvg_tree *tree)
@@ -116,10 +147,14 @@ static bool claim_lock(pvg_check *check, pvg_error **err)
 			       "restore the lock, or run `provgate pin` on a copy that you trust");
 		return pvg_locate(err, PVG_LOCK_FILE, 0);
 	}
-	for (size_t i = 0; i < read.tree->count; i++)
-		claim_entry(check, &read.tree->entries[i], read.hints);
+	for (size_t i = 0; i < read.tree->count; i++) {
+		const struct pvg_tree_entry *entry = &read.tree->entries[i];
+		pvg_check_claim(check, entry->path, &entry->digest, entry->size);
+	}
+	offer_hints(pvg_check_target(check), &read);
 	report_added(check, read.tree);
-	pvg_check_fact(check, "files.fingerprint", json_object_get(read.fingerprint));
+	pvg_check_fact(check, "files.fingerprint",
+		       json_object_new_string(PVG_DIGEST_TEXT(&read.tree->fingerprint)));
 	return true;
 }
 

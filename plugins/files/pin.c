@@ -16,15 +16,19 @@ static bool check_pinnable(const pvg_target *target, pvg_error **err)
 	return true;
 }
 
-static json_object *gather_hints(const pvg_target *target)
+/* Hints only save time, so those that would take the lock past half of its limit are left out. */
+static json_object *gather_hints(const pvg_target *target, size_t used)
 {
 	json_object *hints = json_object_new_object();
 	size_t count = 0;
 	const pvg_file *const *files = pvg_target_files(&count, target);
-	for (size_t i = 0; i < count; i++)
-		if (pvg_file_hints(files[i]))
-			pvg_json_set(hints, PVG_DIGEST_TEXT(pvg_file_digest(files[i])),
-				     pvg_hints_to_json(pvg_file_hints(files[i])));
+	for (size_t i = 0; i < count && used < MAX_LOCK_SIZE / 2; i++) {
+		if (!pvg_file_hints(files[i]))
+			continue;
+		json_object *entry = pvg_json_set(hints, PVG_DIGEST_TEXT(pvg_file_digest(files[i])),
+						  pvg_hints_to_json(pvg_file_hints(files[i])));
+		used += (size_t)json_object_get_string_len(pvg_json_get(entry, "states"));
+	}
 	return hints;
 }
 
@@ -44,7 +48,7 @@ static GString *print_lock(const pvg_target *target, const pvg_tree *tree)
 	}
 	g_string_append(text, at);
 
-	PVG_AUTO(json_object) hints = gather_hints(target);
+	PVG_AUTO(json_object) hints = gather_hints(target, text->len);
 	if (json_object_object_length(hints)) {
 		g_autofree char *printed = pvg_json_print(NULL, hints, PVG_JSON_SORTED);
 		g_string_append_printf(text, ",\n  \"hints\": %s", printed);
@@ -110,6 +114,9 @@ static bool run_pin(struct pvg_call *call, pvg_error **err)
 	    !pvg_target_tree(&tree, target, err))
 		return false;
 	g_autoptr(GString) text = print_lock(target, tree);
+	if (text->len > MAX_LOCK_SIZE)
+		return pvg_fail(err, PVG_EINVALID, "%s would pass 1 GiB, the limit of a lock",
+				path);
 	if (!(output ? pvg_write_output : pvg_write_file)(path, text->str, text->len, err))
 		return !output && pvg_hint(err, "for a read-only directory, give --output FILE and "
 						"verify with --lock FILE");

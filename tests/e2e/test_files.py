@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import resource
 import shutil
 import unicodedata
@@ -236,3 +237,28 @@ def test_of_several_targets_the_highest_status_counts(gate, pinned):
     report = gate.json("verify", "bare", "absent", pinned, status=2)
     assert [target["verdict"] for target in report["targets"]] == ["refuse", "error", "pass"]
     assert report["verdict"] == "error"
+
+
+def test_a_slots_link_is_sent_to_slot_check(gate, pinned):
+    gate.run("activate", "prod", pinned)
+    for home in (gate.home, "another"):
+        text = gate.run("verify", gate.home / "slots/prod", "--home", home, status=1).text
+        assert "provgate slot check" in text and "provgate pin" not in text
+
+
+def test_a_lock_that_cannot_be_read_is_to_be_mended(gate, pinned):
+    (pinned / "provgate.lock").unlink()
+    (pinned / "provgate.lock").mkdir()
+    text = gate.run("verify", pinned, status=1).text
+    assert "mend the evidence" in text and "provgate pin" not in text
+
+
+def test_findings_past_the_limit_are_counted_and_cannot_be_overridden(gate):
+    write(gate.tmp / "model/a", "")
+    files = [{"path": f"{index:06}", "sha256": digest(b""), "size": 0} for index in range(250_009)]
+    tree = {"files": files, "type": "provgate.tree.v1"}
+    fingerprint = digest(json.dumps(tree, separators=(",", ":")).encode())
+    write(gate.tmp / "model/provgate.lock", json.dumps({"type": "provgate.lock.v1", "fingerprint": fingerprint, "tree": tree}))
+    text = gate.run("verify", "model", "--format", "json", status=1).out
+    assert text.count("is missing") == 249_999
+    assert re.search(r'"10 more findings are left out.*\s+"final": true', text)

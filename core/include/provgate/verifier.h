@@ -29,6 +29,11 @@ struct pvg_option {
 	PVG_RESERVED;
 };
 
+/** A list of options: PVG_OPTIONS(PVG_OPTION(.field = { "limit", PVG_U64 }, .help = "...")). A
+ *  policy may leave any of them out. */
+#define PVG_OPTIONS(...) ((const struct pvg_option *const[]){ __VA_ARGS__, NULL })
+#define PVG_OPTION(...) (&(const struct pvg_option){ __VA_ARGS__ })
+
 struct pvg_verifier {
 	uint32_t size;		  /* sizeof(struct pvg_verifier) */
 	const char *id;		  /* "plugin.name" */
@@ -38,9 +43,8 @@ struct pvg_verifier {
 	/** Applies instead to stored documents of this `type`; see struct pvg_container. */
 	const char *type;
 	bool last; /* checks after all others, when coverage is known */
-	const struct pvg_option *const *options; /* ends with NULL; may be NULL */
-	/** Checks the options as a whole when a policy is loaded. May be NULL, like the next two.
-	 */
+	const struct pvg_option *const *options; /* see PVG_OPTIONS; may be NULL */
+	/** Checks the options as a whole when a policy loads. May be NULL, like the next two. */
 	bool (*check_options)(pvg_context *context, json_object *options, pvg_error **err);
 	bool (*claim)(pvg_check *check, pvg_error **err);
 	bool (*check)(pvg_check *check, pvg_error **err);
@@ -88,6 +92,8 @@ PVG_API void pvg_check_cover(pvg_check *check, const char *path, enum pvg_covera
 PVG_API void pvg_check_cover_exclusively(pvg_check *check);
 /** For a `last` verifier: the best that any verifier has established of @file. */
 PVG_API enum pvg_coverage pvg_check_coverage(const pvg_check *check, const pvg_file *file);
+/** What to do about files that nothing covers, as a finding's hint. */
+PVG_API const char *pvg_check_coverage_hint(const pvg_check *check);
 
 /** Where a finding is and what to do about it. Every member may be left out. */
 struct pvg_finding {
@@ -105,7 +111,7 @@ PVG_API PVG_PRINTF(3, 4) void pvg_check_report(pvg_check *check, const struct pv
 /** Reports *@error as a finding and frees it, if it is a fault in the artifact. Otherwise moves it
  *  to *@err and returns false. */
 PVG_API PVG_MUST_USE bool pvg_check_absorb(pvg_check *check, pvg_error **error, pvg_error **err);
-/** Publishes the fact @name ("plugin.name") and takes @value over. */
+/** Publishes the fact @name ("plugin.name") and takes @value over. The first of a name counts. */
 PVG_API void pvg_check_fact(pvg_check *check, const char *name, json_object *value);
 /** Says that the verifier does not apply after all. In `claim`, there is then no `check`. */
 PVG_API void pvg_check_absent(pvg_check *check);
