@@ -50,7 +50,8 @@ job *job_new(pvg_context *context, const struct endpoint *endpoint, json_object 
 
 	self->endpoint = endpoint;
 	self->route = &endpoint->route;
-	self->call = (struct pvg_call){ sizeof self->call, context, input, .remote = true };
+	self->call = (struct pvg_call){ sizeof self->call, context, input, .remote = true,
+					.head = json_object_new_object() };
 	self->spool = -1;
 	return self;
 }
@@ -279,11 +280,10 @@ static reply *read_members(job *self)
 static reply *begin_download(job *self)
 {
 	/* The operation goes on while the headers are made, so they get what it cannot change. */
-	struct pvg_call begun = { .input = self->call.input, .head = json_object_new_object() };
+	struct pvg_call begun = { .input = self->call.input, .head = self->call.head };
 
 	open_channel(self);
 	self->call.out = &self->writer;
-	self->call.head = begun.head;
 	start(self);
 	return channel_await_writer(self->channel) ? reply_result(self->route, &begun)
 						   : outcome(self);

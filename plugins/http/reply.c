@@ -139,8 +139,7 @@ static void append_quoted(GString *out, const char *text)
 }
 
 /* Adds the header, unless a member that it needs is absent. */
-static void add_templated(reply *self, const struct pvg_header *header, json_object *output,
-			  json_object *input)
+static void add_templated(reply *self, const struct pvg_header *header, const struct pvg_call *call)
 {
 	g_autoptr(GString) value = g_string_new(NULL);
 	g_auto(GStrv) pieces = g_strsplit_set(header->value, "{}", -1);
@@ -150,8 +149,10 @@ static void add_templated(reply *self, const struct pvg_header *header, json_obj
 			g_string_append(value, pieces[i]);
 			continue;
 		}
-		const char *text =
-			pvg_json_string(output, pieces[i]) ?: pvg_json_string(input, pieces[i]);
+		json_object *const sources[] = { call->head, call->output, call->input };
+		const char *text = NULL;
+		for (size_t s = 0; !text && s < G_N_ELEMENTS(sources); s++)
+			text = pvg_json_string(sources[s], pieces[i]);
 		if (!text)
 			return;
 		append_quoted(value, text);
@@ -179,7 +180,7 @@ reply *reply_result(const struct pvg_route *route, const struct pvg_call *call)
 	reply *self = route->download ? reply_new(route->status, route->download)
 				      : reply_json(route->status, call->output);
 	for (const struct pvg_header *row = route->reply_headers; row && row->name; row++)
-		add_templated(self, row, route->download ? call->head : call->output, call->input);
+		add_templated(self, row, call);
 	return self;
 }
 

@@ -47,7 +47,9 @@ static bool next_header_bytes(struct pvg_span *out, struct reader *reader, pvg_e
 	if (reader->headers->len > HEADER_ALLOWANCE ||
 	    reader->header_bytes >
 		    HEADER_ALLOWANCE + HEADER_ALLOWANCE_EACH * reader->catalog->entries)
-		return pvg_fail(err, PVG_EINVALID, "the archive's tar headers are too large");
+		return pvg_fail(err, PVG_EINVALID,
+				"the archive's tar headers are too large: over 1 MiB, plus 8 KiB "
+				"for each entry");
 	return true;
 }
 

@@ -93,7 +93,8 @@ class Contract:
             response = self.document["paths"][template][method.lower()]["responses"][str(reply.status)]
             schema = response["content"][reply.headers["Content-Type"]]["schema"]
             for name in response.get("headers", {}):
-                assert len(reply.headers.get_all(name, [])) == 1, name
+                # provgate's own headers tell of something unusual.
+                assert len(reply.headers.get_all(name, [])) in ((0, 1) if name.startswith("Provgate-") else (1,)), name
         if schema.get("format") != "binary":
             jsonschema.Draft202012Validator({**schema, "components": self.document["components"]}).validate(reply.json)
         status, name = KILN_ROUTES.get((method, template), (None, None))
@@ -117,7 +118,7 @@ class Server:
     def start(self):
         with open(self.log, "ab") as log:
             self.process = subprocess.Popen(
-                [PROVGATE, "serve", "--listen", self.listen, "--adapter-dir", self.dir, *self.options],
+                [*self.gate.prefix, PROVGATE, "serve", "--listen", self.listen, "--adapter-dir", self.dir, *self.options],
                 env={**self.gate.env, **self.env}, cwd=self.gate.tmp, stdout=subprocess.PIPE, stderr=log)
         with self.process.stdout as out:
             greeting = out.readline().decode()

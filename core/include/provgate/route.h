@@ -41,8 +41,9 @@ enum pvg_body {
 };
 
 /** Of a request: the header @name, if sent, is the input's member @value. Of a reply: @value is
- *  the header's text, in which each {member} is that string of the output (of `call->head`, for a
- *  download), else of the input, escaped for a quoted string. */
+ *  the header's text, in which each {member} is that string of `call->head`, else of the output
+ *  (which a download lacks), else of the input, escaped for a quoted string. If all lack it, the
+ *  header is not sent. */
 struct pvg_header {
 	const char *name;
 	const char *value;
