@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 #include <provgate/context.h>
-#include <stdatomic.h>
 #include <string.h>
 
 /* Odd, so that ranges do not line up with a backend's blocks or parts. */
@@ -98,16 +97,12 @@ struct crowd {
 	bool (*work)(const struct trial *trial, void *data, size_t index, pvg_error **err);
 	const struct trial *trial;
 	void *data;
-	_Atomic(pvg_error *) error;
 };
 
-static void run_one(void *data, size_t index)
+static bool run_one(void *data, size_t index, pvg_error **err)
 {
-	struct crowd *crowd = data;
-	pvg_error *error = NULL, *none = NULL;
-	if (!crowd->error && !crowd->work(crowd->trial, crowd->data, index, &error) &&
-	    !atomic_compare_exchange_strong(&crowd->error, &none, error))
-		pvg_error_free(error);
+	const struct crowd *crowd = data;
+	return crowd->work(crowd->trial, crowd->data, index, err);
 }
 
 bool trial_parallel(size_t count,
@@ -115,10 +110,7 @@ bool trial_parallel(size_t count,
 				 pvg_error **err),
 		    const struct trial *trial, void *data, pvg_error **err)
 {
-	struct crowd crowd = { work, trial, data, NULL };
-	pvg_parallel(RACERS, count, run_one, &crowd);
-	pvg_error *error = crowd.error;
-	return !error || pvg_forward(err, &error);
+	return pvg_parallel_try(RACERS, count, run_one, &(struct crowd){ work, trial, data }, err);
 }
 
 bool expect_failure(bool done, pvg_error **error, enum pvg_code code, const char *what,

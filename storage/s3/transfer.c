@@ -236,7 +236,10 @@ enum s3_outcome s3_transfer(s3_reply *reply, s3_bucket *bucket, const struct s3_
 		curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &reply->status);
 		reply->document = text->len ? s3_xml_parse(text->str, text->len) : NULL;
 	} else if (code == CURLE_WRITE_ERROR) {
-		reply->failure = g_strdup("the server sent more than was asked for");
+		reply->failure = text->len
+					 ? g_strdup_printf("the reply is past the limit of %d MiB",
+							   MAX_DOCUMENT >> 20)
+					 : g_strdup("the server sent more than was asked for");
 	} else {
 		reply->failure = g_strdup(*detail ? detail : curl_easy_strerror(code));
 	}

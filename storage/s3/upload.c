@@ -21,7 +21,6 @@ struct upload {
 	const char *id;
 	uint64_t part_size;
 	char **etags;
-	_Atomic(pvg_error *) error; /* of the first part that failed */
 };
 
 /* Sends @request with part of the content as its body. Only that part is mapped, and only now. */
@@ -97,16 +96,14 @@ static bool send_part(struct upload *upload, size_t index, pvg_error **err)
 	       pvg_fail(err, PVG_EIO, "the server gave no ETag for a part of %s", upload->key);
 }
 
-static void part_worker(void *data, size_t index)
+static bool send_part_in_turn(void *data, size_t index, pvg_error **err)
 {
 	struct upload *upload = data;
 	while (sem_wait(&upload->bucket->parts) != 0 && errno == EINTR)
 		continue;
-	pvg_error *error = NULL, *none = NULL;
-	if (!upload->error && !send_part(upload, index, &error) &&
-	    !atomic_compare_exchange_strong(&upload->error, &none, error))
-		pvg_error_free(error);
+	const bool sent = send_part(upload, index, err);
 	sem_post(&upload->bucket->parts);
+	return sent;
 }
 
 static bool complete(s3_reply *reply, const struct upload *upload, size_t count, pvg_error **err)
@@ -141,9 +138,8 @@ static bool send_parts(s3_reply *reply, struct upload *upload, pvg_error **err)
 	size_t count = (size + upload->part_size - 1) / upload->part_size;
 	upload->etags = g_new0(char *, count);
 
-	pvg_parallel(S3_PARTS_AT_ONCE, count, part_worker, upload);
-	pvg_error *error = atomic_exchange(&upload->error, NULL);
-	bool done = error ? pvg_forward(err, &error) : complete(reply, upload, count, err);
+	bool done = pvg_parallel_try(S3_PARTS_AT_ONCE, count, send_part_in_turn, upload, err) &&
+		    complete(reply, upload, count, err);
 
 	for (size_t i = 0; i < count; i++)
 		g_free(upload->etags[i]);
