@@ -67,15 +67,17 @@ static bool deliver(const runtime *self, const struct handover *adapter, pvg_err
 	return status ? upload(self, adapter, err) : pvg_forward(err, &error);
 }
 
-static bool select_adapter(json_object **answer, const runtime *self, const char *name,
-			   pvg_error **err)
+static bool select_adapter(int *status, json_object **answer, const runtime *self, const char *name,
+			   bool override, pvg_error **err)
 {
 	PVG_AUTO(json_object) body = json_object_new_object();
 
 	pvg_json_set_string(body, "name", name);
 	pvg_json_set_bool(body, "reload", true);
-	return runtime_send(NULL, answer, self, (struct http_request){ "/v1/adapters/load", body },
-			    err);
+	if (override)
+		pvg_json_set_bool(body, "allow_quarantined", true);
+	return runtime_send(status, answer, self,
+			    (struct http_request){ "/v1/adapters/load", body }, err);
 }
 
 /* Kiln's load has already put a replaced adapter out. */
@@ -87,11 +89,22 @@ static bool unload(const runtime *self, const char *name, bool replaced, pvg_err
 					(struct http_request){ "/v1/adapters/unload", body }, err);
 }
 
+/* Kiln may still finish a load whose answer never came, or for which a proxy gave up. It takes
+ * loads in turn, so a request that is sent now has the last word. */
+static bool countermand(const runtime *self, const struct handover *adapter, int status)
+{
+	if ((status && status != 502 && status != 504) ||
+	    g_strcmp0(adapter->previous, adapter->name) == 0)
+		return true;
+	return adapter->previous ? select_adapter(NULL, NULL, self, adapter->previous, true, NULL)
+				 : unload(self, adapter->name, false, NULL);
+}
+
 /* Takes unverified bytes out of service again, and says how that went. */
 static const char *withdraw(const runtime *self, const struct handover *adapter)
 {
 	if (adapter->previous && !g_str_equal(adapter->previous, adapter->name) &&
-	    select_adapter(NULL, self, adapter->previous, NULL))
+	    select_adapter(NULL, NULL, self, adapter->previous, true, NULL))
 		return "the adapter before it was loaded again";
 	return unload(self, adapter->name, false, NULL) ? "it was unloaded"
 							: "it could not be unloaded";
@@ -102,11 +115,15 @@ static bool load(const runtime *self, const struct handover *adapter, pvg_error 
 	PVG_AUTO(pvg_target) target = NULL;
 	PVG_AUTO(json_object) answer = NULL;
 	pvg_digest revision;
+	int status;
 
 	if (!pvg_target_open(&target, self->context, adapter->directory, NULL, err) ||
-	    !lora_target_revision(&revision, target, err) || !deliver(self, adapter, err) ||
-	    !select_adapter(&answer, self, adapter->name, err))
+	    !lora_target_revision(&revision, target, err) || !deliver(self, adapter, err))
 		return false;
+	if (!select_adapter(&status, &answer, self, adapter->name, adapter->override, err))
+		return !countermand(self, adapter, status) &&
+		       pvg_hint(err, "Kiln did not confirm that it went back either; once it "
+				     "answers, run `provgate slot sync`");
 
 	const char *verified = PVG_DIGEST_HEX(&revision);
 	const char *loaded = pvg_json_string(answer, "content_revision");

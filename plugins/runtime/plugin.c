@@ -5,7 +5,8 @@
 #include <provgate/json.h>
 #include <provgate/operation.h>
 #include <provgate/plugin.h>
-#include <provgate/store.h>
+
+enum { MAX_STAMP_BYTES = 4096 };
 
 static bool refused(const runtime *self, const char *verb, const char *name, pvg_error **err)
 {
@@ -14,21 +15,22 @@ static bool refused(const runtime *self, const char *verb, const char *name, pvg
 	return pvg_named(err, "runtime_refused");
 }
 
-/* A bundle's adapter is its checkpoint. The stored document decides, not the names of files. */
-static bool find_adapter(char **out, const struct pvg_call *call, pvg_error **err)
+/* A bundle's adapter is its checkpoint. No tree can pose as a bundle, since none can hold its own
+ * fingerprint. The store is not asked: a load must be undone even when that is out of reach. */
+static bool find_adapter(char **out, json_object *input, pvg_error **err)
 {
-	pvg_store *store = pvg_context_store(call->context, err);
-	PVG_AUTO(json_object) document = NULL;
-	pvg_digest fingerprint;
+	const char *checkout = pvg_json_string(input, "path");
+	g_autofree char *path = g_build_filename(checkout, "stamp.json", NULL);
+	PVG_AUTO(pvg_view) view = NULL;
+	PVG_AUTO(json_object) stamp = NULL;
+	PVG_AUTO(pvg_error) error = NULL;
 
-	if (!store ||
-	    !pvg_store_resolve(&fingerprint, store, pvg_json_string(call->input, "fingerprint"),
-			       err) ||
-	    !pvg_store_json(&document, store, &fingerprint, err))
-		return false;
-	*out = g_build_filename(
-		pvg_json_string(call->input, "path"),
-		pvg_json_is(document, "type", "provgate.bundle.v1") ? "checkpoint" : NULL, NULL);
+	if (!pvg_view_open(&view, path, MAX_STAMP_BYTES, &error) && error->code == PVG_EIO)
+		return pvg_forward(err, &error);
+	const bool is_bundle =
+		view && pvg_json_parse(&stamp, view->bytes, view->length, 0, NULL) &&
+		pvg_json_is(stamp, "bundle_id", pvg_json_string(input, "fingerprint"));
+	*out = g_build_filename(checkout, is_bundle ? "checkpoint" : NULL, NULL);
 	return true;
 }
 
@@ -38,10 +40,11 @@ static bool load(struct pvg_call *call, pvg_error **err)
 	g_autofree char *directory = NULL;
 
 	if (!runtime_open(&self, call->context, pvg_json_string(call->input, "slot"), err) ||
-	    !find_adapter(&directory, call, err))
+	    !find_adapter(&directory, call->input, err))
 		return false;
 	const struct handover adapter = { pvg_json_string(call->input, "name"), directory,
-					  pvg_json_string(call->input, "previous") };
+					  pvg_json_string(call->input, "previous"),
+					  pvg_json_true(call->input, "override") };
 	return self->driver->load(self, &adapter, err) || refused(self, "load", adapter.name, err);
 }
 
@@ -67,7 +70,8 @@ static const struct pvg_operation load_operation = {
 		PVG_PARAMETER("fingerprint", PVG_TEXT, .required = true),
 		PVG_PARAMETER("path", PVG_TEXT, .required = true, .local = true,
 			      .help = "the immutable checkout"),
-		PVG_PARAMETER("previous", PVG_TEXT, .help = "the name of what is live until now")),
+		PVG_PARAMETER("previous", PVG_TEXT, .help = "the name of what is live until now"),
+		PVG_PARAMETER("override", PVG_FLAG, .help = "the activation was an override")),
 	.run = load,
 };
 

@@ -18,6 +18,7 @@ struct handover {
 	const char *name;
 	const char *directory; /* holds the adapter's files, and never changes */
 	const char *previous;  /* the name that was handed over before, or NULL */
+	bool override;	       /* the runtime is to set its own objections aside */
 };
 
 /** Both functions succeed if there is nothing left to do. */
