@@ -1,13 +1,90 @@
 /* `activate`, `slot rollback` and `slot deactivate`: the operations that write events. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "slot.h"
+
+#define MAX_REASON 4096
+
+static const struct pvg_parameter allow_mismatch_parameter = {
+	"allow_mismatch",
+	PVG_FLAG,
+	.help = "go live despite failed checks; needs --reason",
+};
+static const struct pvg_parameter reason_parameter = {
+	"reason",
+	PVG_TEXT,
+	.metavar = "TEXT",
+	.help = "why; it is kept in the audit log",
+};
+static const struct pvg_parameter if_active_parameter = {
+	"if_active",
+	PVG_TEXT,
+	.metavar = "FINGERPRINT",
+	.help = "refuse unless this is live now; `none` for nothing",
+};
+
+static bool is_blank(const char *text)
+{
+	for (; text && *text; text = g_utf8_next_char(text))
+		if (g_unichar_isgraph(g_utf8_get_char(text)))
+			return false;
+	return true;
+}
+
+static bool check_input(json_object *input, pvg_error **err)
+{
+	const char *reason = pvg_json_string(input, "reason"),
+		   *if_active = pvg_json_string(input, "if_active");
+	pvg_digest digest;
+	if (reason && (strlen(reason) > MAX_REASON || !g_utf8_validate(reason, -1, NULL)))
+		pvg_error_set(err, PVG_EUSAGE, "the reason must be UTF-8 text of at most %d bytes",
+			      MAX_REASON);
+	else if (pvg_override_is_asked(input) && is_blank(reason))
+		pvg_error_set(err, PVG_EUSAGE,
+			      "an override needs a reason for the audit log: give --reason TEXT");
+	else
+		return !if_active || strcmp(if_active, "none") == 0 ||
+		       pvg_read_fingerprint(&digest, if_active, "--if-active", err);
+	return pvg_named(err, "invalid_request");
+}
+
+static void print_change(const struct pvg_printer *printer, json_object *output)
+{
+	json_object *event = pvg_json_get(output, "event"),
+		    *report = pvg_json_get(output, "report");
+	const char *slot = pvg_json_string(output, "slot"),
+		   *outcome = pvg_json_string(event, "outcome");
+	const bool unchanged = !event || pvg_json_is(event, "outcome", "refused");
+	const bool overridden = pvg_json_is(event, "outcome", "overridden");
+	uint64_t sequence = 0;
+	if (report)
+		pvg_report_print(printer, report);
+	if (pvg_json_string(output, "warning"))
+		pvg_print_line(printer, "warning: %s", pvg_json_string(output, "warning"));
+	if (printer->quiet && !overridden && (!unchanged || !report))
+		return;
+
+	pvg_print(printer, PVG_STRONG, "slot %s: ", slot);
+	if (unchanged)
+		pvg_print(printer, PVG_PLAIN, "%s",
+			  event ? "unchanged; the refusal is logged" : "unchanged");
+	else
+		pvg_print(printer, overridden ? PVG_WARNING : PVG_GOOD, "%s %s",
+			  overridden ? "overridden and activated" : outcome,
+			  pvg_json_string(event, "subject"));
+	if (pvg_json_u64(&sequence, event, "sequence"))
+		pvg_print(printer, PVG_PLAIN, " (event %" PRIu64 ")", sequence);
+	fputc('\n', printer->file);
+	if (!unchanged && pvg_json_string(event, "active"))
+		pvg_print_line(printer, "served from %s", pvg_json_string(output, "path"));
+}
 
 static bool run_activate(struct pvg_call *call, pvg_error **err)
 {
 	PVG_AUTO(pvg_slot) slot = NULL;
 	g_auto(pvg_trial) trial = { 0 };
-	if (!pvg_change_check_input(call->input, err) ||
+	if (!check_input(call->input, err) ||
 	    !pvg_slot_open(&slot, call->context, pvg_json_string(call->input, "slot"), err) ||
 	    !pvg_trial_of_target(&trial, slot, call, err))
 		return false;
@@ -20,41 +97,22 @@ const struct pvg_operation pvg_activate_operation = {
 	.size = sizeof(struct pvg_operation),
 	.name = "activate",
 	.summary = "Verify a target, record the decision and switch a slot to it",
-	.example = "provgate activate prod ./my-lora",
+	.example = "provgate activate prod ./my-model",
 	.gated = true,
 	.parameters = PVG_PARAMETERS(
 		&pvg_slot_parameter,
 		PVG_PARAMETER("target", PVG_TEXT, .positional = true, .required = true,
 			      .metavar = "TARGET",
 			      .help = "a directory, file, .tar.gz, stored fingerprint or URL"),
-		PVG_GATE_PARAMETERS, &pvg_allow_mismatch_parameter, &pvg_reason_parameter,
-		&pvg_if_active_parameter,
+		PVG_GATE_PARAMETERS, &allow_mismatch_parameter, &reason_parameter,
+		&if_active_parameter,
 		PVG_PARAMETER("override_only", PVG_LIST, .hidden = true,
 			      .help = "override these verifiers and no others"),
 		PVG_PARAMETER("label", PVG_TEXT, .hidden = true, .local = true,
 			      .help = "a name that `slot show` gives back")),
-	.formats = PVG_FORMATS({ "text", pvg_change_print }),
+	.formats = PVG_FORMATS({ "text", print_change }),
 	.run = run_activate,
 };
-
-/* A rollback's report names, as `restores`, the event whose subject it brought back. This follows
- * those from @event to the activation, so that rollbacks go ever further back. */
-static bool trace_to_activation(pvg_event *event, const pvg_slot *slot, pvg_error **err)
-{
-	while (pvg_json_is(event->json, "action", "rollback")) {
-		PVG_AUTO(json_object) report = NULL;
-		uint64_t restored = 0;
-		if (!pvg_event_object(&report, slot, event, "report", err))
-			return false;
-		if (!pvg_json_u64(&restored, report, "restores") || restored >= event->sequence)
-			return pvg_fail_log(err, slot,
-					    "event %" PRIu64 " does not say what it restored",
-					    event->sequence);
-		if (!pvg_log_read(event, slot, restored, err))
-			return false;
-	}
-	return true;
-}
 
 static bool fail_nothing_earlier(const pvg_slot *slot, pvg_error **err)
 {
@@ -65,25 +123,12 @@ static bool fail_nothing_earlier(const pvg_slot *slot, pvg_error **err)
 	return pvg_named(err, "nothing_to_roll_back");
 }
 
-/* The event that made live what was, just before the present subject was first put there. */
-static bool find_previous(pvg_event *event, const pvg_slot *slot, pvg_error **err)
-{
-	if (!pvg_log_last_change(event, slot, slot->head.sequence, err))
-		return false;
-	while (event->sequence &&
-	       g_strcmp0(pvg_event_active(event), pvg_event_active(&slot->head)) == 0)
-		if (!trace_to_activation(event, slot, err) ||
-		    !pvg_log_last_change(event, slot, event->sequence - 1, err))
-			return false;
-	return true;
-}
-
 static bool find_destination(pvg_event *event, const pvg_slot *slot, json_object *input,
 			     pvg_error **err)
 {
 	uint64_t to = 0;
 	if (!pvg_json_u64(&to, input, "to"))
-		return find_previous(event, slot, err);
+		return pvg_log_previous(event, slot, err);
 	if (to && to <= slot->head.sequence)
 		return pvg_log_last_change(event, slot, to, err);
 	pvg_error_set(err, PVG_ENOTFOUND,
@@ -97,8 +142,7 @@ static bool run_rollback(struct pvg_call *call, pvg_error **err)
 	PVG_AUTO(pvg_slot) slot = NULL;
 	g_auto(pvg_event) event = { 0 };
 	g_auto(pvg_trial) trial = { 0 };
-	if (!pvg_change_check_input(call->input, err) ||
-	    !pvg_slot_open_existing(&slot, call, err) ||
+	if (!check_input(call->input, err) || !pvg_slot_open_existing(&slot, call, err) ||
 	    !find_destination(&event, slot, call->input, err))
 		return false;
 	if (!pvg_event_active(&event))
@@ -106,6 +150,7 @@ static bool run_rollback(struct pvg_call *call, pvg_error **err)
 	if (!pvg_trial_of_event(&trial, slot, &event, PVG_REPLAY_ROLLBACK, call, err))
 		return false;
 	pvg_json_set_u64(trial.report, "restores", event.sequence);
+	trial.origin = pvg_event_origin(&event);
 
 	/* The destination was chosen for what is live now, and holds only while that is. */
 	const char *asked = pvg_json_string(call->input, "if_active"),
@@ -123,17 +168,17 @@ const struct pvg_operation pvg_slot_rollback_operation = {
 	.parameters = PVG_PARAMETERS(&pvg_slot_parameter,
 				     PVG_PARAMETER("to", PVG_COUNT, .metavar = "SEQUENCE",
 						   .help = "go to what was live after this event"),
-				     &pvg_with_parameter, &pvg_allow_mismatch_parameter,
-				     &pvg_reason_parameter, &pvg_if_active_parameter),
-	.formats = PVG_FORMATS({ "text", pvg_change_print }),
+				     &pvg_with_parameter, &allow_mismatch_parameter,
+				     &reason_parameter, &if_active_parameter),
+	.formats = PVG_FORMATS({ "text", print_change }),
 	.run = run_rollback,
 };
 
 static bool run_deactivate(struct pvg_call *call, pvg_error **err)
 {
 	PVG_AUTO(pvg_slot) slot = NULL;
-	return pvg_change_check_input(call->input, err) &&
-	       pvg_slot_open_existing(&slot, call, err) && pvg_slot_deactivate(call, slot, err);
+	return check_input(call->input, err) && pvg_slot_open_existing(&slot, call, err) &&
+	       pvg_slot_deactivate(call, slot, err);
 }
 
 const struct pvg_operation pvg_slot_deactivate_operation = {
@@ -141,8 +186,7 @@ const struct pvg_operation pvg_slot_deactivate_operation = {
 	.name = "slot.deactivate",
 	.summary = "Serve nothing on a slot",
 	.example = "provgate slot deactivate prod --reason retired",
-	.parameters = PVG_PARAMETERS(&pvg_slot_parameter, &pvg_reason_parameter,
-				     &pvg_if_active_parameter),
-	.formats = PVG_FORMATS({ "text", pvg_change_print }),
+	.parameters = PVG_PARAMETERS(&pvg_slot_parameter, &reason_parameter, &if_active_parameter),
+	.formats = PVG_FORMATS({ "text", print_change }),
 	.run = run_deactivate,
 };

@@ -4,37 +4,6 @@
 
 #include "slot.h"
 
-#define MAX_REASON 4096
-
-const struct pvg_parameter pvg_slot_parameter = {
-	"slot",		  PVG_TEXT,	     .positional = true,
-	.required = true, .metavar = "SLOT", .help = "the slot's name, such as prod",
-};
-const struct pvg_parameter pvg_any_slot_parameter = {
-	"slot",
-	PVG_TEXT,
-	.positional = true,
-	.metavar = "SLOT",
-	.help = "one slot; all if left out",
-};
-const struct pvg_parameter pvg_allow_mismatch_parameter = {
-	"allow_mismatch",
-	PVG_FLAG,
-	.help = "go live despite failed checks; needs --reason",
-};
-const struct pvg_parameter pvg_reason_parameter = {
-	"reason",
-	PVG_TEXT,
-	.metavar = "TEXT",
-	.help = "why; it is kept in the audit log",
-};
-const struct pvg_parameter pvg_if_active_parameter = {
-	"if_active",
-	PVG_TEXT,
-	.metavar = "FINGERPRINT",
-	.help = "refuse unless this is live now; `none` for nothing",
-};
-
 struct change {
 	struct pvg_call *call;
 	pvg_slot *slot;
@@ -43,37 +12,6 @@ struct change {
 	const char *checkout;
 	json_object *fields; /* of the event */
 };
-
-static bool is_blank(const char *text)
-{
-	for (; text && *text; text = g_utf8_next_char(text))
-		if (g_unichar_isgraph(g_utf8_get_char(text)))
-			return false;
-	return true;
-}
-
-static bool wants_override(json_object *input)
-{
-	return pvg_json_true(input, "allow_mismatch") ||
-	       pvg_json_count(pvg_json_get(input, "override_only"));
-}
-
-bool pvg_change_check_input(json_object *input, pvg_error **err)
-{
-	const char *reason = pvg_json_string(input, "reason"),
-		   *if_active = pvg_json_string(input, "if_active");
-	pvg_digest digest;
-	if (reason && (strlen(reason) > MAX_REASON || !g_utf8_validate(reason, -1, NULL)))
-		pvg_error_set(err, PVG_EUSAGE, "the reason must be UTF-8 text of at most %d bytes",
-			      MAX_REASON);
-	else if (wants_override(input) && is_blank(reason))
-		pvg_error_set(err, PVG_EUSAGE,
-			      "an override needs a reason for the audit log: give --reason TEXT");
-	else
-		return !if_active || strcmp(if_active, "none") == 0 ||
-		       pvg_read_fingerprint(&digest, if_active, "--if-active", err);
-	return pvg_named(err, "invalid_request");
-}
 
 static const char *live_or_none(const pvg_slot *slot)
 {
@@ -126,7 +64,7 @@ static void decide(const struct change *change)
 {
 	const bool passed = pvg_report_status(change->trial->result) == PVG_OK;
 	pvg_json_set_string(change->fields, "outcome", passed ? "activated" : "refused");
-	if (!passed && wants_override(change->call->input))
+	if (!passed && pvg_override_is_asked(change->call->input))
 		try_override(change);
 	check_live(change);
 }
@@ -135,7 +73,7 @@ static json_object *new_fields(json_object *input, const char *action)
 {
 	json_object *fields = json_object_new_object();
 	pvg_json_set_string(fields, "action", action);
-	pvg_json_set_bool(fields, "allow_mismatch", wants_override(input));
+	pvg_json_set_bool(fields, "allow_mismatch", pvg_override_is_asked(input));
 	pvg_json_set_string(fields, "reason", pvg_json_string(input, "reason"));
 	for (const char *const *key =
 		     PVG_WORDS("subject", "evidence", "active", "policy", "report");
@@ -166,6 +104,23 @@ static bool lay_out(char **checkout, const struct change *change, pvg_error **er
 	return true;
 }
 
+/* Lets readers step over the events that changed nothing; see history.c. */
+static bool set_since(const struct change *change, const char *active, pvg_error **err)
+{
+	const pvg_slot *slot = change->slot;
+	g_auto(pvg_event) last = { 0 };
+	json_object_object_del(change->fields, "since");
+	if (!is_refused(change) && change->trial && change->trial->origin) {
+		pvg_json_set_u64(change->fields, "since", change->trial->origin);
+	} else if (g_strcmp0(active, pvg_event_active(&slot->head)) == 0) {
+		if (!pvg_log_last_change(&last, slot, slot->head.sequence, err))
+			return false;
+		pvg_json_set_u64(change->fields, "since",
+				 is_refused(change) ? last.sequence : pvg_event_origin(&last));
+	}
+	return true;
+}
+
 /* Writes the event after the head, which has @active live. */
 static bool write_event(const struct change *change, const char *active, pvg_error **err)
 {
@@ -173,7 +128,7 @@ static bool write_event(const struct change *change, const char *active, pvg_err
 	json_object *output = change->call->output;
 	g_auto(pvg_event) event = { 0 };
 	pvg_json_set_string(change->fields, "active", active);
-	if (!pvg_event_new(&event, slot, change->fields, err) ||
+	if (!set_since(change, active, err) || !pvg_event_new(&event, slot, change->fields, err) ||
 	    !(is_refused(change) ? pvg_slot_log_refusal(output, slot, &event, err)
 				 : pvg_slot_switch(output, slot, &event, change->checkout, err)))
 		return false;
@@ -274,35 +229,4 @@ bool pvg_slot_deactivate(struct pvg_call *call, pvg_slot *slot, pvg_error **err)
 	const struct change change = { call, slot,  NULL, pvg_json_string(call->input, "if_active"),
 				       "",   fields };
 	return record(&change, attempt_deactivation, err);
-}
-
-void pvg_change_print(const struct pvg_printer *printer, json_object *output)
-{
-	json_object *event = pvg_json_get(output, "event"),
-		    *report = pvg_json_get(output, "report");
-	const char *slot = pvg_json_string(output, "slot"),
-		   *outcome = pvg_json_string(event, "outcome");
-	const bool unchanged = !event || pvg_json_is(event, "outcome", "refused");
-	const bool overridden = pvg_json_is(event, "outcome", "overridden");
-	uint64_t sequence = 0;
-	if (report)
-		pvg_report_print(printer, report);
-	if (pvg_json_string(output, "warning"))
-		pvg_print_line(printer, "warning: %s", pvg_json_string(output, "warning"));
-	if (printer->quiet && !overridden && (!unchanged || !report))
-		return;
-
-	pvg_print(printer, PVG_STRONG, "slot %s: ", slot);
-	if (unchanged)
-		pvg_print(printer, PVG_PLAIN, "%s",
-			  event ? "unchanged; the refusal is logged" : "unchanged");
-	else
-		pvg_print(printer, overridden ? PVG_WARNING : PVG_GOOD, "%s %s",
-			  overridden ? "overridden and activated" : outcome,
-			  pvg_json_string(event, "subject"));
-	if (pvg_json_u64(&sequence, event, "sequence"))
-		pvg_print(printer, PVG_PLAIN, " (event %" PRIu64 ")", sequence);
-	fputc('\n', printer->file);
-	if (!unchanged && pvg_json_string(event, "active"))
-		pvg_print_line(printer, "served from %s", pvg_json_string(output, "path"));
 }

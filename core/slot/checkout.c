@@ -56,25 +56,30 @@ static char *gather(GArray *files, const pvg_target *target)
 			   PVG_DIGEST_HEX(&actual), NULL);
 }
 
-static bool place_file(pvg_storage *checkout, const pvg_store *store, const struct served *file,
-		       bool deferred, pvg_error **err)
+struct layout {
+	const pvg_store *store;
+	const GArray *files;
+	pvg_storage *checkout;
+};
+
+static bool place_file(void *data, size_t index, pvg_error **err)
 {
+	const struct layout *layout = data;
+	const struct served *file = &g_array_index(layout->files, struct served, index);
 	if (file->derived) {
 		const struct pvg_content text = { .size = strlen(file->derived),
 						  .bytes = file->derived,
-						  .deferred = deferred };
-		return pvg_storage_put(checkout, file->path, &text, err);
+						  .deferred = true };
+		return pvg_storage_put(layout->checkout, file->path, &text, err);
 	}
 	/* A private copy went in under the digest that it has. Any other blob is where it was read.
 	 */
 	const struct pvg_blob *blob = file->blob;
 	g_autofree char *key =
 		blob->copy ? pvg_object_key("objects", &blob->digest) : g_strdup(blob->key);
-	g_autofree char *object = g_build_filename(store->local_root, key, NULL);
-	const struct pvg_content content = { .size = blob->size,
-					     .path = object,
-					     .deferred = deferred };
-	return pvg_storage_put(checkout, file->path, &content, err);
+	g_autofree char *object = g_build_filename(layout->store->local_root, key, NULL);
+	const struct pvg_content content = { .size = blob->size, .path = object, .deferred = true };
+	return pvg_storage_put(layout->checkout, file->path, &content, err);
 }
 
 struct survey {
@@ -112,24 +117,54 @@ static bool summarise(GString *summary, pvg_context *context, const char *root, 
 					 g_strerror(survey.error));
 }
 
-/* A checkout that is there and the same stays, since a server may have it open. */
-static bool publish(pvg_context *context, const char *fresh, const char *parent, const char *path,
-		    pvg_error **err)
+static bool is_same(const GString *summary, pvg_context *context, const char *path)
 {
-	g_autoptr(GString) made = g_string_new(NULL);
 	g_autoptr(GString) present = g_string_new(NULL);
+	return summarise(present, context, path, 0, NULL) && g_string_equal(summary, present);
+}
+
+struct flush {
+	const char *root;
+	pvg_error *error;
+};
+
+static enum pvg_walk flush_entry(void *data, const struct pvg_entry *entry)
+{
+	struct flush *flush = data;
+	g_autofree char *path = g_build_filename(flush->root, entry->key, NULL);
+	return pvg_sync_path(path, &flush->error) ? PVG_WALK_ON : PVG_WALK_STOP;
+}
+
+static bool make_durable(const struct layout *layout, const char *root, pvg_error **err)
+{
+	if (layout->files->len > PVG_FEW_FILES)
+		return pvg_storage_flush(layout->checkout, err);
+	struct flush flush = { root, NULL };
+	const bool listed = pvg_storage_list(layout->checkout, "", "", flush_entry, &flush, err);
+	return flush.error ? pvg_forward(err, &flush.error) : listed && pvg_sync_path(root, err);
+}
+
+/* A checkout that is there and the same stays, since a server may have it open. */
+static bool publish(const struct layout *layout, const char *fresh, const char *parent,
+		    const char *path, pvg_error **err)
+{
+	pvg_context *context = layout->store->context;
+	g_autoptr(GString) made = g_string_new(NULL);
 	struct stat status;
 	if (stat(parent, &status) != 0)
 		return pvg_fail(err, PVG_EIO, "cannot open %s: %m", parent);
 	if (!summarise(made, context, fresh, status.st_mode & 0555, err))
 		return false;
+	if (g_file_test(path, G_FILE_TEST_IS_DIR) && is_same(made, context, path))
+		return true;
+	if (!make_durable(layout, fresh, err))
+		return false;
 	if (rename(fresh, path) == 0)
 		return pvg_sync_path(parent, err);
 	if (errno != EEXIST && errno != ENOTEMPTY)
 		return pvg_fail(err, PVG_EIO, "cannot create %s: %m", path);
-	if (summarise(present, context, path, 0, NULL) && g_string_equal(made, present))
-		return true;
-	if (renameat2(AT_FDCWD, fresh, AT_FDCWD, path, RENAME_EXCHANGE) != 0)
+	if (!is_same(made, context, path) &&
+	    renameat2(AT_FDCWD, fresh, AT_FDCWD, path, RENAME_EXCHANGE) != 0)
 		return pvg_fail(err, PVG_EIO, "cannot replace %s: %m", path);
 	return pvg_sync_path(parent, err);
 }
@@ -140,19 +175,16 @@ bool pvg_checkout_make(char **out, const pvg_slot *slot, const pvg_target *targe
 	g_autofree char *name = gather(files, target);
 	g_autofree char *path = pvg_checkout_path(slot->home, name),
 			*parent = g_path_get_dirname(path);
-	const bool deferred = files->len > PVG_FEW_FILES;
 	PVG_AUTO(pvg_scratch) scratch = NULL;
 	PVG_AUTO(pvg_storage) checkout = NULL;
 	if (!pvg_store_mirror(slot->store, target, err) ||
 	    !pvg_scratch_new(&scratch, parent, PVG_CHECKOUT_SCRATCH, err) ||
 	    !pvg_storage_open_at(&checkout, slot->context, "fs", scratch->path, err))
 		return false;
-	for (guint i = 0; i < files->len; i++)
-		if (!place_file(checkout, slot->store, &g_array_index(files, struct served, i),
-				deferred, err))
-			return false;
-	if ((deferred && !pvg_storage_flush(checkout, err)) ||
-	    !publish(slot->context, scratch->path, parent, path, err))
+	struct layout layout = { slot->store, files, checkout };
+	const uint32_t threads = files->len > PVG_FEW_FILES ? pvg_context_jobs(slot->context) : 1;
+	if (!pvg_parallel_try(threads, files->len, place_file, &layout, err) ||
+	    !publish(&layout, scratch->path, parent, path, err))
 		return false;
 	*out = pvg_steal(&name);
 	return true;

@@ -1,4 +1,4 @@
-/* Events: their form, and reading and writing one. */
+/* Events: their form, and making one. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,6 +19,19 @@ void pvg_event_clear(pvg_event *event)
 {
 	json_object_put(event->json);
 	*event = (pvg_event){ 0 };
+}
+
+void pvg_event_move(pvg_event *to, pvg_event *from)
+{
+	pvg_event_clear(to);
+	*to = *from;
+	*from = (pvg_event){ 0 };
+}
+
+uint64_t pvg_event_origin(const pvg_event *event)
+{
+	uint64_t since = 0;
+	return pvg_json_u64(&since, event->json, "since") ? since : event->sequence;
 }
 
 const char *pvg_event_active(const pvg_event *event)
@@ -77,6 +90,7 @@ static const struct pvg_field event_shape = {
 			{ "slot", PVG_STRING },
 			{ "sequence", PVG_U64 },
 			{ "previous", PVG_DIGEST, .optional = true },
+			{ "since", PVG_U64, .optional = true },
 			{ "action", PVG_STRING,
 			  .one_of = PVG_WORDS("activate", "rollback", "deactivate") },
 			{ "outcome", PVG_STRING,
@@ -95,30 +109,20 @@ static const struct pvg_field event_shape = {
 		},
 };
 
-bool pvg_log_read(pvg_event *out, const pvg_slot *slot, uint64_t sequence, pvg_error **err)
+bool pvg_event_parse(pvg_event *out, const pvg_slot *slot, uint64_t sequence, const char *text,
+		     size_t length, pvg_error **err)
 {
-	g_autofree char *key = pvg_sequence_key(slot->prefix, sequence);
-	g_autofree char *text = NULL;
 	PVG_AUTO(json_object) json = NULL;
-	PVG_AUTO(pvg_error) error = NULL;
-	size_t length = 0;
 	uint64_t own = 0;
-	if (!pvg_store_read_key(&text, &length, slot->store, key, &error) ||
-	    !pvg_json_parse(&json, text, length, 0, &error) ||
-	    !pvg_shape_check(json, &event_shape, &error)) {
-		if (error->code == PVG_ENOTFOUND)
-			return pvg_fail_log(err, slot, "event %" PRIu64 " is missing", sequence);
-		if (error->code == PVG_EINVALID)
-			return pvg_fail_log(err, slot, "event %" PRIu64 " is malformed: %s",
-					    sequence, error->message);
-		return pvg_forward(err, &error);
-	}
+	if (!pvg_json_parse(&json, text, length, 0, err) ||
+	    !pvg_shape_check(json, &event_shape, err))
+		return false;
 	if (!pvg_json_u64(&own, json, "sequence") || own != sequence ||
 	    !pvg_json_is(json, "slot", slot->name))
-		return pvg_fail_log(
-			err, slot,
-			"event %" PRIu64 " of the slot %s stands in the place of event %" PRIu64,
-			own, json_object_get_string(pvg_json_get(json, "slot")), sequence);
+		return pvg_fail(err, PVG_EINVALID,
+				"event %" PRIu64
+				" of the slot %s stands in the place of event %" PRIu64,
+				own, json_object_get_string(pvg_json_get(json, "slot")), sequence);
 	pvg_event_clear(out);
 	*out = (pvg_event){ sequence, pvg_sha256(slot->context, text, length), pvg_steal(&json) };
 	return true;
@@ -151,34 +155,6 @@ bool pvg_event_new(pvg_event *out, const pvg_slot *slot, json_object *fields, pv
 	       (length <= PVG_MAX_KEY_SIZE ||
 		pvg_fail(err, PVG_EUSAGE, "the event would be too long")) &&
 	       pvg_json_parse(&out->json, text, length, 0, err);
-}
-
-static void make_head(pvg_slot *slot, pvg_event *event)
-{
-	pvg_event_clear(&slot->head);
-	slot->head = *event;
-	*event = (pvg_event){ 0 };
-}
-
-bool pvg_log_append(pvg_slot *slot, pvg_event *event, pvg_error **err)
-{
-	g_autofree char *key = pvg_sequence_key(slot->prefix, event->sequence);
-	g_autofree char *text = NULL;
-	if (!pvg_json_canonical(&text, NULL, NULL, slot->context, event->json, err) ||
-	    !pvg_store_put_key(slot->store, key, text, err))
-		return false;
-	make_head(slot, event);
-	return true;
-}
-
-bool pvg_log_adopt(pvg_slot *slot, pvg_event *event)
-{
-	g_auto(pvg_event) stored = { 0 };
-	if (!pvg_log_read(&stored, slot, event->sequence, NULL) ||
-	    !pvg_digest_equal(&stored.fingerprint, &event->fingerprint))
-		return false;
-	make_head(slot, event);
-	return true;
 }
 
 bool pvg_event_object(json_object **out, const pvg_slot *slot, const pvg_event *event,

@@ -1,5 +1,7 @@
-/* `store gc`: clears what killed writers left, and checkouts that no slot uses. A home may be
- * a directory that also holds other things, so only names of provgate's making are removed. */
+/* `store gc`: clears what killed writers left, and the checkouts and mirrored objects that no slot
+ * uses. A home may also hold other things, so only names of provgate's making are removed. */
+#include <string.h>
+
 #include "slot.h"
 
 /* The paths of a directory's entries that do not start with a dot. A missing one has none. */
@@ -19,45 +21,50 @@ static GPtrArray *entries_of(const char *parent, const char *name, pvg_error **e
 	return paths;
 }
 
-/* A switch that was cut short has noted its checkout, and has no link to it yet. */
-static bool keep_noted(GHashTable *used, const char *home, const char *directory, pvg_error **err)
+static bool keep_noted(GHashTable *used, const char *note, pvg_error **err)
 {
-	g_autoptr(GPtrArray) notes = entries_of(directory, NULL, err);
-	for (guint i = 0; notes && i < notes->len; i++) {
+	/* A switch that was cut short has noted its checkout, and has no link to it yet. */
+	if (g_str_has_suffix(note, "." PVG_MARK_SERVED)) {
 		struct pvg_mark mark;
-		if (!g_str_has_suffix(notes->pdata[i], "." PVG_MARK_SERVED))
-			continue;
-		if (!pvg_mark_load(&mark, notes->pdata[i], err))
+		if (!pvg_mark_load(&mark, note, err))
 			return false;
-		g_hash_table_add(used, pvg_checkout_path(home, mark.checkout));
+		g_hash_table_add(used, g_strdup(mark.checkout));
+	} else if (g_str_has_suffix(note, "." PVG_NOTE_HANDOFF)) {
+		g_auto(GStrv) held = pvg_handoff_load(note, err);
+		if (!held)
+			return false;
+		for (char **each = held; *each; each++)
+			g_hash_table_add(used, g_strdup(*each));
 	}
-	return notes != NULL;
+	return true;
 }
 
+/* Gathers the names of the checkouts that a slot or its runtime may be using. */
 static bool find_used(GHashTable *used, const char *home, pvg_error **err)
 {
 	g_autoptr(GPtrArray) links = entries_of(home, PVG_HOME_SLOTS, err);
 	g_autoptr(GPtrArray) states = links ? entries_of(home, PVG_HOME_STATE, err) : NULL;
 	if (!states)
 		return false;
-	for (guint i = 0; i < links->len; i++) {
-		g_autofree char *checkout = pvg_link_checkout(links->pdata[i]);
-		g_hash_table_add(used, pvg_checkout_path(home, checkout));
-	}
-	for (guint i = 0; i < states->len; i++)
-		if (!keep_noted(used, home, states->pdata[i], err))
+	for (guint i = 0; i < links->len; i++)
+		g_hash_table_add(used, pvg_link_checkout(links->pdata[i]));
+	for (guint i = 0; i < states->len; i++) {
+		g_autoptr(GPtrArray) notes = entries_of(states->pdata[i], NULL, err);
+		if (!notes)
 			return false;
+		for (guint j = 0; j < notes->len; j++)
+			if (!keep_noted(used, notes->pdata[j], err))
+				return false;
+	}
 	return true;
 }
 
-static bool remove_unused(size_t *count, const char *home, pvg_error **err)
+static bool remove_unused(size_t *count, GHashTable *used, const char *home, pvg_error **err)
 {
-	g_autoptr(GHashTable) used = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	g_autoptr(GPtrArray) checkouts =
-		find_used(used, home, err) ? entries_of(home, PVG_HOME_CHECKOUTS, err) : NULL;
+	g_autoptr(GPtrArray) checkouts = entries_of(home, PVG_HOME_CHECKOUTS, err);
 	for (guint i = 0; checkouts && i < checkouts->len; i++) {
 		g_autofree char *name = g_path_get_basename(checkouts->pdata[i]);
-		if (!pvg_is_checkout_name(name) || g_hash_table_contains(used, checkouts->pdata[i]))
+		if (!pvg_is_checkout_name(name) || g_hash_table_contains(used, name))
 			continue;
 		if (!pvg_remove_tree(checkouts->pdata[i], err))
 			return false;
@@ -66,10 +73,65 @@ static bool remove_unused(size_t *count, const char *home, pvg_error **err)
 	return checkouts != NULL;
 }
 
+/* Adds the objects that @checkout is verified from. */
+static bool keep_pins(GHashTable *kept, pvg_store *store, const char *checkout, pvg_error **err)
+{
+	g_autofree char *subject = pvg_checkout_subject(checkout);
+	struct pvg_stored id = { 0 };
+	if (!subject || !pvg_digest_parse(&id.fingerprint, subject, strlen(subject)))
+		return true;
+	PVG_AUTO(pvg_target) target = pvg_target_new(store->context, subject, NULL, false);
+	if (!pvg_store_find_evidence(&id, store, err) ||
+	    !pvg_stored_open(target, &id,
+			     &(const struct pvg_stored_options){ .prefer_mirror = true }, err))
+		return false;
+	for (guint i = 0; i < target->stored->pins->len; i++)
+		g_hash_table_add(
+			kept,
+			g_memdup2(&g_array_index(target->stored->pins, struct pvg_pin, i).digest,
+				  sizeof(pvg_digest)));
+	return true;
+}
+
+struct pruning {
+	pvg_storage *mirror;
+	GHashTable *kept;
+	size_t removed;
+	pvg_error *error;
+};
+
+static enum pvg_walk prune_object(void *data, const struct pvg_entry *entry)
+{
+	struct pruning *pruning = data;
+	pvg_digest digest;
+	if (entry->directory || !pvg_object_parse_key(&digest, entry->key) ||
+	    g_hash_table_contains(pruning->kept, &digest))
+		return PVG_WALK_ON;
+	if (!pvg_storage_remove(pruning->mirror, entry->key, &pruning->error))
+		return PVG_WALK_STOP;
+	pruning->removed++;
+	return PVG_WALK_ON;
+}
+
+static bool prune_mirror(json_object *output, GHashTable *used, pvg_store *store, pvg_error **err)
+{
+	g_autoptr(GHashTable) kept = pvg_digest_table_new();
+	GHashTableIter each;
+	g_hash_table_iter_init(&each, used);
+	for (void *checkout = NULL; g_hash_table_iter_next(&each, &checkout, NULL);)
+		if (!keep_pins(kept, store, checkout, err))
+			return false;
+	struct pruning pruning = { store->mirror, kept };
+	const bool listed =
+		pvg_storage_list(store->mirror, "objects/", "", prune_object, &pruning, err);
+	pvg_json_set_u64(output, "removed_from_mirror", pruning.removed);
+	return pruning.error ? pvg_forward(err, &pruning.error) : listed;
+}
+
 static bool run_gc(struct pvg_call *call, pvg_error **err)
 {
 	const char *home = pvg_context_home(call->context, err);
-	const pvg_store *store = home ? pvg_context_store(call->context, err) : NULL;
+	pvg_store *store = home ? pvg_context_store(call->context, err) : NULL;
 	PVG_AUTO_FD lock = -1;
 	if (!store || !pvg_home_lock(&lock, home, false, err))
 		return false;
@@ -78,14 +140,15 @@ static bool run_gc(struct pvg_call *call, pvg_error **err)
 	size_t leftovers = pvg_scratch_sweep(scratch, PVG_COPIES_SCRATCH) +
 			   pvg_scratch_sweep(laid_out, PVG_CHECKOUT_SCRATCH);
 	size_t checkouts = 0;
-	if (!remove_unused(&checkouts, home, err) ||
+	g_autoptr(GHashTable) used = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	if (!find_used(used, home, err) || !remove_unused(&checkouts, used, home, err) ||
 	    !pvg_storage_sweep(&leftovers, store->storage, err) ||
 	    (store->mirror && !pvg_storage_sweep(&leftovers, store->mirror, err)))
 		return false;
 	call->output = json_object_new_object();
 	pvg_json_set_u64(call->output, "removed_leftovers", leftovers);
 	pvg_json_set_u64(call->output, "removed_checkouts", checkouts);
-	return true;
+	return !store->mirror || prune_mirror(call->output, used, store, err);
 }
 
 const struct pvg_operation pvg_store_gc_operation = {

@@ -14,6 +14,12 @@ static bool is_listed(json_object *ids, const char *id)
 	return false;
 }
 
+bool pvg_override_is_asked(json_object *input)
+{
+	return pvg_json_true(input, "allow_mismatch") ||
+	       pvg_json_count(pvg_json_get(input, "override_only"));
+}
+
 const char *pvg_override_obstacle(const pvg_trial *trial, json_object *only)
 {
 	if (!pvg_json_is(trial->policy->document, "override", "allowed"))
@@ -21,7 +27,8 @@ const char *pvg_override_obstacle(const pvg_trial *trial, json_object *only)
 	PVG_EACH(check, pvg_json_get(trial->result, "checks")) {
 		PVG_EACH(finding, refusing_findings(check)) {
 			if (pvg_json_true(finding, "final"))
-				return "bytes that are missing or unreadable cannot be overridden";
+				return "bytes that are missing or unreadable cannot be overridden, "
+				       "nor can findings too many to list";
 			if (only && !is_listed(only, pvg_json_string(check, "verifier")))
 				return "the override does not extend to every check that failed";
 		}

@@ -1,4 +1,7 @@
-/* Telling a slot's runtime, through the plugin that knows how. */
+/* Telling a slot's runtime, through the plugin that knows how. A request may take effect although
+ * it fails or its sender is killed, so the checkouts of a hand-off are noted first. The note stays
+ * until a hand-off has succeeded and the runtime has dropped all the others. */
+#include <string.h>
 #include <unistd.h>
 
 #include "slot.h"
@@ -13,8 +16,9 @@ char *pvg_runtime_name(const pvg_slot *slot, const char *checkout)
 	return g_strdup_printf("%s-%.12s", slot->name, checkout);
 }
 
-static bool tell(const pvg_slot *slot, const char *operation, const char *checkout, bool replaced,
-		 pvg_error **err)
+/* @flag names a parameter to set, or is NULL. */
+static bool tell(const pvg_slot *slot, const char *operation, const char *checkout,
+		 const char *flag, pvg_error **err)
 {
 	if (!*checkout || !has_runtime(slot))
 		return true;
@@ -29,43 +33,80 @@ static bool tell(const pvg_slot *slot, const char *operation, const char *checko
 	g_autofree char *served = pvg_slot_checkout(slot);
 	g_autofree char *previous = *served ? pvg_runtime_name(slot, served) : NULL;
 	pvg_json_set_string(input, "previous", previous);
-	if (replaced)
-		pvg_json_set_bool(input, "replaced", true);
+	if (flag)
+		pvg_json_set_bool(input, flag, true);
 	return pvg_operation_call(NULL, slot->context, operation, input, err);
 }
 
-bool pvg_runtime_load(const pvg_slot *slot, const char *checkout, pvg_error **err)
+static bool retire(const pvg_slot *slot, const char *checkout, pvg_error **err)
 {
-	return tell(slot, "runtime.load", checkout, false, err);
+	g_autofree char *served = pvg_slot_checkout(slot);
+	g_autofree char *name = pvg_runtime_name(slot, checkout),
+			*served_name = pvg_runtime_name(slot, served);
+	return g_str_equal(name, served_name) ||
+	       tell(slot, "runtime.unload", checkout, *served ? "replaced" : NULL, err);
 }
 
-bool pvg_runtime_retire(const pvg_slot *slot, const char *old, const char *present, pvg_error **err)
+GStrv pvg_handoff_load(const char *path, pvg_error **err)
 {
-	g_autofree char *old_name = pvg_runtime_name(slot, old),
-			*present_name = pvg_runtime_name(slot, present);
-	return g_str_equal(old_name, present_name) ||
-	       tell(slot, "runtime.unload", old, *present, err);
+	PVG_AUTO(pvg_view) view = NULL;
+	PVG_AUTO(pvg_error) error = NULL;
+	if (!pvg_view_open(&view, path, PVG_MAX_DOCUMENT, &error) && error->code != PVG_ENOTFOUND) {
+		pvg_error_move(err, &error);
+		return NULL;
+	}
+	g_autofree char *text =
+		view && view->length ? g_strndup(view->bytes, view->length) : g_strdup("");
+	return g_strsplit(g_strstrip(text), "\n", 0);
 }
 
-bool pvg_runtime_start_leaving(const pvg_slot *slot, const char *old, const char *next,
-			       pvg_error **err)
+static bool note(const pvg_slot *slot, const char *checkout, pvg_error **err)
 {
-	if (!has_runtime(slot) || !*old || g_str_equal(old, next))
-		return true;
-	pvg_runtime_finish_leaving(slot, NULL); /* a last try, before its note is replaced */
-	return pvg_mark_write(slot, PVG_MARK_LEAVING, &slot->head, old, err);
+	g_autofree char *path = pvg_mark_path(slot, PVG_NOTE_HANDOFF),
+			*served = pvg_slot_checkout(slot);
+	g_auto(GStrv) noted = pvg_handoff_load(path, err);
+	if (!noted)
+		return false;
+	g_autofree char *earlier = g_strjoinv("\n", noted);
+	g_autoptr(GString) text = g_string_new(earlier);
+	for (const char *const *each = PVG_WORDS(served, checkout); *each; each++)
+		if (**each && !g_strv_contains((const char *const *)noted, *each))
+			g_string_append_printf(text, "\n%s", *each);
+	return text->len == strlen(earlier) || pvg_note_write(path, text->str, err);
 }
 
-bool pvg_runtime_finish_leaving(const pvg_slot *slot, pvg_error **err)
+bool pvg_runtime_offer(const pvg_slot *slot, const char *checkout, bool override, pvg_error **err)
+{
+	return !has_runtime(slot) ||
+	       (note(slot, checkout, err) &&
+		tell(slot, "runtime.load", checkout, override ? "override" : NULL, err));
+}
+
+void pvg_runtime_take_back(const pvg_slot *slot, const char *checkout)
+{
+	g_autofree char *served = pvg_slot_checkout(slot);
+	/* A runtime that holds one at a time has dropped what it served a moment ago. */
+	if (tell(slot, "runtime.load", served, "override", NULL))
+		retire(slot, checkout, NULL);
+}
+
+bool pvg_runtime_finish(const pvg_slot *slot, pvg_error **err)
 {
 	if (!has_runtime(slot))
 		return true;
-	g_autofree char *present = pvg_slot_checkout(slot);
-	g_autofree char *note = pvg_mark_path(slot, PVG_MARK_LEAVING);
-	struct pvg_mark leaving;
-	if (!pvg_mark_load(&leaving, note, err) ||
-	    !pvg_runtime_retire(slot, leaving.checkout, present, err))
+	g_autofree char *path = pvg_mark_path(slot, PVG_NOTE_HANDOFF);
+	g_auto(GStrv) noted = pvg_handoff_load(path, err);
+	if (!noted)
 		return false;
-	unlink(note); /* one that stays only repeats the request */
+	for (char **each = noted; *each; each++)
+		if (!retire(slot, *each, err))
+			return false;
+	unlink(path); /* one that stays only repeats the requests */
 	return true;
+}
+
+bool pvg_runtime_in_doubt(const pvg_slot *slot)
+{
+	g_autofree char *path = has_runtime(slot) ? pvg_mark_path(slot, PVG_NOTE_HANDOFF) : NULL;
+	return path && g_file_test(path, G_FILE_TEST_EXISTS);
 }

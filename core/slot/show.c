@@ -1,9 +1,5 @@
-/* `slot list`, `show`, `path` and `stamp`: what is live. */
-#include <string.h>
-
+/* `slot list`, `show` and `path`: what is live. */
 #include "slot.h"
-
-#define STAMP_FILE "stamp.json"
 
 /* @change is the last event that was no refusal, if there is one. */
 static bool describe(json_object *output, const pvg_slot *slot, const pvg_event *change,
@@ -38,20 +34,7 @@ static bool describe_now(json_object *output, const pvg_slot *slot, pvg_error **
 	pvg_json_set_string(output, "served", served);
 	pvg_json_set_string(output, "path", served ? link : NULL);
 	pvg_json_set_bool(output, "in_sync", pvg_slot_in_step(slot));
-	return true;
-}
-
-struct moment {
-	GDateTime *at;
-	uint64_t sequence;
-};
-
-static bool note_if_earlier(void *data, const pvg_event *event, pvg_error **err)
-{
-	struct moment *moment = data;
-	g_autoptr(GDateTime) time = pvg_event_time(event);
-	if (g_date_time_compare(time, moment->at) <= 0)
-		moment->sequence = event->sequence;
+	pvg_json_set_bool(output, "runtime_in_doubt", pvg_runtime_in_doubt(slot));
 	return true;
 }
 
@@ -62,11 +45,8 @@ static bool describe_then(json_object *output, const pvg_slot *slot, const char 
 	g_auto(pvg_event) change = { 0 };
 	if (!pvg_time_parse(&at, when, false, err))
 		return false;
-	struct moment moment = { at, 0 };
 	pvg_json_set_string(output, "at", when);
-	return pvg_log_walk(slot, note_if_earlier, &moment, err) &&
-	       pvg_log_last_change(&change, slot, moment.sequence, err) &&
-	       describe(output, slot, &change, err);
+	return pvg_log_change_at(&change, slot, at, err) && describe(output, slot, &change, err);
 }
 
 static bool run_show(struct pvg_call *call, pvg_error **err)
@@ -112,6 +92,11 @@ static void print_show(const struct pvg_printer *printer, json_object *output)
 		pvg_print_line(printer,
 			       "  this machine is behind the log: run `provgate slot sync %s`",
 			       pvg_json_string(output, "slot"));
+	else if (pvg_json_true(output, "runtime_in_doubt"))
+		pvg_print_line(
+			printer,
+			"  a hand-off to the runtime is unfinished: run `provgate slot sync %s`",
+			pvg_json_string(output, "slot"));
 }
 
 const struct pvg_operation pvg_slot_show_operation = {
@@ -127,21 +112,38 @@ const struct pvg_operation pvg_slot_show_operation = {
 	.run = run_show,
 };
 
+struct listing {
+	pvg_context *context;
+	const GPtrArray *names;
+	GPtrArray *rows; /* one for each name; NULL where there is no log */
+};
+
+static bool list_slot(void *data, size_t index, pvg_error **err)
+{
+	const struct listing *listing = data;
+	PVG_AUTO(pvg_slot) slot = NULL;
+	return pvg_slot_open(&slot, listing->context, listing->names->pdata[index], err) &&
+	       (!slot->head.sequence ||
+		describe_now(listing->rows->pdata[index] = json_object_new_object(), slot, err));
+}
+
 static bool run_list(struct pvg_call *call, pvg_error **err)
 {
 	g_autoptr(GPtrArray) names = pvg_slot_names(call, err);
 	if (!names)
 		return false;
+	g_autoptr(GPtrArray) rows = g_ptr_array_new();
+	g_ptr_array_set_size(rows, (gint)names->len);
+	const uint32_t threads =
+		pvg_store_threads(pvg_context_store(call->context, NULL), names->len);
+	const bool listed = pvg_parallel_try(threads, names->len, list_slot,
+					     &(struct listing){ call->context, names, rows }, err);
 	call->output = json_object_new_object();
 	json_object *slots = pvg_json_set(call->output, "slots", json_object_new_array());
-	for (guint i = 0; i < names->len; i++) {
-		PVG_AUTO(pvg_slot) slot = NULL;
-		if (!pvg_slot_open(&slot, call->context, names->pdata[i], err) ||
-		    (slot->head.sequence &&
-		     !describe_now(pvg_json_append(slots, json_object_new_object()), slot, err)))
-			return false;
-	}
-	return true;
+	for (guint i = 0; i < rows->len; i++)
+		if (rows->pdata[i])
+			pvg_json_append(slots, rows->pdata[i]);
+	return listed;
 }
 
 static void print_list(const struct pvg_printer *printer, json_object *output)
@@ -165,20 +167,6 @@ const struct pvg_operation pvg_slot_list_operation = {
 	.formats = PVG_FORMATS({ "text", print_list }),
 	.run = run_list,
 };
-
-bool pvg_slot_open_served(pvg_slot **out, pvg_event *event, const struct pvg_call *call,
-			  pvg_error **err)
-{
-	if (!pvg_slot_open_existing(out, call, err))
-		return false;
-	if (pvg_slot_in_step(*out))
-		return pvg_slot_live_event(event, *out, err);
-	pvg_error_set(err, PVG_EINVALID,
-		      "this machine does not serve what the log of the slot %s has live",
-		      (*out)->name);
-	pvg_error_hint(err, "run `provgate slot sync %s`", (*out)->name);
-	return pvg_named(err, "slot_not_synced");
-}
 
 static bool run_path(struct pvg_call *call, pvg_error **err)
 {
@@ -207,63 +195,4 @@ const struct pvg_operation pvg_slot_path_operation = {
 	.parameters = PVG_PARAMETERS(&pvg_slot_parameter),
 	.formats = PVG_FORMATS({ "text", print_path }),
 	.run = run_path,
-};
-
-/* A plain tree is its own model, and is in no container. */
-static bool stamp_tree(struct pvg_call *call, const char *subject, pvg_error **err)
-{
-	g_autoptr(GPtrArray) containers = pvg_context_containers(call->context, err);
-	if (!containers)
-		return false;
-	call->output = json_object_new_object();
-	for (guint i = 0; i < containers->len; i++) {
-		const struct pvg_container *container = containers->pdata[i];
-		if (container->stamp_member)
-			pvg_json_set(call->output, container->stamp_member, NULL);
-	}
-	pvg_json_set_string(call->output, "model_fingerprint", subject);
-	return true;
-}
-
-/* Derived afresh from the stored document, so that no file can pose as a stamp. */
-static bool run_stamp(struct pvg_call *call, pvg_error **err)
-{
-	PVG_AUTO(pvg_slot) slot = NULL;
-	g_auto(pvg_event) event = { 0 };
-	struct pvg_stored id = { 0 };
-	if (!pvg_slot_open_existing(&slot, call, err) || !pvg_slot_live_event(&event, slot, err))
-		return false;
-	g_autofree char *served = pvg_checkout_subject(slot->checkout);
-	const char *subject = served ? served : pvg_event_active(&event);
-	PVG_AUTO(pvg_target) target = pvg_target_new(call->context, subject, NULL, false);
-	if (!pvg_read_fingerprint(&id.fingerprint, subject, "the slot's link", err) ||
-	    !pvg_stored_open(target, &id,
-			     &(const struct pvg_stored_options){ .prefer_mirror = true }, err))
-		return false;
-	for (guint i = 0; i < target->stored->pins->len; i++) {
-		const struct pvg_pin *pin = &g_array_index(target->stored->pins, struct pvg_pin, i);
-		if (pin->derived && g_str_equal(pin->place, STAMP_FILE))
-			return pvg_json_parse(&call->output, pin->derived, strlen(pin->derived), 0,
-					      err);
-	}
-	if (target->type || !target->files->len)
-		return pvg_fail(err, PVG_ENOTFOUND, "%s has no stamp, or is damaged in the store",
-				subject);
-	return stamp_tree(call, subject, err);
-}
-
-static void print_stamp(const struct pvg_printer *printer, json_object *output)
-{
-	g_autofree char *text = pvg_json_print(NULL, output, 0);
-	pvg_print_line(printer, "%s", text);
-}
-
-const struct pvg_operation pvg_slot_stamp_operation = {
-	.size = sizeof(struct pvg_operation),
-	.name = "slot.stamp",
-	.summary = "Print the fingerprints to put on each score",
-	.example = "provgate slot stamp prod",
-	.parameters = PVG_PARAMETERS(&pvg_slot_parameter),
-	.formats = PVG_FORMATS({ "text", print_stamp }),
-	.run = run_stamp,
 };

@@ -1,9 +1,21 @@
-/* Naming, listing and opening slots. */
+/* Naming and opening a slot. */
 #include <string.h>
 
 #include "slot.h"
 
 #define MAX_SLOT_NAME 63
+
+const struct pvg_parameter pvg_slot_parameter = {
+	"slot",		  PVG_TEXT,	     .positional = true,
+	.required = true, .metavar = "SLOT", .help = "the slot's name, such as prod",
+};
+const struct pvg_parameter pvg_any_slot_parameter = {
+	"slot",
+	PVG_TEXT,
+	.positional = true,
+	.metavar = "SLOT",
+	.help = "one slot; all if left out",
+};
 
 bool pvg_slot_check_name(const char *name, pvg_error **err)
 {
@@ -28,8 +40,9 @@ bool pvg_slot_new(pvg_slot **out, pvg_context *context, const char *name, pvg_er
 			    .store = store,
 			    .home = home,
 			    .name = g_strdup(name),
-			    .prefix = g_strconcat("slots/", name, "/", NULL),
+			    .prefix = g_strconcat(PVG_SLOT_KEYS, name, "/", NULL),
 			    .section = g_strconcat("slot ", name, NULL),
+			    .bound = pvg_policy_bound_to(context, name),
 			    .lock = -1 };
 	return true;
 }
@@ -58,8 +71,10 @@ bool pvg_slot_settle(pvg_slot *slot, pvg_error **err)
 		 pvg_link_switch(slot, served.checkout, err) && pvg_link_flush(slot, err)));
 }
 
-void pvg_slot_try_to_remember(pvg_slot *slot, const pvg_event *head)
+/* A reader's home may be read-only. Leaves the slot unlocked. */
+static void try_to_remember(pvg_slot *slot)
 {
+	const pvg_event *head = &slot->head;
 	struct pvg_mark seen;
 	if (pvg_mark_read(&seen, slot, PVG_MARK_HEAD, NULL) && seen.sequence < head->sequence &&
 	    pvg_slot_lock(slot, NULL))
@@ -91,7 +106,7 @@ bool pvg_slot_open(pvg_slot **out, pvg_context *context, const char *name, pvg_e
 	PVG_AUTO(pvg_slot) slot = NULL;
 	if (!pvg_slot_new(&slot, context, name, err) || !read_state(slot, err))
 		return false;
-	pvg_slot_try_to_remember(slot, &slot->head);
+	try_to_remember(slot);
 	*out = pvg_steal(&slot);
 	return true;
 }
@@ -117,71 +132,16 @@ bool pvg_slot_live_event(pvg_event *out, const pvg_slot *slot, pvg_error **err)
 	return pvg_named(err, "slot_not_active");
 }
 
-static enum pvg_walk take_name(void *data, const struct pvg_entry *entry)
+bool pvg_slot_open_served(pvg_slot **out, pvg_event *event, const struct pvg_call *call,
+			  pvg_error **err)
 {
-	const char *name = entry->key + strlen("slots/");
-	if (!entry->directory && !strchr(name, '/'))
-		return PVG_WALK_ON;
-	*(char **)data = g_strndup(name, strcspn(name, "/"));
-	return PVG_WALK_STOP;
-}
-
-static void add_name(GTree *names, const char *name)
-{
-	if (pvg_slot_check_name(name, NULL))
-		g_tree_insert(names, g_strdup(name), NULL);
-}
-
-/* One request a slot, however long its log. */
-static bool add_stored_names(GTree *names, const pvg_store *store, pvg_error **err)
-{
-	g_autofree char *after = g_strdup("");
-	for (;;) {
-		g_autofree char *name = NULL;
-		if (!pvg_storage_list(store->storage, "slots/", after, take_name, &name, err))
-			return false;
-		if (!name)
-			return true;
-		add_name(names, name);
-		g_autofree char *before = after;
-		after = g_strconcat("slots/", name, "0", NULL); /* `0` follows `/` */
-		if (strcmp(after, before) <= 0)
-			return true;
-	}
-}
-
-static void add_remembered_names(GTree *names, const pvg_store *store, const char *home)
-{
-	g_autofree char *path = pvg_state_directory(store, home);
-	g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
-	for (const char *file; directory && (file = g_dir_read_name(directory));) {
-		if (!g_str_has_suffix(file, "." PVG_MARK_HEAD))
-			continue;
-		g_autofree char *name = g_strndup(file, strlen(file) - strlen("." PVG_MARK_HEAD));
-		add_name(names, name);
-	}
-}
-
-static int compare_names(const void *a, const void *b, void *unused)
-{
-	return strcmp(a, b);
-}
-
-GPtrArray *pvg_slot_names(const struct pvg_call *call, pvg_error **err)
-{
-	const char *only = pvg_json_string(call->input, "slot");
-	const char *home = pvg_context_home(call->context, err);
-	const pvg_store *store = home ? pvg_context_store(call->context, err) : NULL;
-	g_autoptr(GTree) names = g_tree_new_full(compare_names, NULL, g_free, NULL);
-	if (!store ||
-	    !(only ? pvg_slot_check_name(only, err) : add_stored_names(names, store, err)))
-		return NULL;
-	if (only)
-		add_name(names, only);
-	else
-		add_remembered_names(names, store, home);
-	GPtrArray *list = g_ptr_array_new_with_free_func(g_free);
-	for (GTreeNode *node = g_tree_node_first(names); node; node = g_tree_node_next(node))
-		g_ptr_array_add(list, g_strdup(g_tree_node_key(node)));
-	return list;
+	if (!pvg_slot_open_existing(out, call, err))
+		return false;
+	if (pvg_slot_in_step(*out))
+		return pvg_slot_live_event(event, *out, err);
+	pvg_error_set(err, PVG_EINVALID,
+		      "this machine does not serve what the log of the slot %s has live",
+		      (*out)->name);
+	pvg_error_hint(err, "run `provgate slot sync %s`", (*out)->name);
+	return pvg_named(err, "slot_not_synced");
 }

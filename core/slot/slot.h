@@ -6,6 +6,9 @@
 
 #define PVG_EVENT_TYPE "provgate.event.v1"
 
+/* The start of every event's key in the store. */
+#define PVG_SLOT_KEYS "slots/"
+
 /* Directories of the home. */
 #define PVG_HOME_SLOTS "slots"	       /* a link for each slot */
 #define PVG_HOME_CHECKOUTS "checkouts" /* what they point to */
@@ -19,6 +22,10 @@ typedef struct pvg_event {
 
 void pvg_event_clear(pvg_event *event);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(pvg_event, pvg_event_clear)
+/** Replaces *@to, and leaves *@from empty. */
+void pvg_event_move(pvg_event *to, pvg_event *from);
+/** Of an event that is no refusal: the activation that it goes back to, which may be itself. */
+uint64_t pvg_event_origin(const pvg_event *event);
 /** The fingerprint that is live after @event, or NULL. */
 const char *pvg_event_active(const pvg_event *event);
 /** The event with its `fingerprint`, for output. */
@@ -33,8 +40,9 @@ typedef struct pvg_slot {
 	pvg_store *store;
 	const char *home;
 	char *name;
-	char *prefix;  /* of its events' keys */
-	char *section; /* of the configuration */
+	char *prefix;	   /* of its events' keys */
+	char *section;	   /* of the configuration */
+	const char *bound; /* the policy that it is bound to, or NULL */
 	pvg_event head;
 	char *checkout; /* what the link pointed to when the slot was opened */
 	int lock;
@@ -56,19 +64,36 @@ void pvg_slot_free(pvg_slot *slot);
 PVG_DEFINE_AUTO(pvg_slot, pvg_slot_free)
 /** The call's `slot`; without one, all that the store has or this home remembers, ascending. */
 GPtrArray *pvg_slot_names(const struct pvg_call *call, pvg_error **err);
+/** Locks the slot, finds its head and finishes a switch that was cut short. */
+PVG_MUST_USE bool pvg_slot_settle(pvg_slot *slot, pvg_error **err);
 bool pvg_fail_no_slot(pvg_error **err, const char *name);
 /** The event that made live what is. Fails with PVG_ENOTFOUND if nothing is. */
 PVG_MUST_USE bool pvg_slot_live_event(pvg_event *out, const pvg_slot *slot, pvg_error **err);
 
-/* The log. A log that is not as it was written is PVG_EINVALID. */
+/* event.c */
 
-PVG_MUST_USE bool pvg_log_read(pvg_event *out, const pvg_slot *slot, uint64_t sequence,
-			       pvg_error **err);
-/** Sets @slot->head, and holds the log against the head that this home saw last. */
-PVG_MUST_USE bool pvg_log_find_head(pvg_slot *slot, pvg_error **err);
 /** The event that would follow the head. Completes @fields with what the log knows. */
 PVG_MUST_USE bool pvg_event_new(pvg_event *out, const pvg_slot *slot, json_object *fields,
 				pvg_error **err);
+/** Fails with PVG_EINVALID unless @text is the event @sequence of @slot. */
+PVG_MUST_USE bool pvg_event_parse(pvg_event *out, const pvg_slot *slot, uint64_t sequence,
+				  const char *text, size_t length, pvg_error **err);
+/** Reads the stored object that @event's member @key names. */
+PVG_MUST_USE bool pvg_event_object(json_object **out, const pvg_slot *slot, const pvg_event *event,
+				   const char *key, pvg_error **err);
+/** Fails with PVG_EINVALID: the log is not as it was written. */
+PVG_PRINTF(3, 4) bool pvg_fail_log(pvg_error **err, const pvg_slot *slot, const char *format, ...);
+
+/* log.c, walk.c and history.c. Each function replaces the event in *@out. */
+
+/** The head costs no request, and 0 gives the empty event. */
+PVG_MUST_USE bool pvg_log_read(pvg_event *out, const pvg_slot *slot, uint64_t sequence,
+			       pvg_error **err);
+/** Always asks the store. Knowing the event's @size, else 0, saves a request. */
+PVG_MUST_USE bool pvg_log_fetch(pvg_event *out, const pvg_slot *slot, uint64_t sequence,
+				size_t size, pvg_error **err);
+/** Sets @slot->head, and holds the log against the head that this home saw last. */
+PVG_MUST_USE bool pvg_log_find_head(pvg_slot *slot, pvg_error **err);
 /** Writes @event and makes it the head. Fails with PVG_EEXISTS if another writer was first. */
 PVG_MUST_USE bool pvg_log_append(pvg_slot *slot, pvg_event *event, pvg_error **err);
 /** Makes @event the head if the log holds it: a write can fail after it took effect. */
@@ -80,12 +105,13 @@ PVG_MUST_USE bool pvg_log_walk(const pvg_slot *slot, pvg_event_visit visit, void
 /** The last event up to @sequence that was no refusal; the empty event if there is none. */
 PVG_MUST_USE bool pvg_log_last_change(pvg_event *out, const pvg_slot *slot, uint64_t sequence,
 				      pvg_error **err);
-/** Reads the stored object that @event's member @key names. */
-PVG_MUST_USE bool pvg_event_object(json_object **out, const pvg_slot *slot, const pvg_event *event,
-				   const char *key, pvg_error **err);
-PVG_PRINTF(3, 4) bool pvg_fail_log(pvg_error **err, const pvg_slot *slot, const char *format, ...);
+/** The same up to the time @at. */
+PVG_MUST_USE bool pvg_log_change_at(pvg_event *out, const pvg_slot *slot, GDateTime *at,
+				    pvg_error **err);
+/** The same up to just before the present subject was first put there. */
+PVG_MUST_USE bool pvg_log_previous(pvg_event *out, const pvg_slot *slot, pvg_error **err);
 
-/* This home's side. */
+/* notes.c */
 
 /** An event that the home has noted. */
 struct pvg_mark {
@@ -98,8 +124,8 @@ struct pvg_mark {
 #define PVG_MARK_HEAD "head"
 /** The event that the link is about to follow, or does. */
 #define PVG_MARK_SERVED "served"
-/** The checkout that the runtime is to drop, once the link has left it. */
-#define PVG_MARK_LEAVING "leaving"
+/** No mark, but a line for each checkout that the runtime may hold; see runtime.c. */
+#define PVG_NOTE_HANDOFF "handoff"
 
 /** The directory of this home's notes on the store's logs. */
 char *pvg_state_directory(const pvg_store *store, const char *home);
@@ -109,14 +135,20 @@ PVG_MUST_USE bool pvg_mark_read(struct pvg_mark *out, const pvg_slot *slot, cons
 				pvg_error **err);
 PVG_MUST_USE bool pvg_mark_write(const pvg_slot *slot, const char *kind, const pvg_event *event,
 				 const char *checkout, pvg_error **err);
+PVG_MUST_USE bool pvg_note_write(const char *path, const char *text, pvg_error **err);
+/** Fails if @event stands in the place of the head @seen and is another. */
+PVG_MUST_USE bool pvg_mark_check(const struct pvg_mark *seen, const pvg_slot *slot,
+				 const pvg_event *event, pvg_error **err);
+/** Adds what to do about a log that lacks the head that was seen. Returns false. */
+bool pvg_mark_explain(const pvg_slot *slot, pvg_error **err);
 /** Notes @head, unless a later one is noted. With the slot locked. */
 bool pvg_slot_remember(const pvg_slot *slot, const pvg_event *head, pvg_error **err);
-/** The same for a reader, whose home may be read-only. Leaves the slot unlocked. */
-void pvg_slot_try_to_remember(pvg_slot *slot, const pvg_event *head);
 /** Keeps this home's other writers off the slot, until it is freed or unlocked. */
 PVG_MUST_USE bool pvg_slot_lock(pvg_slot *slot, pvg_error **err);
 /** `store gc` holds this exclusively, and whoever lays a checkout out holds it shared. */
 PVG_MUST_USE bool pvg_home_lock(int *fd, const char *home, bool shared, pvg_error **err);
+
+/* link.c */
 
 char *pvg_slot_link_path(const pvg_slot *slot);
 /** The name of the checkout that the link points to, or "". */
@@ -130,10 +162,10 @@ PVG_MUST_USE bool pvg_link_flush(const pvg_slot *slot, pvg_error **err);
 /** Whether this home wrote or synced the event in *@served and the link does not follow it. */
 PVG_MUST_USE bool pvg_slot_needs_mending(bool *out, struct pvg_mark *served, const pvg_slot *slot,
 					 pvg_error **err);
-/** Locks the slot, finds its head and finishes any such switch. */
-PVG_MUST_USE bool pvg_slot_settle(pvg_slot *slot, pvg_error **err);
 /** Whether, when the slot was opened, the link led to what the head has live. */
 bool pvg_slot_in_step(const pvg_slot *slot);
+
+/* checkout.c */
 
 char *pvg_checkout_path(const char *home, const char *checkout);
 /** The fingerprint that @checkout serves; NULL for "". */
@@ -145,20 +177,24 @@ PVG_MUST_USE bool pvg_checkout_make(char **out, const pvg_slot *slot, const pvg_
 bool pvg_is_checkout_name(const char *name);
 #define PVG_CHECKOUT_SCRATCH ".new-"
 
+/* runtime.c. Without a runtime there is nothing to do. */
+
 /** The name under which a runtime serves @checkout. */
 char *pvg_runtime_name(const pvg_slot *slot, const char *checkout);
-/** These do nothing unless the slot has a runtime and there is a @checkout. */
-PVG_MUST_USE bool pvg_runtime_load(const pvg_slot *slot, const char *checkout, pvg_error **err);
-/** Unloads the checkout @old, unless that is @present. */
-bool pvg_runtime_retire(const pvg_slot *slot, const char *old, const char *present,
-			pvg_error **err);
-/** Notes that the runtime is to drop @old, so that a later command can if this one does not. */
-PVG_MUST_USE bool pvg_runtime_start_leaving(const pvg_slot *slot, const char *old, const char *next,
-					    pvg_error **err);
-/** Unloads the noted checkout, unless the link points to it. */
-bool pvg_runtime_finish_leaving(const pvg_slot *slot, pvg_error **err);
+/** Before the link is switched: has the runtime load @checkout, unless that is "". With @override
+ *  it is to set its own objections aside. */
+PVG_MUST_USE bool pvg_runtime_offer(const pvg_slot *slot, const char *checkout, bool override,
+				    pvg_error **err);
+/** Tries to undo that. */
+void pvg_runtime_take_back(const pvg_slot *slot, const char *checkout);
+/** Once the link is switched: has the runtime drop every other checkout that it may hold. */
+PVG_MUST_USE bool pvg_runtime_finish(const pvg_slot *slot, pvg_error **err);
+/** Whether a hand-off was begun and not finished. */
+bool pvg_runtime_in_doubt(const pvg_slot *slot);
+/** The checkouts in the note at @path; none if it is missing. */
+GStrv pvg_handoff_load(const char *path, pvg_error **err);
 
-/* Changing a slot. */
+/* Changing a slot: trial.c, override.c, change.c and switch.c, in the order in which they run. */
 
 /** A target that went through the gate. */
 typedef struct pvg_trial {
@@ -167,6 +203,7 @@ typedef struct pvg_trial {
 	pvg_target *target; /* NULL if it could not be opened */
 	json_object *report;
 	json_object *result; /* borrowed from @report */
+	uint64_t origin;     /* in a rollback, the activation that it goes back to */
 } pvg_trial;
 
 void pvg_trial_clear(pvg_trial *trial);
@@ -187,6 +224,8 @@ PVG_MUST_USE bool pvg_trial_of_event(pvg_trial *out, const pvg_slot *slot, const
 				     enum pvg_replay replay, const struct pvg_call *call,
 				     pvg_error **err);
 
+/** Whether the @input of a change asks for an override. */
+bool pvg_override_is_asked(json_object *input);
 /** Why the refusal in @trial cannot be overridden, or NULL. @only lists the verifiers that may be;
  *  with NULL, any. */
 const char *pvg_override_obstacle(const pvg_trial *trial, json_object *only);
@@ -198,16 +237,12 @@ bool pvg_override_covers(json_object *earlier, json_object *result);
 PVG_MUST_USE bool pvg_slot_change(struct pvg_call *call, pvg_slot *slot, const char *action,
 				  pvg_trial *trial, const char *if_active, pvg_error **err);
 PVG_MUST_USE bool pvg_slot_deactivate(struct pvg_call *call, pvg_slot *slot, pvg_error **err);
-/** With the slot settled: tells the runtime and switches the link, for @event, which is the head or
- *  is written as the next. Adds to @output what went wrong once that could not be undone. */
+/** With the slot settled: tells the runtime and switches the link, for @event, which is in the
+ * log or is written as the next. Adds to @output what went wrong once that could not be undone. */
 PVG_MUST_USE bool pvg_slot_switch(json_object *output, pvg_slot *slot, pvg_event *event,
 				  const char *checkout, pvg_error **err);
 /** The same for an @event that changes nothing. */
 PVG_MUST_USE bool pvg_slot_log_refusal(json_object *output, pvg_slot *slot, pvg_event *event,
 				       pvg_error **err);
-/** Checks `allow_mismatch`, `override_only`, `reason` and `if_active` before any work is done. */
-PVG_MUST_USE bool pvg_change_check_input(json_object *input, pvg_error **err);
-void pvg_change_print(const struct pvg_printer *printer, json_object *output);
 
-extern const struct pvg_parameter pvg_slot_parameter, pvg_any_slot_parameter,
-	pvg_allow_mismatch_parameter, pvg_reason_parameter, pvg_if_active_parameter;
+extern const struct pvg_parameter pvg_slot_parameter, pvg_any_slot_parameter;

@@ -40,13 +40,6 @@ bool pvg_slot_log_refusal(json_object *output, pvg_slot *slot, pvg_event *event,
 	return true;
 }
 
-static void undo_load(const pvg_slot *slot, const char *loaded, const char *old)
-{
-	/* A runtime that holds one adapter has dropped the old one. */
-	if (pvg_runtime_load(slot, old, NULL))
-		pvg_runtime_retire(slot, loaded, old, NULL);
-}
-
 static bool follow(json_object *output, const pvg_slot *slot, const char *checkout, pvg_error **err)
 {
 	PVG_AUTO(pvg_error) error = NULL;
@@ -63,28 +56,26 @@ static bool follow(json_object *output, const pvg_slot *slot, const char *checko
 static bool let_go(json_object *output, const pvg_slot *slot, const char *checkout, pvg_error **err)
 {
 	PVG_AUTO(pvg_error) error = NULL;
-	if (pvg_runtime_finish_leaving(slot, &error))
+	if (pvg_runtime_finish(slot, &error))
 		return true;
 	if (*checkout) {
 		warn(output, "the runtime still holds what was live before", error);
 		return true;
 	}
-	pvg_error_prefix(&error,
-			 "the slot is deactivated, but the runtime still holds its adapter: ");
+	pvg_error_prefix(
+		&error, "the slot is deactivated, but the runtime still holds what it was given: ");
 	return pvg_forward(err, &error);
 }
 
 bool pvg_slot_switch(json_object *output, pvg_slot *slot, pvg_event *event, const char *checkout,
 		     pvg_error **err)
 {
-	g_autofree char *old = pvg_slot_checkout(slot);
 	if (!pvg_link_prepare(slot, checkout, err) ||
-	    !pvg_runtime_start_leaving(slot, old, checkout, err) ||
-	    !pvg_runtime_load(slot, checkout, err))
+	    !pvg_runtime_offer(slot, checkout, pvg_json_true(event->json, "allow_mismatch"), err))
 		return false;
 	if (!pvg_mark_write(slot, PVG_MARK_SERVED, event, checkout, err) ||
-	    (event != &slot->head && !append(output, slot, event, err))) {
-		undo_load(slot, checkout, old);
+	    (event->sequence > slot->head.sequence && !append(output, slot, event, err))) {
+		pvg_runtime_take_back(slot, checkout);
 		return false;
 	}
 	return follow(output, slot, checkout, err) && let_go(output, slot, checkout, err);

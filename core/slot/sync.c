@@ -1,4 +1,4 @@
-/* `slot check` and `slot sync`: this machine against the log. */
+/* `slot sync`: bringing this machine up to the log, once or continuously. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -8,30 +8,6 @@
 #define MAX_INTERVAL 86400
 /* How many polls to sit out, at most, before fetching a refused head again. */
 #define MAX_PAUSE 64
-
-static bool run_check(struct pvg_call *call, pvg_error **err)
-{
-	PVG_AUTO(pvg_slot) slot = NULL;
-	g_auto(pvg_event) event = { 0 };
-	g_auto(pvg_trial) trial = { 0 };
-	if (!pvg_slot_open_served(&slot, &event, call, err) ||
-	    !pvg_trial_of_event(&trial, slot, &event, PVG_REPLAY_CHECK, call, err))
-		return false;
-	call->status = pvg_report_status(trial.report);
-	call->output = pvg_steal(&trial.report);
-	return true;
-}
-
-const struct pvg_operation pvg_slot_check_operation = {
-	.size = sizeof(struct pvg_operation),
-	.name = "slot.check",
-	.summary = "Verify again every byte that a slot serves",
-	.example = "provgate slot check prod",
-	.gated = true,
-	.parameters = PVG_PARAMETERS(&pvg_slot_parameter, &pvg_with_parameter),
-	.formats = PVG_REPORT_FORMATS,
-	.run = run_check,
-};
 
 static bool mirror_is_damaged(const pvg_trial *trial, const pvg_store *store)
 {
@@ -85,7 +61,7 @@ static bool sync_to_head(bool *again, json_object *output, pvg_slot *slot,
 	g_autofree char *old = pvg_slot_checkout(slot);
 	*again = latest.sequence != event.sequence;
 	pvg_json_set_bool(output, "switched", !*again && strcmp(old, checkout) != 0);
-	const bool done = *again || pvg_slot_switch(output, slot, &slot->head, checkout, err);
+	const bool done = *again || pvg_slot_switch(output, slot, &latest, checkout, err);
 	pvg_close(&slot->lock);
 	return done;
 }
@@ -156,7 +132,8 @@ static bool poll_slot(struct watched *watched, const char *name, const struct pv
 	PVG_AUTO(pvg_slot) slot = NULL;
 	if (!pvg_slot_open(&slot, call->context, name, err))
 		return false;
-	if (!slot->head.sequence || (watched->synced && pvg_slot_in_step(slot)))
+	if (!slot->head.sequence ||
+	    (watched->synced && pvg_slot_in_step(slot) && !pvg_runtime_in_doubt(slot)))
 		return true;
 	if (slot->head.sequence != watched->sequence)
 		*watched = (struct watched){ .sequence = slot->head.sequence };
@@ -174,7 +151,9 @@ static bool poll_slot(struct watched *watched, const char *name, const struct pv
 				       : pvg_report_summary(pvg_json_get(output, "report"));
 	say(call, "slot %s: %s %s%s%s", name, outcome_of(output), active ? active : "nothing",
 	    why ? ": " : "", why ? why : "");
-	if (!why)
+	if (pvg_json_string(output, "warning"))
+		say(call, "warning: %s", pvg_json_string(output, "warning"));
+	if (!why && !pvg_runtime_in_doubt(slot))
 		*watched = (struct watched){ .synced = true };
 	return true;
 }
@@ -234,6 +213,9 @@ static bool run_sync(struct pvg_call *call, pvg_error **err)
 		if (!sync_named(output, names->pdata[i], call, &error))
 			synced = pvg_forward(err, &error);
 		call->status = MAX(call->status, status_of(output));
+		/* Of all slots, only the refusals are worth their memory. */
+		if (!pvg_json_get(call->input, "slot") && status_of(output) == PVG_OK)
+			pvg_json_set(output, "report", NULL);
 	}
 	return synced;
 }

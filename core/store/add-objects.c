@@ -6,7 +6,6 @@
 struct item {
 	const struct pvg_addition *addition;
 	struct pvg_blob *existing;
-	pvg_error *error;
 };
 
 struct batch {
@@ -15,7 +14,6 @@ struct batch {
 	struct pvg_pool *pool;
 	GArray *items;
 	bool deferred;
-	atomic_bool failed;
 };
 
 /* Another writer of the same key writes the same bytes, so it may win. */
@@ -39,15 +37,18 @@ static bool put_hints(const struct batch *batch, const struct pvg_addition *addi
 	return put(batch, key, (struct pvg_content){ .size = strlen(text), .bytes = text }, err);
 }
 
-static bool find(struct batch *batch, struct item *item, const char *key)
+static bool find(void *data, size_t index, pvg_error **err)
 {
+	const struct batch *batch = data;
+	struct item *item = &g_array_index(batch->items, struct item, index);
 	const struct pvg_addition *addition = item->addition;
+	g_autofree char *key = pvg_object_key("objects", &addition->digest);
 	PVG_AUTO(pvg_error) error = NULL;
 	struct pvg_entry entry;
 	if (!pvg_storage_stat(&entry, batch->storage, key, &error))
-		return error->code == PVG_ENOTFOUND || pvg_forward(&item->error, &error);
+		return error->code == PVG_ENOTFOUND || pvg_forward(err, &error);
 	if (entry.directory || entry.problem || entry.size != addition->content.size)
-		return pvg_storage_remove(batch->storage, key, &item->error);
+		return pvg_storage_remove(batch->storage, key, err);
 	item->existing = pvg_blob_new(batch->pool, batch->storage, key, &entry);
 	if (addition->hints) {
 		PVG_AUTO(json_object) hints = pvg_hints_to_json(addition->hints);
@@ -56,35 +57,24 @@ static bool find(struct batch *batch, struct item *item, const char *key)
 	return true;
 }
 
-static bool settle(struct batch *batch, struct item *item, const char *key)
+static bool settle(void *data, size_t index, pvg_error **err)
 {
+	const struct batch *batch = data;
+	const struct item *item = &g_array_index(batch->items, struct item, index);
 	const struct pvg_addition *addition = item->addition;
+	g_autofree char *key = pvg_object_key("objects", &addition->digest);
 	const struct pvg_blob *existing = item->existing;
 	if (existing && existing->error && existing->error->code == PVG_EIO)
-		return pvg_blob_check_hashed(existing, key, &item->error);
+		return pvg_blob_check_hashed(existing, key, err);
 	if (!existing || !existing->hashed ||
 	    !pvg_digest_equal(&existing->digest, &addition->digest)) {
 		struct pvg_content content = addition->content;
 		content.digest = &addition->digest;
-		if ((existing && !pvg_storage_remove(batch->storage, key, &item->error)) ||
-		    !put(batch, key, content, &item->error))
+		if ((existing && !pvg_storage_remove(batch->storage, key, err)) ||
+		    !put(batch, key, content, err))
 			return false;
 	}
-	return put_hints(batch, addition, &item->error);
-}
-
-struct step {
-	struct batch *batch;
-	bool (*run)(struct batch *batch, struct item *item, const char *key);
-};
-
-static void run_step(void *data, size_t index)
-{
-	const struct step *step = data;
-	struct item *item = &g_array_index(step->batch->items, struct item, index);
-	g_autofree char *key = pvg_object_key("objects", &item->addition->digest);
-	if (!step->batch->failed && !step->run(step->batch, item, key))
-		step->batch->failed = true;
+	return put_hints(batch, addition, err);
 }
 
 static void hash_existing(const struct batch *batch)
@@ -110,14 +100,11 @@ bool pvg_store_add_objects(pvg_store *store, pvg_storage *storage, const GArray 
 	}
 
 	PVG_AUTO(pvg_pool) pool = pvg_pool_new(store->context, false);
-	struct batch batch = { store, storage, pool, items, items->len > PVG_FEW_FILES, false };
+	struct batch batch = { store, storage, pool, items, items->len > PVG_FEW_FILES };
 	const uint32_t threads = pvg_store_threads(store, items->len);
-	pvg_parallel(threads, items->len, run_step, &(struct step){ &batch, find });
-	if (!batch.failed)
-		hash_existing(&batch);
-	pvg_parallel(threads, items->len, run_step, &(struct step){ &batch, settle });
-
-	for (guint i = 0; i < items->len; i++)
-		pvg_error_move(err, &g_array_index(items, struct item, i).error);
-	return !batch.failed && (!batch.deferred || pvg_storage_flush(storage, err));
+	if (!pvg_parallel_try(threads, items->len, find, &batch, err))
+		return false;
+	hash_existing(&batch);
+	return pvg_parallel_try(threads, items->len, settle, &batch, err) &&
+	       (!batch.deferred || pvg_storage_flush(storage, err));
 }

@@ -1,8 +1,10 @@
 libprovgate_la_SOURCES += \
 	%D%/add-objects.c \
 	%D%/add.c \
+	%D%/command-add.c \
+	%D%/command-check.c \
+	%D%/command-get.c \
 	%D%/names.c \
-	%D%/operations.c \
 	%D%/read.c \
 	%D%/store.c \
 	%D%/store.h

@@ -33,20 +33,13 @@ struct evidence_log {
 	uint64_t last;
 };
 
-static enum pvg_walk note_last(void *data, const struct pvg_entry *entry)
-{
-	struct evidence_log *log = data;
-	log->last = MAX(log->last, pvg_sequence_of(entry->key, log->prefix));
-	return PVG_WALK_ON;
-}
-
 static bool read_log(struct evidence_log *log, struct pvg_stored *id, pvg_store *store,
 		     pvg_error **err)
 {
 	g_snprintf(log->prefix, sizeof log->prefix, "evidence/%s/",
 		   PVG_DIGEST_HEX(&id->fingerprint));
 	log->last = 0;
-	if (!pvg_storage_list(store->storage, log->prefix, "", note_last, log, err))
+	if (!pvg_store_last_sequence(&log->last, store, log->prefix, err))
 		return false;
 	g_autofree char *key = pvg_sequence_key(log->prefix, log->last);
 	id->has_evidence = log->last > 0;

@@ -39,6 +39,26 @@ uint64_t pvg_sequence_of(const char *key, const char *prefix)
 	return g_ascii_strtoull(digits, NULL, 10);
 }
 
+struct numbered {
+	const char *prefix;
+	uint64_t *last;
+};
+
+static enum pvg_walk note_last(void *data, const struct pvg_entry *entry)
+{
+	const struct numbered *keys = data;
+	*keys->last = MAX(*keys->last, pvg_sequence_of(entry->key, keys->prefix));
+	return PVG_WALK_ON;
+}
+
+bool pvg_store_last_sequence(uint64_t *last, const pvg_store *store, const char *prefix,
+			     pvg_error **err)
+{
+	g_autofree char *after = pvg_sequence_key(prefix, *last);
+	return pvg_storage_list(store->storage, prefix, after, note_last,
+				&(struct numbered){ prefix, last }, err);
+}
+
 static guint hash_digest(const void *digest)
 {
 	guint start = 0;
@@ -70,7 +90,10 @@ bool pvg_store_read_key(char **out, size_t *length, const pvg_store *store, cons
 	struct pvg_entry entry;
 	if (!pvg_storage_stat(&entry, store->storage, key, err))
 		return false;
-	if (entry.size > PVG_MAX_KEY_SIZE || entry.directory || entry.problem)
+	if (entry.size > PVG_MAX_KEY_SIZE)
+		return pvg_fail(err, PVG_EINVALID, "%s/%s has %" PRIu64 " bytes; the limit is %d",
+				store->url, key, entry.size, PVG_MAX_KEY_SIZE);
+	if (entry.directory || entry.problem)
 		return pvg_fail(err, PVG_EINVALID, "%s/%s is not what provgate wrote there",
 				store->url, key);
 	g_autofree char *text = g_malloc0(entry.size + 1);

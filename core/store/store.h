@@ -36,6 +36,9 @@ bool pvg_object_parse_key(pvg_digest *out, const char *key);
 /** `@prefix<12 digits>`, and the number in such a key (0 if it has another form). */
 char *pvg_sequence_key(const char *prefix, uint64_t sequence);
 uint64_t pvg_sequence_of(const char *key, const char *prefix);
+/** Moves *@last, which may be 0, to the highest such number that a listing shows. */
+PVG_MUST_USE bool pvg_store_last_sequence(uint64_t *last, const pvg_store *store,
+					  const char *prefix, pvg_error **err);
 /** A table whose keys are digests, which it frees. */
 GHashTable *pvg_digest_table_new(void);
 

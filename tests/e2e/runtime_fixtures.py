@@ -11,6 +11,7 @@ import pytest
 from http_fixtures import unpack
 
 HANG = "hang"
+LATE = "late"  # a proxy gives up on one request, which then takes effect
 
 
 def content_revision(files):
@@ -39,6 +40,10 @@ class Handler(BaseHTTPRequestHandler):
         if fault == HANG:
             runtime.released.wait()
             return
+        if fault == LATE:
+            runtime.answer(self, body)
+            fault = 504
+            del runtime.faults[runtime.calls[-1]]
         status, value = (fault, {"error": {"message": "no room"}}) if fault else runtime.answer(self, body)
         text = (value if isinstance(value, str) else json.dumps(value)).encode()
         self.send_response(status)
@@ -53,12 +58,13 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Runtime(ThreadingHTTPServer):
-    """`faults` maps a path's last segment to a status or HANG; `calls` lists those segments."""
+    """`faults` maps a path's last segment to a status, HANG or LATE; `calls` lists those segments."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.calls, self.faults, self.adapters, self.active = [], {}, {}, None
+        self.quarantined = set()
         self.released = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -103,6 +109,8 @@ class Kiln(Runtime):
             return 404, {"error": {"code": "adapter_not_found"}}
         if action == "load":
             assert body["reload"] is True
+            if name in self.quarantined and not body.get("allow_quarantined"):
+                return 409, {"error": {"code": "adapter_quarantined"}}
             self.active = name
         return 200, {"name": name, "content_revision": content_revision(self.adapters[name])}
 

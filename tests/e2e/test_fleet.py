@@ -162,3 +162,14 @@ def test_a_damaged_object_is_refused_until_it_is_added_again(gate, bucket, damag
     gate.run("store", "add", second)
     node.run("slot", "sync", "prod")
     assert served(node) == weights(second)
+
+
+def test_slots_are_listed_without_reading_through_a_long_log(gate, bucket, proxy):
+    model, names = release(gate, 1), ["a", "a-b", "a0", "b"]
+    for name in names:
+        gate.run("activate", name, model)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda i: bucket.put(f"store/slots/a/stray-{i}", b"x"), range(260)))
+    proxy.requests.clear()
+    assert [slot["slot"] for slot in machine(gate, "node").json("slot", "list")["slots"]] == names
+    assert sum(request.target.partition("&start-after")[0].endswith("prefix=store%2Fslots%2F") for request in proxy.requests) == 2

@@ -3,8 +3,10 @@
 from pathlib import Path
 
 import pytest
+from adapter_fixtures import CANARY, canary_status
 from http_fixtures import files, serve  # noqa: F401
-from runtime_fixtures import HANG, content_revision, kiln, vllm  # noqa: F401
+from runtime_fixtures import HANG, LATE, content_revision, kiln, vllm  # noqa: F401
+from s3_fixtures import error as s3_error
 from support import Gate, make_adapter, write
 
 
@@ -184,3 +186,68 @@ def test_an_unload_that_failed_is_asked_for_again(gate, vllm, command):
     vllm.faults.clear()
     gate.run("slot", command, "prod")
     assert not vllm.adapters
+
+
+def test_a_quarantined_adapter_that_was_let_through_loads_in_kiln(gate, serve):
+    other = serve(on=Gate(write(gate.tmp / "other/made", "").parent))
+    gate.configure(f"[slot prod]\nruntime = kiln\nruntime_url = {other.url}\n")
+    write(make_adapter(gate.tmp / "held") / CANARY, canary_status("quarantined"))
+    name = "prod-" + gate.json("pin", "held")["fingerprint"][7:19]
+    gate.run("activate", "prod", "held", "--allow-mismatch", "--reason", "the canary is wrong")
+    gate.run("activate", "prod", "held", status=1)
+    gate.run("slot", "sync", "prod")
+    assert other.listing()["active"] == name
+
+
+def test_without_an_override_kilns_own_quarantine_holds(gate, kiln):
+    gate.configure(kiln.section("prod"))
+    path, name = pinned(gate, 1)
+    kiln.quarantined.add(name)
+    kiln.active = "loaded by hand"
+    assert "adapter_quarantined" in gate.run("activate", "prod", path, status=3).text
+    assert kiln.active == "loaded by hand"
+
+
+def test_a_load_that_kiln_finishes_late_is_countermanded(gate, kiln):
+    gate.configure(kiln.section("prod"))
+    (first, name), (second, _) = pinned(gate, 1), pinned(gate, 2)
+    kiln.faults["load"] = LATE
+    gate.run("activate", "prod", first, status=3)
+    assert kiln.active is None
+    gate.run("activate", "prod", first)
+    kiln.faults["load"] = LATE
+    gate.run("activate", "prod", second, status=3)
+    assert kiln.active == name
+
+
+@pytest.mark.parametrize("command", ["sync", "deactivate"])
+def test_what_vllm_loaded_late_is_kept_on_disk_until_it_is_unloaded(gate, vllm, command):
+    gate.configure(vllm.section("prod"))
+    first, name = pinned(gate, 1)
+    gate.run("activate", "prod", first)
+    for seed in 2, 3:
+        vllm.faults["load_lora_adapter"] = LATE
+        gate.run("activate", "prod", pinned(gate, seed)[0], status=3)
+    assert "hand-off to the runtime is unfinished" in gate.run("slot", "show", "prod").out
+    assert gate.json("store", "gc")["removed_checkouts"] == 0 and len(vllm.adapters) == 3
+    gate.run("slot", command, "prod")
+    assert list(vllm.adapters) == ([name] if command == "sync" else [])
+    assert not gate.json("slot", "show", "prod")["runtime_in_doubt"]
+
+
+def test_kiln_goes_back_when_the_bucket_fails_at_the_event(gate, bucket, proxy, kiln):
+    gate.configure(f"[store]\nurl = {bucket.url}/store\n" + kiln.section("prod"))
+    (first, name), (second, second_name) = pinned(gate, 1), pinned(gate, 2)
+    gate.run("activate", "prod", first)
+    proxy.rule = lambda request: s3_error(503, "SlowDown") if second_name in kiln.adapters else None
+    gate.run("activate", "prod", second, status=3, env={"AWS_MAX_ATTEMPTS": "1"})
+    assert kiln.active == name
+
+
+def test_a_tree_cannot_pose_as_a_bundle(gate, vllm):
+    gate.configure(vllm.section("prod"))
+    path = make_adapter(gate.tmp / "poser")
+    write(make_adapter(path / "checkpoint").parent / "stamp.json", {"bundle_id": "sha256:" + "0" * 64})
+    gate.run("pin", path)
+    gate.run("activate", "prod", path)
+    assert list(vllm.adapters.values()) == [str((gate.home / "slots/prod").resolve())]

@@ -354,3 +354,128 @@ def test_an_activation_clears_the_copies_of_a_killed_one(gate, abc):
     write(gate.home / "tmp/.provgate-copies-killed/0", "left behind")
     gate.run("activate", "prod", abc[0])
     assert not os.listdir(gate.home / "tmp")
+
+
+def rewrite(gate, change):
+    """Rewrites the log as `change` gives it, with a valid chain, and makes the home forget its head."""
+    log = change([json.loads(path.read_text()) for path in sorted(event_file(gate, 1).parent.iterdir())])
+    for path in event_file(gate, 1).parent, gate.home / "state":
+        shutil.rmtree(path)
+    previous = None
+    for sequence, event in enumerate(log, 1):
+        text = json.dumps({**event, "sequence": sequence, "previous": previous}, sort_keys=True, separators=(",", ":"))
+        previous = digest(write(event_file(gate, sequence), text).read_bytes())
+
+
+def a_busy_history(gate, abc):
+    """A, B, then repeats of B, refusals, and releases that were rolled back."""
+    a, b, c = abc
+    for adapter in a, b, b, b, b:
+        gate.run("activate", "prod", adapter)
+    for _ in range(2):
+        gate.run("activate", "prod", c)
+        gate.run("slot", "rollback", "prod")
+    for _ in range(3):
+        gate.run("activate", "prod", c, "--if-active", "none", status=1)
+
+
+def test_showing_and_rolling_back_step_over_events_that_changed_nothing(gate, abc):
+    a_busy_history(gate, abc)
+    assert [event.get("since") for event in events(gate)] == [None, None, 2, 2, 2, None, 2, None, 2, 9, 9, 9]
+    for sequence in 3, 4, 5, 6, 7, 8, 10, 11:
+        edit(gate, sequence, lambda _: "unread")
+    assert gate.json("slot", "show", "prod")["event"]["sequence"] == 9
+    gate.run("slot", "rollback", "prod")
+    assert served(gate) == abc[0].weights
+
+
+def test_a_log_whose_events_have_no_since_gives_the_same_answers(gate, abc):
+    a_busy_history(gate, abc)
+    rewrite(gate, lambda log: [{key: event[key] for key in event.keys() - {"since"}} for event in log])
+    assert gate.json("slot", "show", "prod")["event"]["sequence"] == 9
+    gate.run("activate", "prod", abc[1])
+    gate.run("slot", "rollback", "prod")
+    assert served(gate) == abc[0].weights
+    gate.run("audit", "verify")
+
+
+@pytest.mark.parametrize("since", [0, 1, 3, 9])
+def test_a_since_that_leads_elsewhere_is_an_altered_log(gate, abc, since):
+    for adapter in abc[:2]:
+        gate.run("activate", "prod", adapter)
+    gate.run("activate", "prod", abc[2], "--if-active", "none", status=1)
+    rewrite(gate, lambda log: [*log[:2], {**log[2], "since": since}])
+    for command in ("slot", "show"), ("slot", "sync"), ("audit", "verify"):
+        assert "what event 3 has live" in gate.run(*command, "prod", status=1).text
+
+
+def test_a_clock_that_ran_ahead_does_not_hide_the_events_after_it(gate, abc):
+    gate.run("activate", "prod", abc[0])
+    years = [2001, 2002, 2003, 2099, 2005, 2006, 2007, 2008]
+    rewrite(gate, lambda log: [{**log[0], "time": f"{year}-01-01T00:00:00.000000Z"} for year in years])
+    found = [gate.json("slot", "show", "prod", "--at", f"{year}-06-01")["event"]["sequence"] for year in range(2001, 2009)]
+    assert found == [1, 2, 3, 3, 5, 6, 7, 8]
+
+
+@pytest.mark.parametrize("length", [3, 400])
+def test_nothing_is_written_into_a_gap_after_the_head_that_the_home_saw(gate, abc, length):
+    gate.run("activate", "prod", abc[0])
+    rewrite(gate, lambda log: log * (length + 3))
+    later = {path: path.read_bytes() for path in (event_file(gate, length + n) for n in (1, 2, 3))}
+    for path in later:
+        path.unlink()
+    gate.run("slot", "show", "prod")
+    for path in list(later)[1:]:
+        write(path, later[path])
+    assert gate.json("activate", "prod", abc[1])["event"]["sequence"] == length + 4
+    assert f"event {length + 1} is missing" in gate.run("audit", "verify", status=1).text
+
+
+def test_a_long_log_is_printed_whole_and_a_broken_one_is_never_a_document(gate, abc):
+    gate.run("activate", "prod", abc[0])
+    rewrite(gate, lambda log: [{**log[0], "reason": "x" * 20_000}] * 600)
+    assert [event["sequence"] for event in events(gate)] == list(range(1, 601))
+    event_file(gate, 590).unlink()
+    text = gate.run("audit", "log", status=1)
+    assert len(text.out.splitlines()) == 589 and "event 590 is missing" in text.text
+    with pytest.raises(json.JSONDecodeError):
+        gate.json("audit", "log", status=1)
+
+
+def test_gc_prunes_the_mirror_to_what_the_slots_are_verified_from(gate, abc):
+    gate.configure("[store]\nurl = shared-store\n")
+    node = ("--home", gate.tmp / "node")
+    for adapter in abc:
+        gate.run("activate", "prod", adapter)
+        gate.run("slot", "sync", *node)
+
+    def mirrored():
+        return {f"sha256:{path.parent.name}{path.name}" for path in gate.tmp.glob("node/mirror/objects/*/*")}
+
+    before = mirrored()
+    assert gate.json("store", "gc", *node)["removed_from_mirror"] == len(before - mirrored())
+    assert [digest(adapter.weights) in mirrored() for adapter in abc] == [False, False, True]
+    kept = mirrored()
+    gate.run("slot", "sync", *node)
+    assert mirrored() == kept
+    gate.run("slot", "rollback", "prod", *node)
+    assert served(gate, node[1]) == abc[1].weights
+    gate.run("slot", "deactivate", "prod", *node)
+    gate.run("store", "gc", *node)
+    assert not mirrored()
+
+
+def test_a_tree_of_many_files_is_checked_and_given_back_whole_or_not_at_all(gate):
+    contents = {f"{i % 7}/{i}.txt": b"%d" % i for i in range(4200)}
+    for name, content in contents.items():
+        write(gate.tmp / "many" / name, content)
+    tree = gate.run("store", "add", "many").out.strip()
+    gate.run("store", "get", tree, "--output", "whole")
+    assert {name: (gate.tmp / "whole" / name).read_bytes() for name in contents} == contents
+    ends = [end(map(digest, contents.values())) for end in (min, max)]
+    for fingerprint in ends:
+        flip(stored(gate, fingerprint))
+    checked = gate.json("store", "check", status=1)
+    assert checked["objects"] == 4201 and [each["expected"] for each in checked["damaged"]] == ends
+    assert "is damaged" in gate.run("store", "get", tree, "--output", "part", status=1).text
+    assert not (gate.tmp / "part").exists()

@@ -1,0 +1,61 @@
+/* `store add`. */
+#include "../gate/gate.h"
+#include "store.h"
+
+static bool add_document(pvg_digest *out, pvg_store *store, const char *path, pvg_error **err)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+	const struct pvg_sink sink = pvg_string_sink(text);
+	return pvg_document_fingerprint(out, store->context, path, &sink, err) &&
+	       pvg_store_add_bytes(out, store, text->str, text->len, err);
+}
+
+/* Storing vouches for nothing, so the verdict does not count. The verifiers run because what they
+ * read beside the target is the evidence to keep with it. */
+static bool add_tree(struct pvg_stored *out, pvg_store *store, const struct pvg_call *call,
+		     const char *path, pvg_error **err)
+{
+	g_autofree const char **exclude = pvg_json_strings(call->input, "exclude");
+	const struct pvg_target_options options = { .size = sizeof options,
+						    .exclude = exclude,
+						    .snapshot = true };
+	PVG_AUTO(pvg_policy) policy = pvg_policy_new("store add");
+	PVG_AUTO(pvg_target) target = NULL;
+	PVG_AUTO(json_object) result = NULL;
+	if (!pvg_target_open(&target, call->context, path, &options, err) ||
+	    !pvg_gate_run(&result, target, policy, NULL, err))
+		return false;
+	g_autofree char *summary = pvg_report_summary(result);
+	if (pvg_report_status(result) > PVG_REFUSED)
+		return pvg_fail(err, PVG_EIO, "%s: %s", path, summary);
+	return pvg_store_add(out, store, target, err);
+}
+
+static bool run_add(struct pvg_call *call, pvg_error **err)
+{
+	const char *path = pvg_json_string(call->input, "path");
+	const bool is_document = pvg_is_document(path) && g_file_test(path, G_FILE_TEST_IS_REGULAR);
+	pvg_store *store = pvg_context_store(call->context, err);
+	struct pvg_stored id = { 0 };
+	if (!store || !(is_document ? add_document(&id.fingerprint, store, path, err)
+				    : add_tree(&id, store, call, path, err)))
+		return false;
+	call->output = json_object_new_object();
+	pvg_json_set_digest(call->output, "fingerprint", &id.fingerprint);
+	pvg_json_set_digest(call->output, "evidence", id.has_evidence ? &id.evidence : NULL);
+	return true;
+}
+
+const struct pvg_operation pvg_store_add_operation = {
+	.size = sizeof(struct pvg_operation),
+	.name = "store.add",
+	.summary = "Store a document or a directory and print its fingerprint",
+	.example = "provgate store add ./my-model",
+	.parameters = PVG_PARAMETERS(
+		PVG_PARAMETER("path", PVG_TEXT, .positional = true, .required = true, .local = true,
+			      .metavar = "PATH",
+			      .help = "a .json, .yaml or .yml document, or any target"),
+		&pvg_exclude_parameter),
+	.formats = PVG_FORMATS({ "text", pvg_print_fingerprint }),
+	.run = run_add,
+};
