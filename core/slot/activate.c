@@ -88,6 +88,11 @@ static bool run_activate(struct pvg_call *call, pvg_error **err)
 	    !pvg_slot_open(&slot, call->context, pvg_json_string(call->input, "slot"), err) ||
 	    !pvg_trial_of_target(&trial, slot, call, err))
 		return false;
+	const char *target = pvg_json_string(call->input, "target");
+	const bool is_directory =
+		trial.target && !trial.target->stored && g_file_test(target, G_FILE_TEST_IS_DIR);
+	g_autofree char *source = is_directory ? g_canonicalize_filename(target, NULL) : NULL;
+	pvg_json_set_string(trial.report, "source", source);
 	pvg_json_set_string(trial.report, "label", pvg_json_string(call->input, "label"));
 	return pvg_slot_change(call, slot, "activate", &trial,
 			       pvg_json_string(call->input, "if_active"), err);

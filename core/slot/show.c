@@ -16,6 +16,7 @@ static bool describe(json_object *output, const pvg_slot *slot, const pvg_event 
 	pvg_json_set_string(output, "slot", slot->name);
 	pvg_json_set_string(output, "active", active);
 	pvg_json_set_string(output, "label", pvg_json_string(report, "label"));
+	pvg_json_set_string(output, "source", pvg_json_string(report, "source"));
 	pvg_json_set_string(output, "runtime_name", runtime_name);
 	pvg_json_set(output, "event", change->sequence ? pvg_event_describe(change) : NULL);
 	return true;

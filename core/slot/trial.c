@@ -133,7 +133,8 @@ bool pvg_trial_of_event(pvg_trial *out, const pvg_slot *slot, const pvg_event *e
 		pvg_target_free(pvg_steal(&out->target));
 	if (!run(out, slot->context, pvg_event_active(event), &error, err))
 		return false;
-	pvg_json_set(out->report, "label", json_object_get(pvg_json_get(earlier, "label")));
+	for (const char *const *key = PVG_WORDS("label", "source"); *key; key++)
+		pvg_json_set(out->report, *key, json_object_get(pvg_json_get(earlier, *key)));
 	if (replay != PVG_REPLAY_ROLLBACK)
 		keep_overridden(out, event, earlier_result);
 	return true;

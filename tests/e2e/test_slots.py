@@ -123,6 +123,7 @@ def test_rollbacks_go_ever_further_back(gate, abc):
     assert served(gate) == c.weights
     gate.run("slot", "rollback", "prod")
     assert served(gate) == a.weights
+    assert gate.json("slot", "show", "prod")["source"] == str(a)
     gate.run("slot", "rollback", "prod", "--to", 99, status=1)
     gate.run("audit", "verify")
 
