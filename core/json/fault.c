@@ -3,6 +3,8 @@
 #include "lexer.h"
 #include <inttypes.h>
 
+#define LONGEST_STEP 4096 /* bytes of a key that a pointer names */
+
 struct wording {
 	const char *cause, *remedy;
 };
@@ -113,8 +115,11 @@ static void append_step(GString *pointer, const struct step *step)
 	if (!step->object) {
 		g_string_append_printf(pointer, "/%" PRIu64, step->index);
 	} else if (step->key.text) {
-		g_autofree char *key = g_malloc(step->key.length + 1);
-		size_t length = pvg_token_decode(key, &step->key);
+		struct pvg_token start = step->key;
+		char key[LONGEST_STEP];
+
+		start.length = MIN(start.length, sizeof key);
+		const size_t length = pvg_token_decode(key, &start);
 
 		g_string_append_c(pointer, '/');
 		for (size_t i = 0; i < length; i++)

@@ -62,10 +62,23 @@ static size_t distribute(size_t bounds[BUCKETS + 1], struct member *items, size_
 	return largest;
 }
 
+/* Whether all the keys have the same eight bytes at @index. */
+static bool share_word(const struct member *items, size_t count, size_t index)
+{
+	for (const struct member *item = items; item < items + count; item++)
+		if (item->length < index + 8 ||
+		    load8(item->key + index) != load8(items->key + index))
+			return false;
+	return true;
+}
+
 /* It recurses only into the smaller buckets, so its depth is logarithmic. */
 static void radix_sort(struct member *items, size_t count, size_t same)
 {
 	for (; count > FEW; same++) {
+		while (share_word(items, count, same))
+			same += 8;
+
 		size_t bounds[BUCKETS + 1];
 		const size_t largest = distribute(bounds, items, count, same);
 

@@ -2,16 +2,20 @@
  * the few characters around each doubtful one. */
 #include "unicode.h"
 #include <pthread.h>
+#include <stdatomic.h>
 #include <utf8proc.h>
 
 #define TABLE_END 0x30000 /* every character from here on is of class 0 */
 #define DOUBTFUL 255	  /* NFC may change the character, or join it to an earlier one */
 #define MAX_PARTS 8	  /* Unicode promises that a character decomposes into at most four */
+#define CROWD 24	  /* bytes */
+#define NO_PAIR 0x1fffff  /* in 21 bits, as every character is */
 #define COMPOSE (UTF8PROC_STABLE | UTF8PROC_COMPOSE)
 
 /* Each character's combining class, or DOUBTFUL. Text may be cut before any of class 0. That
  * includes U+11A7, which utf8proc 2.8 would swallow after a Hangul syllable. */
 static uint8_t classes[TABLE_END];
+static pthread_once_t classes_filled = PTHREAD_ONCE_INIT;
 
 static size_t decompose(int32_t out[MAX_PARTS], int32_t code)
 {
@@ -55,14 +59,27 @@ HOT uint8_t class_in_word(size_t *length, uint32_t word)
 	return classes[code < TABLE_END ? code : 0];
 }
 
-/* The class of the character at *@at, which is moved past it. */
-static uint8_t next_class(const char **at, const char *end)
+HOT uint8_t class_of(uint32_t code)
 {
-	uint32_t code = 0;
-	const size_t length = (uint8_t)(*at)[0] < 0x80 ? 0 : read_utf8(&code, *at, end);
+	return code < TABLE_END ? classes[code] : 0;
+}
 
-	*at += length ? length : 1;
-	return length && code < TABLE_END ? classes[code] : 0;
+/* The character at *@at, which is moved past it. */
+HOT uint32_t next_character(const char **at, const char *end)
+{
+	uint32_t code = (uint8_t)(*at)[0];
+	const size_t length = code < 0x80 ? 1 : read_utf8(&code, *at, end);
+
+	*at += MAX(length, 1);
+	return length ? code : 0xfffd;
+}
+
+bool pvg_nfc_stands_apart(uint32_t code)
+{
+	if (code < 0x300)
+		return true;
+	pthread_once(&classes_filled, fill_classes);
+	return !class_of(code);
 }
 
 HOT bytes16 between(bytes16 bytes, uint8_t low, uint8_t high)
@@ -90,7 +107,6 @@ HOT uint64_t suspects(const char *at)
 /* The first character that fails the quick check; @end if there is none. */
 static const char *find_doubt(const char *text, const char *end)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	size_t follower =
 		0; /* where a character would be that follows the one of class @previous */
 	uint8_t previous = 0;
@@ -103,7 +119,7 @@ static const char *find_doubt(const char *text, const char *end)
 			block = memcpy(memset(padded, 0, sizeof padded), block, size - offset);
 		uint64_t bits = suspects(block);
 		if (bits)
-			pthread_once(&once, fill_classes);
+			pthread_once(&classes_filled, fill_classes);
 		for (size_t length; bits; bits &= bits - 1) {
 			const size_t index = __builtin_ctzll(bits);
 			const uint8_t class = class_in_word(&length, load8(block + index));
@@ -123,7 +139,7 @@ static const char *find_starter(const char *limit, const char *at, const char *e
 {
 	while (at > limit) {
 		const char *next = --at;
-		if ((*at & 0xc0) != 0x80 && !next_class(&next, end))
+		if ((*at & 0xc0) != 0x80 && !class_of(next_character(&next, end)))
 			break;
 	}
 	return at;
@@ -156,23 +172,75 @@ static void order_marks(int32_t *codes, size_t count)
 	}
 }
 
-static void append_normalised(GString *out, GString *scratch, const char *at, const char *end)
+/* Puts the @count decomposed characters into NFC, and returns how many are left. */
+static size_t recompose(int32_t *codes, size_t count)
 {
-	scratch->len = 0;
-	while (at < end) {
-		uint32_t code = (uint8_t)*at;
-		const size_t length = code < 0x80 ? 1 : read_utf8(&code, at, end);
-		void *parts = reserve(scratch, (MAX_PARTS + 1) * sizeof(int32_t));
-
-		scratch->len += decompose(parts, length ? code : 0xfffd) * sizeof(int32_t);
-		at += MAX(length, 1);
-	}
-	int32_t *codes = (void *)scratch->str;
-	const size_t count = scratch->len / sizeof *codes;
-
 	order_marks(codes, count);
-	const utf8proc_ssize_t length = utf8proc_reencode(codes, count, COMPOSE);
-	put(out, scratch->str, MAX(length, 0));
+	const utf8proc_ssize_t left = utf8proc_normalize_utf32(codes, count, COMPOSE);
+
+	return MAX(left, 0);
+}
+
+/* The one character that is the NFC of these two, or NO_PAIR. Text has few different pairs, so the
+ * answers are kept: each in one word with its question, which threads can share. */
+HOT uint32_t join_pair(uint32_t first, uint32_t second)
+{
+	static _Atomic uint64_t known[1 << 14];
+	const uint64_t pair = (uint64_t)first << 21 | second;
+	_Atomic uint64_t *slot = &known[pair * UINT64_C(0x9e3779b97f4a7c15) >> 50];
+	uint64_t answer = atomic_load_explicit(slot, memory_order_relaxed);
+
+	if (G_UNLIKELY(answer >> 21 != pair)) {
+		int32_t codes[2 * MAX_PARTS];
+		size_t count = decompose(codes, first);
+
+		count += decompose(codes + count, second);
+		answer = pair << 21 | (recompose(codes, count) == 1 ? codes[0] : NO_PAIR);
+		atomic_store_explicit(slot, answer, memory_order_relaxed);
+	}
+	return answer & NO_PAIR;
+}
+
+HOT void put_character(GString *out, uint32_t code)
+{
+	char *const room = reserve(out, 4);
+
+	out->len += write_utf8(room, code) - room;
+}
+
+static void append_normalised(GString *out, const char *at, const char *end)
+{
+	g_autoptr(GString) parts = g_string_new(NULL);
+
+	while (at < end) {
+		void *room = reserve(parts, MAX_PARTS * sizeof(int32_t));
+		parts->len += decompose(room, next_character(&at, end)) * sizeof(int32_t);
+	}
+	int32_t *codes = (void *)parts->str;
+	for (size_t i = 0, count = recompose(codes, parts->len / sizeof *codes); i < count; i++)
+		put_character(out, codes[i]);
+}
+
+/* Appends the character at @at with all that follow it and are not of class 0, and returns their
+ * end. Mostly they join pair by pair into one, which is then their NFC. */
+HOT const char *append_cluster(GString *out, const char *at, const char *end)
+{
+	const char *to = at;
+	uint32_t joined = next_character(&to, end);
+	bool normal = class_of(joined) != DOUBTFUL;
+
+	for (const char *next = to; next < end; to = next) {
+		const uint32_t code = next_character(&next, end);
+		if (!class_of(code))
+			break;
+		joined = joined == NO_PAIR ? NO_PAIR : join_pair(joined, code);
+		normal = joined != NO_PAIR;
+	}
+	if (normal)
+		put_character(out, joined);
+	else
+		append_normalised(out, at, to);
+	return to;
 }
 
 void pvg_make_nfc(GString *text)
@@ -183,17 +251,19 @@ void pvg_make_nfc(GString *text)
 	if (doubt == end)
 		return;
 	g_autoptr(GString) out = g_string_sized_new(text->len + 16);
-	g_autoptr(GString) scratch = g_string_sized_new(64);
 
 	for (; doubt < end; doubt = find_doubt(done, end)) {
-		const char *from = find_starter(done, doubt, end), *to = doubt;
+		const char *from = find_starter(done, doubt, end);
 
-		next_class(&to, end);
-		for (const char *next = to; next < end && next_class(&next, end);)
-			to = next;
 		put(out, done, from - done);
-		append_normalised(out, scratch, from, to);
-		done = to;
+		/* Doubts come in crowds, so the search waits until some text has had none. */
+		for (done = from; done < end && done - doubt < CROWD;) {
+			const char *const cluster = done;
+			const size_t before = out->len;
+
+			done = append_cluster(out, cluster, end);
+			doubt = out->len - before < (size_t)(done - cluster) ? done : doubt;
+		}
 	}
 	put(out, done, end - done);
 	text->len = 0;

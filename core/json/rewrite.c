@@ -48,7 +48,6 @@ HOT void put_token(struct writer *writer, const char *text, size_t length)
 	}
 }
 
-/* A long string goes in parts. A space is inside no escape, and joins nothing before it. */
 static bool write_string_in_parts(struct writer *writer, const char *at, size_t length, bool copy)
 {
 	put_byte(writer->out, '"');
@@ -57,8 +56,7 @@ static bool write_string_in_parts(struct writer *writer, const char *at, size_t 
 		if (copy) {
 			put(writer->out, at, cut - at);
 		} else {
-			const char *space = cut < end ? memchr(cut, ' ', end - cut) : NULL;
-			cut = space ? space : end;
+			cut = pvg_string_cut(cut, end);
 			pvg_string_resolve(writer->scratch, at, cut - at, writer->dialect);
 			pvg_string_escape(writer->out, writer->scratch->str, writer->scratch->len);
 		}

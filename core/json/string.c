@@ -211,24 +211,6 @@ struct stop pvg_string_scan(const char *start, const char *at, const char *end)
 	return (struct stop){ at, flags, at < end ? NO_FAULT : OPEN_STRING };
 }
 
-HOT char *write_utf8(char *out, uint32_t code)
-{
-	if (code < 0x80) {
-		*out = code;
-		return out + 1;
-	}
-	if (code < 0x800) {
-		*out++ = 0xc0 | code >> 6;
-	} else if (code < 0x10000) {
-		*out++ = 0xe0 | code >> 12;
-		*out++ = 0x80 | (code >> 6 & 0x3f);
-	} else {
-		return out + g_unichar_to_utf8(code, out);
-	}
-	*out++ = 0x80 | (code & 0x3f);
-	return out;
-}
-
 /* Writes at most @length bytes. With @fold, CRLF and CR become LF. */
 static size_t decode(char *out, const char *at, size_t length, bool fold)
 {
@@ -293,6 +275,22 @@ void pvg_string_resolve(GString *out, const char *raw, size_t length, enum pvg_d
 	out->len = decode(reserve(out, length), raw, length, dialect == PVG_CANONICAL);
 	if (dialect == PVG_CANONICAL)
 		pvg_make_nfc(out);
+}
+
+const char *pvg_string_cut(const char *at, const char *end)
+{
+	for (; at < end; at++) {
+		uint32_t code = (uint8_t)*at;
+		bool starts;
+
+		if (code == '\\')
+			starts = at[-1] != '\\' && !read_escape(&code, at, end).fault;
+		else
+			starts = code < 0x80 ? !memchr(at - 5, '\\', 5) : read_utf8(&code, at, end);
+		if (starts && code != '\n' && pvg_nfc_stands_apart(code))
+			break;
+	}
+	return at;
 }
 
 void pvg_string_escape(GString *out, const char *text, size_t length)

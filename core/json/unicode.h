@@ -23,11 +23,34 @@ HOT size_t read_utf8(uint32_t *out, const char *at, const char *end)
 	return code < least[length] || code > 0x10ffff || code >> 11 == 0x1b ? 0 : length;
 }
 
+HOT char *write_utf8(char *out, uint32_t code)
+{
+	if (code < 0x80) {
+		*out = code;
+		return out + 1;
+	}
+	if (code < 0x800) {
+		*out++ = 0xc0 | code >> 6;
+	} else if (code < 0x10000) {
+		*out++ = 0xe0 | code >> 12;
+		*out++ = 0x80 | (code >> 6 & 0x3f);
+	} else {
+		return out + g_unichar_to_utf8(code, out);
+	}
+	*out++ = 0x80 | (code & 0x3f);
+	return out;
+}
+
 /** Appends @text as the inside of a JSON string. */
 void pvg_string_escape(GString *out, const char *text, size_t length);
 /** Replaces @out by the value of the key or string @raw in @dialect. It adds no final NUL. */
 void pvg_string_resolve(GString *out, const char *raw, size_t length, enum pvg_dialect dialect);
+/** The first place from @at on where a string's raw text can be cut in two that resolve alike, or
+ *  @end. It looks five bytes back. */
+const char *pvg_string_cut(const char *at, const char *end);
 
+/** Whether NFC leaves what comes before the character as it would be without it. */
+bool pvg_nfc_stands_apart(uint32_t code);
 /** True only if @text is in NFC. It may say false of some text that is. */
 bool pvg_surely_nfc(const char *text, size_t length);
 /** Puts @text into NFC. It adds no final NUL. */

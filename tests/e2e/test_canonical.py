@@ -84,6 +84,21 @@ def test_every_character_that_nfc_touches_is_normalised(gate):
     assert canonical(gate, compact(texts)) == expected
 
 
+@pytest.mark.parametrize("escaped", [False, True])
+def test_a_long_string_is_the_same_wherever_it_is_cut_into_parts(gate, escaped):
+    rng = random.Random(escaped)
+    pieces = [*"".join(ALPHABETS[:5]), "\r\n", "\r", "\\u0301", "\U0001d165", "\u0bc6\u0bbe"]
+    text = "".join(rng.choices(pieces, k=70_000))
+    texts = [text[start:] for start in range(60)]
+    expected = [unicodedata.normalize("NFC", each.replace("\r\n", "\n").replace("\r", "\n")) for each in texts]
+    assert json.loads(canonical(gate, json.dumps(texts, ensure_ascii=escaped))) == expected
+
+
+def test_a_fault_below_a_huge_key_names_only_its_start(gate):
+    error = gate.run("fingerprint", write(gate.tmp / "d.json", '{"' + "k" * 10**6 + '":NaN}'), "--format", "json", status=1)
+    assert "NaN is not" in error.text and len(error.text) < 10_000
+
+
 @pytest.mark.parametrize("others", [0, 2000])
 def test_a_repeated_key_is_refused_in_a_fingerprint_and_the_last_wins_in_kiln(gate, others):
     filler = "".join(f'"k{index:04}":0,' for index in range(others))
