@@ -42,7 +42,7 @@ bool pvg_scanner_skip(struct pvg_token *out, struct pvg_scanner *scanner, pvg_er
 {
 	struct lexeme first;
 
-	if (!pvg_lex(&first, scanner, err))
+	if (!lex(&first, scanner, err))
 		return false;
 	if (!starts_value(first.kind))
 		return refuse(err, WANT_VALUE, scanner, lexeme_start(&first));

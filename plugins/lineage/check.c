@@ -1,6 +1,6 @@
 /* Checks the logs of a chain on every core. A link's hash starts from its parent's *recorded* hash,
- * so links do not wait for one another. A large log is two tasks: one thread hashes it as if it
- * were verbatim while another finds out whether it is. */
+ * so links do not wait for one another. A large log is several tasks: one thread hashes it as
+ * if it were verbatim while others find out whether it is. */
 #include "chain.h"
 
 #include <provgate/context.h>
@@ -14,6 +14,12 @@ struct job {
 	pvg_view *log; /* a large one, between the two rounds */
 	atomic_bool not_verbatim;
 	pvg_digest if_verbatim;
+};
+
+struct task {
+	struct job *job;
+	pvg_view slice; /* to check; empty for the task that hashes */
+	struct log_summary summary;
 };
 
 static void read_whole(struct job *job)
@@ -73,18 +79,29 @@ static void check_unless_large(void *data, size_t index)
 	conclude(job);
 }
 
-/* The check comes first of each pair, so that a hash that would be in vain is soon given up. */
-static void check_half_of_large(void *data, size_t index)
+static void run_task(void *data, size_t index)
 {
-	struct job *job = ((struct job **)data)[index / 2];
+	struct task *task = (struct task *)data + index;
+	struct job *job = task->job;
 
-	if (index % 2) {
+	if (!task->slice.length) {
 		PVG_AUTO(pvg_hash) hash = seal_hash_new(&job->link->seal, job->context);
 		log_hash_verbatim(hash, job->log, &job->not_verbatim);
 		job->if_verbatim = pvg_sha256_finish(hash);
-	} else if (!log_is_verbatim(&job->link->summary, job->log)) {
-		job->not_verbatim = true;
+	} else if (!job->not_verbatim && !log_is_verbatim(&task->summary, &task->slice) &&
+		   !atomic_exchange(&job->not_verbatim, true)) {
 		read_whole(job);
+	}
+}
+
+/* The hash comes after the first check, so that one that would be in vain is soon given up. */
+static void add_tasks(GArray *tasks, struct job *job)
+{
+	for (size_t from = 0; from < job->log->length;) {
+		const struct task both[] = { { job, log_slice(job->log, from) }, { job } };
+
+		g_array_append_vals(tasks, both, from ? 1 : 2);
+		from += both->slice.length;
 	}
 }
 
@@ -101,6 +118,7 @@ void chain_check(chain *self, pvg_context *context)
 	const uint32_t threads = pvg_context_jobs(context);
 	g_autofree struct job *jobs = g_new0(struct job, self->length);
 	g_autoptr(GPtrArray) large = g_ptr_array_new();
+	g_autoptr(GArray) tasks = g_array_new(FALSE, FALSE, sizeof(struct task));
 	struct link *link = self->root;
 
 	for (size_t i = 0; i < self->length; i++, link = link->child)
@@ -111,7 +129,17 @@ void chain_check(chain *self, pvg_context *context)
 		if (jobs[i].log)
 			g_ptr_array_add(large, &jobs[i]);
 	g_ptr_array_sort(large, largest_first);
-	pvg_parallel(threads, 2 * (size_t)large->len, check_half_of_large, large->pdata);
+	for (size_t i = 0; i < large->len; i++)
+		add_tasks(tasks, large->pdata[i]);
+	pvg_parallel(threads, tasks->len, run_task, tasks->data);
+
+	for (size_t i = 0; i < tasks->len; i++) {
+		const struct task *task = &g_array_index(tasks, struct task, i);
+
+		if (!task->job->not_verbatim)
+			log_summary_add(&task->job->link->summary, &task->summary);
+		g_free(task->summary.seeds);
+	}
 	for (size_t i = 0; i < large->len; i++) {
 		struct job *job = large->pdata[i];
 

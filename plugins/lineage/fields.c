@@ -25,16 +25,19 @@ static size_t look_up(const struct pvg_token *key, const struct field *fields, s
 }
 
 static bool read_member(struct found *found, const struct field *field, struct pvg_scanner *scanner,
-			pvg_error **err)
+			bool only_canonical, pvg_error **err)
 {
 	found->count++;
 	found->canonical = field->type == PVG_ANY &&
 			   pvg_scanner_skip_canonical(&found->value, scanner, PVG_KILN);
+	if (!found->canonical && only_canonical && field->type == PVG_ANY)
+		return pvg_fail(err, PVG_EINVALID, "`%s` is not spelt as Kiln prints it",
+				field->name);
 	return found->canonical || pvg_scanner_skip(&found->value, scanner, err);
 }
 
 bool fields_find(struct found *found, const struct field *fields, size_t count,
-		 struct pvg_scanner *scanner, pvg_error **err)
+		 struct pvg_scanner *scanner, bool only_canonical, pvg_error **err)
 {
 	struct pvg_token token;
 
@@ -50,7 +53,8 @@ bool fields_find(struct found *found, const struct field *fields, size_t count,
 
 		size_t index = look_up(&token, fields, count, likely);
 		if (index == count ? !pvg_scanner_skip(NULL, scanner, err)
-				   : !read_member(&found[index], &fields[index], scanner, err))
+				   : !read_member(&found[index], &fields[index], scanner,
+						  only_canonical, err))
 			return false;
 		likely = MIN(index + 1, count);
 	}

@@ -26,9 +26,10 @@ struct found {
 	bool canonical;		/* a PVG_ANY that is sure to be spelt as Kiln prints it */
 };
 
-/** Reads the scanner's next value, an object. found[i] is the member that fields[i] names. */
+/** Reads the scanner's next value, an object. found[i] is the member that fields[i] names. With
+ *  @only_canonical, it fails as soon as a PVG_ANY shows that it may not be canonical. */
 PVG_MUST_USE bool fields_find(struct found *found, const struct field *fields, size_t count,
-			      struct pvg_scanner *scanner, pvg_error **err);
+			      struct pvg_scanner *scanner, bool only_canonical, pvg_error **err);
 /** Fails with PVG_EINVALID unless the member is what @field asks for. */
 PVG_MUST_USE bool field_check(const struct found *found, const struct field *field,
 			      pvg_error **err);

@@ -7,6 +7,8 @@
 
 #define REQUEST_TAG "{\"type\":\"request\","
 #define TAG_LENGTH (sizeof REQUEST_TAG - 1)
+#define SLICE ((size_t)1 << 20)
+#define SHORT_LINE (64 << 10)
 #define HASH_WINDOW (256 << 10) /* searched for the end of the line, then hashed while in cache */
 
 /* A request's members, in the order in which Kiln writes and hashes them; then an outcome's. */
@@ -55,7 +57,7 @@ static bool check_fields(const struct line *line, size_t first, size_t last, pvg
 	return true;
 }
 
-static bool parse_line(struct line *line, pvg_error **err)
+static bool parse_line(struct line *line, bool only_canonical, pvg_error **err)
 {
 	const size_t length = line->end - line->start;
 	struct pvg_scanner scanner;
@@ -64,7 +66,7 @@ static bool parse_line(struct line *line, pvg_error **err)
 	if (!length || (*line->start != '{' && kiln_is_blank(line->start, length)))
 		return true;
 	pvg_scanner_init(&scanner, line->start, length);
-	if (!fields_find(line->found, fields, FIELDS, &scanner, err) ||
+	if (!fields_find(line->found, fields, FIELDS, &scanner, only_canonical, err) ||
 	    !pvg_scanner_finish(&scanner, err) || !check_fields(line, TYPE, ID, err))
 		return false;
 
@@ -130,16 +132,30 @@ static bool hash_request(pvg_hash *hash, const struct line *line, pvg_error **er
 	return true;
 }
 
+static void count_seed(struct log_summary *summary, uint64_t seed)
+{
+	if (summary->requests < LOG_MAX_SEEDS) {
+		summary->seeds = g_renew(uint64_t, summary->seeds, summary->requests + 1);
+		summary->seeds[summary->requests] = seed;
+	}
+	summary->requests++;
+}
+
 static void count_request(struct log_summary *summary, const struct line *line)
 {
-	const uint64_t index = summary->requests++;
+	uint64_t seed = 0;
 
+	pvg_token_u64(&seed, &line->found[SEED].value);
+	count_seed(summary, seed);
 	summary->last_id = found_string(&line->found[ID]);
-	if (index < LOG_MAX_SEEDS) {
-		summary->seeds = g_renew(uint64_t, summary->seeds, index + 1);
-		summary->seeds[index] = 0;
-		pvg_token_u64(&summary->seeds[index], &line->found[SEED].value);
-	}
+}
+
+void log_summary_add(struct log_summary *summary, const struct log_summary *later)
+{
+	for (uint64_t i = 0; i < later->requests; i++)
+		count_seed(summary, i < LOG_MAX_SEEDS ? later->seeds[i] : 0);
+	if (later->requests)
+		summary->last_id = later->last_id;
 }
 
 /* Without a @hash, it stops at the first request that is not verbatim. */
@@ -149,10 +165,9 @@ static bool read_lines(struct log_summary *summary, const pvg_view *log, pvg_has
 	const char *at = log->bytes, *const end = at + log->length;
 	struct line line;
 
-	summary->requests = 0;
 	for (uint64_t number = 1; at < end; number++) {
 		at = cut_line(&line, at, end);
-		if (!parse_line(&line, err) ||
+		if (!parse_line(&line, !hash, err) ||
 		    (line.request &&
 		     !(hash ? hash_request(hash, &line, err) : is_verbatim(&line)))) {
 			if (err && *err)
@@ -178,6 +193,16 @@ bool log_read(struct log_summary *summary, const pvg_view *log, pvg_hash *hash, 
 bool log_is_verbatim(struct log_summary *summary, const pvg_view *log)
 {
 	return read_lines(summary, log, NULL, NULL);
+}
+
+pvg_view log_slice(const pvg_view *log, size_t from)
+{
+	const char *const start = log->bytes + from, *newline = NULL;
+	const size_t left = log->length - from;
+
+	if (left > 2 * SLICE)
+		newline = memchr(start + SLICE, '\n', SHORT_LINE);
+	return (pvg_view){ start, newline ? (size_t)(newline + 1 - start) : left };
 }
 
 /* Hashes the rest of a line, and returns where the next one starts. */

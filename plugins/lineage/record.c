@@ -236,7 +236,7 @@ static bool append_record(struct pvg_call *call, writer *self, json_object *reco
 	    !name_request(record, &self->summary, err))
 		return false;
 	wrap(line, record);
-	if (!writer_append(&sealed, self, line, err))
+	if (!writer_append(&sealed, self, line, pvg_json_is(record, "type", "request"), err))
 		return false;
 	call->output = json_object_new_object();
 	copy_text(call->output, "recorded", record, "type");

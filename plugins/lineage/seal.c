@@ -61,7 +61,7 @@ static bool read_part(struct seal *seal, const struct part *part, const char *st
 {
 	struct found found[MAX_FIELDS];
 
-	if (!fields_find(found, part->fields, part->count, scanner, err))
+	if (!fields_find(found, part->fields, part->count, scanner, false, err))
 		return false;
 	for (size_t i = 0; i < part->count; i++) {
 		if (!field_check(&found[i], &part->fields[i], err))

@@ -217,14 +217,19 @@ static bool write_line(const writer *self, int fd, const GString *line, pvg_erro
 	return fdatasync(fd) == 0 || fail_on_log(self, err);
 }
 
-bool writer_append(pvg_digest *sealed, writer *self, const GString *line, pvg_error **err)
+bool writer_append(pvg_digest *sealed, writer *self, const GString *line, bool request,
+		   pvg_error **err)
 {
 	struct log_summary summary = { 0 };
-	const bool valid = hash_log(sealed, &summary, self, log_length(self), line, err);
+	/* An outcome is not hashed, so it is only checked, without the log. */
+	const bool valid =
+		hash_log(sealed, &summary, self, request ? log_length(self) : 0, line, err);
 
 	g_free(summary.seeds);
 	if (!valid)
 		return false;
+	if (!request)
+		*sealed = self->digest;
 
 	PVG_AUTO_FD fd = open_log(self);
 	if (fd < 0)

@@ -35,5 +35,5 @@ PVG_MUST_USE bool writer_adopt(writer *self, json_object *seal, pvg_error **err)
 PVG_MUST_USE bool writer_check(writer *self, bool any_hash, pvg_error **err);
 /** After writer_check(): appends @line, which has its LF, and seals the whole log with *@sealed.
  *  After a failure the log still matches the seal. */
-PVG_MUST_USE bool writer_append(pvg_digest *sealed, writer *self, const GString *line,
+PVG_MUST_USE bool writer_append(pvg_digest *sealed, writer *self, const GString *line, bool request,
 				pvg_error **err);

@@ -140,6 +140,17 @@ def test_a_large_log_is_hashed_in_place_only_if_kiln_spelt_it(gate, jobs):
     assert faults(gate, torn, "--jobs", jobs)[0]["line"] == 2
 
 
+@pytest.mark.parametrize("odd", [None, 0, 450, 899])
+def test_a_log_of_many_lines_is_counted_in_order_and_checked_in_every_slice(gate, odd):
+    requests = [hashed_form(f'{{"text":"{"x" * 5000}"}}', seed=seed) for seed in range(900)]
+    lines = [log_line(request.replace('":"x', '": "x') if index == odd else request) for index, request in enumerate(requests)]
+    link = make_link(gate.tmp / "a", requests, log="".join(lines))
+    assert gate.json("verify", link, "--jobs", 3)["targets"][0]["facts"]["lineage.seeds"] == list(range(900))
+    if odd is not None:
+        make_link(link, ["{" + line.partition(",")[2] for line in lines], log="".join(lines))
+        assert "replay_hash mismatch" in gate.run("verify", link, "--jobs", 3, status=1).text
+
+
 def test_too_many_seeds_are_no_fact_rather_than_a_part_of_one(gate):
     link = make_link(gate.tmp / "a", [hashed_form(seed=seed) for seed in range(1001)])
     facts = gate.json("verify", link)["targets"][0]["facts"]
