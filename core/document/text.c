@@ -39,25 +39,23 @@ static bool read_stream(struct text *self, const struct pvg_stream *in, uint64_t
 	return true;
 }
 
+/* UTF-8 stays where it lies, for its reader to check. No byte of it is above 0xf4. */
 static bool decode(struct text *self, pvg_error **err)
 {
 	pvg_text *text = &self->public;
 
-	if (text->length < 2 ||
-	    (memcmp(text->bytes, "\xff\xfe", 2) != 0 && memcmp(text->bytes, "\xfe\xff", 2) != 0)) {
+	if (!text->length || (uint8_t)*text->bytes <= 0xf4) {
 		const size_t mark = pvg_bom_length(text->bytes, text->length);
 		text->bytes += mark;
 		text->length -= mark;
 		return true;
 	}
-	g_autoptr(GError) error = NULL;
-	g_autofree char *raw = self->copy;
-	text->bytes = self->copy = g_convert(text->bytes, (gssize)text->length, "UTF-8", "UTF-16",
-					     NULL, &text->length, &error);
-	if (self->copy)
-		return true;
-	pvg_error_set(err, PVG_EINVALID, "cannot be read as UTF-16: %s", error->message);
-	return pvg_hint(err, "save the file as UTF-8");
+	g_autofree char *raw = pvg_steal(&self->copy);
+	if (!pvg_text_decode(&self->copy, text->bytes, text->length, err))
+		return false;
+	text->bytes = self->copy;
+	text->length = strlen(self->copy);
+	return true;
 }
 
 bool pvg_text_open(pvg_text **out, const char *path, const struct pvg_stream *in, uint64_t limit,

@@ -35,17 +35,6 @@ static bool merge_object(GString *json, GHashTable *keys, struct pvg_scanner *sc
 	return read_members(json, keys, scanner) && read_members(NULL, keys, &again);
 }
 
-static bool opens(struct pvg_scanner *scanner, enum pvg_token_kind kind)
-{
-	struct pvg_scanner ahead = *scanner;
-	struct pvg_token token;
-
-	if (!pvg_scanner_next(&token, &ahead, NULL) || token.kind != kind)
-		return false;
-	*scanner = ahead;
-	return true;
-}
-
 bool pvg_yaml_merge(GString *json, size_t from, const GString *merged, pvg_error **err)
 {
 	g_autoptr(GHashTable) keys = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
@@ -53,14 +42,15 @@ bool pvg_yaml_merge(GString *json, size_t from, const GString *merged, pvg_error
 
 	pvg_scanner_init(&own, json->str + from, json->len - from);
 	/* Its fault stays in the text, for the reader of that to name. */
-	if (!opens(&own, PVG_TOKEN_OBJECT) || !read_members(NULL, keys, &own))
+	if (!pvg_scanner_take(&own, PVG_TOKEN_OBJECT) || !read_members(NULL, keys, &own))
 		return true;
 
 	g_string_truncate(json, json->len - 1);
 	pvg_scanner_init(&others, merged->str, merged->len);
-	const bool several = opens(&others, PVG_TOKEN_ARRAY);
-	while (!opens(&others, several ? PVG_TOKEN_ARRAY_END : PVG_TOKEN_END))
-		if (!opens(&others, PVG_TOKEN_OBJECT) || !merge_object(json, keys, &others))
+	const bool several = pvg_scanner_take(&others, PVG_TOKEN_ARRAY);
+	while (!pvg_scanner_take(&others, several ? PVG_TOKEN_ARRAY_END : PVG_TOKEN_END))
+		if (!pvg_scanner_take(&others, PVG_TOKEN_OBJECT) ||
+		    !merge_object(json, keys, &others))
 			return pvg_fail(err, PVG_EINVALID,
 					"`<<` needs a valid mapping to merge, or a list of them");
 	g_string_append_c(json, '}');

@@ -8,6 +8,7 @@ struct builder {
 	uint32_t flags;
 	GString *texts; /* a stack: the keys on the way to this value, then the string at hand */
 	pvg_error **err;
+	size_t values, objects; /* so far */
 };
 
 static bool build(json_object **out, struct builder *builder, const struct lexeme *first);
@@ -119,6 +120,13 @@ static bool build_container(json_object **out, struct builder *builder, bool obj
 
 static bool build(json_object **out, struct builder *builder, const struct lexeme *first)
 {
+	builder->values++;
+	builder->objects += first->kind == PVG_TOKEN_OBJECT;
+	if (builder->flags & PVG_JSON_BOUNDED &&
+	    (builder->values > PVG_JSON_MAX_VALUES || builder->objects > PVG_JSON_MAX_OBJECTS))
+		return refuse(builder->err,
+			      builder->values > PVG_JSON_MAX_VALUES ? MANY_VALUES : MANY_OBJECTS,
+			      builder->scanner, lexeme_start(first));
 	switch (first->kind) {
 	case PVG_TOKEN_OBJECT:
 	case PVG_TOKEN_ARRAY:

@@ -2,6 +2,7 @@
  * keys, so that valid text does not pay for them; they are found here by reading the text again. */
 #include "lexer.h"
 #include <inttypes.h>
+#include <provgate/json.h>
 
 #define LONGEST_STEP 4096 /* bytes of a key that a pointer names */
 
@@ -31,6 +32,10 @@ static const struct wording wordings[] = {
 	[NUL_IN_KEY] = { "a key holds U+0000", NULL },
 	[REPEATED_KEY] = { "repeated key", "keep only one of the two" },
 	[TOO_LONG] = { "a key or string of 2 GiB or more", NULL },
+	[MANY_VALUES] = { "more than the limit of " G_STRINGIFY(PVG_JSON_MAX_VALUES) " values",
+			  NULL },
+	[MANY_OBJECTS] = { "more than the limit of " G_STRINGIFY(PVG_JSON_MAX_OBJECTS) " objects",
+			   NULL },
 };
 
 #define NOT_FINITE \

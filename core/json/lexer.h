@@ -42,6 +42,8 @@ enum fault {
 	NUL_IN_KEY,
 	REPEATED_KEY,
 	TOO_LONG,
+	MANY_VALUES,
+	MANY_OBJECTS,
 };
 
 /** A token with what the lexer learnt on the way. */

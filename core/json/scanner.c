@@ -23,6 +23,17 @@ bool pvg_scanner_next(struct pvg_token *out, struct pvg_scanner *scanner, pvg_er
 	return true;
 }
 
+bool pvg_scanner_take(struct pvg_scanner *scanner, enum pvg_token_kind kind)
+{
+	struct pvg_scanner ahead = *scanner;
+	struct lexeme lexeme;
+
+	if (!pvg_lex(&lexeme, &ahead, NULL) || lexeme.kind != kind)
+		return false;
+	*scanner = ahead;
+	return true;
+}
+
 /* Reads to the end of the array or object that was just opened. */
 static bool skip_inside(struct pvg_scanner *scanner, pvg_error **err)
 {

@@ -167,19 +167,18 @@ static bool diff_pin(struct diff *diff, const char *place, struct side a, struct
 	return true;
 }
 
-static bool is_comparable(const stored *object)
+/* False of what is no plain document, or too large to parse. */
+static bool parse_to_compare(stored *object)
 {
 	return !object->tree && !object->format && object->text->length <= PARSED_LIMIT &&
-	       check_parsable(object->text->bytes, object->text->length, PVG_JSON_MAX_DEPTH, NULL);
+	       stored_parse(object, NULL);
 }
 
 static bool diff_stored(struct diff *diff, const char *place, stored *a, stored *b, pvg_error **err)
 {
 	if (a->tree && b->tree) {
 		diff_trees(diff, place, a->tree, b->tree);
-	} else if (is_comparable(a) && is_comparable(b)) {
-		if (!stored_parse(a, err) || !stored_parse(b, err))
-			return pvg_prefix(err, "%s: ", place);
+	} else if (parse_to_compare(a) && parse_to_compare(b)) {
 		diff_values(diff, place, (struct side){ true, a->document },
 			    (struct side){ true, b->document });
 	}

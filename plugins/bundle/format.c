@@ -108,30 +108,6 @@ char *pointer_below(const char *parent, const char *key)
 	return g_strconcat(parent, "/", step->str, NULL);
 }
 
-bool check_parsable(const char *bytes, size_t length, uint32_t most_levels, pvg_error **err)
-{
-	struct pvg_scanner scanner;
-	uint32_t levels = 0, values = 0;
-	pvg_scanner_init(&scanner, bytes, length);
-	for (struct pvg_token token;
-	     pvg_scanner_next(&token, &scanner, NULL) && token.kind != PVG_TOKEN_END;) {
-		const bool closes =
-			token.kind == PVG_TOKEN_OBJECT_END || token.kind == PVG_TOKEN_ARRAY_END;
-		levels +=
-			(token.kind == PVG_TOKEN_OBJECT || token.kind == PVG_TOKEN_ARRAY) - closes;
-		values += !closes && token.kind != PVG_TOKEN_KEY;
-		if (levels > most_levels)
-			return pvg_fail(err, PVG_EINVALID,
-					"nests deeper than the limit of %u levels", most_levels);
-		if (values > PARSED_VALUES) {
-			pvg_error_set(err, PVG_EINVALID, "has more than the limit of %d values",
-				      PARSED_VALUES);
-			return pvg_hint(err, "leave per-sample output out of it");
-		}
-	}
-	return true;
-}
-
 bool is_tree_text(const char *bytes, size_t length)
 {
 	static const char head[] = "{\"files\":[", tail[] = "],\"type\":\"" PVG_TREE_TYPE "\"}";

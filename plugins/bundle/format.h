@@ -9,8 +9,6 @@
 
 /* The largest document that is parsed whole: a report, a run config, or a side of a diff. */
 #define PARSED_LIMIT (UINT64_C(64) << 20)
-/* Parsed, a value takes up to 1 KiB, however short its text. */
-#define PARSED_VALUES 2000000
 /* The largest contract, policy or label set that is pinned as a document. */
 #define DEFINITION_LIMIT (UINT64_C(1) << 30)
 /* A report or run config becomes a fact, a few levels down in a document that is stored too. */
@@ -52,7 +50,5 @@ bool check_label_names(json_object *label_sets, pvg_error **err);
 char *place_below(const char *parent, const char *name);
 /** The JSON Pointer of the member @key of the value at @parent. */
 char *pointer_below(const char *parent, const char *key);
-/** Fails if the JSON has more than PARSED_VALUES values, or nests deeper than @most_levels. */
-bool check_parsable(const char *bytes, size_t length, uint32_t most_levels, pvg_error **err);
 /** Whether @bytes are the canonical form of a tree rather than of some other document. */
 bool is_tree_text(const char *bytes, size_t length);

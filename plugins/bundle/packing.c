@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+#define TOO_LARGE_HINT "leave per-sample output out of it"
+
 static void source_free(void *data)
 {
 	struct source *source = data;
@@ -97,7 +99,7 @@ static bool keep_text(void *data, const void *bytes, size_t length, pvg_error **
 		pvg_error_set(err, PVG_EINVALID, "is larger than the limit of %d MiB",
 			      (int)(limit >> 20));
 		return pvg_hint(err, source->kind == PIN_DOCUMENT
-					     ? "leave per-sample output out of it"
+					     ? TOO_LARGE_HINT
 					     : "name its directory, which is pinned byte for byte");
 	}
 	g_string_append_len(source->text, bytes, (gssize)length);
@@ -191,14 +193,34 @@ static bool open_value(packing *self, struct source *source, json_object *value,
 	return open_path(self, source, name, err);
 }
 
+static bool fits_in_a_fact(const GString *text)
+{
+	struct pvg_scanner scanner;
+	struct pvg_token token;
+	int depth = 0;
+	pvg_scanner_init(&scanner, text->str, text->len);
+	while (depth <= FACT_DEPTH && pvg_scanner_next(&token, &scanner, NULL) &&
+	       token.kind != PVG_TOKEN_END) {
+		depth += token.kind == PVG_TOKEN_OBJECT || token.kind == PVG_TOKEN_ARRAY;
+		depth -= token.kind == PVG_TOKEN_OBJECT_END || token.kind == PVG_TOKEN_ARRAY_END;
+	}
+	return depth <= FACT_DEPTH;
+}
+
 static bool check_text(struct source *source, pvg_error **err)
 {
 	const GString *text = source->text;
 	if (is_tree_text(text->str, text->len))
 		return pvg_fail(err, PVG_EINVALID, "is the listing of a tree, not a document");
-	return source->kind != PIN_DOCUMENT ||
-	       (check_parsable(text->str, text->len, FACT_DEPTH, err) &&
-		pvg_json_parse(&source->document, text->str, text->len, PVG_JSON_EXACT, err));
+	if (source->kind != PIN_DOCUMENT)
+		return true;
+	if (!fits_in_a_fact(text))
+		return pvg_fail(err, PVG_EINVALID, "nests deeper than the limit of %d levels",
+				FACT_DEPTH);
+	if (pvg_json_parse(&source->document, text->str, text->len,
+			   PVG_JSON_EXACT | PVG_JSON_BOUNDED, err))
+		return true;
+	return pvg_hint(err, TOO_LARGE_HINT);
 }
 
 bool packing_add(struct source **out, packing *self, json_object *mapping, const char *parent,

@@ -33,7 +33,7 @@ bool stored_read(stored *self, pvg_context *context, const pvg_digest *digest, e
 bool stored_parse(stored *self, pvg_error **err)
 {
 	return pvg_json_parse(&self->document, self->text->bytes, self->text->length,
-			      PVG_JSON_EXACT, err) ||
+			      PVG_JSON_EXACT | PVG_JSON_BOUNDED, err) ||
 	       pvg_prefix(err, "%s is not a document: ", PVG_DIGEST_TEXT(&self->fingerprint));
 }
 

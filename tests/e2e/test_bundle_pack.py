@@ -182,6 +182,7 @@ def test_a_report_and_its_recipe_pack_as_powershell_saves_them(gate, project, na
     ("{'auc': None}", "single quotes"),
     ('{"auc": 0.8}\n{"auc": 0.9}\n', "results.txt:2: several values, as in JSON Lines"),
     pytest.param('{"a":[' + "0," * 2_000_000 + "0]}", "limit of 2000000 values", id="values"),
+    pytest.param('{"a":[' + "{}," * 250_000 + "0]}", "limit of 250000 objects", id="objects"),
 ])
 def test_a_report_of_another_name_is_still_held_to_json(project, content, cause):
     project.recipe["eval_report"] = project.write("results.txt", content).name

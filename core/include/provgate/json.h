@@ -10,7 +10,13 @@ enum {
 	PVG_JSON_BOM = 1 << 0,	     /* skip a leading byte-order mark */
 	PVG_JSON_LAST_WINS = 1 << 1, /* allow a repeated key */
 	PVG_JSON_EXACT = 1 << 2,     /* refuse an integer past 64 bits; else it becomes a double */
+	/* Refuse more than the next two allow. json-c takes 800 bytes for `{}` and 100 for a
+	 * number, so a limit on the text alone is hardly one on memory. */
+	PVG_JSON_BOUNDED = 1 << 3,
 };
+
+#define PVG_JSON_MAX_VALUES 2000000
+#define PVG_JSON_MAX_OBJECTS 250000
 
 /** Parses one document strictly. A repeated key, or U+0000 in a key, is a fault. A number is a
  *  json_type_int only if it is written as an integer and is not `-0`. */

@@ -42,6 +42,8 @@ PVG_API void pvg_scanner_init(struct pvg_scanner *scanner, const char *text, siz
  *  repeated keys. */
 PVG_API PVG_MUST_USE bool pvg_scanner_next(struct pvg_token *out, struct pvg_scanner *scanner,
 					   pvg_error **err);
+/** Passes over the next token only if it is valid and of @kind. */
+PVG_API bool pvg_scanner_take(struct pvg_scanner *scanner, enum pvg_token_kind kind);
 /** Checks and passes over the next value. @out, if given, spans all of its text, a string's
  *  quotes too, and has the kind of its first token. */
 PVG_API PVG_MUST_USE bool pvg_scanner_skip(struct pvg_token *out, struct pvg_scanner *scanner,
