@@ -3,6 +3,10 @@
 
 #include <string.h>
 
+#include "common/string-sink.h"
+
+#define MAX_HINTED 512 /* files */
+
 /* Trees leave these out. They are ignored even if absent, since they may come later. */
 static const char *const always_ignored[] = { ".cache/huggingface", ".git",
 					      ".gitattributes",	    ".github",
@@ -44,33 +48,56 @@ static json_object *serialization_of(pvg_target *target)
 	return serialization;
 }
 
-/* Adds the resources and their hints to @predicate, and returns their root digest. */
-static pvg_digest add_resources(json_object *predicate, pvg_target *target)
+/* Many files fill the engine's lanes by themselves, and all their hints would not fit. */
+static json_object *hints_of(pvg_target *target)
+{
+	size_t count;
+	const pvg_file *const *files = pvg_target_files(&count, target);
+	json_object *hints = json_object_new_object();
+	uint64_t total = 0;
+	for (size_t i = 0; i < count; i++)
+		total += files[i]->size;
+	for (size_t i = 0; i < count; i++)
+		if (pvg_file_hints(files[i]) && files[i]->size >= total / MAX_HINTED)
+			pvg_json_set(hints, PVG_DIGEST_TEXT(pvg_file_digest(files[i])),
+				     pvg_hints_to_json(pvg_file_hints(files[i])));
+	return hints;
+}
+
+static void put_string(GString *out, const char *text)
+{
+	if (!pvg_json_write_string(STRING_SINK(out), text, strlen(text), NULL))
+		g_assert_not_reached();
+}
+
+/* Prints @value after @before, and puts it. */
+static void put_value(GString *out, const char *before, json_object *value)
+{
+	g_autofree char *text = pvg_json_print(NULL, value, 0);
+	g_string_append(g_string_append(out, before), text);
+	json_object_put(value);
+}
+
+/* Prints the list, which is too long to build first, and returns its root digest. */
+static pvg_digest put_resources(GString *out, pvg_target *target)
 {
 	size_t count;
 	const pvg_file *const *files = pvg_target_files(&count, target);
 	g_autofree const pvg_file **sorted = g_memdup2(files, count * sizeof *files);
 	qsort(sorted, count, sizeof *sorted, compare_by_parts);
 
-	json_object *resources = pvg_json_set(predicate, "resources", json_object_new_array());
-	PVG_AUTO(json_object) hints = json_object_new_object();
 	PVG_AUTO(pvg_hash) root = pvg_sha256_new(pvg_target_context(target));
+	g_string_append(out, "[");
 	for (size_t i = 0; i < count; i++) {
-		const pvg_file *file = sorted[i];
-		const pvg_digest *digest = pvg_file_digest(file);
-		json_object *resource = pvg_json_append(resources, json_object_new_object());
-		pvg_json_set_string(resource, "name",
-				    pvg_target_is_file(target) ? OMS_SINGLE_FILE
-							       : file->source_path);
-		pvg_json_set_string(resource, "algorithm", "sha256");
-		pvg_json_set_string(resource, "digest", PVG_DIGEST_HEX(digest));
+		const pvg_digest *digest = pvg_file_digest(sorted[i]);
+		g_string_append(out, i > 0 ? ",{\"name\":" : "{\"name\":");
+		put_string(out,
+			   pvg_target_is_file(target) ? OMS_SINGLE_FILE : sorted[i]->source_path);
+		g_string_append(out, ",\"algorithm\":\"sha256\",\"digest\":\"");
+		g_string_append(g_string_append(out, PVG_DIGEST_HEX(digest)), "\"}");
 		pvg_hash_update(root, digest->bytes, sizeof digest->bytes);
-		if (pvg_file_hints(file))
-			pvg_json_set(hints, PVG_DIGEST_TEXT(digest),
-				     pvg_hints_to_json(pvg_file_hints(file)));
 	}
-	if (json_object_object_length(hints) > 0)
-		pvg_json_set(predicate, OMS_HINTS, pvg_steal(&hints));
+	g_string_append(out, "]");
 	return pvg_sha256_finish(root);
 }
 
@@ -81,24 +108,18 @@ char *compose_subject_name(const pvg_target *target)
 	return g_utf8_make_valid(name, -1);
 }
 
-json_object *compose_statement(pvg_target *target)
+GBytes *compose_statement(pvg_target *target)
 {
-	json_object *predicate = json_object_new_object();
-	pvg_json_set(predicate, "serialization", serialization_of(target));
-	pvg_digest root = add_resources(predicate, target);
+	GString *out = g_string_new("{\"_type\":\"" OMS_STATEMENT_TYPE "\","
+				    "\"predicateType\":\"" OMS_PREDICATE_TYPE "\"");
+	put_value(out, ",\"predicate\":{\"serialization\":", serialization_of(target));
+	put_value(out, ",\"" OMS_HINTS "\":", hints_of(target));
+	pvg_digest root = put_resources(g_string_append(out, ",\"resources\":"), target);
 
 	g_autofree char *name = compose_subject_name(target);
-	json_object *subject = json_object_new_object();
-	pvg_json_set_string(subject, "name", name);
-	pvg_json_set_string(pvg_json_set(subject, "digest", json_object_new_object()), "sha256",
-			    PVG_DIGEST_HEX(&root));
-
-	json_object *statement = json_object_new_object();
-	pvg_json_set_string(statement, "_type", OMS_STATEMENT_TYPE);
-	pvg_json_append(pvg_json_set(statement, "subject", json_object_new_array()), subject);
-	pvg_json_set_string(statement, "predicateType", OMS_PREDICATE_TYPE);
-	pvg_json_set(statement, "predicate", predicate);
-	return statement;
+	put_string(g_string_append(out, "},\"subject\":[{\"name\":"), name);
+	g_string_append_printf(out, ",\"digest\":{\"sha256\":\"%s\"}}]}", PVG_DIGEST_HEX(&root));
+	return g_string_free_to_bytes(out);
 }
 
 static void set_base64(json_object *object, const char *key, const void *bytes, size_t length)
@@ -167,7 +188,7 @@ bool compose_bundle(json_object **out, const sign_identity *identity, GBytes *pa
 {
 	g_autoptr(GPtrArray) certificates = certificates_new();
 	json_object *own = NULL;
-	if ((earlier && !certificates_add_envelope(certificates, earlier, err)) ||
+	if ((earlier && !certificates_add_encoded(certificates, earlier->certificates, err)) ||
 	    !ecdsa_sign(&own, identity->key, &(struct ecdsa_message){ payload }, err))
 		return false;
 

@@ -1,6 +1,7 @@
 /* Reads the outer layers of a signature: the Sigstore bundle and its DSSE envelope. */
 #include "oms.h"
 
+#include <provgate/text.h>
 #include <string.h>
 
 #define BASE64 "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
@@ -26,6 +27,7 @@ static bool has_one_mode(json_object *material, pvg_error **err)
 }
 
 static const struct pvg_field material_fields[] = {
+	{ "certificate", PVG_ANY, .optional = true },
 	{ "publicKey", .optional = true, OMS_OBJECT({ "hint", PVG_STRING, .optional = true }) },
 	{ "x509CertificateChain", .optional = true,
 	  OMS_OBJECT({ "certificates",
@@ -37,9 +39,9 @@ static const struct pvg_field material_fields[] = {
 static const struct pvg_field envelope_fields[] = {
 	{ "payloadType", PVG_STRING, .one_of = PVG_WORDS(OMS_PAYLOAD_TYPE) },
 	{ "payload", PVG_STRING, .check = is_base64 },
-	{ "signatures",
-	  OMS_LIST(1, OMS_MAX_SIGNATURES,
-		   { "sig", PVG_STRING, .min = 1, .max = 4096, .check = is_base64 }) },
+	{ "signatures", OMS_LIST(1, OMS_MAX_SIGNATURES,
+				 { "sig", PVG_STRING, .min = 1, .max = 4096, .check = is_base64 },
+				 { "keyid", PVG_STRING, .optional = true }) },
 	{ 0 },
 };
 
@@ -47,6 +49,7 @@ static const struct pvg_field bundle_shape = { OMS_OBJECT(
 	{ "mediaType", PVG_STRING, .one_of = PVG_WORDS(OMS_MEDIA_TYPE) },
 	{ "verificationMaterial", PVG_OBJECT, .open = true, .fields = material_fields,
 	  .check = has_one_mode },
+	{ "messageSignature", PVG_ANY, .optional = true },
 	{ "dsseEnvelope", PVG_OBJECT, .open = true, .fields = envelope_fields }) };
 
 GBytes *oms_decode(json_object *object, const char *member)
@@ -56,24 +59,39 @@ GBytes *oms_decode(json_object *object, const char *member)
 	return g_bytes_new_take(bytes, length);
 }
 
-bool oms_envelope_new(oms_envelope **out, json_object *bundle, pvg_error **err)
+bool oms_bundle_check(json_object *bundle, pvg_error **err)
 {
 	if (pvg_json_get(bundle, "messageSignature"))
 		return pvg_fail(
 			err, PVG_EINVALID,
 			"is the signature of a blob, as `cosign sign-blob` writes, not of a "
 			"model");
-	if (!pvg_shape_check(bundle, &bundle_shape, err))
+	return pvg_shape_check(bundle, &bundle_shape, err);
+}
+
+static bool read_bundle(json_object **out, const pvg_file *file, pvg_error **err)
+{
+	PVG_AUTO(pvg_view) view = NULL;
+	g_autofree char *text = NULL;
+	return pvg_file_view(&view, file, OMS_MAX_SIZE, err) &&
+	       pvg_text_decode(&text, view->bytes, view->length, err) &&
+	       oms_outline(out, text, strlen(text), &bundle_shape, err);
+}
+
+bool oms_envelope_read(oms_envelope **out, const pvg_file *file, pvg_error **err)
+{
+	PVG_AUTO(json_object) bundle = NULL;
+	if (!read_bundle(&bundle, file, err) || !oms_bundle_check(bundle, err))
 		return false;
 
 	json_object *material = pvg_json_get(bundle, "verificationMaterial");
 	const char *hint = pvg_json_string(material, "publicKey/hint");
 	*out = g_new(oms_envelope, 1);
 	**out = (oms_envelope){
-		.bundle = json_object_get(bundle),
-		.signatures = pvg_json_get(bundle, "dsseEnvelope/signatures"),
-		.certificates = pvg_json_get(material, "x509CertificateChain/certificates"),
-		.hint = hint && *hint ? hint : NULL,
+		.signatures = json_object_get(pvg_json_get(bundle, "dsseEnvelope/signatures")),
+		.certificates = json_object_get(
+			pvg_json_get(material, "x509CertificateChain/certificates")),
+		.hint = hint && *hint ? g_strdup(hint) : NULL,
 		.keyless = pvg_json_get(material, "certificate") != NULL,
 		.payload = oms_decode(bundle, "dsseEnvelope/payload"),
 	};
@@ -84,7 +102,9 @@ void oms_envelope_free(oms_envelope *envelope)
 {
 	if (!envelope)
 		return;
-	json_object_put(envelope->bundle);
+	json_object_put(envelope->signatures);
+	json_object_put(envelope->certificates);
+	g_free(envelope->hint);
 	g_bytes_unref(envelope->payload);
 	g_free(envelope);
 }

@@ -20,9 +20,9 @@ GPtrArray *certificates_new(void)
 	return g_ptr_array_new_with_free_func(free_certificate);
 }
 
-bool certificates_add_pem(GPtrArray *list, const char *text, size_t length, pvg_error **err)
+bool certificates_add_pem(GPtrArray *list, const char *text, pvg_error **err)
 {
-	PVG_AUTO(BIO) pem = BIO_new_mem_buf(text, length);
+	PVG_AUTO(BIO) pem = BIO_new_mem_buf(text, -1);
 	size_t before = list->len;
 	for (X509 *next; (next = PEM_read_bio_X509(pem, NULL, NULL, (void *)""));)
 		g_ptr_array_add(list, next);
@@ -32,11 +32,10 @@ bool certificates_add_pem(GPtrArray *list, const char *text, size_t length, pvg_
 	       pvg_fail(err, PVG_EUSAGE, "holds no certificate in PEM form (BEGIN CERTIFICATE)");
 }
 
-bool certificates_add_envelope(GPtrArray *list, const oms_envelope *envelope, pvg_error **err)
+bool certificates_add_encoded(GPtrArray *list, json_object *encoded, pvg_error **err)
 {
-	for (size_t i = 0; i < pvg_json_count(envelope->certificates); i++) {
-		g_autoptr(GBytes) der =
-			oms_decode(pvg_json_at(envelope->certificates, i), "rawBytes");
+	for (size_t i = 0; i < pvg_json_count(encoded); i++) {
+		g_autoptr(GBytes) der = oms_decode(pvg_json_at(encoded, i), "rawBytes");
 		const uint8_t *bytes = g_bytes_get_data(der, NULL);
 		X509 *certificate = bytes ? d2i_X509(NULL, &bytes, g_bytes_get_size(der)) : NULL;
 		if (!certificate) {
@@ -75,15 +74,19 @@ const char *certificate_fault(X509 *certificate)
 }
 
 typedef struct pem_text {
-	char *bytes;
+	char *bytes; /* as saved */
 	size_t length;
+	char *text;
 } pem_text;
 
 static void pem_text_clear(pem_text *text)
 {
 	if (text->bytes)
 		OPENSSL_cleanse(text->bytes, text->length);
+	if (text->text)
+		OPENSSL_cleanse(text->text, strlen(text->text));
 	g_free(text->bytes);
+	g_free(text->text);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(pem_text, pem_text_clear)
 
@@ -93,13 +96,21 @@ static bool read_pem(pem_text *out, const char *path, pvg_error **err)
 	FILE *file = fopen(path, "re");
 	if (!file)
 		return pvg_fail(err, errno == ENOENT ? PVG_EUSAGE : PVG_EIO, "cannot open it: %m");
-	out->bytes = g_malloc(MAX_PEM_SIZE);
-	out->length = fread(out->bytes, 1, MAX_PEM_SIZE, file);
+	out->bytes = g_malloc(MAX_PEM_SIZE + 1);
+	out->length = fread(out->bytes, 1, MAX_PEM_SIZE + 1, file);
 	bool done = !ferror(file) ||
 		    pvg_fail(err, errno == EISDIR ? PVG_EUSAGE : PVG_EIO, "cannot read it: %m");
 	fclose(file);
-	return done && (out->length < MAX_PEM_SIZE ||
-			pvg_fail(err, PVG_EUSAGE, "has 1 MiB or more, which no key or chain has"));
+	if (!done)
+		return false;
+	if (out->length > MAX_PEM_SIZE)
+		return pvg_fail(err, PVG_EUSAGE, "is larger than the limit of 1 MiB");
+	if (pvg_text_decode(&out->text, out->bytes, out->length, NULL))
+		return true;
+	pvg_error_set(err, PVG_EUSAGE, "is not PEM text");
+	return pvg_hint(err,
+			"convert DER with `openssl pkey` or `openssl x509`, and a .pfx or .p12 "
+			"with `openssl pkcs12`");
 }
 
 static int give_password(char *buffer, int capacity, int writing, void *asked)
@@ -117,7 +128,7 @@ static bool read_key(sign_identity *identity, pvg_context *context, const char *
 	if (!read_pem(&text, path, err))
 		return false;
 	identity->key_file = pvg_sha256(context, text.bytes, text.length);
-	PVG_AUTO(BIO) pem = BIO_new_mem_buf(text.bytes, text.length);
+	PVG_AUTO(BIO) pem = BIO_new_mem_buf(text.text, -1);
 	bool encrypted = false;
 	identity->key = PEM_read_bio_PrivateKey(pem, NULL, give_password, &encrypted);
 	if (identity->key)
@@ -133,7 +144,7 @@ static bool read_certificates(sign_identity *identity, const char *path, pvg_err
 {
 	g_auto(pem_text) text = { 0 };
 	return (read_pem(&text, path, err) &&
-		certificates_add_pem(identity->chain, text.bytes, text.length, err)) ||
+		certificates_add_pem(identity->chain, text.text, err)) ||
 	       pvg_locate(err, path, 0);
 }
 

@@ -1,6 +1,6 @@
 # The format, without cryptography: verifier-signature.so is loaded on every run of the gate.
 noinst_LTLIBRARIES += liboms.la
-liboms_la_SOURCES = %D%/oms.h %D%/envelope.c %D%/statement.c
+liboms_la_SOURCES = %D%/oms.h %D%/envelope.c %D%/outline.c %D%/statement.c
 
 plugin_LTLIBRARIES += verifier-signature.la
 verifier_signature_la_SOURCES = %D%/match.h %D%/match.c %D%/verifiers.c

@@ -82,7 +82,7 @@ static void hash_part(void *data, size_t index)
 		return;
 
 	uint64_t end = MIN(part->end, result->file->size);
-	g_autofree char *buffer = g_malloc(MIN(CHUNK, result->file->size));
+	g_autofree char *buffer = g_malloc(MIN(CHUNK, end - MIN(part->start, end)));
 	for (uint64_t at = part->start; at < end; at += CHUNK) {
 		size_t length = MIN(CHUNK, end - at);
 		if (!pvg_file_read(result->file, buffer, length, at, &result->error))
@@ -106,18 +106,15 @@ static bool hash_other_parts(match *self, pvg_check *check, pvg_error **err)
 	}
 
 	size_t count = signature->parts->len;
-	bool any = false;
 	self->results = g_new0(struct match_result, count);
 	for (size_t i = 0; i < count; i++) {
 		pvg_digest digest;
 		if (!oms_file_digest(&digest, signature, i))
 			self->results[i].file =
 				pvg_target_find(pvg_check_target(check), path_of(self, i));
-		any |= self->results[i].file != NULL;
 	}
-	if (any)
-		pvg_parallel(pvg_context_jobs(context), count, hash_part,
-			     &(struct rehash){ self, context });
+	pvg_parallel(pvg_context_jobs(context), count, hash_part,
+		     &(struct rehash){ self, context });
 	return true;
 }
 
@@ -138,9 +135,10 @@ static bool judge_parts(const match *self, pvg_check *check, size_t first, size_
 	const pvg_file *file = self->results[first].file;
 	struct pvg_finding finding = { .path = path_of(self, first), .hint = RESTORE };
 	uint64_t size = oms_part_at(signature, last)->end;
-	/* A directory has no bytes, so it would match an empty file. */
-	if (!file || file->directory) {
-		pvg_check_report(check, &finding, "is signed but missing");
+	/* A directory or a FIFO has no bytes, so it would match an empty file. */
+	if (!file || file->directory || file->problem) {
+		pvg_check_report(check, &finding, "is signed but %s",
+				 file && file->problem ? file->problem : "missing");
 		return true;
 	}
 	if (signature->sharded && size != file->size) {
@@ -174,8 +172,7 @@ static bool judge_parts(const match *self, pvg_check *check, size_t first, size_
 	return true;
 }
 
-static bool claim_file(const match *self, pvg_check *check, size_t first, size_t last,
-		       pvg_error **err)
+static bool claim_file(match *self, pvg_check *check, size_t first, size_t last, pvg_error **err)
 {
 	const oms_signature *signature = self->signature;
 	const char *path = path_of(self, first);
@@ -187,7 +184,8 @@ static bool claim_file(const match *self, pvg_check *check, size_t first, size_t
 		return true;
 	}
 	if (!oms_file_digest(&digest, signature, first))
-		return judge_parts(self, check, first, last, err);
+		return (self->results || hash_other_parts(self, check, err)) &&
+		       judge_parts(self, check, first, last, err);
 
 	const pvg_file *file = pvg_target_find(pvg_check_target(check), path);
 	if (file)
@@ -197,14 +195,17 @@ static bool claim_file(const match *self, pvg_check *check, size_t first, size_t
 	return true;
 }
 
-static void report_unsigned(const match *self, pvg_check *check, GHashTable *listed)
+/* The files and the parts both ascend by path. */
+static void report_unsigned(const match *self, pvg_check *check)
 {
-	size_t count;
+	size_t count, parts = self->signature->parts->len;
 	const pvg_file *const *files = pvg_target_files(&count, pvg_check_target(check));
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0, part = 0; i < count; i++) {
 		const pvg_file *file = files[i];
+		while (part + 1 < parts && strcmp(path_of(self, part), file->path) < 0)
+			part++;
 		/* An ignored file, and an empty one, which has no shard, just stay uncovered. */
-		if (g_hash_table_contains(listed, file->path) ||
+		if (g_str_equal(path_of(self, part), file->path) ||
 		    oms_ignores(self->signature, file->path) ||
 		    (self->signature->sharded && file->size == 0))
 			continue;
@@ -219,18 +220,13 @@ static void report_unsigned(const match *self, pvg_check *check, GHashTable *lis
 
 bool match_claim(match *self, pvg_check *check, pvg_error **err)
 {
-	if (!self->results && !hash_other_parts(self, check, err))
-		return false;
-
-	g_autoptr(GHashTable) listed = g_hash_table_new(g_str_hash, g_str_equal);
 	size_t count = self->signature->parts->len;
 	for (size_t first = 0, last = 0; first < count; first = ++last) {
 		while (last + 1 < count && oms_part_at(self->signature, last + 1)->start > 0)
 			last++;
-		g_hash_table_add(listed, (char *)path_of(self, first));
 		if (!claim_file(self, check, first, last, err))
 			return false;
 	}
-	report_unsigned(self, check, listed);
+	report_unsigned(self, check);
 	return true;
 }

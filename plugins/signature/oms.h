@@ -28,27 +28,33 @@
 	.type = PVG_ARRAY, .min = (least), .max = (most), \
 	.each = (&(const struct pvg_field){ OMS_OBJECT(__VA_ARGS__) })
 
-/** The outer layers. The JSON members are borrowed from @bundle. */
+/** Parses as much of @text as @shape names, and checks only the `max` that each of its arrays
+ *  needs. A PVG_ANY member is not built: it becomes its offset in @text. */
+PVG_MUST_USE bool oms_outline(json_object **out, const char *text, size_t length,
+			      const struct pvg_field *shape, pvg_error **err);
+/** Passes over the next token only if it is of @kind. */
+bool oms_take(struct pvg_scanner *scanner, enum pvg_token_kind kind);
+
+/** The outer layers. */
 typedef struct oms_envelope {
-	json_object *bundle;
-	json_object *signatures;   /* of {"sig"}; never empty */
+	json_object *signatures;   /* of {"sig", "keyid"}; never empty */
 	json_object *certificates; /* of {"rawBytes"}; NULL but in certificate mode */
-	const char *hint;	   /* of the first signature's key, or NULL */
+	char *hint;		   /* of the first signature's key, or NULL */
 	bool keyless;
 	GBytes *payload;
 } oms_envelope;
 
-/** Fails with PVG_EINVALID unless @bundle is well formed. Takes a reference to it. */
-PVG_MUST_USE bool oms_envelope_new(oms_envelope **out, json_object *bundle, pvg_error **err);
+/** These two fail with PVG_EINVALID unless the bundle is well formed. */
+PVG_MUST_USE bool oms_bundle_check(json_object *bundle, pvg_error **err);
+PVG_MUST_USE bool oms_envelope_read(oms_envelope **out, const pvg_file *file, pvg_error **err);
 void oms_envelope_free(oms_envelope *envelope);
-PVG_DEFINE_AUTO(oms_envelope, oms_envelope_free)
 /** The bytes of a base64 member of an envelope's signature or certificate. */
 GBytes *oms_decode(json_object *object, const char *member);
 
 /** A signed range of a file. Under the method `files` it is the only one, and @end is UINT64_MAX.
  */
 struct oms_part {
-	char *path; /* NFC */
+	const char *path; /* NFC */
 	uint64_t start, end;
 	uint8_t digest[PVG_HASH_MAX];
 };
@@ -56,13 +62,15 @@ struct oms_part {
 /** A model.sig, read down to its files. */
 typedef struct oms_signature {
 	oms_envelope *envelope;
-	json_object *statement;
+	json_object *statement; /* its outline */
 	const char *algorithm;
 	size_t digest_length;
-	bool sharded;
+	char *sharded; /* what model_signing calls the algorithm of a shard; NULL for whole files */
 	/** Of struct oms_part, by path and start; never empty. It lacks what trees leave out. */
 	GArray *parts;
 	GHashTable *ignored; /* the signed `ignore_paths`, as a set of NFC paths */
+	GHashTable *hints;   /* from a digest's text to a struct pvg_token in the payload */
+	GStringChunk *texts;
 } oms_signature;
 
 /** Reads @file. Fails with PVG_EINVALID, naming it, if it is malformed or signs nothing. */

@@ -41,7 +41,8 @@ static bool open_target(signing *self, json_object *input, pvg_error **err)
 	self->path = g_build_filename(place, PVG_SIGNATURE_FILE, NULL);
 
 	struct pvg_target_options options = { .size = sizeof options, .exclude = self->exclude };
-	if (!directory && g_str_has_suffix(name, PVG_SIGNATURE_FILE))
+	g_autofree char *last = g_path_get_basename(name);
+	if (!directory && g_str_equal(last, PVG_SIGNATURE_FILE))
 		return pvg_fail(err, PVG_EUSAGE, "%s is a signature; sign its directory", name);
 	/* Without the lock, one of two who sign at once would overwrite the other. */
 	if (!pvg_lock(&self->lock, place, false, err) ||
@@ -146,23 +147,14 @@ static bool check_ignored(const signing *self, pvg_error **err)
 	return true;
 }
 
-static GBytes *new_payload(const signing *self)
-{
-	PVG_AUTO(json_object) statement = compose_statement(self->target);
-	size_t length;
-	char *text = pvg_json_print(&length, statement, 0);
-	return g_bytes_new_take(text, length);
-}
-
 static bool write_bundle(const signing *self, json_object *bundle, pvg_error **err)
 {
 	size_t length;
 	g_autofree char *text = pvg_json_print(&length, bundle, 0);
-	PVG_AUTO(oms_envelope) readable = NULL;
 	if (length >= OMS_MAX_SIZE)
 		return pvg_fail(err, PVG_EINVALID, "%s would be larger than the limit of %d MiB",
 				self->path, (int)(OMS_MAX_SIZE >> 20));
-	if (!oms_envelope_new(&readable, bundle, err))
+	if (!oms_bundle_check(bundle, err))
 		return pvg_prefix(err, "%s would be past a limit: ", self->path);
 	text[length] = '\n';
 	return pvg_write_file(self->path, text, length + 1, err);
@@ -186,7 +178,8 @@ static bool run(struct pvg_call *call, pvg_error **err)
 	if (join && !check_ignored(&self, err))
 		return false;
 
-	g_autoptr(GBytes) payload = join ? g_bytes_ref(earlier->payload) : new_payload(&self);
+	g_autoptr(GBytes) payload =
+		join ? g_bytes_ref(earlier->payload) : compose_statement(self.target);
 	PVG_AUTO(json_object) bundle = NULL;
 	if (!compose_bundle(&bundle, self.identity, payload, join ? earlier : NULL, err) ||
 	    !write_bundle(&self, bundle, err))

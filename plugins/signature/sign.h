@@ -34,11 +34,9 @@ bool ecdsa_verify(EVP_PKEY *key, struct ecdsa_message *message, json_object *sig
 
 GPtrArray *certificates_new(void);
 /** Appends the certificates of PEM text. Fails with PVG_EUSAGE if it has none, or a broken one. */
-PVG_MUST_USE bool certificates_add_pem(GPtrArray *list, const char *text, size_t length,
-				       pvg_error **err);
-/** Appends those of an envelope. Fails with PVG_EINVALID on one that is not DER. */
-PVG_MUST_USE bool certificates_add_envelope(GPtrArray *list, const oms_envelope *envelope,
-					    pvg_error **err);
+PVG_MUST_USE bool certificates_add_pem(GPtrArray *list, const char *text, pvg_error **err);
+/** Appends an envelope's `certificates`. Fails with PVG_EINVALID on one that is not DER. */
+PVG_MUST_USE bool certificates_add_encoded(GPtrArray *list, json_object *encoded, pvg_error **err);
 /** In RFC 2253 form. */
 char *certificate_subject(X509 *certificate);
 /** Why @certificate itself does not allow signing now, as in "has expired"; or NULL. */
@@ -60,7 +58,7 @@ PVG_DEFINE_AUTO(sign_identity, sign_identity_free)
 /* compose.c */
 
 /** The statement for a target whose files are hashed. */
-json_object *compose_statement(pvg_target *target);
+GBytes *compose_statement(pvg_target *target);
 /** What a statement calls the target: its base name. */
 char *compose_subject_name(const pvg_target *target);
 /** An array of the signatures in @envelope that are not by @identity. */

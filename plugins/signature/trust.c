@@ -18,7 +18,8 @@ typedef struct inquiry {
 	X509_STORE *roots;     /* NULL if the policy has none; never the system's */
 	json_object *subjects; /* NULL for any */
 
-	oms_envelope *envelope;
+	json_object *signatures;
+	const char *hint; /* of the first signature's key, or NULL */
 	GPtrArray *certificates;
 	struct ecdsa_message message;
 	json_object *signers, *rejected;
@@ -35,12 +36,19 @@ static void inquiry_clear(inquiry *self)
 {
 	g_array_unref(self->keys);
 	X509_STORE_free(self->roots);
-	oms_envelope_free(self->envelope);
 	g_ptr_array_unref(self->certificates);
 	/* What libcrypto queued on this thread must not be taken for the next caller's fault. */
 	ERR_clear_error();
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(inquiry, inquiry_clear)
+
+static const struct trusted_key *find_key(const inquiry *self, const char *hint)
+{
+	for (size_t i = 0; hint && i < self->keys->len; i++)
+		if (g_str_equal(hint, g_array_index(self->keys, struct trusted_key, i).hint))
+			return &g_array_index(self->keys, struct trusted_key, i);
+	return NULL;
+}
 
 static bool add_key(inquiry *self, const char *name, const uint8_t *der, long length,
 		    pvg_error **err)
@@ -48,10 +56,10 @@ static bool add_key(inquiry *self, const char *name, const uint8_t *der, long le
 	PVG_AUTO(EVP_PKEY) key = d2i_PUBKEY(NULL, &der, length);
 	if (!ecdsa_check_key(key, err))
 		return false;
-	for (size_t i = 0; i < self->keys->len; i++)
-		if (EVP_PKEY_eq(key, g_array_index(self->keys, struct trusted_key, i).key) == 1)
-			return true;
-	struct trusted_key trusted = { .hint = ecdsa_key_hint(key), .name = name };
+	g_autofree char *hint = ecdsa_key_hint(key);
+	if (find_key(self, hint))
+		return true;
+	struct trusted_key trusted = { .hint = pvg_steal(&hint), .name = name };
 	trusted.key = pvg_steal(&key);
 	g_array_append_val(self->keys, trusted);
 	return true;
@@ -81,7 +89,7 @@ static bool add_keys(inquiry *self, const char *name, const char *text, pvg_erro
 static bool add_roots(inquiry *self, const char *name, const char *text, pvg_error **err)
 {
 	g_autoptr(GPtrArray) roots = certificates_new();
-	if (!certificates_add_pem(roots, text, strlen(text), err))
+	if (!certificates_add_pem(roots, text, err))
 		return false;
 	if (!self->roots)
 		self->roots = X509_STORE_new();
@@ -179,8 +187,7 @@ static bool try_certificate(inquiry *self, X509 *leaf)
 static bool try_keys(inquiry *self, json_object *signature)
 {
 	/* A bundle has room for one hint, so it says nothing where several have signed. */
-	const char *hint =
-		pvg_json_count(self->envelope->signatures) == 1 ? self->envelope->hint : NULL;
+	const char *hint = pvg_json_count(self->signatures) == 1 ? self->hint : NULL;
 	for (size_t i = 0; i < self->keys->len; i++) {
 		const struct trusted_key *trusted =
 			&g_array_index(self->keys, struct trusted_key, i);
@@ -195,19 +202,14 @@ static bool try_keys(inquiry *self, json_object *signature)
 
 static void reject_unknown(inquiry *self, size_t index)
 {
-	const char *hint = index == 0 ? self->envelope->hint : NULL;
-	for (size_t i = 0; hint && i < self->keys->len; i++) {
-		const struct trusted_key *trusted =
-			&g_array_index(self->keys, struct trusted_key, i);
-		if (g_str_equal(hint, trusted->hint)) {
-			reject(self,
-			       "names the key %s, but the signature is bad: the statement or "
-			       "the signature was changed",
-			       trusted->name);
-			return;
-		}
-	}
-	if (hint)
+	const char *hint = index == 0 ? self->hint : NULL;
+	const struct trusted_key *named = find_key(self, hint);
+	if (named)
+		reject(self,
+		       "names the key %s, but the signature is bad: the statement or the signature "
+		       "was changed",
+		       named->name);
+	else if (hint)
 		reject(self, "names the key %.64s, which is not trusted", hint);
 	else
 		reject(self, "signature %zu is bad, or its key is not trusted", index + 1);
@@ -216,7 +218,7 @@ static void reject_unknown(inquiry *self, size_t index)
 /* A signature counts for one signer at most. */
 static void try_signature(inquiry *self, size_t index)
 {
-	json_object *signature = pvg_json_at(self->envelope->signatures, index);
+	json_object *signature = pvg_json_at(self->signatures, index);
 	bool certified = false;
 	for (size_t i = 0; self->roots && i < self->certificates->len; i++) {
 		X509 *leaf = self->certificates->pdata[i];
@@ -233,7 +235,9 @@ static void try_signature(inquiry *self, size_t index)
 static bool run(struct pvg_call *call, pvg_error **err)
 {
 	const char *text = pvg_json_string(call->input, "trust");
-	json_object *bundle = pvg_json_get(call->input, "bundle");
+	json_object *payload = pvg_json_get(call->input, "payload");
+	g_autoptr(GBytes) bytes = g_bytes_new_static(json_object_get_string(payload),
+						     json_object_get_string_len(payload));
 	PVG_AUTO(json_object) trust = NULL;
 	if (!pvg_json_parse(&trust, text, strlen(text), 0, err))
 		return false;
@@ -242,7 +246,10 @@ static bool run(struct pvg_call *call, pvg_error **err)
 	g_auto(inquiry) self = {
 		.keys = g_array_new(false, false, sizeof(struct trusted_key)),
 		.subjects = pvg_json_get(trust, "subjects"),
+		.signatures = pvg_json_get(call->input, "signatures"),
+		.hint = pvg_json_string(call->input, "hint"),
 		.certificates = certificates_new(),
+		.message = { bytes },
 		.signers = pvg_json_set(output, "signers", json_object_new_array()),
 		.rejected = pvg_json_set(output, "rejected", json_object_new_array()),
 	};
@@ -252,14 +259,11 @@ static bool run(struct pvg_call *call, pvg_error **err)
 		return false;
 	pvg_json_set_u64(output, "distinct_keys", self.keys->len);
 
-	if (bundle) {
-		if (!oms_envelope_new(&self.envelope, bundle, err) ||
-		    !certificates_add_envelope(self.certificates, self.envelope, err))
-			return false;
-		self.message.payload = self.envelope->payload;
-		for (size_t i = 0; i < pvg_json_count(self.envelope->signatures); i++)
-			try_signature(&self, i);
-	}
+	if (!certificates_add_encoded(self.certificates, pvg_json_get(call->input, "certificates"),
+				      err))
+		return false;
+	for (size_t i = 0; i < pvg_json_count(self.signatures); i++)
+		try_signature(&self, i);
 	call->output = pvg_steal(&output);
 	return true;
 }
@@ -272,8 +276,10 @@ const struct pvg_operation signers_operation = {
 	.parameters = PVG_PARAMETERS(
 		PVG_PARAMETER("trust", PVG_TEXT, .required = true,
 			      .help = "the options of signature.signer, as JSON text"),
-		PVG_PARAMETER(
-			"bundle", PVG_VALUE,
-			.help = "the content of model.sig; without it, only reads the trust")),
+		/* The members of an oms_envelope. Without them, it only reads the trust. */
+		PVG_PARAMETER("payload", PVG_TEXT, .help = "the statement"),
+		PVG_PARAMETER("signatures", PVG_VALUE, .help = "the envelope's signatures"),
+		PVG_PARAMETER("certificates", PVG_VALUE, .help = "the bundle's certificates"),
+		PVG_PARAMETER("hint", PVG_TEXT, .help = "the bundle's name for the first key")),
 	.run = run,
 };

@@ -29,15 +29,22 @@ static uint64_t threshold_of(json_object *options)
 	return pvg_json_u64(&threshold, options, "threshold") ? threshold : 1;
 }
 
-/* @bundle may be NULL, to read the keys and roots alone. */
+/* @envelope may be NULL, to read the keys and roots alone. */
 static bool find_signers(json_object **out, pvg_context *context, json_object *options,
-			 json_object *bundle, pvg_error **err)
+			 const oms_envelope *envelope, pvg_error **err)
 {
 	/* Threads share the policy, and json-c's reference counts are not atomic. */
 	g_autofree char *trust = pvg_json_print(NULL, options, 0);
 	PVG_AUTO(json_object) input = json_object_new_object();
 	pvg_json_set_string(input, "trust", trust);
-	pvg_json_set(input, "bundle", json_object_get(bundle));
+	if (envelope) {
+		size_t length;
+		const char *payload = g_bytes_get_data(envelope->payload, &length);
+		pvg_json_set(input, "payload", json_object_new_string_len(payload, (int)length));
+		pvg_json_set(input, "signatures", json_object_get(envelope->signatures));
+		pvg_json_set(input, "certificates", json_object_get(envelope->certificates));
+		pvg_json_set_string(input, "hint", envelope->hint);
+	}
 	return pvg_operation_call(out, context, "sign.signers", input, err);
 }
 
@@ -103,7 +110,7 @@ static bool claim_trusted(pvg_check *check, match *files, pvg_error **err)
 
 	json_object *options = pvg_check_options(check);
 	PVG_AUTO(json_object) found = NULL;
-	if (!find_signers(&found, pvg_check_context(check), options, envelope->bundle, err))
+	if (!find_signers(&found, pvg_check_context(check), options, envelope, err))
 		return false;
 	json_object *signers = pvg_json_get(found, "signers");
 	if (pvg_json_count(signers) < threshold_of(options)) {

@@ -1,6 +1,7 @@
 """`provgate sign`, `signature.digests` and `signature.signer`."""
 
 import json
+import os
 import random
 import shutil
 import subprocess
@@ -305,6 +306,9 @@ SHARDS = shards("a", b"0123456789", 4, "sha256")
     *((statement([{**A, "name": name}]), "not a plain relative path") for name in ("./a", "/a", "../m/a", "b//a", "")),
     (statement([{**A, "name": "a\0b"}]), "U+0000"),
     (statement([{**A, "digest": "00"}]), "malformed digest"),
+    (statement([{**A, "name": "a" * 4097}]), "limit of 4096"),
+    (statement([{**A, "name": ["a"]}]), "resources/0: name must be a string"),
+    (statement([A, {"digest": A["digest"]}]), "resources/1: name is missing"),
     (statement([{**A, "algorithm": "md5"}]), "another algorithm"),
     (statement([{**A, "algorithm": "blake3"}], hash_type="blake3"), "blake3 is unsupported"),
     (statement([SHARDS[0], SHARDS[2]], method="shards", shard_size=4), "starts at byte 4"),
@@ -337,13 +341,41 @@ def test_a_malformed_bundle_is_refused(gate, model, pki, outer, inner, reason):
     assert reason in refusal(gate, model, "--key", pki.alice.public)
 
 
-def test_keys_and_signatures_saved_on_windows_still_work(gate, model, pki):
-    def windows(source, target):
-        return write(target, b"\xef\xbb\xbf" + source.read_bytes().replace(b"\n", b"\r\n"))
+@pytest.mark.parametrize("save", [
+    lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    lambda text: text.rstrip(),
+    lambda text: "\n\n" + text.replace("\n", " \n") + "\n",
+    lambda text: text.replace("-----BEGIN", "Bag Attributes\n    friendlyName: é\nsubject=CN = x\n-----BEGIN"),
+], ids=["notepad", "powershell", "no-final-newline", "pasted", "leading-text"])
+def test_keys_certificates_and_signatures_work_however_they_were_saved(gate, model, pki, save):
+    def saved(source):
+        return write(gate.tmp / "saved" / source.name, save(source.read_text()))
 
-    gate.run("sign", model, "--key", windows(pki.alice.private, gate.tmp / "k.pem"))
-    windows(model / "model.sig", model / "model.sig")
-    gate.run("verify", model, "--key", windows(pki.alice.public, gate.tmp / "k.pub"))
+    gate.run("sign", model, "--key", saved(pki.alice.private), "--certificate", saved(pki.alice_leaf.path),
+             "--chain", saved(pki.middle.path))
+    write(model / "model.sig", save(json.dumps(read(model)[0], indent=2).replace("+", "\\u002B")))
+    for trust in ("--key", saved(pki.alice.public)), ("--root", saved(pki.root.path)):
+        assert signers(gate, model, *trust) == [pki.alice.hint]
+
+
+def test_every_key_of_joined_files_is_trusted(gate, model, pki):
+    joined = write(gate.tmp / "keys.pub", b"".join(b"\xef\xbb\xbf" + key.public.read_bytes() for key in (pki.alice, pki.bob)))
+    sign(model, [pki.alice, pki.bob])
+    gate.run("verify", model, "--policy", policy(gate, keys=[joined], threshold=2))
+
+
+def test_unknown_members_are_passed_over_and_known_ones_may_not_repeat(gate, model, pki):
+    extra = {"other": [{"name": []}]}
+    signed = statement([item | extra for item in resources(model)], **extra) | extra
+    signed["predicate"]["provgate_hints"] = {digest(b""): [], "x": 1}
+    bundle = sign(model, [pki.alice], signed)
+    write(model / "model.sig", bundle | extra)
+    gate.run("verify", model, "--key", pki.alice.public)
+    for key in "name", "resources", "predicate":
+        twice = json.dumps(signed).replace(f'"{key}": ', f'"{key}": "a", "{key}": ')
+        write(model / "model.sig", bundle | {"dsseEnvelope": bundle["dsseEnvelope"] | {"payload": encode(twice.encode())}})
+        assert f'repeated key "{key}"' in refusal(gate, model)
 
 
 @pytest.mark.skipif(not HAS_X86, reason="only the x86 hasher makes hints")
@@ -362,6 +394,16 @@ def test_hints_travel_in_the_signature_and_change_no_verdict(gate, pki):
     gate.run("verify", "m", "--key", pki.alice.public, "--no-cache")
 
 
+@pytest.mark.skipif(not HAS_X86, reason="only the x86 hasher makes hints")
+def test_only_files_that_are_a_large_share_of_the_model_get_hints(gate, pki):
+    small = write(gate.tmp / "m/small.dat", bytes(1 << 20))
+    with open(gate.tmp / "m/large.dat", "wb") as file:
+        file.truncate(513 << 20)
+    gate.run("sign", "m", "--key", pki.alice.private)
+    (hinted,) = json.loads(read(small.parent)[1])["predicate"]["provgate_hints"]
+    assert hinted != digest(small.read_bytes())
+
+
 def test_an_encrypted_key_takes_its_password_from_the_environment(gate, model, pki):
     locked = gate.tmp / "locked.pem"
     openssl("ec", "-in", pki.alice.private, "-aes128", "-passout", "pass:sesame", "-out", locked)
@@ -375,6 +417,7 @@ def test_sign_refuses_a_wrong_call_and_writes_nothing(gate, model, pki):
     edwards = write(gate.tmp / "ed.pem", openssl("genpkey", "-algorithm", "ed25519"))
     for args, reason in (
         ([model, "--key", pki.alice.public], "no private key"),
+        ([model, "--key", write(gate.tmp / "k.der", openssl("pkey", "-in", pki.bob.private, "-outform", "DER"))], "convert DER"),
         ([model, "--key", edwards], "not an ECDSA key"),
         ([model, "--key", "absent.pem"], "absent.pem"),
         (["absent", "--key", pki.alice.private], "not a directory or a file"),
@@ -454,13 +497,14 @@ def test_the_public_samples_fail_under_other_trust(gate, pki):
     assert "no valid path" in refusal(gate, OMS / "v1.1.0-certificate", "--root", pki.root.path)
 
 
+@pytest.mark.parametrize("make", [os.mkdir, os.mkfifo])
 @pytest.mark.parametrize("algorithm", ["sha256", "blake2b"])
-def test_a_directory_does_not_stand_in_for_a_signed_empty_file(gate, model, pki, algorithm):
+def test_only_a_file_stands_for_a_signed_empty_file(gate, model, pki, algorithm, make):
     marker = write(model / "marker", "")
     sign(model, [pki.alice], statement(resources(model, algorithm), hash_type=algorithm))
     gate.run("verify", model)
     marker.unlink()
-    marker.mkdir()
+    make(marker)
     assert "marker: " in refusal(gate, model, verifier="signature.digests")
 
 
