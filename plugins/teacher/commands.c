@@ -9,7 +9,6 @@
 #include "probe.h"
 #include "registry.h"
 #include "routes.h"
-#include "student.h"
 
 #define MAX_RESOLVING 2
 
@@ -32,40 +31,40 @@ static bool start_resolving(pvg_error **err)
 	return pvg_named(err, "teacher_identity_probe_busy");
 }
 
-static bool resolve_remote(json_object **identity, pvg_context *context, json_object *spec,
-			   const endpoint *where, pvg_error **err)
+static bool resolve_remote(json_object **identity, pvg_context *context, student *pupil,
+			   json_object *spec, const endpoint *where, pvg_error **err)
 {
 	if (!start_resolving(err))
 		return false;
 	bool probed =
 		probe_teacher(identity, context, where, pvg_json_string(spec, "model_id"), err);
 	resolving--;
-	return probed ? student_check_fit(context, *identity, err)
+	return probed ? student_check_fit(pupil, *identity, err)
 		      : pvg_named(err, "teacher_identity_probe_failed");
 }
 
-static bool resolve_local(json_object **identity, const adapter_dir *dir, json_object *spec,
-			  pvg_error **err)
+static bool resolve_local(json_object **identity, const adapter_dir *dir, student *pupil,
+			  json_object *spec, pvg_error **err)
 {
-	PVG_AUTO(json_object) base = NULL;
-	if (!student_base_identity(&base, dir->context, err))
+	if (!student_base_identity(pupil, err))
 		return pvg_named(err, REGISTRATION_INVALID);
 	if (!start_resolving(err))
 		return false;
 	bool hashed =
-		student_local_identity(identity, dir, base, pvg_json_string(spec, "adapter"), err);
+		student_local_identity(identity, pupil, dir, pvg_json_string(spec, "adapter"), err);
 	resolving--;
 	return hashed ||
 	       pvg_named(err, (*err)->code == PVG_EIO ? "internal_error" : REGISTRATION_INVALID);
 }
 
 /* Finds out what the teacher is now. A fixture has no identity. */
-static bool resolve(json_object **identity, const adapter_dir *dir, json_object *spec,
-		    const endpoint *where, pvg_error **err)
+static bool resolve(json_object **identity, const adapter_dir *dir, student *pupil,
+		    json_object *spec, const endpoint *where, pvg_error **err)
 {
 	if (where)
-		return resolve_remote(identity, dir->context, spec, where, err);
-	return !pvg_json_is(spec, "kind", "local") || resolve_local(identity, dir, spec, err);
+		return resolve_remote(identity, dir->context, pupil, spec, where, err);
+	return !pvg_json_is(spec, "kind", "local") ||
+	       resolve_local(identity, dir, pupil, spec, err);
 }
 
 static json_object *spec_from(json_object *request, json_object *identity)
@@ -97,6 +96,7 @@ static bool check_utf8(json_object *spec, pvg_error **err)
 
 static bool run_register(struct pvg_call *call, pvg_error **err)
 {
+	PVG_AUTO(student) pupil = student_new(call->context);
 	PVG_AUTO(adapter_dir) dir = NULL;
 	PVG_AUTO(endpoint) where = NULL;
 	PVG_AUTO(json_object) identity = NULL;
@@ -104,17 +104,18 @@ static bool run_register(struct pvg_call *call, pvg_error **err)
 	if (!open_directory(&dir, call, err) || !check_utf8(request, err) ||
 	    !entry_check_spec(&where, call, dir, request, err) ||
 	    !registry_check_free(dir, pvg_json_string(request, "alias"), err) ||
-	    !resolve(&identity, dir, request, where, err))
+	    !resolve(&identity, dir, pupil, request, where, err))
 		return false;
 	PVG_AUTO(json_object) spec = spec_from(request, identity);
 	if (!registry_add(dir, spec, err))
 		return false;
-	call->output = entry_new(call, dir, spec);
+	call->output = entry_new(call, dir, pupil, spec);
 	return true;
 }
 
 static bool run_list(struct pvg_call *call, pvg_error **err)
 {
+	PVG_AUTO(student) pupil = student_new(call->context);
 	PVG_AUTO(adapter_dir) dir = NULL;
 	PVG_AUTO(json_object) specs = NULL;
 	if (!open_directory(&dir, call, err) || !registry_read(&specs, dir, err))
@@ -123,7 +124,7 @@ static bool run_list(struct pvg_call *call, pvg_error **err)
 	json_object *teachers = pvg_json_set(call->output, "teachers", json_object_new_array());
 	json_object_iter each;
 	json_object_object_foreachC(specs, each)
-		pvg_json_append(teachers, entry_new(call, dir, each.val));
+		pvg_json_append(teachers, entry_new(call, dir, pupil, each.val));
 	return true;
 }
 
@@ -144,12 +145,13 @@ static bool check_unchanged(json_object *registered, json_object *present, pvg_e
 
 static bool run_check(struct pvg_call *call, pvg_error **err)
 {
+	PVG_AUTO(student) pupil = student_new(call->context);
 	PVG_AUTO(adapter_dir) dir = NULL;
 	PVG_AUTO(json_object) spec = NULL;
 	if (!open_directory(&dir, call, err) ||
 	    !registry_get(&spec, dir, pvg_json_string(call->input, "alias"), err))
 		return false;
-	call->output = entry_new(call, dir, spec);
+	call->output = entry_new(call, dir, pupil, spec);
 	if (!pvg_json_true(call->output, "usable")) {
 		call->status = PVG_REFUSED;
 		return true;
@@ -157,7 +159,7 @@ static bool run_check(struct pvg_call *call, pvg_error **err)
 	PVG_AUTO(endpoint) where = NULL;
 	PVG_AUTO(json_object) present = NULL;
 	return entry_check_spec(&where, call, dir, spec, err) &&
-	       resolve(&present, dir, spec, where, err) &&
+	       resolve(&present, dir, pupil, spec, where, err) &&
 	       (!present || check_unchanged(pvg_json_get(spec, "identity"), present, err));
 }
 

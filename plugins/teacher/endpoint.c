@@ -11,6 +11,7 @@
 
 #include "common/kiln.h"
 #include "common/server.h"
+#include "common/token.h"
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CURLU, curl_url_cleanup)
 
@@ -20,6 +21,7 @@ void endpoint_free(endpoint *self)
 		return;
 	g_free(self->url);
 	g_free(self->origin);
+	g_free(self->secret);
 	g_free(self->ca_file);
 	g_free(self);
 }
@@ -97,14 +99,16 @@ static bool check_origin(const char *origin, pvg_error **err)
 	       pvg_fail(err, PVG_EUSAGE, "`origin` must be written exactly as %s", parsed->origin);
 }
 
-static bool read_secret(const char **out, const char *variable, pvg_error **err)
+static bool read_secret(char **out, const char *variable, pvg_error **err)
 {
 	if (!is_word(variable, 128, "_") || g_ascii_isdigit(*variable))
 		return pvg_fail(err, PVG_EUSAGE,
 				"`api_key_env` must be the name of an environment variable");
-	*out = getenv(variable);
-	return (*out && !kiln_is_blank(*out, strlen(*out))) ||
-	       pvg_fail(err, PVG_EUSAGE, "the variable that `api_key_env` names is unset or blank");
+	const char *value = getenv(variable);
+	if (!value || kiln_is_blank(value, strlen(value)))
+		return pvg_fail(err, PVG_EUSAGE,
+				"the variable that `api_key_env` names is unset or blank");
+	return token_parse(out, value, strlen(value), err);
 }
 
 /* Fills in the origin, secret and CA file of the credential @handle. */
@@ -150,7 +154,7 @@ static bool add_credential(endpoint *self, const pvg_context *context, const cha
 	if (strcmp(credential->origin, self->origin) != 0)
 		return pvg_fail(err, PVG_EUSAGE, "the credential `%s` is not for the origin %s",
 				handle, self->origin);
-	self->secret = credential->secret;
+	self->secret = pvg_steal(&credential->secret);
 	self->ca_file = pvg_steal(&credential->ca_file);
 	return true;
 }

@@ -6,11 +6,11 @@
 #define TEACHER_SECTION "teacher"
 
 typedef struct endpoint {
-	char *url;	    /* of the completions route */
-	char *origin;	    /* `scheme://host[:port]` */
-	bool loopback;	    /* `localhost` or 127.0.0.0/8 */
-	const char *secret; /* or NULL */
-	char *ca_file;	    /* or NULL */
+	char *url;     /* of the completions route */
+	char *origin;  /* `scheme://host[:port]` */
+	bool loopback; /* `localhost` or 127.0.0.0/8 */
+	char *secret;  /* or NULL */
+	char *ca_file; /* or NULL */
 } endpoint;
 
 /** Applies the URL and credential rules. @handle may be NULL. A fault is PVG_EUSAGE, and its

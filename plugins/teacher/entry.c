@@ -7,7 +7,6 @@
 #include "common/kiln.h"
 #include "identity.h"
 #include "probe.h"
-#include "student.h"
 
 static const struct {
 	const char *member, *kind;
@@ -95,23 +94,22 @@ static bool check_agrees(json_object *spec, const char *member, const char *in_i
 	       pvg_fail(err, PVG_EINVALID, "%s differs from the identity's", member);
 }
 
-static bool check_remote_identity(pvg_context *context, json_object *spec, json_object *identity,
+static bool check_remote_identity(student *pupil, json_object *spec, json_object *identity,
 				  pvg_error **err)
 {
 	return probe_check_identity(identity, pvg_json_string(spec, "model_id"), err) &&
 	       check_agrees(spec, "max_top_k", "max_top_k", err) &&
 	       check_agrees(spec, "vocab_size", "vocab_size", err) &&
 	       check_agrees(spec, "tokenizer_hash", "tokenizer_vocab_sha256", err) &&
-	       student_check_fit(context, identity, err);
+	       student_check_fit(pupil, identity, err);
 }
 
-static bool check_local_identity(pvg_context *context, json_object *spec, json_object *identity,
+static bool check_local_identity(student *pupil, json_object *spec, json_object *identity,
 				 pvg_error **err)
 {
-	PVG_AUTO(json_object) base = NULL;
+	json_object *base = student_base_identity(pupil, err);
 	PVG_AUTO(json_object) bare = NULL;
-	if (!student_base_identity(&base, context, err) ||
-	    !identity_with_adapter(&bare, identity, NULL, err))
+	if (!base || !identity_with_adapter(&bare, identity, NULL, err))
 		return false;
 	if (!json_object_equal(base, bare))
 		return pvg_fail(err, PVG_EINVALID,
@@ -121,11 +119,11 @@ static bool check_local_identity(pvg_context *context, json_object *spec, json_o
 		return pvg_fail(err, PVG_EINVALID, "adapter differs from the identity's");
 	if (!pvg_json_is(identity, "served_model_id", pvg_json_string(spec, "model_id")))
 		return pvg_fail(err, PVG_EINVALID, "model_id differs from the identity's");
-	return student_check_fit(context, identity, err);
+	return student_check_fit(pupil, identity, err);
 }
 
-static bool check_usable(const struct pvg_call *call, const adapter_dir *dir, json_object *spec,
-			 pvg_error **err)
+static bool check_usable(const struct pvg_call *call, const adapter_dir *dir, student *pupil,
+			 json_object *spec, pvg_error **err)
 {
 	json_object *identity = pvg_json_get(spec, "identity");
 	PVG_AUTO(endpoint) where = NULL;
@@ -138,11 +136,11 @@ static bool check_usable(const struct pvg_call *call, const adapter_dir *dir, js
 	if (is_kind(spec, "fixture"))
 		return !identity ||
 		       pvg_fail(err, PVG_EINVALID, "a fixture cannot have an identity");
-	return where ? check_remote_identity(call->context, spec, identity, err)
-		     : check_local_identity(call->context, spec, identity, err);
+	return where ? check_remote_identity(pupil, spec, identity, err)
+		     : check_local_identity(pupil, spec, identity, err);
 }
 
-static json_object *capabilities_new(pvg_context *context, json_object *spec)
+static json_object *capabilities_new(student *pupil, json_object *spec)
 {
 	/* A fixture has no identity, but an old one states its own limits. */
 	bool fixture = is_kind(spec, "fixture");
@@ -152,7 +150,7 @@ static json_object *capabilities_new(pvg_context *context, json_object *spec)
 		return NULL;
 	uint64_t vocab_size = pvg_json_get(source, "vocab_size")
 				      ? identity_number(source, "vocab_size")
-				      : student_vocab_size(context);
+				      : student_vocab_size(pupil);
 	if (!vocab_size)
 		return NULL;
 	const char *hash =
@@ -187,13 +185,14 @@ static void add_revision(json_object *entry, pvg_context *context, json_object *
 	pvg_json_set_string(entry, "off_policy_manifest", text);
 }
 
-json_object *entry_new(const struct pvg_call *call, const adapter_dir *dir, json_object *spec)
+json_object *entry_new(const struct pvg_call *call, const adapter_dir *dir, student *pupil,
+		       json_object *spec)
 {
 	PVG_AUTO(pvg_error) fault = NULL;
-	bool usable = check_usable(call, dir, spec, &fault);
+	bool usable = check_usable(call, dir, pupil, spec, &fault);
 	json_object *entry = json_object_new_object();
 	pvg_json_set(entry, "spec", json_object_get(spec));
-	pvg_json_set(entry, "capabilities", capabilities_new(call->context, spec));
+	pvg_json_set(entry, "capabilities", capabilities_new(pupil, spec));
 	pvg_json_set_string(entry, "status", status_of(spec, usable));
 	pvg_json_set_bool(entry, "usable", usable);
 	if (pvg_json_get(spec, "identity"))

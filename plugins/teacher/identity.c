@@ -3,6 +3,7 @@
 
 #include <glib.h>
 #include <inttypes.h>
+#include <provgate/text.h>
 #include <string.h>
 
 #include "common/kiln.h"
@@ -92,8 +93,9 @@ bool identity_new(json_object **out, json_object *value, pvg_error **err)
 bool identity_parse(json_object **out, const pvg_view *view, pvg_error **err)
 {
 	PVG_AUTO(json_object) value = NULL;
-	return pvg_json_parse(&value, view->bytes, view->length, PVG_JSON_BOM, err) &&
-	       identity_new(out, value, err);
+	g_autofree char *text = NULL;
+	return pvg_text_decode(&text, view->bytes, view->length, err) &&
+	       pvg_json_parse(&value, text, strlen(text), 0, err) && identity_new(out, value, err);
 }
 
 bool identity_with_adapter(json_object **out, json_object *identity, json_object *adapter,

@@ -2,6 +2,7 @@
 #include "registry.h"
 
 #include <glib.h>
+#include <provgate/document.h>
 #include <string.h>
 
 #include "identity.h"
@@ -78,10 +79,10 @@ static json_object *sorted_by_key(json_object *object)
 	return sorted;
 }
 
-static bool parse(json_object **out, bool *legacy, const pvg_view *view, pvg_error **err)
+static bool parse(json_object **out, bool *legacy, const pvg_text *text, pvg_error **err)
 {
 	PVG_AUTO(json_object) stored = NULL;
-	if (!pvg_json_parse(&stored, view->bytes, view->length, PVG_JSON_BOM, err) ||
+	if (!pvg_json_parse(&stored, text->bytes, text->length, 0, err) ||
 	    !pvg_shape_check(stored, &(const struct pvg_field){ .type = PVG_OBJECT }, err))
 		return false;
 	PVG_AUTO(json_object) specs = json_object_new_object();
@@ -102,10 +103,10 @@ static bool parse(json_object **out, bool *legacy, const pvg_view *view, pvg_err
 static bool load(json_object **out, bool *legacy, const adapter_dir *dir, pvg_error **err)
 {
 	g_autofree char *path = g_build_filename(dir->path, REGISTRY_FILE, NULL);
-	PVG_AUTO(pvg_view) view = NULL;
+	PVG_AUTO(pvg_text) text = NULL;
 	PVG_AUTO(pvg_error) error = NULL;
-	if (pvg_view_open(&view, path, MAX_REGISTRY_SIZE, &error) &&
-	    parse(out, legacy, view, &error))
+	if (pvg_text_open(&text, path, NULL, MAX_REGISTRY_SIZE, &error) &&
+	    parse(out, legacy, text, &error))
 		return true;
 	if (error->code == PVG_ENOTFOUND && !g_file_test(path, G_FILE_TEST_IS_SYMLINK)) {
 		*out = json_object_new_object();

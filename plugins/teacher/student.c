@@ -4,7 +4,6 @@
 #include <glib.h>
 #include <inttypes.h>
 #include <pthread.h>
-#include <sys/stat.h>
 
 #include "common/base-model.h"
 #include "common/lora.h"
@@ -12,72 +11,99 @@
 #include "endpoint.h"
 #include "identity.h"
 
-#define MAX_CONFIG_SIZE (1 << 20)
+#define MAX_CONFIG_SIZE (16 << 20)
 
 struct tokens {
 	struct vocabulary vocabulary;
 	uint64_t width;
 };
 
-/* Every listing compares with the student, and a tokenizer has tens of megabytes. */
+struct student {
+	pvg_context *context;
+	char *directory; /* NULL if there is no student */
+	/* Until it is read, each has neither a value nor a fault. */
+	struct tokens tokens;
+	json_object *base;
+	pvg_error *tokens_fault, *base_fault;
+};
+
+/* A server lists teachers often, and hashing a tokenizer takes far less time than parsing it. */
 static struct {
 	pthread_mutex_t lock;
-	pvg_digest stamp;
+	pvg_digest sources;
 	struct tokens tokens;
 } last = { PTHREAD_MUTEX_INITIALIZER };
 
-/* Changes whenever one of the files that struct tokens comes from does. */
-static pvg_digest stamp_of(pvg_context *context, const char *directory)
+student *student_new(pvg_context *context)
+{
+	student *self = g_new(student, 1);
+	*self = (student){ context, server_path(context, "base_model_dir") };
+	return self;
+}
+
+void student_free(student *self)
+{
+	if (!self)
+		return;
+	g_free(self->directory);
+	json_object_put(self->base);
+	pvg_error_free(self->tokens_fault);
+	pvg_error_free(self->base_fault);
+	g_free(self);
+}
+
+static bool fail_again(const pvg_error *fault, pvg_error **err)
+{
+	g_autofree char *text = pvg_error_text(fault);
+	pvg_error_set(err, fault->code, "%s", text);
+	return fault->hint && pvg_hint(err, "%s", fault->hint);
+}
+
+/* A digest of the bytes of all the files that struct tokens comes from. */
+static bool hash_sources(pvg_digest *out, const pvg_target *target, pvg_error **err)
 {
 	static const char *const names[] = { "tokenizer.json", "tokenizer_config.json",
 					     "config.json" };
-	g_autoptr(GString) text = g_string_new(directory);
+	pvg_digest digests[G_N_ELEMENTS(names)] = { 0 };
 	for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
-		g_autofree char *path = g_build_filename(directory, names[i], NULL);
-		struct stat status = { 0 };
-		stat(path, &status);
-		g_string_append_printf(text, " %ju %jd %jd.%ld", (uintmax_t)status.st_ino,
-				       (intmax_t)status.st_size, (intmax_t)status.st_ctim.tv_sec,
-				       status.st_ctim.tv_nsec);
+		const pvg_file *file = pvg_target_find(target, names[i]);
+		if (file && !pvg_files_hash(&file, 1, err))
+			return false;
+		if (file)
+			digests[i] = *pvg_file_digest(file);
 	}
-	return pvg_sha256(context, text->str, text->len);
+	*out = pvg_sha256(pvg_target_context(target), digests, sizeof digests);
+	return true;
 }
 
-static bool read_tokens(struct tokens *out, pvg_context *context, const char *directory,
-			pvg_error **err)
+static bool read_tokens(student *self, pvg_error **err)
 {
 	PVG_AUTO(pvg_target) target = NULL;
 	PVG_AUTO(base_model) model = NULL;
-	return pvg_target_open(&target, context, directory, NULL, err) &&
-	       base_model_open(&model, target, err) &&
-	       base_model_vocabulary(&out->vocabulary, model, err) &&
-	       base_model_vocab_size(&out->width, model, err);
-}
+	pvg_digest sources;
+	if (!pvg_target_open(&target, self->context, self->directory, NULL, err) ||
+	    !hash_sources(&sources, target, err))
+		return false;
 
-/* Leaves the width at 0 if there is no student. */
-static bool student_tokens(struct tokens *out, pvg_context *context, pvg_error **err)
-{
-	*out = (struct tokens){ 0 };
-	g_autofree char *directory = server_path(context, "base_model_dir");
-	if (!directory)
-		return true;
-	pvg_digest stamp = stamp_of(context, directory);
-	bool known = true;
 	pthread_mutex_lock(&last.lock);
-	if (pvg_digest_equal(&stamp, &last.stamp)) {
-		*out = last.tokens;
-	} else if ((known = read_tokens(out, context, directory, err))) {
-		last.stamp = stamp;
-		last.tokens = *out;
+	struct tokens tokens = last.tokens;
+	bool known = pvg_digest_equal(&sources, &last.sources) ||
+		     (base_model_open(&model, target, err) &&
+		      base_model_vocabulary(&tokens.vocabulary, model, err) &&
+		      base_model_vocab_size(&tokens.width, model, err));
+	if (known) {
+		last.sources = sources;
+		self->tokens = last.tokens = tokens;
 	}
 	pthread_mutex_unlock(&last.lock);
-	return known || pvg_prefix(err, "cannot read the student model in `base_model_dir`: ");
+	return known;
 }
 
-uint64_t student_vocab_size(pvg_context *context)
+uint64_t student_vocab_size(student *self)
 {
-	struct tokens tokens;
-	return student_tokens(&tokens, context, NULL) ? tokens.width : 0;
+	if (self->directory && !self->tokens.width && !self->tokens_fault)
+		read_tokens(self, &self->tokens_fault);
+	return self->tokens.width;
 }
 
 static bool compare_tokens(const struct tokens *tokens, json_object *identity, pvg_error **err)
@@ -95,12 +121,16 @@ static bool compare_tokens(const struct tokens *tokens, json_object *identity, p
 			width, tokens->width);
 }
 
-bool student_check_fit(pvg_context *context, json_object *identity, pvg_error **err)
+bool student_check_fit(student *self, json_object *identity, pvg_error **err)
 {
-	struct tokens tokens;
-	if (!student_tokens(&tokens, context, err))
+	if (!self->directory)
+		return true;
+	if (!student_vocab_size(self)) {
+		fail_again(self->tokens_fault, err);
+		pvg_error_prefix(err, "cannot read the student model in `base_model_dir`: ");
 		return pvg_named(err, "internal_error");
-	if (!tokens.width || compare_tokens(&tokens, identity, err))
+	}
+	if (compare_tokens(&self->tokens, identity, err))
 		return true;
 	pvg_error_hint(err, "a teacher must give each token the id that its student does");
 	return pvg_named(err, "teacher_identity_mismatch");
@@ -112,10 +142,10 @@ bool student_check_settings(const pvg_context *context, pvg_error **err)
 	       pvg_config_check(context, TEACHER_SECTION, PVG_WORDS("base_identity"), err);
 }
 
-bool student_base_identity(json_object **out, const pvg_context *context, pvg_error **err)
+static bool read_base(student *self, pvg_error **err)
 {
-	g_autofree char *path = pvg_config_path(context, TEACHER_SECTION, "base_identity");
-	if (!path || !server_text(context, "base_model_dir")) {
+	g_autofree char *path = pvg_config_path(self->context, TEACHER_SECTION, "base_identity");
+	if (!path || !self->directory) {
 		pvg_error_set(err, PVG_EUSAGE,
 			      "a local teacher needs a base identity, and none is configured");
 		return pvg_hint(err, "set `base_identity` in [teacher] to a Kiln server's identity "
@@ -128,24 +158,30 @@ bool student_base_identity(json_object **out, const pvg_context *context, pvg_er
 		return pvg_locate(err, path, 0);
 	if (pvg_json_get(identity, "adapter"))
 		return pvg_fail(err, PVG_EUSAGE, "%s: a base identity must have no adapter", path);
-	*out = pvg_steal(&identity);
+	self->base = pvg_steal(&identity);
 	return true;
 }
 
-static bool check_weights(pvg_context *context, json_object *base, pvg_error **err)
+json_object *student_base_identity(student *self, pvg_error **err)
 {
-	g_autofree char *directory = server_path(context, "base_model_dir");
+	if (!self->base && (self->base_fault || !read_base(self, &self->base_fault)))
+		fail_again(self->base_fault, err);
+	return self->base;
+}
+
+static bool check_weights(const student *self, pvg_error **err)
+{
 	PVG_AUTO(pvg_target) target = NULL;
 	PVG_AUTO(base_model) model = NULL;
 	PVG_AUTO(json_object) manifest = NULL;
-	if (!pvg_target_open(&target, context, directory, NULL, err) ||
+	if (!pvg_target_open(&target, self->context, self->directory, NULL, err) ||
 	    !base_model_open(&model, target, err) || !base_model_manifest(&manifest, model, err))
 		return false;
-	pvg_digest claimed = identity_digest(base, "base_model_sha256"), actual;
+	pvg_digest claimed = identity_digest(self->base, "base_model_sha256"), actual;
 	return (pvg_json_digest(&actual, manifest, "aggregate_sha256") &&
 		pvg_digest_equal(&claimed, &actual)) ||
 	       pvg_fail(err, PVG_EINVALID, "base_model_sha256 is %s, but the shards in %s have %s",
-			PVG_DIGEST_HEX(&claimed), directory, PVG_DIGEST_HEX(&actual));
+			PVG_DIGEST_HEX(&claimed), self->directory, PVG_DIGEST_HEX(&actual));
 }
 
 static bool describe_adapter(json_object *out, pvg_target *target, pvg_error **err)
@@ -185,10 +221,13 @@ static bool add_adapter(json_object **out, const adapter_dir *dir, json_object *
 	       identity_with_adapter(out, base, adapter, err);
 }
 
-bool student_local_identity(json_object **out, const adapter_dir *dir, json_object *base,
+bool student_local_identity(json_object **out, student *self, const adapter_dir *dir,
 			    const char *adapter, pvg_error **err)
 {
-	if (!student_check_fit(dir->context, base, err) || !check_weights(dir->context, base, err))
+	json_object *base = student_base_identity(self, err);
+	if (!base)
+		return false;
+	if (!student_check_fit(self, base, err) || !check_weights(self, err))
 		return pvg_prefix(err, "`base_identity` does not describe `base_model_dir`: ");
 	if (!adapter)
 		return identity_with_adapter(out, base, NULL, err);

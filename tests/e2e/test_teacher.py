@@ -69,6 +69,7 @@ LAYOUTS = {
     "canonical": canonical(AWKWARD),
     "escaped and sorted": json.dumps(AWKWARD, sort_keys=True),
     "saved on Windows": "\ufeff" + json.dumps(AWKWARD, indent=2).replace("\n", "\r\n") + "\r\n\r\n",
+    "saved by PowerShell": canonical(AWKWARD).decode().encode("utf-16"),
     "without adapter": {key: value for key, value in AWKWARD.items() if key != "adapter"},
 }
 
@@ -102,10 +103,9 @@ GOOD = fingerprint(AWKWARD)
 
 @pytest.mark.parametrize("text, reason", [
     ("", "does not start with"),
-    ("\ufeff" + GOOD, "byte-order mark"),
-    (GOOD.encode("utf-16"), "not UTF-8"),
-    (GOOD + "\r\n", "CRLF"),
-    (GOOD + "\n\n", "blank line"),
+    (GOOD.encode("utf-16-le"), "UTF"),
+    (GOOD + "\n" + GOOD, "three parts"),
+    (GOOD[:76] + "\n" + GOOD[76:], "outside base64url"),
     (GOOD + ".", "three parts"),
     (GOOD[:-1] + "G", "third part"),
     (GOOD[:30] + "+" + GOOD[31:], "outside base64url"),
@@ -113,9 +113,15 @@ GOOD = fingerprint(AWKWARD)
     (fingerprint(b" " * 4097), "4096"),
     (fingerprint(canonical(AWKWARD) + b"\n"), "canonical"),
     (fingerprint(LAYOUTS["without adapter"]), "canonical"),
-], ids=range(12))
+], ids=range(11))
 def test_a_fingerprint_has_one_spelling(gate, text, reason):
     assert reason in refusal(gate, write(gate.tmp / FINGERPRINT, text))
+
+
+@pytest.mark.parametrize("saved", [GOOD + " \r\n", "\ufeff" + GOOD, f"\n{GOOD}\n\n", (GOOD + "\r\n").encode("utf-16")],
+                         ids=["cmd", "notepad", "pasted", "powershell"])
+def test_a_fingerprint_file_is_read_however_it_was_saved(gate, saved):
+    assert facts(gate, write(gate.tmp / FINGERPRINT, saved))["teacher.revision"] == digest(canonical(AWKWARD))
 
 
 def test_both_forms_in_one_directory_must_agree(gate):

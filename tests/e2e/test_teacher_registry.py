@@ -2,10 +2,12 @@
 
 import concurrent.futures
 import json
+import mmap
 import subprocess
 import time
 
 import pytest
+from http_fixtures import serve  # noqa: F401
 from support import SHARED, digest, flip, make_adapter, write
 from teacher_fixtures import StandIn, adapter_identity, canonical, fingerprint, identity, make_model
 
@@ -317,6 +319,7 @@ def test_a_misbehaving_server_is_asked_once(gate, vllm, case):
 
 def test_a_credential_is_sent_and_never_kept(gate, registry, vllm):
     credential(gate, vllm.url)
+    gate.env["LAB_KEY"] += "\r\n"
     text = remote(gate, vllm.url + "/v1", "--credential-id", "lab").text + registry.read_text()
     assert [headers["Authorization"] for _, headers, _ in vllm.requests] == [f"Bearer {SECRET}"] * 2
     assert SECRET not in text and "LAB_KEY" not in text
@@ -343,7 +346,7 @@ def test_an_echoed_secret_is_not_shown(gate, vllm, respond):
     ("http://127.0.0.1:{}", "other", SECRET, 2, "not configured"),
     ("http://127.0.0.1:{}", "a.b", SECRET, 2, "handle"),
     ("http://127.0.0.1:{}", "lab", "", 2, "unset or blank"),
-    ("http://127.0.0.1:{}", "lab", "a\r\nX: b", 3, "control character"),
+    ("http://127.0.0.1:{}", "lab", "a\r\nX: b", 2, "printable ASCII"),
 ])
 def test_a_credential_that_does_not_fit_sends_nothing(gate, vllm, origin, handle, secret, status, reason):
     credential(gate, origin.format(vllm.server_port))
@@ -377,6 +380,24 @@ def test_a_teacher_must_fit_the_student(gate, vllm, member, value):
     remote(gate, vllm.url)
     write(gate.tmp / "model/config.json", {"vocab_size": 64})
     assert listing(gate)["big"]["status"] == "unavailable"
+
+
+def test_a_server_notices_a_new_student_by_its_bytes_alone(gate, vllm, serve):
+    make_model(gate.tmp / "model")
+    gate.configure("[server]\nbase_model_dir = model\nadapter_dir = adapters\n")
+    remote(gate, vllm.url)
+    server = serve()
+    # Once a page is dirty, a write through a mapping changes neither size nor time.
+    with open(gate.tmp / "model/config.json", "r+b") as file, mmap.mmap(file.fileno(), 0) as config:
+        for width, status in (b"32", "verified"), (b"64", "unavailable"):
+            config[-3:-1] = width
+            assert server.get("/v1/teachers").expect(200)["teachers"][0]["status"] == status
+
+
+def test_a_registry_that_powershell_saved_is_read(gate, registry):
+    fixture(gate, "é")
+    write(registry, registry.read_text().replace("\n", "\r\n").encode("utf-16"))
+    assert list(listing(gate)) == ["é"]
 
 
 @pytest.fixture
