@@ -109,6 +109,8 @@ static const struct pvg_operation envelope = {
 					     .local = true, .metavar = "RUN",
 					     .help = "the export, with the trainer's result in it"),
 			       NAME("the name that the adapter will be imported under"),
+			       PVG_PARAMETER("exclude", PVG_LIST, .metavar = "GLOB",
+					     .help = "the trainer's other output, to pass over"),
 			       TRANSFER_OUTPUT_PARAMETER),
 	.run = export_envelope,
 };

@@ -1,16 +1,19 @@
 /* export.dataset.*: named files of rows, from which SFT exports can be made. */
+#include <inttypes.h>
 #include <provgate/shape.h>
+#include <sys/stat.h>
 
 #include "common/kiln.h"
+#include "common/server.h"
 #include "common/transfer.h"
+#include "jsonl.h"
 #include "lines.h"
 #include "operations.h"
 #include "registry.h"
-#include "wire.h"
+#include "writer.h"
 
 #define DATA "data.jsonl"
 #define MANIFEST "manifest.json"
-#define CONVERTED "converted"
 #define INVALID_DATASET "dataset_invalid"
 #define MANIFEST_MAX_SIZE (UINT64_C(16) << 20)
 #define BUFFER_SIZE (256 << 10)
@@ -65,82 +68,62 @@ static bool describe(struct description *out, json_object *input, pvg_error **er
 	return check_name(out->name, err);
 }
 
-static bool receive(const struct pvg_call *call, const char *directory, pvg_error **err)
+/* Fails unless @incoming more bytes leave the datasets within their cap, and gives what is left. */
+static bool check_room(uint64_t *room, pvg_context *context, const shelf *datasets,
+		       uint64_t incoming, pvg_error **err)
+{
+	g_autoptr(GPtrArray) names = NULL;
+	uint64_t cap, used = 0;
+
+	if (!server_number(&cap, context, "max_disk_bytes", err) ||
+	    !shelf_names(&names, datasets, err))
+		return false;
+	for (guint i = 0; i < names->len; i++) {
+		g_autofree char *path =
+			g_build_filename(datasets->path, names->pdata[i], DATA, NULL);
+		struct stat status;
+
+		if (stat(path, &status) == 0)
+			used += status.st_size;
+	}
+	*room = cap - MIN(used, cap);
+	if (incoming <= *room)
+		return true;
+	pvg_error_set(err, PVG_EIO,
+		      "datasets take %" PRIu64
+		      " bytes, and this one would pass the cap of %" PRIu64,
+		      used, cap);
+	pvg_error_hint(err, "delete datasets, or raise max_disk_bytes in [server]");
+	return pvg_named(err, "adapter_disk_quota_exceeded");
+}
+
+static bool receive(const struct pvg_call *call, const shelf *datasets, const char *directory,
+		    pvg_error **err)
 {
 	g_autofree char *buffer = g_malloc(BUFFER_SIZE);
+	PVG_AUTO(writer) file = NULL;
 	struct pvg_stream stream;
 	PVG_AUTO_FD from = -1;
-	PVG_AUTO_FD to = -1;
+	uint64_t room = 0;
 	size_t got;
 
 	if (!transfer_open(&stream, &from, call, "file", "the dataset's rows", err))
 		return name_fault(err, INVALID_DATASET);
-	if (!file_create(&to, directory, DATA, err))
+	if (!writer_open(&file, NULL, directory, DATA, err))
 		return false;
 	do {
 		if (!stream.read(&got, stream.data, buffer, BUFFER_SIZE, err) ||
-		    !pvg_write_all(to, buffer, got, err))
+		    (file->size + got > room &&
+		     !check_room(&room, call->context, datasets, file->size + got, err)) ||
+		    !writer_store(file, buffer, got, err))
 			return false;
 	} while (got > 0);
 	return true;
 }
 
-/* If so, leaves @scanner inside the array. */
-static bool is_one_array(struct pvg_scanner *scanner, const pvg_view *text)
-{
-	size_t bom = lines_bom(text->bytes, text->length);
-	struct pvg_token token;
-
-	pvg_scanner_init(scanner, text->bytes + bom, text->length - bom);
-
-	struct pvg_scanner whole = *scanner;
-	return pvg_scanner_next(&token, scanner, NULL) && token.kind == PVG_TOKEN_ARRAY &&
-	       pvg_scanner_skip(NULL, &whole, NULL) && pvg_scanner_finish(&whole, NULL);
-}
-
-static bool write_elements(int fd, struct pvg_scanner *scanner, pvg_error **err)
-{
-	g_autoptr(GString) rows = g_string_new(NULL);
-	struct pvg_sink sink = wire_sink(rows);
-	struct pvg_token token;
-
-	for (struct pvg_scanner ahead = *scanner; pvg_scanner_next(&token, &ahead, err);
-	     ahead = *scanner) {
-		if (token.kind == PVG_TOKEN_ARRAY_END)
-			return pvg_write_all(fd, rows->str, rows->len, err);
-		if (!pvg_scanner_canonicalize(scanner, PVG_KILN, &sink, err))
-			break;
-		WIRE_PUT(rows, "\n");
-		if (rows->len < BUFFER_SIZE)
-			continue;
-		if (!pvg_write_all(fd, rows->str, rows->len, err))
-			break;
-		rows->len = 0;
-	}
-	return false;
-}
-
-/* Turns a file that is one JSON array into a row on each line, and leaves any other as it is. */
-static bool split_array(const char *directory, const char *path, pvg_error **err)
-{
-	g_autofree char *converted = g_build_filename(directory, CONVERTED, NULL);
-	PVG_AUTO(pvg_view) text = NULL;
-	struct pvg_scanner scanner;
-	PVG_AUTO_FD fd = -1;
-
-	if (!pvg_view_open(&text, path, UINT64_MAX, err))
-		return false;
-	if (!is_one_array(&scanner, text))
-		return true;
-	return file_create(&fd, directory, CONVERTED, err) && write_elements(fd, &scanner, err) &&
-	       (rename(converted, path) == 0 ||
-		pvg_fail(err, PVG_EIO, "cannot rename %s: %m", converted));
-}
-
 static uint64_t count_rows(const pvg_view *text)
 {
-	struct lines lines = { text->bytes + lines_bom(text->bytes, text->length),
-			       text->bytes + text->length };
+	struct lines lines = { text->bytes, text->bytes + text->length };
 	struct line line;
 	uint64_t rows = 0;
 
@@ -160,9 +143,11 @@ static bool finish(json_object **out, const struct description *dataset, json_ob
 	PVG_AUTO(pvg_view) text = NULL;
 	size_t length;
 
-	if ((!g_str_equal(dataset->format, "raw") && !split_array(directory, path, err)) ||
-	    !pvg_view_open(&text, path, UINT64_MAX, err) || !pvg_sync_path(path, err))
-		return false;
+	if (!pvg_view_open(&text, path, UINT64_MAX, err) ||
+	    (!g_str_equal(dataset->format, "raw") &&
+	     !jsonl_convert(&text, NULL, directory, DATA, true, err)) ||
+	    !pvg_sync_path(path, err))
+		return name_fault(err, INVALID_DATASET);
 	*out = json_object_new_object();
 	pvg_json_set_string(*out, "name", dataset->name);
 	pvg_json_set_string(*out, "format", dataset->format);
@@ -173,7 +158,7 @@ static bool finish(json_object **out, const struct description *dataset, json_ob
 	pvg_json_set_string(*out, "updated_at", time);
 
 	g_autofree char *manifest = pvg_json_print(&length, *out, PVG_JSON_PRETTY | PVG_JSON_SAFE);
-	return file_write(directory, MANIFEST, manifest, length, err);
+	return writer_whole(directory, MANIFEST, manifest, length, err);
 }
 
 static bool upload(struct pvg_call *call, struct description *dataset, pvg_error **err)
@@ -183,6 +168,7 @@ static bool upload(struct pvg_call *call, struct description *dataset, pvg_error
 	PVG_AUTO(shelf) datasets = NULL;
 	g_autofree char *staged = NULL;
 	PVG_AUTO_FD lock = -1;
+	uint64_t size, room;
 
 	if (!shelf_open(&datasets, &dataset_kind, call, err))
 		return false;
@@ -192,9 +178,11 @@ static bool upload(struct pvg_call *call, struct description *dataset, pvg_error
 	     !shelf_check_free(datasets, dataset->name, err)))
 		return false;
 	if (!shelf_stage(&scratch, &staged, datasets, "upload", err) ||
-	    !receive(call, staged, err) || !describe(dataset, call->input, err) ||
+	    !receive(call, datasets, staged, err) || !describe(dataset, call->input, err) ||
 	    !finish(&manifest, dataset, call->input, staged, err) ||
 	    !shelf_lock(&lock, datasets, false, err) ||
+	    !pvg_json_u64(&size, manifest, "size_bytes") ||
+	    !check_room(&room, call->context, datasets, size, err) ||
 	    !shelf_publish(datasets, staged, dataset->name, err))
 		return false;
 	call->output = pvg_steal(&manifest);

@@ -1,5 +1,6 @@
 /* Checks an export's train.jsonl against what its manifest and its ingestion receipt say. */
 #include <inttypes.h>
+#include <provgate/context.h>
 #include <provgate/json.h>
 
 #include "common/ingestion.h"
@@ -57,61 +58,69 @@ static bool check_receipt(ingestion **out, const handoff *self, pvg_error **err)
 			       err);
 }
 
-static bool read_rows(corpus **out, const handoff *self, grpo_rules *rules, pvg_error **err)
+static struct corpus exact_corpus(const handoff *self, const pvg_view *text)
 {
-	PVG_AUTO(pvg_view) text = NULL;
-	uint64_t declared = 0;
-
-	if (!view(&text, self, DATASET, rules ? GRPO_MAX_SIZE : UINT64_MAX, err))
-		return false;
-
-	struct corpus_request request = { self->context, text->bytes, text->length, .exact = true,
-					  .output = -1 };
-	if (!corpus_read(out, &request, rules, err) || !pvg_view_check(text, err))
-		return false;
-	pvg_json_u64(&declared, self->export, "data/row_count");
-	return (*out)->rows == declared ||
-	       pvg_fail(err, PVG_EINVALID, "has %" PRIu64 " rows, but row_count is %" PRIu64,
-			(*out)->rows, declared);
+	return (struct corpus){ self->context, text->bytes, text->length, .exact = true };
 }
 
-static bool check_row_hashes(const corpus *rows, const ingestion *receipt, pvg_error **err)
+static bool check_count(const handoff *self, uint64_t rows, pvg_error **err)
 {
-	for (size_t i = 0; i < receipt->count; i++) {
-		const pvg_digest *actual = &g_array_index(rows->hashes, pvg_digest, i);
+	uint64_t declared = 0;
 
-		if (pvg_digest_equal(actual, &receipt->rows[i]))
-			continue;
-		pvg_error_set(err, PVG_EINVALID,
-			      "the row hashes to %s, but kept_row_hashes of " INGESTION_RECEIPT
-			      " has %s",
-			      PVG_DIGEST_TEXT(actual), PVG_DIGEST_TEXT(&receipt->rows[i]));
-		pvg_error_hint(err, "to train on other rows, make a new export");
-		return pvg_locate(err, DATASET, i + 1);
-	}
-	return true;
+	pvg_json_u64(&declared, self->export, "data/row_count");
+	return rows == declared ||
+	       pvg_fail(err, PVG_EINVALID, "has %" PRIu64 " rows, but row_count is %" PRIu64, rows,
+			declared);
+}
+
+struct comparison {
+	const ingestion *receipt;
+	uint64_t rows;
+};
+
+static bool compare_row(void *data, const struct sft_row *row, pvg_error **err)
+{
+	struct comparison *comparison = data;
+	const ingestion *receipt = comparison->receipt;
+
+	comparison->rows = row->index;
+	if (row->index > receipt->count ||
+	    pvg_digest_equal(&row->hash, &receipt->rows[row->index - 1]))
+		return true;
+	pvg_error_set(err, PVG_EINVALID,
+		      "the row hashes to %s, but kept_row_hashes of " INGESTION_RECEIPT " has %s",
+		      PVG_DIGEST_TEXT(&row->hash), PVG_DIGEST_TEXT(&receipt->rows[row->index - 1]));
+	pvg_error_hint(err, "to train on other rows, make a new export");
+	return pvg_locate(err, DATASET, row->index);
 }
 
 static bool check_sft(const handoff *self, pvg_error **err)
 {
 	PVG_AUTO(ingestion) receipt = NULL;
 	PVG_AUTO(pvg_view) template = NULL;
-	PVG_AUTO(corpus) rows = NULL;
+	PVG_AUTO(pvg_view) text = NULL;
 
 	if (!view(&template, self, TRL_TEMPLATE, UINT64_MAX, err) ||
 	    !handoff_check_template(template->bytes, template->length, err))
 		return false;
 	if (!check_receipt(&receipt, self, err))
 		return pvg_locate(err, INGESTION_RECEIPT, 0);
-	return read_rows(&rows, self, NULL, err) && check_row_hashes(rows, receipt, err);
+	if (!view(&text, self, DATASET, UINT64_MAX, err))
+		return false;
+
+	const struct corpus corpus = exact_corpus(self, text);
+	struct comparison comparison = { receipt };
+	return corpus_read_sft(&corpus, SFT_FAIL, compare_row, &comparison, err) &&
+	       pvg_view_check(text, err) && check_count(self, comparison.rows, err);
 }
 
 static bool check_grpo(const handoff *self, pvg_error **err)
 {
-	PVG_AUTO(grpo_rules) rules = grpo_rules_new(self->context, self->export);
 	const char *recorded = pvg_json_string(self->export, "data/ordered_corpus_sha256");
 	PVG_AUTO(pvg_view) template = NULL;
-	PVG_AUTO(corpus) rows = NULL;
+	PVG_AUTO(pvg_view) text = NULL;
+	pvg_digest digest;
+	uint64_t rows;
 
 	if (!view(&template, self, CHAT_TEMPLATE, TEMPLATE_MAX_SIZE, err))
 		return false;
@@ -119,16 +128,41 @@ static bool check_grpo(const handoff *self, pvg_error **err)
 		pvg_error_set(err, PVG_EINVALID, "the template is not UTF-8");
 		return pvg_locate(err, CHAT_TEMPLATE, 0);
 	}
-	if (!read_rows(&rows, self, rules, err))
+	if (!view(&text, self, DATASET, GRPO_MAX_SIZE, err))
 		return false;
-	return g_str_equal(recorded, PVG_DIGEST_TEXT(&rows->digest)) ||
+
+	const struct corpus corpus = exact_corpus(self, text);
+	if (!corpus_read_grpo(&rows, &digest, &corpus, self->export, err) ||
+	    !pvg_view_check(text, err) || !check_count(self, rows, err))
+		return false;
+	return g_str_equal(recorded, PVG_DIGEST_TEXT(&digest)) ||
 	       pvg_fail(err, PVG_EINVALID,
 			"the rows, in this order, hash to %s, but ordered_corpus_sha256 is %s",
-			PVG_DIGEST_TEXT(&rows->digest), recorded);
+			PVG_DIGEST_TEXT(&digest), recorded);
 }
 
-bool handoff_check_corpus(const handoff *self, pvg_error **err)
+static void *read_corpus(void *data)
 {
-	return (pvg_json_is(self->export, "task", "sft") ? check_sft : check_grpo)(self, err) ||
-	       pvg_locate(err, DATASET, 0);
+	handoff *self = data;
+	pvg_error **err = &self->corpus_error;
+
+	if (!(pvg_json_is(self->export, "task", "sft") ? check_sft : check_grpo)(self, err))
+		pvg_error_locate(err, DATASET, 0);
+	return NULL;
+}
+
+void handoff_start_corpus(handoff *self)
+{
+	if (pvg_context_jobs(self->context) > 1)
+		self->reading = pthread_create(&self->reader, NULL, read_corpus, self) == 0;
+}
+
+bool handoff_check_corpus(handoff *self, pvg_error **err)
+{
+	if (self->reading)
+		pthread_join(self->reader, NULL);
+	else
+		read_corpus(self);
+	self->reading = false;
+	return !self->corpus_error || pvg_forward(err, &self->corpus_error);
 }

@@ -1,15 +1,8 @@
 /* Every check on a directory, for the operations: no policy can switch one of them off. */
 #include <glib.h>
 #include <inttypes.h>
-#include <provgate/context.h>
 
 #include "handoff.h"
-
-struct verification {
-	const handoff *handoff;
-	bool passed[2];
-	pvg_error *errors[2];
-};
 
 static bool check_file(const pvg_file *file, const pvg_digest *digest, uint64_t size,
 		       pvg_error **err)
@@ -50,24 +43,12 @@ static bool check_files(const handoff *self, pvg_error **err)
 	return handoff_check_vocabulary(self, err);
 }
 
-/* A large file without hints is hashed on one core, so the rows are read meanwhile. */
-static void check_half(void *data, size_t index)
+static bool check_content(handoff *self, pvg_error **err)
 {
-	struct verification *run = data;
-
-	run->passed[index] =
-		(index ? handoff_check_corpus : check_files)(run->handoff, &run->errors[index]);
-}
-
-static bool check_content(const handoff *self, pvg_error **err)
-{
-	struct verification run = { self, { false, !(self->kind & HANDOFF_WITH_CORPUS) } };
-
-	pvg_parallel(pvg_context_jobs(self->context), self->kind & HANDOFF_WITH_CORPUS ? 2 : 1,
-		     check_half, &run);
-	PVG_AUTO(pvg_error) files = run.errors[0];
-	PVG_AUTO(pvg_error) rows = run.errors[1];
-	return (run.passed[0] && run.passed[1]) || pvg_forward(err, files ? &files : &rows);
+	if (!(self->kind & HANDOFF_WITH_CORPUS))
+		return check_files(self, err);
+	handoff_start_corpus(self);
+	return check_files(self, err) && handoff_check_corpus(self, err);
 }
 
 bool handoff_verify(handoff **out, pvg_target *target, enum handoff_kind kind, pvg_error **err)

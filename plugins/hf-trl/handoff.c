@@ -122,6 +122,9 @@ void handoff_free(handoff *self)
 {
 	if (!self)
 		return;
+	if (self->reading)
+		pthread_join(self->reader, NULL);
+	pvg_error_free(self->corpus_error);
 	json_object_put(self->export);
 	json_object_put(self->result);
 	json_object_put(self->receipt);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <provgate/target.h>
+#include <pthread.h>
 
 #include "documents.h"
 
@@ -31,6 +32,11 @@ typedef struct handoff {
 	enum handoff_kind kind;
 	json_object *export;
 	json_object *result, *receipt; /* NULL until they are read */
+
+	/* See handoff_start_corpus(). */
+	bool reading;
+	pthread_t reader;
+	pvg_error *corpus_error;
 } handoff;
 
 /** Reads and checks the export manifest, and tells the kind from the files that are there. */
@@ -56,8 +62,10 @@ PVG_MUST_USE bool handoff_read_receipt(handoff *self, pvg_error **err);
 PVG_MUST_USE bool handoff_check_layout(const handoff *self, pvg_error **err);
 PVG_MUST_USE bool handoff_check_vocabulary(const handoff *self, pvg_error **err);
 
-/** The rows, and for SFT their receipt and template. It may run beside the other checks. */
-PVG_MUST_USE bool handoff_check_corpus(const handoff *self, pvg_error **err);
+/** The rows, and for SFT their receipt and template. A large file without hints is hashed on one
+ *  core, so the first function lets the check run meanwhile; the second then waits for it. */
+void handoff_start_corpus(handoff *self);
+PVG_MUST_USE bool handoff_check_corpus(handoff *self, pvg_error **err);
 /** That a TRL template marks the spans to train on. */
 PVG_MUST_USE bool handoff_check_template(const char *text, size_t length, pvg_error **err);
 /** That the adapter is one that Kiln can load onto the exported model. */

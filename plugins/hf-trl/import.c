@@ -7,8 +7,10 @@
 #include "operations.h"
 #include "registry.h"
 #include "resident.h"
+#include "writer.h"
 
 #define ENVELOPE_SUFFIX ".kiln-hf-import"
+#define ENVELOPE_SCRATCH "provgate-envelope-"
 #define MAX_ENTRIES 32
 #define MAX_UNPACKED (UINT64_C(4) << 30)
 #define MAX_PACKED (UINT64_C(2) << 30)
@@ -29,14 +31,14 @@ static bool copy_envelope(const handoff *run, const char *directory, pvg_error *
 {
 	for (const struct handoff_file *entry = handoff_files; entry->path; entry++) {
 		PVG_AUTO(pvg_view) view = NULL;
-		PVG_AUTO_FD fd = -1;
+		PVG_AUTO(writer) copy = NULL;
 
 		if (!(entry->kinds & HANDOFF_ENVELOPE))
 			continue;
 		const pvg_file *file = handoff_find(run, entry->path, err);
 		if (!file || !pvg_file_view(&view, file, entry->limit, err) ||
-		    !file_create(&fd, directory, entry->path, err) ||
-		    !pvg_write_all(fd, view->bytes, view->length, err))
+		    !writer_open(&copy, NULL, directory, entry->path, err) ||
+		    !writer_store(copy, view->bytes, view->length, err))
 			return false;
 	}
 	return true;
@@ -47,15 +49,19 @@ bool export_envelope(struct pvg_call *call, pvg_error **err)
 {
 	const char *name = pvg_json_string(call->input, "name");
 	const char *path = pvg_json_string(call->input, "run");
+	g_autofree const char **exclude = pvg_json_strings(call->input, "exclude");
+	const struct pvg_target_options options = { sizeof options, exclude };
 	PVG_AUTO(pvg_scratch) scratch = NULL;
 	PVG_AUTO(pvg_target) source = NULL;
 	PVG_AUTO(pvg_target) copy = NULL;
 	PVG_AUTO(handoff) run = NULL;
 	PVG_AUTO(handoff) envelope = NULL;
 
-	if (!check_name(name, err) || !pvg_target_open(&source, call->context, path, NULL, err) ||
+	pvg_scratch_sweep(g_get_tmp_dir(), ENVELOPE_SCRATCH);
+	if (!check_name(name, err) ||
+	    !pvg_target_open(&source, call->context, path, &options, err) ||
 	    !handoff_verify(&run, source, HANDOFF_COMPLETED, err) ||
-	    !pvg_scratch_new(&scratch, g_get_tmp_dir(), "provgate-envelope-", err) ||
+	    !pvg_scratch_new(&scratch, g_get_tmp_dir(), ENVELOPE_SCRATCH, err) ||
 	    !copy_envelope(run, scratch->path, err) ||
 	    !pvg_target_open(&copy, call->context, scratch->path, NULL, err) ||
 	    !handoff_verify(&envelope, copy, HANDOFF_ENVELOPE, err) ||
@@ -139,7 +145,7 @@ static bool assemble(json_object **reply, const handoff *envelope, const char *n
 	pvg_json_set_string(*reply, "content_revision", PVG_DIGEST_HEX(&revision));
 	pvg_json_set_u64(*reply, "size_bytes", size);
 	pvg_json_set_u64(*reply, "files", count);
-	return file_write(to, IMPORT_RECEIPT, text, strlen(text), err);
+	return writer_whole(to, IMPORT_RECEIPT, text, strlen(text), err);
 }
 
 static bool publish(const adapter_dir *adapters, const adapter_staging *staging, const char *name,
@@ -172,7 +178,8 @@ bool export_import(struct pvg_call *call, pvg_error **err)
 	if (!unpack(call, name, unpacked, err) ||
 	    !pvg_target_open(&target, call->context, unpacked, NULL, err) ||
 	    !handoff_verify(&envelope, target, HANDOFF_ENVELOPE, err) ||
-	    !check_model(envelope, model, err) || !handoff_check_peft(envelope, err))
+	    !resident_hash(model, err) || !check_model(envelope, model, err) ||
+	    !handoff_check_peft(envelope, err))
 		return name_fault(err, INVALID_IMPORT);
 	if (!assemble(&reply, envelope, name, staging->path, err) ||
 	    !publish(adapters, staging, name, reply, err))

@@ -1,6 +1,7 @@
 noinst_LTLIBRARIES += libhandoff.la
 libhandoff_la_SOURCES = \
-	%D%/corpus.c %D%/corpus.h \
+	%D%/batches.c %D%/batches.h \
+	%D%/corpus-grpo.c %D%/corpus-sft.c %D%/corpus.h \
 	%D%/documents.c %D%/documents.h \
 	%D%/handoff.c %D%/handoff.h \
 	%D%/handoff-corpus.c \
@@ -23,15 +24,17 @@ commands_export_la_SOURCES = \
 	%D%/commands.c %D%/operations.h \
 	%D%/create.c \
 	%D%/datasets.c \
-	%D%/draft-rows.c %D%/draft.h \
+	%D%/draft-adapter.c %D%/draft-rows.c %D%/draft-selection.c %D%/draft-split.c %D%/draft.h \
 	%D%/handoff-verify.c \
 	%D%/import.c \
+	%D%/jsonl.c %D%/jsonl.h \
 	%D%/print.c \
 	%D%/registry.c %D%/registry.h \
-	%D%/request.c %D%/request.h \
+	%D%/request.c %D%/request-source.c %D%/request.h \
 	%D%/resident.c %D%/resident.h \
 	%D%/routes.c \
 	%D%/shelf.c %D%/shelf.h \
-	%D%/tokenizer.c
+	%D%/tokenizer.c \
+	%D%/writer.c %D%/writer.h
 commands_export_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 commands_export_la_LIBADD = libhandoff.la libcommon.la $(PLUGIN_LIBS)

@@ -1,5 +1,5 @@
 /* The bodies of the operations in commands.c, which documents their parameters, and the names of
- * their errors. */
+ * their errors. An operation's @err is never NULL, and what only they call relies on that. */
 #pragma once
 
 #include <glib.h>
@@ -38,7 +38,7 @@ void print_datasets(const struct pvg_printer *printer, json_object *output);
 /** Gives a failure the name @name, unless it has one or the environment is at fault. */
 static inline bool name_fault(pvg_error **err, const char *name)
 {
-	if (err && !(*err)->name && (*err)->code != PVG_EIO)
+	if (!(*err)->name && (*err)->code != PVG_EIO)
 		pvg_error_name(err, name);
 	return false;
 }

@@ -60,6 +60,15 @@ void print_datasets(const struct pvg_printer *printer, json_object *output)
 	print_table(printer, pvg_json_get(output, "datasets"), columns, G_N_ELEMENTS(columns));
 }
 
+static void print_rejected(const struct pvg_printer *printer, json_object *counts)
+{
+	uint64_t rejected;
+
+	if (pvg_json_u64(&rejected, counts, "rows_rejected") && rejected > 0)
+		pvg_print_line(printer, "  rejected  %s rows, which sft_ingestion.json lists",
+			       shown(counts, "rows_rejected"));
+}
+
 void print_summary(const struct pvg_printer *printer, json_object *summary)
 {
 	if (printer->quiet) {
@@ -73,15 +82,12 @@ void print_summary(const struct pvg_printer *printer, json_object *summary)
 	pvg_print_line(printer, "  corpus    %s", shown(summary, "ordered_corpus_sha256"));
 	if (pvg_json_get(summary, "input_adapter"))
 		pvg_print_line(printer, "  adapter   %s", shown(summary, "input_adapter"));
-	if (pvg_json_get(summary, "rows_rejected"))
-		pvg_print_line(printer, "  rejected  %s rows, which sft_ingestion.json lists",
-			       shown(summary, "rows_rejected"));
+	print_rejected(printer, summary);
 }
 
 void print_detail(const struct pvg_printer *printer, json_object *output)
 {
 	json_object *model = pvg_json_get(output, "manifest/model");
-	uint64_t rejected = 0;
 
 	print_summary(printer, pvg_json_get(output, "summary"));
 	if (printer->quiet)
@@ -89,10 +95,5 @@ void print_detail(const struct pvg_printer *printer, json_object *output)
 	pvg_print_line(printer, "  model     %s", shown(model, "served_model_id"));
 	pvg_print_line(printer, "  weights   %s",
 		       shown(model, "base_weight_shard_manifest/aggregate_sha256"));
-	if (pvg_json_u64(&rejected, output, "manifest/data/sft_selection/rows_rejected") &&
-	    rejected)
-		pvg_print_line(printer,
-			       "  rejected  %" G_GUINT64_FORMAT
-			       " rows, which sft_ingestion.json lists",
-			       rejected);
+	print_rejected(printer, pvg_json_get(output, "manifest/data/sft_selection"));
 }

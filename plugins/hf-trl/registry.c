@@ -144,7 +144,7 @@ bool export_download(struct pvg_call *call, pvg_error **err)
 	g_autofree char *path = shelf_path(registry, name);
 	g_autofree char *top = g_path_get_basename(path);
 	return transfer_send(call, path, top, err) ||
-	       (err && (*err)->code == PVG_ENOTFOUND && pvg_named(err, registry_kind.not_found));
+	       ((*err)->code == PVG_ENOTFOUND && pvg_named(err, registry_kind.not_found));
 }
 
 /* HTTP wants the quotes of an entity tag; a shell would take them off. */

@@ -4,7 +4,6 @@
 #include <provgate.h>
 #include <sys/utsname.h>
 
-#include "common/base-model.h"
 #include "common/execution.h"
 #include "common/kiln.h"
 #include "common/server.h"
@@ -13,22 +12,14 @@
 
 #define GIVEN_MAX_SIZE (UINT64_C(16) << 20)
 
-struct loading {
-	resident *resident;
-	pvg_context *context;
-	const char *directory;
-	json_object *model;
-	char *dtype;
-};
-
 /* Takes @content over. */
-static void add_file(struct loading *load, json_object *parent, const char *member,
-		     const char *name, GString *content)
+static void add_file(resident *self, json_object *parent, const char *member, const char *name,
+		     GString *content)
 {
-	pvg_digest digest = pvg_sha256(load->context, content->str, content->len);
+	pvg_digest digest = pvg_sha256(self->context, content->str, content->len);
 
 	pvg_json_set(parent, member, documents_file_new(name, content->len, &digest));
-	g_hash_table_insert(load->resident->files, (char *)name, content);
+	g_hash_table_insert(self->files, (char *)name, content);
 }
 
 static bool check_text(const char *text, size_t length, pvg_error **err)
@@ -37,11 +28,13 @@ static bool check_text(const char *text, size_t length, pvg_error **err)
 	       pvg_fail(err, PVG_EINVALID, "must be UTF-8 text that is not empty");
 }
 
-static bool sort_model_config(GString *text, struct loading *load, pvg_error **err)
+static bool sort_model_config(GString *text, resident *self, pvg_error **err)
 {
 	PVG_AUTO(json_object) config = NULL;
+	g_autofree char *saved = NULL;
 
-	if (!pvg_json_parse(&config, text->str, text->len, PVG_JSON_BOM, err))
+	if (!pvg_text_decode(&saved, text->str, text->len, err) ||
+	    !pvg_json_parse(&config, saved, strlen(saved), 0, err))
 		return false;
 	if (!json_object_is_type(config, json_type_object))
 		return pvg_fail(err, PVG_EINVALID, "must be a JSON object");
@@ -49,34 +42,35 @@ static bool sort_model_config(GString *text, struct loading *load, pvg_error **e
 	g_autofree char *sorted = pvg_json_print(NULL, config, PVG_JSON_SORTED);
 	const char *dtype = pvg_json_string(config, "dtype");
 	g_string_assign(text, sorted);
-	load->dtype = g_ascii_strdown(dtype ? dtype : "unknown", -1);
+	self->dtype = g_ascii_strdown(dtype ? dtype : "unknown", -1);
 	return true;
 }
 
 /* Adds the file that the setting @key names, or else the model directory's file @name. */
-static bool add_given(struct loading *load, json_object *parent, const char *member,
-		      const char *name, const char *key, pvg_error **err)
+static bool add_given(resident *self, json_object *parent, const char *member, const char *name,
+		      const char *key, pvg_error **err)
 {
-	g_autofree char *path = server_path(load->context, key);
+	g_autofree char *path = server_path(self->context, key);
 	PVG_AUTO(pvg_view) view = NULL;
 
 	if (!path)
-		path = g_build_filename(load->directory, name, NULL);
+		path = g_build_filename(self->directory, name, NULL);
 	if (!pvg_view_open(&view, path, GIVEN_MAX_SIZE, err))
 		return pvg_hint(err, "put %s in the model's directory, or set %s in [server]", name,
 				key);
 
 	g_autoptr(GString) text = g_string_new_len(view->bytes, view->length);
-	if (!pvg_view_check(view, err) || !check_text(text->str, text->len, err) ||
-	    (g_str_equal(name, MODEL_CONFIG) && !sort_model_config(text, load, err)))
+	if (!pvg_view_check(view, err) ||
+	    !(g_str_equal(name, MODEL_CONFIG) ? sort_model_config(text, self, err)
+					      : check_text(text->str, text->len, err)))
 		return pvg_locate(err, path, 0);
-	add_file(load, parent, member, name, pvg_steal(&text));
+	add_file(self, parent, member, name, pvg_steal(&text));
 	return true;
 }
 
-static bool add_tokenizer(struct loading *load, base_model *base, pvg_error **err)
+static bool add_tokenizer(resident *self, pvg_error **err)
 {
-	const pvg_file *file = pvg_target_find(base_model_target(base), TOKENIZER);
+	const pvg_file *file = pvg_target_find(self->target, TOKENIZER);
 	g_autoptr(GString) text = g_string_new(NULL);
 	PVG_AUTO(pvg_view) view = NULL;
 	struct vocabulary vocabulary;
@@ -85,38 +79,41 @@ static bool add_tokenizer(struct loading *load, base_model *base, pvg_error **er
 		return pvg_fail(err, PVG_EINVALID, "the base model lacks this file");
 	if (!pvg_file_view(&view, file, TOKENIZER_MAX_SIZE, err) ||
 	    !tokenizer_print(text, view->bytes, view->length, err) || !pvg_view_check(view, err) ||
-	    !vocabulary_digest(&vocabulary, load->context, text->str, text->len, NULL, err))
+	    !vocabulary_digest(&vocabulary, self->context, text->str, text->len, NULL, err))
 		return false;
-	pvg_json_set_digest(load->model, "tokenizer_vocab_sha256", &vocabulary.plain);
-	add_file(load, load->model, "tokenizer", TOKENIZER, pvg_steal(&text));
+	pvg_json_set_digest(self->model, "tokenizer_vocab_sha256", &vocabulary.plain);
+	add_file(self, self->model, "tokenizer", TOKENIZER, pvg_steal(&text));
 	return true;
 }
 
-static bool add_chat_template(struct loading *load, base_model *base, pvg_error **err)
+static bool add_chat_template(resident *self, pvg_error **err)
 {
 	g_autofree char *text = NULL;
 	size_t length;
 
-	if (!base_model_template(&text, &length, base, err))
+	if (!base_model_template(&text, &length, self->base, err))
 		return false;
 	if (!text)
 		return pvg_fail(err, PVG_EINVALID,
 				"is missing, and tokenizer_config.json has no chat_template");
 	if (!check_text(text, length, err))
 		return false;
-	add_file(load, load->model, "chat_template", CHAT_TEMPLATE, g_string_new_len(text, length));
+	add_file(self, self->model, "chat_template", CHAT_TEMPLATE, g_string_new_len(text, length));
 	return true;
 }
 
+/* Git on Windows checks a template out with CRLF. */
 static bool is_line(const struct line *line, const char *text)
 {
-	return line->length == strlen(text) && memcmp(line->text, text, line->length) == 0;
+	size_t length = line->length - (line->length > 0 && line->text[line->length - 1] == '\r');
+
+	return length == strlen(text) && memcmp(line->text, text, length) == 0;
 }
 
 /* Kiln's own renderer does not know TRL's two tags. */
-static void add_native_template(struct loading *load)
+static void add_native_template(resident *self)
 {
-	const GString *trl = g_hash_table_lookup(load->resident->files, TRL_TEMPLATE);
+	const GString *trl = g_hash_table_lookup(self->files, TRL_TEMPLATE);
 	struct lines lines = { trl->str, trl->str + trl->len };
 	GString *native = g_string_new(NULL);
 	struct line line;
@@ -125,7 +122,7 @@ static void add_native_template(struct loading *load)
 		if (!is_line(&line, "        {%- generation %}") &&
 		    !is_line(&line, "        {%- endgeneration %}"))
 			g_string_append_len(native, line.text, line.length + line.ended);
-	add_file(load, load->model, "native_training_chat_template", NATIVE_TEMPLATE, native);
+	add_file(self, self->model, "native_training_chat_template", NATIVE_TEMPLATE, native);
 }
 
 static bool locate_in(base_model *base, const char *name, pvg_error **err)
@@ -135,18 +132,18 @@ static bool locate_in(base_model *base, const char *name, pvg_error **err)
 	return pvg_locate(err, path, 0);
 }
 
-static bool add_model_files(struct loading *load, base_model *base, pvg_error **err)
+static bool add_model_files(resident *self, pvg_error **err)
 {
-	if (!add_given(load, load->model, "model_config", MODEL_CONFIG, "kiln_model_config", err))
+	if (!add_given(self, self->model, "model_config", MODEL_CONFIG, "kiln_model_config", err))
 		return false;
-	if (!add_tokenizer(load, base, err))
-		return locate_in(base, TOKENIZER, err);
-	if (!add_chat_template(load, base, err))
-		return locate_in(base, CHAT_TEMPLATE, err);
-	if (!add_given(load, load->model, "trl_training_chat_template", TRL_TEMPLATE,
+	if (!add_tokenizer(self, err))
+		return locate_in(self->base, TOKENIZER, err);
+	if (!add_chat_template(self, err))
+		return locate_in(self->base, CHAT_TEMPLATE, err);
+	if (!add_given(self, self->model, "trl_training_chat_template", TRL_TEMPLATE,
 		       "training_chat_template", err))
 		return false;
-	add_native_template(load);
+	add_native_template(self);
 	return true;
 }
 
@@ -180,15 +177,14 @@ static bool describe_build(json_object *build, pvg_context *context, const char 
 }
 
 /* The record describes this process, which runs no model, and says so. */
-static bool add_provenance(struct loading *load, pvg_error **err)
+static bool add_provenance(resident *self, pvg_error **err)
 {
 	PVG_AUTO(json_object) parts = json_object_new_object();
 	json_object *backend = add_object(parts, "backend"), *record;
 	json_object *precision = add_object(parts, "precision");
 	json_object *kernels = add_object(parts, "kernels");
 	json_object *configuration = add_object(parts, "configuration");
-	pvg_digest settings =
-		kiln_hash_json(load->context, load->resident->manifest, PVG_JSON_SORTED);
+	pvg_digest settings = kiln_hash_json(self->context, self->manifest, PVG_JSON_SORTED);
 	struct utsname system;
 
 	uname(&system);
@@ -196,40 +192,30 @@ static bool add_provenance(struct loading *load, pvg_error **err)
 		g_strjoin(" ", system.sysname, system.release, system.machine, NULL);
 	pvg_json_set_string(backend, "name", "provgate");
 	pvg_json_set_string(backend, "device", "none");
-	set_digest_of(backend, "numerical_runtime_sha256", load->context, runtime);
-	pvg_json_set(parts, "model", documents_model_digests(load->model));
-	pvg_json_set_string(precision, "inference_dtype", load->dtype);
+	set_digest_of(backend, "numerical_runtime_sha256", self->context, runtime);
+	pvg_json_set(parts, "model", documents_model_digests(self->model));
+	pvg_json_set_string(precision, "inference_dtype", self->dtype);
 	pvg_json_set_string(precision, "training_policy", "external");
 	pvg_json_set_string(add_object(kernels, "versions"), "provgate", pvg_version());
 	pvg_json_set(kernels, "compiled_features", json_object_new_array());
 	pvg_json_set_digest(configuration, "effective_server_config_sha256", &settings);
-	set_digest_of(configuration, "effective_environment_sha256", load->context, "{}");
-	if (!describe_build(add_object(parts, "build"), load->context, system.machine, err) ||
-	    !execution_build(&record, load->context, parts, err))
+	set_digest_of(configuration, "effective_environment_sha256", self->context, "{}");
+	if (!describe_build(add_object(parts, "build"), self->context, system.machine, err) ||
+	    !execution_build(&record, self->context, parts, err))
 		return false;
-	pvg_json_set(load->resident->manifest, "source_execution_provenance", record);
+	pvg_json_set(self->manifest, "source_execution_provenance", record);
 	return true;
 }
 
-static bool load_model(struct loading *load, bool for_export, pvg_error **err)
+static bool load_model(resident *self, pvg_error **err)
 {
-	json_object *manifest = load->resident->manifest, *shards;
-	PVG_AUTO(pvg_target) target = NULL;
-	PVG_AUTO(base_model) base = NULL;
-
-	if (!pvg_target_open(&target, load->context, load->directory, NULL, err) ||
-	    !base_model_open(&base, target, err) || !add_model_files(load, base, err))
+	if (!pvg_target_open(&self->target, self->context, self->directory, NULL, err) ||
+	    !base_model_open(&self->base, self->target, err) || !add_model_files(self, err))
 		return false;
-	if (for_export && (!add_given(load, manifest, "reference_script", REFERENCE_SCRIPT,
-				      "train_script", err) ||
-			   !add_given(load, manifest, "environment_lock", ENVIRONMENT_LOCK,
-				      "requirements_lock", err)))
-		return false;
-	/* Last, since it reads every weight. */
-	if (!base_model_manifest(&shards, base, err))
-		return false;
-	pvg_json_set(load->model, "base_weight_shard_manifest", shards);
-	return !for_export || add_provenance(load, err);
+	return !self->for_export || (add_given(self, self->manifest, "reference_script",
+					       REFERENCE_SCRIPT, "train_script", err) &&
+				     add_given(self, self->manifest, "environment_lock",
+					       ENVIRONMENT_LOCK, "requirements_lock", err));
 }
 
 static bool check_settings(const char *directory, const char *id, pvg_error **err)
@@ -249,30 +235,43 @@ static void free_content(void *content)
 	g_string_free(content, true);
 }
 
+static bool fail_unavailable(pvg_error **err)
+{
+	if ((*err)->code != PVG_EIO)
+		pvg_error_recode(err, PVG_EUSAGE);
+	return pvg_named(err, "hf_trl_unavailable");
+}
+
 bool resident_open(resident **out, const struct pvg_call *call, bool for_export, pvg_error **err)
 {
 	const char *given = pvg_json_string(call->input, "base_model");
 	const char *id = pvg_json_string(call->input, "served_model_id");
-	g_autofree char *directory =
-		given ? g_strdup(given) : server_path(call->context, "base_model_dir");
 	PVG_AUTO(resident) self = g_new(resident, 1);
 
-	*self = (resident){ json_object_new_object(),
-			    g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_content) };
-	struct loading load = { self, call->context, directory,
-				add_object(self->manifest, "model") };
+	*self = (resident){
+		.manifest = json_object_new_object(),
+		.files = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_content),
+		.context = call->context,
+		.for_export = for_export,
+		.directory = given ? g_strdup(given) : server_path(call->context, "base_model_dir"),
+	};
 	id = id ? id : server_text(call->context, "served_model_id");
-	pvg_json_set_string(load.model, "served_model_id", id);
+	self->model = add_object(self->manifest, "model");
+	pvg_json_set_string(self->model, "served_model_id", id);
+	if (!check_settings(self->directory, id, err) || !load_model(self, err))
+		return fail_unavailable(err);
+	*out = pvg_steal(&self);
+	return true;
+}
 
-	bool loaded = check_settings(directory, id, err) && load_model(&load, for_export, err);
-	g_free(load.dtype);
-	if (loaded) {
-		*out = pvg_steal(&self);
-		return true;
-	}
-	if (err && (*err)->code != PVG_EIO)
-		pvg_error_recode(err, PVG_EUSAGE);
-	return pvg_named(err, "hf_trl_unavailable");
+bool resident_hash(resident *self, pvg_error **err)
+{
+	json_object *shards;
+
+	if (!base_model_manifest(&shards, self->base, err))
+		return fail_unavailable(err);
+	pvg_json_set(self->model, "base_weight_shard_manifest", shards);
+	return !self->for_export || add_provenance(self, err) || fail_unavailable(err);
 }
 
 void resident_free(resident *self)
@@ -281,5 +280,9 @@ void resident_free(resident *self)
 		return;
 	json_object_put(self->manifest);
 	g_hash_table_unref(self->files);
+	base_model_free(self->base);
+	pvg_target_free(self->target);
+	g_free(self->directory);
+	g_free(self->dtype);
 	g_free(self);
 }

@@ -5,6 +5,8 @@
 #include <glib.h>
 #include <provgate/operation.h>
 
+#include "common/base-model.h"
+
 #define RESIDENT_BASE_MODEL_PARAMETER                                          \
 	PVG_PARAMETER("base_model", PVG_TEXT, .local = true, .metavar = "DIR", \
 		      .help = "the model's directory, in place of the configured one")
@@ -17,11 +19,22 @@ typedef struct resident {
 	 *  `environment_lock` and `source_execution_provenance`. */
 	json_object *manifest;
 	GHashTable *files; /* from a file's name in an export to its content, a GString */
+
+	/* Private. */
+	pvg_context *context;
+	bool for_export;
+	char *directory, *dtype;
+	pvg_target *target;
+	base_model *base;
+	json_object *model; /* the manifest's */
 } resident;
 
-/** A model that is not configured, or is incomplete, is PVG_EUSAGE, `hf_trl_unavailable`. */
+/** Reads all but the weights. Here and below, a model that is not configured, or is incomplete, is
+ *  PVG_EUSAGE, `hf_trl_unavailable`. */
 PVG_MUST_USE bool resident_open(resident **out, const struct pvg_call *call, bool for_export,
 				pvg_error **err);
+/** Reads every weight, and so completes the manifest. Refuse what can be refused before this. */
+PVG_MUST_USE bool resident_hash(resident *self, pvg_error **err);
 void resident_free(resident *self);
 PVG_DEFINE_AUTO(resident, resident_free)
 

@@ -110,7 +110,7 @@ static const struct wire_field policy_fields[] = {
 static bool check_policy(struct wire_reader *wire, const struct wire_value *value,
 			 const struct wire_value *members, pvg_error **err)
 {
-	grpo_rules *rules = ((grpo_reader *)wire->data)->rules;
+	struct grpo_rules *rules = ((grpo_reader *)wire->data)->rules;
 
 	if (!check_bound(wire, policy_fields, members, BOUND_MODEL_ID, err))
 		return false;

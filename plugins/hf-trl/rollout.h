@@ -1,5 +1,4 @@
-/* What the two halves of a GRPO row share: the group, in row-grpo.c, and each completion's
- * `provenance`, in rollout.c. */
+/* A GRPO row: the group, in row-grpo.c, and each completion's `provenance`, in rollout.c. */
 #pragma once
 
 #include <math.h>
@@ -17,10 +16,11 @@ enum grpo_binding {
 	BOUND_COUNT
 };
 
+/** What every group of one corpus must agree with. */
 struct grpo_rules {
 	pvg_context *context;
 	char *bound[BOUND_COUNT]; /* as JSON; empty where the member must be absent */
-	/* Those of the first group. */
+	/* The first group settles these. Only then may threads share the rules. */
 	char *policy;
 	uint64_t width;
 };
@@ -36,9 +36,9 @@ static inline bool is_logprob(double value)
 	return value <= 1e-6 && !isinf((float)value);
 }
 
-struct grpo_reader {
-	struct wire_reader wire;
-	grpo_rules *rules;
+/** What one thread needs to read groups. */
+typedef struct grpo_reader {
+	struct grpo_rules *rules;
 	GString *payload;
 
 	/* Of the present group: what its first completion says of the prompt. */
@@ -51,7 +51,11 @@ struct grpo_reader {
 	size_t stop_bytes;
 	pvg_digest claimed_prompt, claimed_payload;
 	uint64_t unexplained; /* generated tokens that have no action */
-};
+} grpo_reader;
+
+/** Checks a group and appends its wire form to @wire's output. */
+PVG_MUST_USE bool grpo_row_read(grpo_reader *reader, struct wire_reader *wire, const char *text,
+				size_t length, pvg_error **err);
 
 extern const struct wire_field rollout_fields[];
 

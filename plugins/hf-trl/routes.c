@@ -1,33 +1,10 @@
 /* Kiln's routes for exports, imports and named datasets: their statuses, headers, error codes and
  * the shapes of their bodies. */
 #include "operations.h"
+#include "request.h"
 
 #define HF "/v1/train/hf"
 #define EXPORT_LIMIT (256 << 20)
-
-static const struct pvg_field object = { .type = PVG_OBJECT };
-
-static const struct pvg_field sft_members[] = {
-	{ "name", PVG_STRING },
-	{ "examples", PVG_ARRAY, .optional = true, .each = &object },
-	{ "dataset_path", PVG_STRING, .optional = true },
-	{ "dataset", PVG_STRING, .optional = true },
-	{ "invalid_row_policy", PVG_STRING, .optional = true, .one_of = PVG_WORDS("fail", "skip") },
-	{ "input_adapter", PVG_STRING, .optional = true },
-	{ "split_manifest", PVG_OBJECT, .optional = true },
-	{ NULL },
-};
-static const struct pvg_field sft_request = { .type = PVG_OBJECT, .fields = sft_members };
-
-static const struct pvg_field grpo_members[] = {
-	{ "name", PVG_STRING },
-	{ "groups", PVG_ARRAY, .optional = true, .each = &object },
-	{ "dataset_path", PVG_STRING, .optional = true },
-	{ "input_adapter", PVG_STRING, .optional = true },
-	{ "split_manifest", PVG_OBJECT, .optional = true },
-	{ NULL },
-};
-static const struct pvg_field grpo_request = { .type = PVG_OBJECT, .fields = grpo_members };
 
 static const struct pvg_field summary_members[] = {
 	{ "name", PVG_STRING },
@@ -101,8 +78,8 @@ static const struct pvg_route_error import_errors[] = {
 };
 
 const struct pvg_route *const export_routes[] = {
-	CREATE_ROUTE(HF "/sft/exports", "export.create.sft", &sft_request),
-	CREATE_ROUTE(HF "/grpo/exports", "export.create.grpo", &grpo_request),
+	CREATE_ROUTE(HF "/sft/exports", "export.create.sft", &sft_request_shape),
+	CREATE_ROUTE(HF "/grpo/exports", "export.create.grpo", &grpo_request_shape),
 	EXPORT_ROUTE("GET", HF "/exports", "export.list", .open = true,
 		     .reply = PVG_MEMBERS({ "data", PVG_ARRAY, .each = &summary })),
 	EXPORT_ROUTE("GET", HF "/exports/{name}", "export.show", .open = true,
@@ -133,7 +110,9 @@ const struct pvg_route *const export_routes[] = {
 
 	DATASET_ROUTE("POST", "/v1/eval/datasets/upload", "export.dataset.upload",
 		      .body = PVG_FORM_BODY, .file_part = "file", .limit = UINT64_MAX,
-		      .always_invalid = true, .errors = PVG_ERRORS({ "dataset_exists", 409 }),
+		      .always_invalid = true,
+		      .errors = PVG_ERRORS({ "dataset_exists", 409 },
+					   { "adapter_disk_quota_exceeded", 507 }),
 		      .reply = &dataset),
 	DATASET_ROUTE("GET", "/v1/eval/datasets", "export.dataset.list", .open = true,
 		      .reply = PVG_MEMBERS({ "datasets", PVG_ARRAY, .each = &dataset })),

@@ -3,10 +3,7 @@
 
 #include <inttypes.h>
 
-#include <provgate/json.h>
-
 #include "common/kiln.h"
-#include "documents.h"
 
 #define PAYLOAD_SCHEMA "kiln.scored-rollout-payload.v1"
 
@@ -58,9 +55,9 @@ static const struct wire_field completion_fields[] = {
 	{ NULL },
 };
 
-static pvg_digest payload_digest(grpo_reader *reader, const struct wire_value *members)
+static pvg_digest payload_digest(const struct wire_reader *wire, const struct wire_value *members)
 {
-	const struct wire_reader *wire = &reader->wire;
+	const grpo_reader *reader = wire->data;
 	GString *out = reader->payload;
 
 	out->len = 0;
@@ -83,7 +80,7 @@ static bool check_completion(struct wire_reader *wire, const struct wire_value *
 			     const struct wire_value *members, pvg_error **err)
 {
 	grpo_reader *reader = wire->data;
-	pvg_digest payload = payload_digest(reader, members);
+	pvg_digest payload = payload_digest(wire, members);
 
 	rollout_reset(reader);
 	if (!pvg_digest_equal(&payload, &reader->claimed_payload))
@@ -124,7 +121,7 @@ static bool check_group(struct wire_reader *wire, const struct wire_value *value
 			const struct wire_value *members, pvg_error **err)
 {
 	grpo_reader *reader = wire->data;
-	grpo_rules *rules = reader->rules;
+	struct grpo_rules *rules = reader->rules;
 	pvg_digest prompt = pvg_sha256(rules->context, wire_text(wire, &members[MESSAGES]),
 				       members[MESSAGES].length);
 
@@ -146,81 +143,10 @@ static const struct wire_field group = {
 	.type = WIRE_OBJECT, .open = true, .fields = group_fields, .check = check_group
 };
 
-bool grpo_row_read(grpo_reader *reader, const char *text, size_t length, pvg_error **err)
+bool grpo_row_read(grpo_reader *reader, struct wire_reader *wire, const char *text, size_t length,
+		   pvg_error **err)
 {
 	reader->has_prompt = false;
 	rollout_reset(reader);
-	return wire_read(&reader->wire, &group, text, length, err);
-}
-
-GString *grpo_reader_out(grpo_reader *reader)
-{
-	return reader->wire.out;
-}
-
-grpo_reader *grpo_reader_new(grpo_rules *rules)
-{
-	grpo_reader *reader = g_new(grpo_reader, 1);
-
-	*reader = (grpo_reader){ .rules = rules,
-				 .payload = g_string_new(NULL),
-				 .ids = g_string_new(NULL),
-				 .close_ids = g_string_new(NULL),
-				 .actions = g_string_new(NULL) };
-	wire_reader_init(&reader->wire, reader);
-	return reader;
-}
-
-void grpo_reader_free(grpo_reader *reader)
-{
-	wire_reader_clear(&reader->wire);
-	g_string_free(reader->payload, true);
-	g_string_free(reader->ids, true);
-	g_string_free(reader->close_ids, true);
-	g_string_free(reader->actions, true);
-	g_free(reader);
-}
-
-static char *adapter_json(pvg_context *context, json_object *adapter)
-{
-	if (!adapter)
-		return g_strdup("");
-
-	PVG_AUTO(json_object) identity = json_object_new_object();
-	pvg_digest revision = documents_revision(context, adapter);
-	pvg_json_set_string(identity, "name", pvg_json_string(adapter, "name"));
-	pvg_json_set_digest(identity, "content_sha256", &revision);
-	return pvg_json_print(NULL, identity, 0);
-}
-
-grpo_rules *grpo_rules_new(pvg_context *context, json_object *export)
-{
-	static const char *const members[BOUND_COUNT] = {
-		[BOUND_MODEL_ID] = "served_model_id",
-		[BOUND_BASE_MODEL] = "base_weight_shard_manifest/aggregate_sha256",
-		[BOUND_VOCABULARY] = "tokenizer_vocab_sha256",
-		[BOUND_TOKENIZER] = "tokenizer/sha256",
-		[BOUND_TEMPLATE] = "chat_template/sha256",
-	};
-	json_object *model = pvg_json_get(export, "model");
-	json_object *adapter = pvg_json_get(export, "input_adapter");
-	grpo_rules *rules = g_new0(grpo_rules, 1);
-
-	rules->context = context;
-	for (size_t i = 0; i < BOUND_COUNT; i++)
-		rules->bound[i] =
-			i == BOUND_ADAPTER
-				? adapter_json(context, adapter)
-				: pvg_json_print(NULL, pvg_json_get(model, members[i]), 0);
-	return rules;
-}
-
-void grpo_rules_free(grpo_rules *rules)
-{
-	if (!rules)
-		return;
-	for (size_t i = 0; i < BOUND_COUNT; i++)
-		g_free(rules->bound[i]);
-	g_free(rules->policy);
-	g_free(rules);
+	return wire_read(wire, &group, reader, text, length, err);
 }

@@ -118,10 +118,7 @@ bool sft_row_read(struct sft_verdict *out, GString *preimages, struct wire_reade
 	size_t start = preimages->len;
 
 	WIRE_PUT(preimages, PARSED_DOMAIN "{\"messages\":[");
-	reader->data = &talk;
-	bool parsed = wire_read(reader, &row, text, length, err);
-	reader->data = NULL;
-	if (!parsed) {
+	if (!wire_read(reader, &row, &talk, text, length, err)) {
 		*out = (struct sft_verdict){ SFT_INVALID_JSON };
 		preimages->len = start;
 		WIRE_PUT(preimages, RAW_DOMAIN);

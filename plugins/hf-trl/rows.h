@@ -1,4 +1,4 @@
-/* The two kinds of row, SFT examples and GRPO groups: their members and their own rules. */
+/* A chat message, and an SFT row of them. GRPO groups are in rollout.h. */
 #pragma once
 
 #include <provgate/digest.h>
@@ -32,23 +32,3 @@ const char *sft_reason_name(enum sft_reason reason);
 PVG_MUST_USE bool sft_row_read(struct sft_verdict *out, GString *preimages,
 			       struct wire_reader *reader, const char *text, size_t length,
 			       pvg_error **err);
-
-/** What every group of one corpus must agree with. */
-typedef struct grpo_rules grpo_rules;
-
-/** Reads the `model` and the `input_adapter` of the manifest @export. */
-grpo_rules *grpo_rules_new(pvg_context *context, json_object *export);
-void grpo_rules_free(grpo_rules *rules);
-PVG_DEFINE_AUTO(grpo_rules, grpo_rules_free)
-
-/** What one thread needs to read groups. */
-typedef struct grpo_reader grpo_reader;
-
-/** The first group that is read settles the width and the behaviour policy in @rules. Only then
- *  may several threads share them. */
-grpo_reader *grpo_reader_new(grpo_rules *rules);
-void grpo_reader_free(grpo_reader *reader);
-/** Checks a group and appends its wire form to grpo_reader_out(). */
-PVG_MUST_USE bool grpo_row_read(grpo_reader *reader, const char *text, size_t length,
-				pvg_error **err);
-GString *grpo_reader_out(grpo_reader *reader);

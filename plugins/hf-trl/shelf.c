@@ -3,7 +3,6 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <provgate/json.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -187,27 +186,4 @@ bool shelf_remove(json_object **reply, const shelf *self, const char *name, pvg_
 	pvg_json_set_string(*reply, "status", "deleted");
 	pvg_json_set_string(*reply, "name", name);
 	return true;
-}
-
-bool file_create(int *fd, const char *directory, const char *path, pvg_error **err)
-{
-	g_autofree char *whole = g_build_filename(directory, path, NULL);
-
-	*fd = open(whole, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-	return *fd >= 0 || pvg_fail(err, PVG_EIO, "cannot create %s: %m", whole);
-}
-
-bool file_sync(int fd, const char *path, pvg_error **err)
-{
-	return fsync(fd) == 0 || pvg_fail(err, PVG_EIO, "cannot write %s to the disk: %m", path);
-}
-
-bool file_write(const char *directory, const char *path, const void *bytes, size_t length,
-		pvg_error **err)
-{
-	PVG_AUTO_FD fd = -1;
-
-	return file_create(&fd, directory, path, err) &&
-	       (pvg_write_all(fd, bytes, length, err) || pvg_locate(err, path, 0)) &&
-	       file_sync(fd, path, err);
 }

@@ -47,10 +47,3 @@ PVG_MUST_USE bool shelf_publish(const shelf *self, const char *staged, const cha
 /** Takes an entry away, and gives the reply to a deletion. The caller holds the lock. */
 PVG_MUST_USE bool shelf_remove(json_object **reply, const shelf *self, const char *name,
 			       pvg_error **err);
-
-/** Opens a new file for writing. */
-PVG_MUST_USE bool file_create(int *fd, const char *directory, const char *path, pvg_error **err);
-PVG_MUST_USE bool file_sync(int fd, const char *path, pvg_error **err);
-/** Writes a new file and makes it durable. */
-PVG_MUST_USE bool file_write(const char *directory, const char *path, const void *bytes,
-			     size_t length, pvg_error **err);

@@ -1,5 +1,6 @@
 /* Prints a model's tokenizer.json again, as the `tokenizers` library does for Kiln. */
-#include "lines.h"
+#include <provgate/text.h>
+
 #include "resident.h"
 #include "wire.h"
 
@@ -75,7 +76,7 @@ static bool put_value(GString *out, struct pvg_scanner *scanner, const char *con
 bool tokenizer_print(GString *out, const char *text, size_t length, pvg_error **err)
 {
 	static const char *const way[] = { "model", "merges", NULL };
-	size_t bom = lines_bom(text, length);
+	size_t bom = pvg_bom_length(text, length);
 	struct pvg_scanner scanner;
 
 	pvg_scanner_init(&scanner, text + bom, length - bom);

@@ -1,46 +1,26 @@
 /* verifier-hf-trl.so: the checks of handoff.h as verifiers, and the facts that they publish. */
 #include <glib.h>
 #include <provgate.h>
-#include <pthread.h>
 
 #include "common/base-model.h"
 #include "handoff.h"
 
-#define KEPT "hf-trl.run"
+#define KEPT "hf-trl.handoff"
 #define SHARDS "model/base_weight_shard_manifest"
-
-/* What the verifiers of one target share. */
-struct run {
-	handoff *handoff; /* NULL if the export manifest is at fault */
-	bool reading;	  /* whether @reader is still to be joined */
-	pthread_t reader;
-	pvg_error *corpus_error;
-};
 
 struct fact {
 	const char *name, *path;
 };
 
-static void join_reader(struct run *run)
+static void release(void *self)
 {
-	if (run->reading)
-		pthread_join(run->reader, NULL);
-	run->reading = false;
+	handoff_free(self);
 }
 
-static void release(void *data)
-{
-	struct run *run = data;
-
-	join_reader(run);
-	pvg_error_free(run->corpus_error);
-	handoff_free(run->handoff);
-	g_free(run);
-}
-
+/* What the verifiers of one target share; NULL if the export manifest is at fault. */
 static handoff *kept(const pvg_check *check)
 {
-	return ((struct run *)pvg_check_kept(check, KEPT))->handoff;
+	return pvg_check_kept(check, KEPT);
 }
 
 /* In `claim`: marks the verifier absent unless the target is one of @kinds. */
@@ -56,15 +36,11 @@ static bool applies(pvg_check *check, unsigned kinds)
  * where a policy has switched hf-trl.export off. */
 static handoff *enter(pvg_check *check, pvg_error **err)
 {
-	struct run *run = pvg_check_kept(check, KEPT);
+	handoff *self = kept(check);
 
-	if (!run) {
-		run = g_new0(struct run, 1);
-		pvg_check_keep(check, KEPT, run, release);
-	}
-	if (!run->handoff && !handoff_open(&run->handoff, pvg_check_target(check), err))
-		return NULL;
-	return run->handoff;
+	if (!self && handoff_open(&self, pvg_check_target(check), err))
+		pvg_check_keep(check, KEPT, self, release);
+	return self;
 }
 
 static void publish(pvg_check *check, json_object *document, const struct fact *facts)
@@ -119,35 +95,19 @@ static bool check_export(pvg_check *check, pvg_error **err)
 	       handoff_check_vocabulary(kept(check), err);
 }
 
-static void *read_corpus(void *data)
-{
-	struct run *run = data;
-
-	return handoff_check_corpus(run->handoff, &run->corpus_error) ? run : NULL;
-}
-
-/* A large file without hints is hashed on one core, so the rows are read meanwhile. */
 static bool claim_corpus(pvg_check *check, pvg_error **err)
 {
 	if (!applies(check, HANDOFF_WITH_CORPUS))
 		return true;
 	if (!enter(check, err))
 		return false;
-
-	struct run *run = pvg_check_kept(check, KEPT);
-	if (pvg_context_jobs(pvg_check_context(check)) > 1)
-		run->reading = pthread_create(&run->reader, NULL, read_corpus, run) == 0;
+	handoff_start_corpus(kept(check));
 	return true;
 }
 
 static bool check_corpus(pvg_check *check, pvg_error **err)
 {
-	struct run *run = pvg_check_kept(check, KEPT);
-
-	if (!run->reading)
-		return handoff_check_corpus(run->handoff, err);
-	join_reader(run);
-	return !run->corpus_error || pvg_forward(err, &run->corpus_error);
+	return handoff_check_corpus(kept(check), err);
 }
 
 static bool claim_result(pvg_check *check, pvg_error **err)

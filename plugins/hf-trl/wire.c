@@ -384,12 +384,13 @@ static bool read_value(struct wire_value *value, struct wire_reader *reader,
 	return !field->check || field->check(reader, value, members, err);
 }
 
-bool wire_read(struct wire_reader *reader, const struct wire_field *shape, const char *text,
-	       size_t length, pvg_error **err)
+bool wire_read(struct wire_reader *reader, const struct wire_field *shape, void *data,
+	       const char *text, size_t length, pvg_error **err)
 {
 	size_t start = reader->out->len;
 	struct wire_value row;
 
+	reader->data = data;
 	pvg_scanner_init(&reader->scanner, text, length);
 	if (read_value(&row, reader, shape, NULL, err) && pvg_scanner_finish(&reader->scanner, err))
 		return true;
@@ -418,12 +419,11 @@ bool wire_compare(const char *text, size_t length, const char *wire, size_t wire
 		same + 1, has, wants);
 }
 
-void wire_reader_init(struct wire_reader *reader, void *data)
+void wire_reader_init(struct wire_reader *reader)
 {
 	*reader = (struct wire_reader){ .out = g_string_new(NULL),
 					.scratch = g_string_new(NULL),
-					.place = g_string_new(NULL),
-					.data = data };
+					.place = g_string_new(NULL) };
 }
 
 void wire_reader_clear(struct wire_reader *reader)

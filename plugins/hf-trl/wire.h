@@ -43,7 +43,7 @@ struct wire_reader {
 	GString *out;	  /* not NUL-terminated */
 	GString *scratch; /* for wire_decode() */
 	GString *place;	  /* of a fault, built from the inside out */
-	void *data;	  /* for the checks */
+	void *data;	  /* what wire_read() was given, for the checks */
 };
 
 /** One value. A list of members is in wire order and ends with a row whose @name is NULL. */
@@ -70,12 +70,12 @@ struct wire_field {
 
 #define WIRE_NAME(text) text, sizeof(text) - 1
 
-void wire_reader_init(struct wire_reader *reader, void *data);
+void wire_reader_init(struct wire_reader *reader);
 void wire_reader_clear(struct wire_reader *reader);
 
 /** Appends the wire form of the document @text to the reader's @out. A fault is PVG_EINVALID and
  *  names the member; @out is then as it was. */
-PVG_MUST_USE bool wire_read(struct wire_reader *reader, const struct wire_field *shape,
+PVG_MUST_USE bool wire_read(struct wire_reader *reader, const struct wire_field *shape, void *data,
 			    const char *text, size_t length, pvg_error **err);
 /** Fails, showing the first difference, unless @text equals @wire. */
 PVG_MUST_USE bool wire_compare(const char *text, size_t length, const char *wire,

@@ -9,9 +9,9 @@ import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hf_trl_fixtures import (ENVELOPE, EXPORT, MODEL_ID, RECEIPT, Site, chat, compact, complete, content_revision,
-                             envelope_of, group, grpo_corpus_digest, jsonl, load, lora, payload_digest, row_hash,
-                             sft_corpus_digest)
+from hf_trl_fixtures import (ENVELOPE, EXPORT, MODEL_ID, RECEIPT, TRAINING_TEMPLATE, Site, chat, compact, complete,
+                             content_revision, envelope_of, group, grpo_corpus_digest, jsonl, load, lora,
+                             payload_digest, row_hash, sft_corpus_digest)
 from http_fixtures import HF, serve  # noqa: F401
 from support import SHARED, digest, flip, make_adapter, write
 
@@ -61,13 +61,18 @@ def test_sft_export_has_the_rows_digests_and_model_files_of_the_format(site):
     b"\xef\xbb\xbf" + jsonl(ROWS), jsonl(ROWS).replace(b"\n", b"\r\n"), jsonl(ROWS)[:-1],
     b"\n \t\n" + jsonl(ROWS).replace(b"\n", b" \f\n\r\n"), b"".join(b"\xef\xbb\xbf" + jsonl([row]) for row in ROWS),
     "\n".join(json.dumps(row | {"id": [1]}, sort_keys=True).replace("/", "\\/") for row in ROWS).encode(),
-], ids=["bom", "crlf", "no-final-lf", "blank-lines", "joined-files", "respelled"])
+    jsonl(ROWS).decode().replace("\n", "\r\n").encode("utf-16"), b"\xfe\xff" + jsonl(ROWS).decode().encode("utf-16-be"),
+    json.dumps(ROWS, indent=2).encode(), json.dumps(ROWS, indent=2).replace("\n", "\r\n").encode("utf-16"),
+], ids=["bom", "crlf", "no-final-lf", "blank-lines", "joined-files", "respelled", "powershell", "big-endian", "array",
+        "powershell-array"])
 def test_sft_corpus_as_people_save_it_exports_the_same_rows(site, saved):
     assert (site.create("sft", saved) / "train.jsonl").read_bytes() == jsonl(ROWS)
 
 
 @pytest.mark.parametrize("saved, words", [
-    (jsonl(ROWS).decode().encode("utf-16"), "UTF-16"), (json.dumps(ROWS, indent=2).encode(), "one JSON array"),
+    (jsonl(ROWS).decode().encode("utf-16-le"), "UTF-16"), (json.dumps(ROWS, indent=2).encode()[:-1], "one JSON array"),
+    (jsonl(ROWS).decode().encode("utf-16")[:-1], "rows.jsonl: is not valid UTF-16LE"), (b"PAR1\x15\x04", "Parquet"),
+    (json.dumps([chat(), {}], indent=2).encode(), "rows.jsonl: [1]: rejected as empty_messages"), (b"[]", "no rows"),
     (json.dumps(chat(), indent=2).encode(), "span lines"), (jsonl(ROWS).replace(b"\n", b"\r"), "CR alone"),
     (b"\n\n", "there are no rows"), (b"", "there are no rows"),
     (b"\n" + jsonl([chat(), {"prompt": "x"}]), "rows.jsonl:3: rejected as empty_messages"),
@@ -75,6 +80,47 @@ def test_sft_corpus_as_people_save_it_exports_the_same_rows(site, saved):
 def test_sft_corpus_that_cannot_be_read_is_refused_with_its_cause_and_leaves_nothing(site, saved, words):
     assert words in site.create("sft", saved, status=1)
     assert list(site.registry.iterdir()) == []
+
+
+def test_utf16_corpus_keeps_characters_that_straddle_a_step_of_the_conversion(site):
+    for name, pad in ("even", ""), ("odd", "x"):
+        rows = [chat(pad + "😀" * 300_000)]
+        assert (site.create("sft", jsonl(rows).decode().encode("utf-16"), name=name) / "train.jsonl").read_bytes() == jsonl(rows)
+
+
+def test_array_with_a_row_on_each_line_loses_no_row_under_the_skip_policy(site):
+    run = site.create("sft", b"[\n" + b",\n".join(map(compact, ROWS)) + b"\n]", "--invalid-row-policy", "skip")
+    assert (run / "train.jsonl").read_bytes() == jsonl(ROWS)
+
+
+def test_row_past_the_limit_is_refused_even_under_the_skip_policy(site):
+    with open(site.tmp / "huge.jsonl", "wb") as file:
+        file.write(jsonl(ROWS))
+        file.truncate(2**29)
+    done = site.gate.run("export", "create", "sft", "a", "--dataset-path", "huge.jsonl", "--invalid-row-policy", "skip", status=1)
+    assert "huge.jsonl:3: the row is larger than the limit of 256 MiB" in done.text
+
+
+def test_training_template_with_crlf_loses_its_tags_for_kiln(site):
+    write(site.model / "training_chat_template.jinja", TRAINING_TEMPLATE.replace("\n", "\r\n"))
+    native = site.create("sft", ROWS) / "kiln_training_chat_template.jinja"
+    assert native.read_bytes() == b"{%- for m in messages %}\r\n{{ m }}\r\n{%- endfor %}"
+
+
+SPLIT = {"z": [[], {}, [1, [2.5, None]], {"é\n": {"b": True, "a": "\"]"}}], "": {}, "a": []}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_split_manifest_is_printed_alike_however_it_was_saved(site, encoding):
+    saved = write(site.tmp / "split.json", (json.dumps(SPLIT, indent=4) + "\n\n").replace("\n", "\r\n").encode(encoding))
+    run = site.create("sft", ROWS, "--split-manifest-file", saved)
+    assert (run / "split_manifest.json").read_text() == json.dumps(SPLIT, indent=2, sort_keys=True, ensure_ascii=False)
+
+
+@pytest.mark.parametrize("saved, words", [('{"a":1,\n"a":2}', "repeated"), ('{"id":18446744073709551616}', "integer"),
+                                          ("[]", "must be an object"), ("{} {}", "split.json:1")])
+def test_split_manifest_that_would_lose_something_is_refused(site, saved, words):
+    assert words in site.create("sft", ROWS, "--split-manifest-file", write(site.tmp / "split.json", saved), status=2)
 
 
 def test_messages_take_their_wire_form(site):
@@ -338,6 +384,17 @@ def test_envelope_is_made_only_of_a_completed_run_that_verifies(site):
     assert not (site.tmp / "envelope.tar.gz").exists()
 
 
+def test_envelope_passes_over_excluded_files_and_clears_what_a_killed_one_left(site):
+    run = complete(site.create("sft", ROWS))
+    write(run / "checkpoint-1/state.json", "{}")
+    litter = write(site.tmp / "tmp/provgate-envelope-killed/tokenizer.json", "{}").parent
+    command = ["export", "envelope", run, "v1", "--output", "envelope.tar.gz"]
+    site.gate.env["TMPDIR"] = str(litter.parent)
+    assert "checkpoint-1" in site.gate.run(*command, status=1).text
+    site.gate.run(*command, "--exclude", "checkpoint-*")
+    assert list(litter.parent.iterdir()) == []
+
+
 def test_refused_import_leaves_nothing(site):
     run = complete(site.create("sft", ROWS))
     good = envelope_of(run, "v1")
@@ -380,6 +437,21 @@ def test_dataset_is_stored_as_sent_unless_it_is_one_array(site):
         site.gate.run("export", "dataset", "upload", *args, input=b"x", status=2)
     fits(site.gate.json("export", "dataset", "delete", "array"), "DeleteDatasetResponse")
     site.gate.run("export", "dataset", "show", "array", status=1)
+
+
+def test_dataset_that_powershell_saved_is_counted_and_stored_as_utf8(site):
+    manifest = site.gate.json("export", "dataset", "upload", "a", input=jsonl(ROWS).decode().encode("utf-16"))
+    assert manifest["num_rows"] == 2
+    assert (site.adapters / ".eval/datasets/a/data.jsonl").read_bytes() == jsonl(ROWS)
+
+
+def test_datasets_together_stay_within_the_disk_cap(gate):
+    site = Site(gate, "max_disk_bytes = 1MiB\n")
+    gate.run("export", "dataset", "upload", "a", input=b"x" * 600_000)
+    for content in b"x" * 500_000, b"[" + b"1e5," * 100_000 + b"1]":
+        error = gate.json("export", "dataset", "upload", "b", input=content, status=3)["error"]
+        assert error["code"] == "adapter_disk_quota_exceeded"
+    assert [path.name for path in (site.adapters / ".eval/datasets").iterdir()] == ["a"]
 
 
 @shared
