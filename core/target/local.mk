@@ -6,7 +6,10 @@ libprovgate_la_SOURCES += \
 	%D%/expansion.c \
 	%D%/expansion.h \
 	%D%/file.c \
+	%D%/live-check.c \
+	%D%/live-source.c \
 	%D%/live.c \
+	%D%/live.h \
 	%D%/path.c \
 	%D%/stored.c \
 	%D%/target.c \

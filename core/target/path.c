@@ -18,6 +18,20 @@ static const char *next_part(const char *part)
 	return slash ? slash + 1 : NULL;
 }
 
+static char *without_trailing_slashes(const char *path)
+{
+	size_t length = strlen(path);
+	while (length > 1 && path[length - 1] == '/')
+		length--;
+	return g_strndup(path, length);
+}
+
+char *pvg_path_parent(const char *path)
+{
+	g_autofree char *bare = without_trailing_slashes(path);
+	return g_path_get_dirname(bare);
+}
+
 bool pvg_tree_leaves_out(const char *path)
 {
 	static const char *const at_the_top[] = {
@@ -63,9 +77,7 @@ const char *pvg_path_normalize(char **out, const char *path)
 
 static bool glob_excludes(const char *path, const char *glob)
 {
-	g_autofree char *pattern = g_strdup(glob);
-	for (size_t end = strlen(pattern); end && pattern[end - 1] == '/'; end--)
-		pattern[end - 1] = '\0';
+	g_autofree char *pattern = without_trailing_slashes(glob);
 	const bool anchored = strchr(pattern, '/') != NULL;
 	const char *start = pattern + (g_str_has_prefix(pattern, "./") ? 2 : pattern[0] == '/');
 	for (const char *part = path; part; part = next_part(part)) {

@@ -26,6 +26,7 @@ struct pvg_pin {
 struct pvg_live {
 	pvg_storage *storage;
 	char *only_key; /* of a target that is one file */
+	bool is_prefix; /* a URL, which names one object if nothing lies below it */
 	GStrv exclude;
 	bool lock_given; /* its own lock is passed over */
 	pvg_storage *lock_storage;
@@ -102,6 +103,8 @@ bool pvg_pin_holds(const struct pvg_pin *pin);
 /** Sets *@out to the NFC form of a file's name, or to NULL if it has that form. Returns why no
  *  tree can hold the name, or NULL. */
 const char *pvg_path_normalize(char **out, const char *path);
+/** g_path_get_dirname(), for which a trailing slash starts no further part. */
+char *pvg_path_parent(const char *path);
 /** pvg_tree_read() on a whole document. */
 PVG_MUST_USE bool pvg_tree_parse(pvg_tree **out, pvg_context *context, const pvg_view *view,
 				 pvg_error **err);

@@ -1,0 +1,105 @@
+/* Which storage a target's name means: a directory, a file, an archive or a URL. */
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "../slot/slot.h"
+#include "live.h"
+
+static bool fail_absent(const char *name, pvg_error **err)
+{
+	pvg_error_set(err, PVG_EUSAGE, "%s does not exist", name);
+	return pvg_named(err, "target_not_found");
+}
+
+/* For a failure to open or find the target itself. */
+static bool fail_to_open(const pvg_target *target, pvg_error **err)
+{
+	if ((*err)->code != PVG_ENOTFOUND)
+		return false;
+	pvg_error_free(pvg_steal(err));
+	return fail_absent(target->name, err);
+}
+
+static bool is_archive(const char *name)
+{
+	return (g_str_has_suffix(name, ".tar.gz") || g_str_has_suffix(name, ".tgz")) &&
+	       !g_str_has_prefix(name, "tar://");
+}
+
+static bool open_archive(pvg_target *target, pvg_error **err)
+{
+	return pvg_storage_open_at(&target->live->storage, target->context, "tar", target->name,
+				   err) ||
+	       fail_to_open(target, err);
+}
+
+/* A slot's link is provgate's own way to name a checkout, and no part of the artifact. */
+static bool is_slots_directory(const pvg_context *context, const char *directory)
+{
+	const char *home = pvg_context_home(context, NULL);
+	g_autofree char *slots = home ? g_build_filename(home, PVG_HOME_SLOTS, NULL) : NULL;
+	struct stat ours, given;
+	return slots && stat(slots, &ours) == 0 && stat(directory, &given) == 0 &&
+	       ours.st_dev == given.st_dev && ours.st_ino == given.st_ino;
+}
+
+static bool open_local(pvg_target *target, pvg_error **err)
+{
+	struct pvg_live *live = target->live;
+	const char *name = target->name;
+	struct stat status;
+	if (stat(name, &status) != 0)
+		return errno == ENOENT || errno == ENOTDIR
+			       ? fail_absent(name, err)
+			       : pvg_fail(err, PVG_EIO, "cannot open %s: %m", name);
+
+	g_autofree char *last = g_path_get_basename(name);
+	g_autofree char *parent = pvg_path_parent(name);
+	g_autofree char *bare = g_build_filename(parent, last, NULL);
+	target->is_link = g_file_test(bare, G_FILE_TEST_IS_SYMLINK) &&
+			  !is_slots_directory(target->context, parent);
+	if (S_ISDIR(status.st_mode)) {
+		live->parent_url =
+			pvg_is_key(last) ? pvg_steal(&parent) : g_build_filename(name, "..", NULL);
+		return pvg_storage_open_at(&live->storage, target->context, "fs", name, err);
+	}
+	if (S_ISREG(status.st_mode) && is_archive(name))
+		return open_archive(target, err);
+	target->is_file = true;
+	live->only_key = pvg_steal(&last);
+	return pvg_storage_open_at(&live->storage, target->context, "fs", parent, err);
+}
+
+static bool open_url(pvg_target *target, pvg_error **err)
+{
+	struct pvg_live *live = target->live;
+	const size_t start = pvg_url_scheme_length(target->name) + strlen("://");
+	g_autofree char *parent = pvg_path_parent(target->name + start);
+	live->is_prefix = true;
+	if (strcmp(parent, ".") != 0)
+		live->parent_url = g_strdup_printf("%.*s%s", (int)start, target->name, parent);
+	return pvg_storage_open(&live->storage, target->context, target->name, err);
+}
+
+bool pvg_live_open_source(pvg_target *target, pvg_error **err)
+{
+	if (!pvg_url_scheme_length(target->name))
+		return open_local(target, err);
+	return is_archive(target->name) ? open_archive(target, err) : open_url(target, err);
+}
+
+bool pvg_live_reopen_as_file(pvg_target *target, pvg_error **err)
+{
+	struct pvg_live *live = target->live;
+	struct pvg_entry entry;
+	if (!live->parent_url)
+		return fail_absent(target->name, err);
+	g_autofree char *parent = pvg_steal(&live->parent_url);
+	pvg_storage_free(pvg_steal(&live->storage));
+	live->only_key = g_path_get_basename(target->name);
+	target->is_file = true;
+	return (pvg_storage_open(&live->storage, target->context, parent, err) &&
+		pvg_storage_stat(&entry, live->storage, live->only_key, err)) ||
+	       fail_to_open(target, err);
+}
