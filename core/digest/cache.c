@@ -4,9 +4,15 @@
 
 #include <fcntl.h>
 #include <glib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #define ENTRY_LIMIT (UINT64_C(1) << 20)
+#define DAY ((time_t)24 * 60 * 60)
+/* An entry that nobody has read for this long is deleted. */
+#define ENTRY_LIFE (90 * DAY)
 
 static char *entry_path(const pvg_context *context, const pvg_digest *key)
 {
@@ -27,6 +33,28 @@ pvg_hints *pvg_cache_find(pvg_context *context, const pvg_digest *key)
 	return pvg_hints_from_json(value);
 }
 
+/* Looks at most once a day, so that keeping many entries does not take the square of their number.
+ */
+static void prune(const char *directory)
+{
+	g_autofree char *stamp = g_strconcat(directory, ".pruned", NULL);
+	const time_t now = time(NULL);
+	struct stat status;
+
+	if ((stat(stamp, &status) == 0 && status.st_mtime > now - DAY) ||
+	    !g_file_set_contents_full(stamp, "", 0, G_FILE_SET_CONTENTS_CONSISTENT, 0600, NULL))
+		return;
+	g_autoptr(GDir) entries = g_dir_open(directory, 0, NULL);
+	for (const char *name; entries && (name = g_dir_read_name(entries));) {
+		g_autofree char *path = g_build_filename(directory, name, NULL);
+		pvg_digest key;
+
+		if (pvg_digest_parse_hex(&key, name, strlen(name)) && lstat(path, &status) == 0 &&
+		    MAX(status.st_atime, status.st_mtime) < now - ENTRY_LIFE)
+			unlink(path);
+	}
+}
+
 void pvg_cache_keep(pvg_context *context, const pvg_digest *key, const pvg_hints *hints)
 {
 	g_autofree char *path = entry_path(context, key);
@@ -35,6 +63,7 @@ void pvg_cache_keep(pvg_context *context, const pvg_digest *key, const pvg_hints
 		return;
 	g_autofree char *directory = g_path_get_dirname(path);
 	g_mkdir_with_parents(directory, 0700);
+	prune(directory);
 	/* Replaces whatever is there, and so never writes through a link. */
 	unlink(path);
 	PVG_AUTO_FD fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);

@@ -6,6 +6,7 @@ import random
 import resource
 import shutil
 import subprocess
+import time
 import threading
 
 import pytest
@@ -110,6 +111,16 @@ def test_cache__a_damaged_or_unwritable_one_changes_nothing_and_says_nothing(gat
     assert gate.run("digest", name).text == expected
     assert {path: path.read_bytes() for path in cached(gate)} == good
     assert gate.run("digest", name, env={"XDG_CACHE_HOME": str(gate.tmp / name)}).text == expected
+
+
+@needs_hints
+def test_cache__entries_that_nobody_reads_are_deleted(gate):
+    hints, now = gate.tmp / "cache/provgate/hints", time.time()
+    stale, read, foreign = (write(hints / name, "{}") for name in ("a" * 64, "b" * 64, "notes"))
+    for path, days_since_read in (stale, 91), (read, 89), (foreign, 91):
+        os.utime(path, (now - days_since_read * 86400, now - 400 * 86400))
+    gate.run("digest", *make_files(gate, [2 * MIB]))
+    assert [path.exists() for path in (stale, read, foreign)] == [False, True, True]
 
 
 def test_cache__no_cache_writes_nothing(gate):
