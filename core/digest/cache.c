@@ -14,14 +14,19 @@
 /* An entry that nobody has read for this long is deleted. */
 #define ENTRY_LIFE (90 * DAY)
 
-static char *entry_path(const pvg_context *context, const pvg_digest *key)
+pvg_digest pvg_cache_key(pvg_context *context, const char *place)
+{
+	return pvg_sha256(context, place, strlen(place));
+}
+
+static char *entry_path(const pvg_context *context, pvg_digest key)
 {
 	const char *cache = pvg_context_cache(context);
 
-	return cache ? g_build_filename(cache, "hints", PVG_DIGEST_HEX(key), NULL) : NULL;
+	return cache ? g_build_filename(cache, "hints", PVG_DIGEST_HEX(&key), NULL) : NULL;
 }
 
-pvg_hints *pvg_cache_find(pvg_context *context, const pvg_digest *key)
+pvg_hints *pvg_cache_find(pvg_context *context, pvg_digest key)
 {
 	g_autofree char *path = entry_path(context, key);
 	PVG_AUTO(pvg_view) view = NULL;
@@ -55,7 +60,7 @@ static void prune(const char *directory)
 	}
 }
 
-void pvg_cache_keep(pvg_context *context, const pvg_digest *key, const pvg_hints *hints)
+void pvg_cache_keep(pvg_context *context, pvg_digest key, const pvg_hints *hints)
 {
 	g_autofree char *path = entry_path(context, key);
 

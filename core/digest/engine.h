@@ -39,6 +39,9 @@ struct pvg_job {
 /** Runs every job. Holds few descriptors and a bounded heap, whatever the batch. */
 void pvg_engine_run(pvg_context *context, struct pvg_job *jobs, size_t count);
 
+/** Gives @job the results of @hash in place of a run, unless that has seen another length. */
+bool pvg_job_take_hash(pvg_context *context, struct pvg_job *job, pvg_hash *hash);
+
 #define PVG_REMOTE_CHUNK (UINT64_C(8) << 20)
 #define PVG_REMOTE_READERS 8
 

@@ -1,16 +1,9 @@
-/* Choosing a context's hasher, and hashing one message with it. */
-#include "sha256.h"
+/* Hashing one message as its bytes come. */
+#include "hints.h"
 
 #include <glib.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-
-/* Of the descriptors that the process may have, a context takes a few to open files with, and holds
- * a small share. */
-#define MAX_OPENING 16
-#define MAX_HELD 512
-#define HELD_SHARE 8
 
 /* Either a hasher's own hash, or SHA-256 on the engine's kernels. */
 struct pvg_hash {
@@ -21,102 +14,17 @@ struct pvg_hash {
 	struct pvg_sha256_state state;
 	uint64_t length;
 	uint8_t tail[PVG_SHA256_BLOCK];
+	pvg_hints *hints; /* filled in on the way, or NULL */
 };
-
-static const struct pvg_hasher *load_hasher(pvg_context *context, const char *name, pvg_error **err)
-{
-	const struct pvg_plugin *plugin = pvg_plugin_load(context, PVG_HASHER_PLUGIN, name, err);
-
-	if (plugin && !plugin->hasher)
-		pvg_error_set(err, PVG_EUSAGE, "hasher-%s.so holds no hasher", name);
-	return plugin ? plugin->hasher : NULL;
-}
-
-static const struct pvg_kernel *const *kernels_of(const struct pvg_hasher *hasher)
-{
-	const struct pvg_kernel *const *kernels = hasher->kernels ? hasher->kernels() : NULL;
-
-	return kernels && kernels[0] && kernels[0]->lanes == 1 ? kernels : NULL;
-}
-
-static void *open_hash(const struct pvg_hasher *hasher, const char *algorithm)
-{
-	bool complete = hasher->open && hasher->update && hasher->finish && hasher->close;
-
-	return complete ? hasher->open(algorithm) : NULL;
-}
-
-static bool offers_sha256(const struct pvg_hasher *hasher)
-{
-	if (kernels_of(hasher))
-		return true;
-	void *handle = open_hash(hasher, "sha256");
-	if (handle)
-		hasher->close(handle);
-	return handle;
-}
-
-static const char *default_hasher(pvg_context *context, pvg_error **err)
-{
-	if (!g_strv_contains(pvg_plugin_names(context, PVG_HASHER_PLUGIN), "x86"))
-		return "gcrypt";
-	const struct pvg_hasher *x86 = load_hasher(context, "x86", err);
-	if (!x86)
-		return NULL;
-	return kernels_of(x86) ? "x86" : "gcrypt";
-}
-
-bool pvg_engine_new(pvg_engine **out, pvg_context *context, const char *hasher, pvg_error **err)
-{
-	const char *name = hasher ? hasher : default_hasher(context, err);
-	const struct pvg_hasher *loaded = name ? load_hasher(context, name, err) : NULL;
-
-	if (!loaded)
-		return false;
-	if (!offers_sha256(loaded)) {
-		pvg_error_set(err, PVG_EUSAGE, "the hasher %s offers no SHA-256 on this machine",
-			      name);
-		return pvg_hint(err, "choose another with --hasher");
-	}
-	pvg_engine *engine = g_new0(pvg_engine, 1);
-	engine->hasher = loaded;
-	engine->name = g_strdup(name);
-	engine->chosen = hasher != NULL;
-	engine->kernels = kernels_of(loaded);
-	pthread_mutex_init(&engine->tuning, NULL);
-	sem_init(&engine->opening_files, 0, MAX_OPENING);
-	sem_init(&engine->held_files, 0, CLAMP(sysconf(_SC_OPEN_MAX) / HELD_SHARE, 0, MAX_HELD));
-	*out = engine;
-	return true;
-}
-
-void pvg_engine_free(pvg_engine *engine)
-{
-	if (!engine)
-		return;
-	sem_destroy(&engine->opening_files);
-	sem_destroy(&engine->held_files);
-	pthread_mutex_destroy(&engine->tuning);
-	g_free(engine->name);
-	g_free(engine);
-}
 
 bool pvg_hash_new(pvg_hash **out, pvg_context *context, const char *algorithm, pvg_error **err)
 {
 	const pvg_engine *engine = pvg_context_engine(context);
 	pvg_hash hash = { .engine = engine, .state = pvg_sha256_initial };
 
-	if (!engine->kernels || strcmp(algorithm, "sha256") != 0) {
-		hash.hasher = engine->chosen ? engine->hasher : load_hasher(context, "gcrypt", err);
-		if (!hash.hasher)
-			return false;
-		hash.handle = open_hash(hash.hasher, algorithm);
-		if (!hash.handle) {
-			pvg_error_set(err, PVG_EUSAGE, "the hasher %s has no algorithm `%s`",
-				      engine->chosen ? engine->name : "gcrypt", algorithm);
-			return pvg_hint(err, "the default hasher has sha256, sha512 and blake2b");
-		}
-	}
+	if ((!engine->kernels || strcmp(algorithm, "sha256") != 0) &&
+	    !pvg_hasher_start(&hash.handle, &hash.hasher, context, algorithm, err))
+		return false;
 	*out = g_memdup2(&hash, sizeof hash);
 	return true;
 }
@@ -131,18 +39,27 @@ pvg_hash *pvg_sha256_new(pvg_context *context)
 	return hash;
 }
 
-void pvg_hash_update(pvg_hash *hash, const void *bytes, size_t length)
+pvg_hash *pvg_sha256_new_for_file(pvg_context *context, uint64_t size)
+{
+	pvg_hash *hash = pvg_sha256_new(context);
+
+	if (!hash->handle && size >= PVG_HINTS_MIN_SIZE)
+		hash->hints = pvg_hints_new(size);
+	return hash;
+}
+
+static void absorb(pvg_hash *hash, const uint8_t *bytes, size_t length)
 {
 	const uint8_t *next = bytes;
 	size_t held = hash->length % PVG_SHA256_BLOCK;
 
 	if (length == 0)
 		return;
+	hash->length += length;
 	if (hash->handle) {
 		hash->hasher->update(hash->handle, bytes, length);
 		return;
 	}
-	hash->length += length;
 	if (held) {
 		size_t taken = MIN(length, PVG_SHA256_BLOCK - held);
 
@@ -155,6 +72,38 @@ void pvg_hash_update(pvg_hash *hash, const void *bytes, size_t length)
 	size_t rest = length % PVG_SHA256_BLOCK;
 	pvg_sha256_blocks(hash->engine, &hash->state, next, length / PVG_SHA256_BLOCK);
 	memcpy(hash->tail, next + length - rest, rest);
+}
+
+void pvg_hash_update(pvg_hash *hash, const void *bytes, size_t length)
+{
+	pvg_hints *hints = hash->hints;
+	const uint8_t *next = bytes;
+
+	while (hints && hash->length / hints->stride < hints->count) {
+		uint64_t segment = hash->length / hints->stride;
+		uint64_t rest = hints->stride - hash->length % hints->stride;
+
+		if (length < rest)
+			break;
+		absorb(hash, next, rest);
+		hints->states[segment] = hash->state;
+		next += rest;
+		length -= rest;
+	}
+	absorb(hash, next, length);
+}
+
+bool pvg_job_take_hash(pvg_context *context, struct pvg_job *job, pvg_hash *hash)
+{
+	if (hash->length != job->size)
+		return false;
+	job->digest = pvg_sha256_finish(hash);
+	job->hints = pvg_steal(&hash->hints);
+	if (job->hints)
+		pvg_cache_keep(context, job->digest, job->hints);
+	if (job->hints && job->place)
+		pvg_cache_keep(context, pvg_cache_key(context, job->place), job->hints);
+	return true;
 }
 
 static bool write_to_hash(void *data, const void *bytes, size_t length, pvg_error **err)
@@ -197,6 +146,8 @@ void pvg_hash_free(pvg_hash *hash)
 {
 	if (hash && hash->handle)
 		hash->hasher->close(hash->handle);
+	if (hash)
+		pvg_hints_free(hash->hints);
 	g_free(hash);
 }
 

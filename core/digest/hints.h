@@ -21,5 +21,7 @@ bool pvg_hints_suffice(const pvg_hints *fitted, uint64_t size);
 
 /* The cache. A failure is silent, since it costs only time. */
 
-pvg_hints *pvg_cache_find(pvg_context *context, const pvg_digest *key);
-void pvg_cache_keep(pvg_context *context, const pvg_digest *key, const pvg_hints *hints);
+/** The key for a job's @place. The other keys are the files' own digests. */
+pvg_digest pvg_cache_key(pvg_context *context, const char *place);
+pvg_hints *pvg_cache_find(pvg_context *context, pvg_digest key);
+void pvg_cache_keep(pvg_context *context, pvg_digest key, const pvg_hints *hints);

@@ -1,5 +1,5 @@
 libprovgate_la_SOURCES += %D%/cache.c %D%/digest.c %D%/engine.c %D%/engine.h %D%/feed.c %D%/feed.h \
-	%D%/hash.c \
+	%D%/hash.c %D%/hasher.c \
 	%D%/hints.c %D%/hints.h %D%/lanes.c %D%/local.c %D%/operation.c %D%/remote.c \
 	%D%/sha256.c %D%/sha256.h %D%/task.c %D%/task.h %D%/view.c %D%/view.h
 # The SIGBUS handler of view.c must outlive a dlclose().

@@ -274,7 +274,7 @@ const struct pvg_operation pvg_digest_operation = {
 	.size = sizeof(struct pvg_operation),
 	.name = "digest",
 	.summary = "Print the digests of files, as sha256sum does",
-	.example = "provgate digest model.safetensors",
+	.example = "provgate digest model.bin",
 	.parameters = PVG_PARAMETERS(
 		PVG_PARAMETER(.name = "files", .kind = PVG_LIST, .positional = true, .local = true,
 			      .metavar = "FILE",

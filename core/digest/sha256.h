@@ -25,6 +25,10 @@ struct pvg_engine {
 	sem_t opening_files, held_files;
 };
 
+/** Starts a whole hash with the hasher that the context has for @algorithm. */
+PVG_MUST_USE bool pvg_hasher_start(void **handle, const struct pvg_hasher **hasher,
+				   pvg_context *context, const char *algorithm, pvg_error **err);
+
 extern const struct pvg_sha256_state pvg_sha256_initial;
 
 /** Advances @state over whole blocks, on one lane. */

@@ -9,11 +9,6 @@
 
 #define PROGRESS_STEP (UINT64_C(8) << 20)
 
-static pvg_digest place_key(const struct pvg_task *task)
-{
-	return pvg_sha256(task->batch->context, task->job->place, strlen(task->job->place));
-}
-
 static void consider(struct pvg_task *task, const pvg_hints *hints, enum pvg_hints_origin origin)
 {
 	uint64_t size = task->job->size;
@@ -30,7 +25,7 @@ static void consider_cached(struct pvg_task *task, pvg_digest key, enum pvg_hint
 {
 	if (pvg_hints_suffice(task->guide, task->job->size))
 		return;
-	PVG_AUTO(pvg_hints) hints = pvg_cache_find(task->batch->context, &key);
+	PVG_AUTO(pvg_hints) hints = pvg_cache_find(task->batch->context, key);
 	consider(task, hints, origin);
 }
 
@@ -46,7 +41,8 @@ void pvg_task_start(struct pvg_task *task, struct pvg_batch *batch, struct pvg_j
 		if (job->likely)
 			consider_cached(task, *job->likely, PVG_FROM_DIGEST);
 		if (job->place)
-			consider_cached(task, place_key(task), PVG_FROM_PLACE);
+			consider_cached(task, pvg_cache_key(batch->context, job->place),
+					PVG_FROM_PLACE);
 	}
 	task->segments = task->guide ? task->guide->count + 1 : 1;
 	task->ends = g_new(struct pvg_sha256_state, task->segments);
@@ -152,12 +148,9 @@ static void keep_hints(const struct pvg_task *task)
 	/* Whoever claims this digest next may know the file by another place. */
 	if (!served || (task->origin == PVG_FROM_PLACE && job->likely &&
 			pvg_digest_equal(job->likely, &job->digest)))
-		pvg_cache_keep(context, &job->digest, job->hints);
-	if (!served && job->place) {
-		pvg_digest key = place_key(task);
-
-		pvg_cache_keep(context, &key, job->hints);
-	}
+		pvg_cache_keep(context, job->digest, job->hints);
+	if (!served && job->place)
+		pvg_cache_keep(context, pvg_cache_key(context, job->place), job->hints);
 }
 
 static void set_results(struct pvg_task *task, const uint8_t *tail)

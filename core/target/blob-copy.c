@@ -1,7 +1,6 @@
 /* Making a blob's private copy: a snapshot of a local file, or a download. */
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdatomic.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,11 +9,12 @@
 struct download {
 	const struct pvg_blob *blob;
 	const char *path;
-	_Atomic(pvg_error *) error; /* the first */
 };
 
-static bool fetch_chunk(const struct download *download, uint64_t offset, pvg_error **err)
+static bool fetch_chunk(void *data, size_t index, pvg_error **err)
 {
+	const struct download *download = data;
+	const uint64_t offset = index * PVG_REMOTE_CHUNK;
 	const struct pvg_blob *blob = download->blob;
 	const size_t length = MIN(PVG_REMOTE_CHUNK, blob->size - offset);
 	g_autofree char *buffer = g_malloc(length);
@@ -26,24 +26,11 @@ static bool fetch_chunk(const struct download *download, uint64_t offset, pvg_er
 	return pvg_write_all(fd, buffer, length, err);
 }
 
-static void download_chunk(void *data, size_t index)
-{
-	struct download *download = data;
-	pvg_error *error = NULL, *none = NULL;
-	if (atomic_load(&download->error) ||
-	    fetch_chunk(download, index * PVG_REMOTE_CHUNK, &error))
-		return;
-	if (!atomic_compare_exchange_strong(&download->error, &none, error))
-		pvg_error_free(error);
-}
-
 static bool download(const char *path, const struct pvg_blob *blob, pvg_error **err)
 {
-	struct download download = { blob, path, NULL };
-	pvg_parallel(PVG_REMOTE_READERS, (blob->size + PVG_REMOTE_CHUNK - 1) / PVG_REMOTE_CHUNK,
-		     download_chunk, &download);
-	pvg_error *error = atomic_load(&download.error);
-	return !error || pvg_forward(err, &error);
+	struct download download = { blob, path };
+	const size_t chunks = (blob->size + PVG_REMOTE_CHUNK - 1) / PVG_REMOTE_CHUNK;
+	return pvg_parallel_try(PVG_REMOTE_READERS, chunks, fetch_chunk, &download, err);
 }
 
 static bool copy_local(int to, const struct pvg_blob *blob, pvg_error **err)

@@ -71,6 +71,27 @@ static struct pvg_job job_for(struct pvg_blob *blob, GStringChunk *texts)
 	return job;
 }
 
+static void take_results(const struct pvg_job *job)
+{
+	struct pvg_blob *blob = job->data;
+	blob->error = job->error;
+	blob->hashed = !job->error;
+	blob->digest = job->digest;
+	blob->hints = job->hints;
+	blob->differs_from = job->differs_from;
+	blob->differs_to = job->differs_to;
+}
+
+void pvg_blob_take_hash(struct pvg_blob *blob, pvg_hash *hash)
+{
+	g_autoptr(GStringChunk) texts = g_string_chunk_new(256);
+	struct pvg_job job = job_for(blob, texts);
+	/* A snapshot's digest must be that of its copy. */
+	if (!blob->snapshot && !blob->hashed && !blob->error &&
+	    pvg_job_take_hash(blob->pool->context, &job, hash))
+		take_results(&job);
+}
+
 void pvg_blobs_hash(pvg_context *context, struct pvg_blob *const *blobs, size_t count)
 {
 	g_autoptr(GPtrArray) batch = g_ptr_array_new();
@@ -94,13 +115,6 @@ void pvg_blobs_hash(pvg_context *context, struct pvg_blob *const *blobs, size_t 
 	}
 	pvg_engine_run(context, jobs, job_count);
 
-	for (const struct pvg_job *job = jobs; job < jobs + job_count; job++) {
-		struct pvg_blob *blob = job->data;
-		blob->error = job->error;
-		blob->hashed = !job->error;
-		blob->digest = job->digest;
-		blob->hints = job->hints;
-		blob->differs_from = job->differs_from;
-		blob->differs_to = job->differs_to;
-	}
+	for (size_t i = 0; i < job_count; i++)
+		take_results(&jobs[i]);
 }

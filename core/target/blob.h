@@ -71,6 +71,9 @@ bool pvg_fail_changed(pvg_error **err);
 /** Leaves each blob @hashed or with an @error. @blobs may hold repeats and NULL. */
 void pvg_blobs_hash(pvg_context *context, struct pvg_blob *const *blobs, size_t count);
 
+/** See pvg_file_take_hash(). */
+void pvg_blob_take_hash(struct pvg_blob *blob, pvg_hash *hash);
+
 /** Fails with a copy of the blob's error, if it has one, naming @path. */
 PVG_MUST_USE bool pvg_blob_check_hashed(const struct pvg_blob *blob, const char *path,
 					pvg_error **err);

@@ -193,6 +193,8 @@ static bool add_files(struct pvg_expansion *expansion, const char *place, const 
 {
 	PVG_AUTO(pvg_tree) tree = NULL;
 	PVG_AUTO(pvg_error) error = NULL;
+	if (expansion->options->documents_only)
+		return true;
 	if (!pvg_tree_parse(&tree, expansion->target->context, view, &error)) {
 		pvg_expansion_fault(expansion, place, &error);
 		return true;

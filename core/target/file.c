@@ -71,6 +71,12 @@ bool pvg_files_hash(const pvg_file *const *files, size_t count, pvg_error **err)
 	return true;
 }
 
+void pvg_file_take_hash(const pvg_file *file, pvg_hash *hash)
+{
+	if (pvg_file_check(file, NULL))
+		pvg_blob_take_hash(PVG_LISTED(file)->blob, hash);
+}
+
 const pvg_digest *pvg_file_digest(const pvg_file *file)
 {
 	const struct pvg_blob *blob = PVG_LISTED(file)->blob;

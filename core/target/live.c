@@ -3,8 +3,6 @@
 
 #include "live.h"
 
-#define MAX_ENTRIES 2000000
-
 static struct pvg_blob *watched_blob(pvg_target *target, pvg_storage *storage, const char *key,
 				     const struct pvg_entry *entry)
 {
@@ -55,7 +53,7 @@ static enum pvg_walk add_entry(void *data, const struct pvg_entry *entry)
 		file->excluded = pvg_path_excluded(file->path, globs) ||
 				 (normal && pvg_path_excluded(entry->key, globs));
 	}
-	if (target->listing->len > MAX_ENTRIES)
+	if (target->listing->len > PVG_MAX_ENTRIES)
 		return PVG_WALK_STOP;
 	return file->left_out || file->excluded ? PVG_WALK_SKIP : PVG_WALK_ON;
 }
@@ -115,10 +113,10 @@ bool pvg_live_open(pvg_target *target, const struct pvg_target_options *options,
 	live->lock_given = options->lock != NULL;
 	if (!pvg_live_open_source(target, err) || !pvg_live_walk(live, add_entry, target, err))
 		return false;
-	if (target->listing->len > MAX_ENTRIES)
+	if (target->listing->len > PVG_MAX_ENTRIES)
 		return pvg_fail(err, PVG_EINVALID,
 				"%s has more than %d entries, which is the limit", target->name,
-				MAX_ENTRIES);
+				PVG_MAX_ENTRIES);
 	if (live->is_prefix && !target->listing->len &&
 	    !(pvg_live_reopen_as_file(target, err) && pvg_live_walk(live, add_entry, target, err)))
 		return false;

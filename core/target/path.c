@@ -77,7 +77,8 @@ const char *pvg_path_normalize(char **out, const char *path)
 
 static bool glob_excludes(const char *path, const char *glob)
 {
-	g_autofree char *pattern = without_trailing_slashes(glob);
+	g_autofree char *bare = g_str_has_suffix(glob, "/") ? without_trailing_slashes(glob) : NULL;
+	const char *pattern = bare ? bare : glob;
 	const bool anchored = strchr(pattern, '/') != NULL;
 	const char *start = pattern + (g_str_has_prefix(pattern, "./") ? 2 : pattern[0] == '/');
 	for (const char *part = path; part; part = next_part(part)) {

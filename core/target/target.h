@@ -3,6 +3,9 @@
 
 #include "blob.h"
 
+/** Of a target or a tree, directories included. */
+#define PVG_MAX_ENTRIES 2000000
+
 struct pvg_listed {
 	pvg_file file;
 	struct pvg_blob *blob; /* NULL if there are no bytes to read */
@@ -91,6 +94,7 @@ void pvg_live_free(struct pvg_live *live);
 struct pvg_stored_options {
 	bool named_by_caller; /* so its fingerprint is evidence */
 	bool prefer_mirror;   /* this home's copy of a remote store, where it has the object */
+	bool documents_only;  /* trees are pinned, but not their files */
 	const char *checkout; /* what is served comes from this directory */
 };
 

@@ -3,6 +3,9 @@
 
 #include "target.h"
 
+/* Far more than a file system or a bucket takes as a path, even with every byte escaped. */
+#define MAX_TEXT (64 << 10)
+
 struct reader {
 	struct pvg_scanner *scanner;
 	GArray *entries;
@@ -31,6 +34,8 @@ static bool take_text(const struct reader *reader, const char *expected, pvg_err
 	struct pvg_token token;
 	if (!take(&token, reader, PVG_TOKEN_STRING, expected, err))
 		return false;
+	if (token.length > MAX_TEXT)
+		return fail_shape(reader, "at most 64 KiB of text, which is the limit", err);
 	g_string_set_size(reader->text, token.length);
 	g_string_set_size(reader->text, pvg_token_decode(reader->text->str, &token));
 	return strlen(reader->text->str) == reader->text->len || fail_shape(reader, expected, err);
@@ -95,6 +100,11 @@ static bool read_files(struct reader *reader, pvg_error **err)
 			return true;
 		if (token.kind != PVG_TOKEN_OBJECT)
 			return fail_shape(reader, an_entry, err);
+		if (reader->entries->len == PVG_MAX_ENTRIES)
+			return fail_shape(reader,
+					  "at most " G_STRINGIFY(
+						  PVG_MAX_ENTRIES) " files, which is the limit",
+					  err);
 		g_array_set_size(reader->entries, reader->entries->len + 1);
 		if (!read_members(reader, PVG_WORDS("path", "sha256", "size"), read_entry_member,
 				  an_entry, err))

@@ -39,6 +39,8 @@ def recipe_seeds(gate):
         "checkpoint: out/model\ntokenizer_version: !!str 3\nrun_config: &run {seed: 7, lr: 3e-4, on: no}\n"
         "eval_report: *run\ndataset:\n  cursors: {events: 0o17, lsn: \"0/16\\u00e9\"}\n"
         "  label_sets: {churn: [1, .5, null]}\n  data: build\nacknowledge:\n  auc: |\n    for the pilot\n",
+        "checkpoint: m\nrun_config: &a {x: 1}\neval_report: {<<: [*a, {y: 2}], x: 3}\ndataset: {cursors: *a}\n",
+        "checkpoint: é\r\n".encode("utf-16"),
         '%YAML 1.2\n---\n{"checkpoint": "m", "exclude": ["a*"], "dataset": "sha256:ab"}\n...\n',
     ]
 

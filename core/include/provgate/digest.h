@@ -40,6 +40,8 @@ typedef struct pvg_hash pvg_hash;
 #define PVG_HASH_MAX 64
 
 PVG_API pvg_hash *pvg_sha256_new(pvg_context *context);
+/** The same for a file of @size bytes that the caller is writing: see pvg_file_take_hash(). */
+PVG_API pvg_hash *pvg_sha256_new_for_file(pvg_context *context, uint64_t size);
 /** @algorithm is "sha256", "sha512" or "blake2b", or one that a site's hasher adds. */
 PVG_API PVG_MUST_USE bool pvg_hash_new(pvg_hash **out, pvg_context *context, const char *algorithm,
 				       pvg_error **err);

@@ -86,6 +86,10 @@ PVG_API PVG_MUST_USE bool pvg_file_json(json_object **out, const pvg_file *file,
 /** Hashes in one batch, on the digest engine, those of @files that are not hashed yet. */
 PVG_API PVG_MUST_USE bool pvg_files_hash(const pvg_file *const *files, size_t count,
 					 pvg_error **err);
+/** Spares reading back a file that the caller has just written, in a place of its own. @hash, from
+ *  pvg_sha256_new_for_file(), was given the same bytes, and can then only be freed. Its digest
+ *  becomes the file's, and its hints are cached. If the lengths differ, the file stays unhashed. */
+PVG_API void pvg_file_take_hash(const pvg_file *file, pvg_hash *hash);
 /** The digest of the bytes that were read; NULL before they are hashed, or if that failed. */
 PVG_API const pvg_digest *pvg_file_digest(const pvg_file *file);
 /** True hints for a hashed file; NULL if it is small or the hasher makes none. */
