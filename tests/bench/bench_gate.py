@@ -3,7 +3,7 @@
 import json
 import struct
 
-from bench.harness import CORES, GIB, KIB, MIB
+from bench.harness import CORES, GIB, KIB, MIB, evict
 from support import make_adapter
 
 HEAP_LIMIT = 64 * MIB
@@ -29,15 +29,23 @@ def verify(bench, directory):
     return bench.provgate("verify", "--no-cache", directory)
 
 
+def compare_cold(bench, directory, peer, peer_name=None):
+    bench.compare("  from the disk", verify(bench, directory), peer, peer_name=peer_name, runs=3,
+                  prepare=lambda: evict(bench.tmp / directory))
+
+
 def one_file(bench):
     file = weights(bench, "one/model.safetensors", bench.scaled(2 * GIB))
     openssl = ["openssl", "dgst", "-sha256", file]
     pin(bench, "one", hints=False)
     bench.compare("one 2 GiB file, first sight", verify(bench, "one"), openssl, 1.1, heap_limit=HEAP_LIMIT)
+    compare_cold(bench, "one", openssl)
     bench.compare("one 2 GiB file, hints from the cache", bench.provgate("verify", "one"), openssl, 4)
     bench.remove("one/provgate.lock")
     pin(bench, "one")
     bench.compare("one 2 GiB file, hints from the lock", verify(bench, "one"), openssl, 4, heap_limit=HEAP_LIMIT)
+    compare_cold(bench, "one", openssl)
+    compare_cold(bench, "one", ["cat", file])
 
     def start_afresh():
         bench.remove(bench.gate.home, "copy")
@@ -54,9 +62,10 @@ def shards(bench):
         weights(bench, f"shards/model-{i:02}.safetensors", bench.scaled(64 * MIB))
     pin(bench, "shards", hints=False)
     batch = max(1, 32 // CORES)
-    bench.compare("32 shards, first sight", verify(bench, "shards"),
-                  f"ls shards/*.safetensors | xargs -P {CORES} -n {batch} openssl dgst -sha256", 2,
-                  peer_name="xargs -P openssl", heap_limit=HEAP_LIMIT)
+    openssl = f"ls shards/*.safetensors | xargs -P {CORES} -n {batch} openssl dgst -sha256"
+    bench.compare("32 shards, first sight", verify(bench, "shards"), openssl, 2, peer_name="xargs -P openssl",
+                  heap_limit=HEAP_LIMIT)
+    compare_cold(bench, "shards", openssl, "xargs -P openssl")
     bench.remove("shards")
 
 
@@ -65,8 +74,9 @@ def small_files(bench):
         bench.random_file(f"small/{i % 100:02}/{i}.txt", KIB + i * 7919 % (15 * KIB))
     bench.once("find small -type f | xargs sha256sum > small.sha256")
     pin(bench, "small")
-    bench.compare("20,000 small files", verify(bench, "small"), ["rhash", "-c", "--sha256", "small.sha256"], 1.5,
-                  heap_limit=HEAP_LIMIT)
+    rhash = ["rhash", "-c", "--sha256", "small.sha256"]
+    bench.compare("20,000 small files", verify(bench, "small"), rhash, 1.5, heap_limit=HEAP_LIMIT)
+    compare_cold(bench, "small", rhash)
     bench.remove("small")
 
 

@@ -46,6 +46,16 @@ def duration(seconds):
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.{0 if seconds >= 0.1 else 2}f} ms"
 
 
+def evict(*paths):
+    """Drops the files at or below `paths` from the page cache. Their inodes stay cached."""
+    for path in map(Path, paths):
+        subprocess.run(["sync", "--file-system", path], check=True)
+        below = (Path(directory, name) for directory, _, names in os.walk(path) for name in names)
+        for file in filter(Path.is_file, [path] if path.is_file() else below):
+            with open(file, "rb", buffering=0) as opened:
+                os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def heap_of(pid):
     """A process's anonymous resident memory in bytes; mapped files do not count."""
     try:

@@ -18,7 +18,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.harness import KIB, MIB, Bench, duration, watch_heap
+from bench.harness import KIB, MIB, Bench, duration, evict, watch_heap
 
 FACTOR = 10
 # Caches stop helping as a job grows, and sorting adds a logarithm. A square gives 100.
@@ -37,16 +37,6 @@ class Cost:
 
 def print_heading():
     print(ROW.format("work", "size", "warm", "cold", "CPU", "heap", "growth of CPU, heap"), flush=True)
-
-
-def evict(*paths):
-    """Drops the files at or below `paths` from the page cache. Their inodes stay cached."""
-    for path in map(Path, paths):
-        subprocess.run(["sync", "--file-system", path], check=True)
-        below = (Path(directory, name) for directory, _, names in os.walk(path) for name in names)
-        for file in filter(Path.is_file, [path] if path.is_file() else below):
-            with open(file, "rb", buffering=0) as opened:
-                os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def cpu_of(pid):
