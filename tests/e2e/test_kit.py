@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import subprocess
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -150,7 +151,15 @@ def test_the_manuals_commands_and_verifier_work(gate):
     writable = first.replace("&& cd", "&& chmod -R u+w examples && cd")  # distcheck's sources are not
     assert "sums.digests" in shell(f"set -e\n{writable}", cwd=gate.tmp, env=gate.env)
     write(gate.tmp / "examples/adapter/README.md", "")
-    assert "README.md: is empty" in gate.run("verify", "examples/adapter", status=1, env={"PROVGATE_PLUGIN_PATH": str(gate.tmp)}).out
+    gate.env["PROVGATE_PLUGIN_PATH"] = str(gate.tmp)
+    assert "option allow: the licences" in gate.run("plugin", "list").out
+    policy = write(gate.tmp / "card.yaml", textwrap.dedent(re.search(r"^    version: 1\n(    .*\n)+", page, re.MULTILINE)[0]))
+    assert "README.md: names no licence" in gate.run("verify", "examples/adapter", status=1).out
+    for licence, status in (("mit", 0), ("other", 1)):
+        write(gate.tmp / "examples/adapter/README.md", f"---\r\nlicense: {licence}\r\n---\r\n")
+        gate.run("pin", "examples/adapter")
+        (target,) = gate.json("verify", "examples/adapter", "--policy", policy, status=status)["targets"]
+        assert target["facts"]["card.licence"] == licence
 
 
 def gate_with_plugin(gate, source, status, compiler="cc -xc"):

@@ -33,7 +33,8 @@ def make_read_only(path):
 @pytest.mark.parametrize("name", [WEIGHTS, "provgate.lock", "notes"])
 def test_what_cannot_be_read_is_exit_3_and_cannot_be_overridden(gate, adapter, name):
     (adapter / name).chmod(0)
-    assert "Permission denied" in gate.run("verify", adapter, status=3).text
+    text = gate.run("verify", adapter, status=3).text
+    assert "Permission denied" in text and "provgate pin" not in text
     gate.run("activate", "prod", adapter, "--allow-mismatch", "--reason", "hotfix", status=3)
     assert gate.json("audit", "log")["events"] == []
 
