@@ -15,6 +15,7 @@ libprovgate_la_SOURCES += \
 	%D%/base/io.c \
 	%D%/base/parallel.c \
 	%D%/base/paths.c \
+	%D%/base/scratch.c \
 	%D%/base/text.c \
 	%D%/gate/check.c \
 	%D%/gate/claims.c \
@@ -27,6 +28,7 @@ libprovgate_la_SOURCES += \
 	%D%/host/config-read.c \
 	%D%/host/config.c \
 	%D%/host/context.c \
+	%D%/host/cpus.c \
 	%D%/host/host.h \
 	%D%/host/operation.c \
 	%D%/host/operations.c \

@@ -130,13 +130,13 @@ static bool has_evidence(const struct pvg_pass *pass)
 	return self_checked && !other;
 }
 
+/* Whether some evidence failed before it could cover anything. */
 static bool has_failed_evidence(const struct pvg_pass *pass)
 {
 	for (guint i = 0; i < pass->checks->len; i++) {
 		const pvg_check *check = pass->checks->pdata[i];
-		if (check->verifier->files && check->verifier->claim &&
-		    check->outcome->status >= PVG_CHECK_FAIL &&
-		    (check->stopped || !check->coverage))
+		const bool unread = check->stopped || (check->verifier->claim && !check->coverage);
+		if (check->verifier->files && check->outcome->status >= PVG_CHECK_FAIL && unread)
 			return true;
 	}
 	return false;

@@ -1,7 +1,6 @@
-/* Making a context: where things are, and how many threads to use. */
+/* Making a context from the options, the environment and the configuration. */
 #include <dlfcn.h>
 #include <errno.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -34,38 +33,6 @@ char *pvg_xdg_path(const char *variable, const char *fallback, const char *name)
 	return NULL;
 }
 
-/* The CPUs' worth of time that the cgroup at @directory grants, or 0 for no limit. */
-static uint32_t cgroup_quota(const char *directory)
-{
-	g_autofree char *path = g_build_filename("/sys/fs/cgroup", directory, "cpu.max", NULL);
-	g_autofree char *text = NULL;
-	if (!g_file_get_contents(path, &text, NULL, NULL))
-		return 0;
-	char *rest = NULL;
-	const uint64_t quota = g_ascii_strtoull(text, &rest, 10);
-	const uint64_t period = g_ascii_strtoull(rest, NULL, 10);
-	return period ? (uint32_t)MIN((quota + period - 1) / period, MAX_JOBS) : 0;
-}
-
-static uint32_t available_cpus(void)
-{
-	cpu_set_t set;
-	uint32_t cpus = sched_getaffinity(0, sizeof set, &set) == 0 ? (uint32_t)CPU_COUNT(&set)
-								    : g_get_num_processors();
-	g_autofree char *groups = NULL;
-	g_file_get_contents("/proc/self/cgroup", &groups, NULL, NULL);
-	char *group = groups ? strstr(groups, "0::/") : NULL;
-	if (!group)
-		return cpus;
-	group += strlen("0::");
-	for (char *end = strchrnul(group, '\n'); end; end = strrchr(group, '/')) {
-		*end = '\0';
-		const uint32_t quota = cgroup_quota(group);
-		cpus = quota ? MIN(cpus, quota) : cpus;
-	}
-	return cpus;
-}
-
 static bool choose_jobs(pvg_context *context, uint32_t asked, pvg_error **err)
 {
 	const char *text = pvg_config_get(context, "", "jobs");
@@ -77,7 +44,7 @@ static bool choose_jobs(pvg_context *context, uint32_t asked, pvg_error **err)
 	}
 	context->jobs = asked ? MIN(asked, MAX_JOBS) : (uint32_t)configured;
 	if (!context->jobs)
-		context->jobs = available_cpus();
+		context->jobs = pvg_available_cpus();
 	return true;
 }
 

@@ -40,6 +40,9 @@ bool pvg_config_locate(const pvg_context *context, const char *section, const ch
 /** `provgate/@name` in the XDG directory @variable, which defaults to $HOME/@fallback; or NULL. */
 char *pvg_xdg_path(const char *variable, const char *fallback, const char *name);
 
+/** What CPU affinity and the cgroup quota allow. */
+uint32_t pvg_available_cpus(void);
+
 /** Lists the plugins in the search path, and last in @builtin. */
 PVG_MUST_USE bool pvg_plugins_scan(pvg_context *context, const char *builtin, pvg_error **err);
 bool pvg_plugin_exists(const pvg_context *context, enum pvg_plugin_kind kind, const char *name);

@@ -29,44 +29,57 @@ static bool check_brackets(const char **at, pvg_error **err)
 	return true;
 }
 
-/* Moves *@at from after a `{` to its `}`, and gives how many copies that makes. */
+/* Moves *@at from after a `{` to after its `}`, and gives how many copies that makes; at least one.
+ */
 static uint64_t copies(const char **at)
 {
 	char *end = NULL;
 	const uint64_t least = MIN(g_ascii_strtoull(*at, &end, 10), MAX_PARTS);
 	const uint64_t most = *end == ',' ? g_ascii_strtoull(end + 1, &end, 10) : 0;
-	*at = end;
-	return CLAMP(most, least + (end[-1] == ','), MAX_PARTS + 1);
+	*at = end + (*end == '}');
+	return CLAMP(most, MAX(least + (end[-1] == ','), 1), MAX_PARTS + 1);
 }
 
-/* Refuses what other dialects read in another way, and counts the parts with repeats written out.
- */
+/* Moves *@at past one character, escape or bracket expression. Refuses those that other dialects
+ * read in another way. */
+static bool check_symbol(const char **at, pvg_error **err)
+{
+	const char c = *(*at)++, next = **at;
+	if (c == '\\' && g_ascii_isalnum(next) && !strchr("bBsSwW", next))
+		return pvg_fail(err, PVG_EINVALID, "POSIX has no \\%c%s", next,
+				next == 'd' ? "; write [0-9] for a digit" : "");
+	*at += c == '\\' && next;
+	return c != '[' || check_brackets(at, err);
+}
+
+static bool is_anchor(const char *at)
+{
+	return *at == '^' || *at == '$' || (*at == '\\' && at[1] && strchr("bB<>`'", at[1]));
+}
+
+/* Counts the parts, with every repeat written out. */
 static bool check_cost(const char *at, pvg_error **err)
 {
-	uint64_t opened_at[MAX_PARTS + 1], parts = 0, last = 0; /* where the last atom starts */
-	for (size_t depth = 0; *at && parts <= MAX_PARTS;) {
-		const char c = *at++;
-		if (c == '\\' && g_ascii_isalnum(*at) && !strchr("bBsSwW", *at))
-			return pvg_fail(err, PVG_EINVALID, "POSIX has no \\%c%s", *at,
-					*at == 'd' ? "; write [0-9] for a digit" : "");
-		if (c == '[' && !check_brackets(&at, err))
+	uint64_t opened_at[MAX_PARTS + 1], parts = 0;
+	uint64_t last = 0,
+		 after_anchor = 0; /* where the last atom starts, and the last anchor ends */
+	for (size_t depth = 0; *at && parts <= MAX_PARTS; parts++) {
+		const char c = *at;
+		after_anchor = is_anchor(at) ? parts + 1 : after_anchor;
+		if (!check_symbol(&at, err))
 			return false;
-		at += c == '\\' && *at;
-		if (c == '{') {
-			const uint64_t count = copies(&at);
-			parts = last + (parts - last) * MAX(count, 1);
-			at += *at == '}';
-			continue;
-		}
-		if (c == '+')
-			parts += parts - last;
+		/* Their copies cost regcomp() exponential time. */
+		if (c == '{' && after_anchor > last)
+			return pvg_fail(err, PVG_EINVALID,
+					"an anchor cannot be repeated with {m,n}");
+		if (c == '{' || c == '+')
+			parts = last + (parts - last) * (c == '+' ? 2 : copies(&at));
 		else if (c == '(')
 			opened_at[depth++] = parts;
 		else if (c == ')' && depth)
 			last = opened_at[--depth];
 		else if (c != '*' && c != '?')
 			last = parts;
-		parts++;
 	}
 	return parts <= MAX_PARTS ||
 	       pvg_fail(err, PVG_EINVALID,

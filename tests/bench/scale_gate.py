@@ -4,7 +4,7 @@ import json
 import os
 
 from bench.harness import GIB, KIB, MIB
-from e2e.adapter_fixtures import make_base_model, make_kiln_adapter
+from e2e.adapter_fixtures import SHARDS, make_base_model, make_kiln_adapter
 from support import digest, make_adapter, safetensors, write
 
 FORMATS = ("text", "json", "junit", "sarif", "markdown")
@@ -19,10 +19,12 @@ def reports(scale):
     for count in scale.sizes(10_000):
         make_kiln_adapter(scale.tmp / "bare")
         for i in range(count):
-            write(scale.tmp / f"bare/{i % 97}/{{part}} <{i}>.{'txt' if i % 3 else 'pkl'}", "")
+            write(scale.tmp / f"bare/{i % 97}/{{part}} <{i}>.txt", "")
         for name in FORMATS:
             scale.measure(f"uncovered files, {name}", scale.provgate("verify", "bare", "--format", name),
                           cold=["bare"] if name == "text" else ())
+        scale.measure("files under 200 excludes", scale.provgate(
+            "verify", "bare", "--policy", policy(scale, exclude=[f"*.{i}" for i in range(200)])))
         scale.remove("bare")
 
 
@@ -36,7 +38,7 @@ def targets(scale):
                           cold=["all"] if name == "text" else ())
         scale.remove("all")
     for count in scale.sizes(20):
-        shards = {"model.safetensors": safetensors({"w": (count, MIB // 4)})}
+        shards = {**SHARDS, "more.safetensors": safetensors({"w": (count, MIB // 4)})}
         base, adapter = make_base_model(scale.tmp / "base", shards), make_kiln_adapter(scale.tmp / "kiln", shards=shards)
         scale.measure("targets, and MiB of their --with target",
                       scale.provgate("verify", *[adapter] * count, "--with", f"base-model={base}"), cold=[base])
@@ -102,7 +104,7 @@ def settings_limits(scale):
 
 def lock_limits(scale):
     lock = scale.tmp / "adapter/provgate.lock"
-    verify = scale.provgate("verify", "adapter", "--format", "sarif")
+    verify = scale.provgate("verify", "adapter")
     opening = lock.read_bytes().rstrip()[:-1] + b',"hints":['
     with open(lock, "wb") as file:
         file.write(opening)
@@ -113,10 +115,11 @@ def lock_limits(scale):
     os.truncate(lock, GIB + 1)
     scale.limit("a lock past 1 GiB", verify, 1, "provgate.lock")
 
-    entries = ",".join(f'{{"path":"{i:07}","sha256":"{EMPTY}","size":0}}' for i in range(scale.scaled(2_000_000)))
-    tree = f'{{"files":[{entries}],"type":"provgate.tree.v1"}}'
-    write(lock, f'{{"type":"provgate.lock.v1","fingerprint":"{digest(tree.encode())}","tree":{tree}}}')
-    scale.limit("a lock of 2,000,000 missing files", verify, 1, "is missing", memory=GIB, seconds=20)
+    entry = '{"path":"%07d","sha256":"' + EMPTY + '","size":0}'
+    for count, says in ((2_000_000, "is missing"), (2_000_001, "2000000 files")):
+        tree = '{"files":[' + ",".join(entry % i for i in range(count)) + '],"type":"provgate.tree.v1"}'
+        write(lock, f'{{"type":"provgate.lock.v1","fingerprint":"{digest(tree.encode())}","tree":{tree}}}')
+        scale.limit(f"a lock of {count:,} missing files", verify, 1, says, memory=GIB, seconds=20)
 
 
 def run(scale):

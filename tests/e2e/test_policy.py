@@ -1,7 +1,8 @@
 """Policies and the configuration."""
 
 import pytest
-from support import findings, flip, make_adapter, write
+from adapter_fixtures import make_base_model, make_kiln_adapter
+from support import findings, flip, make_adapter, safetensors, write
 
 
 @pytest.fixture
@@ -75,7 +76,7 @@ def test_assertions_hold_or_refuse(gate, adapter, assertion, status):
 
 @pytest.mark.parametrize("pattern, status", [
     ("[a-z]{1,255}/[a-z]{1,255}", 0), ("[[:alpha:]]+/[]a-z]{4,}", 0), (r"\w+/(t|tiny)", 0), (r"example/tiny(\\d)?", 0),
-    ("example", 1), ("x*", 1),
+    ("^[a-z]{7}/[^/]{4}$", 0), ("example", 1), ("x*", 1),
 ])
 def test_a_pattern_matches_the_whole_fact(gate, adapter, pattern, status):
     path = policy(gate, f"assert: [{{fact: adapter.base_model, matches: '{pattern}'}}]")
@@ -100,7 +101,7 @@ def test_a_missing_fact_names_the_nearest(gate, adapter):
     ("assert:\n  - {fact: adapter.rank, matches: '('}", 3, "POSIX"),
     *((f"assert:\n  - {{fact: a.b, matches: '{pattern}'}}", 3, words) for pattern, words in [
         (r"\d+", "[0-9]"), (r"(a)\1", "POSIX has no"), (r"[\w-]+", "no class"), ("[\u00e9a]", "one byte"),
-        ("a{1,32767}", "1024 parts"), ("((a{99}[(]){99}){99}", "1024 parts"), ("a" + "+" * 40, "1024 parts"),
+        ("(^|$){99}", "anchor"), ("a{1,32767}", "1024 parts"), ("((a{99}[(]){99}){99}", "1024 parts"), ("a" + "+" * 40, "1024 parts"),
     ]),
     ("exclude:\n  - a\n  - \u201ccheckpoint-*\u201d", 4, "curly quote"),
     ("exclude: ['logs\\*.txt']", 2, "between directories"),
@@ -231,3 +232,11 @@ def test_a_plugin_that_will_not_load_is_exit_2(gate, adapter):
 @pytest.mark.parametrize("option", ["--config", "--home"])
 def test_an_empty_path_does_not_fall_back_to_another(gate, adapter, option):
     assert option in gate.run("activate", "prod", adapter, option, "", status=2).text
+
+
+def test_one_with_target_is_checked_for_each_of_several_targets(gate):
+    base = make_base_model(gate.tmp / "base")
+    other = make_kiln_adapter(gate.tmp / "other", shards={"model.safetensors": safetensors({"w": (1,)})})
+    own = make_kiln_adapter(gate.tmp / "own")
+    report = gate.json("verify", own, other, own, "--with", f"base-model={base}", status=1)
+    assert [target["verdict"] for target in report["targets"]] == ["pass", "refuse", "pass"]

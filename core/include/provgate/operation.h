@@ -50,8 +50,8 @@ struct pvg_call {
 
 	/* Set by the caller, and borrowed; see provgate/route.h. */
 	const struct pvg_view *document; /* bulk input that has arrived whole, or NULL */
-	/** NULL, or an object to which the operation adds what the caller must know of the bulk
-	 *  output (its digest, say) before the first write to @out. */
+	/** NULL, or an object to which the operation adds what the caller must know beside
+	 *  the output, such as the values of reply headers; before any write to @out. */
 	json_object *head;
 	/** NULL, or where the caller would print the output's `text` format. An operation whose
 	 *  output has no bound may print there as it goes, and leave @output NULL. */

@@ -37,8 +37,7 @@ static bool claim(pvg_check *check, pvg_error **err)
 	if (!pvg_file_view(&view, pvg_target_find(pvg_check_target(check), SUMS), MAX_BYTES, err))
 		return false;
 	const char *at = view->bytes, *end = at + view->length;
-	if (view->length >= 3 && memcmp(at, "\xef\xbb\xbf", 3) == 0)
-		at += 3;
+	at += pvg_bom_length(at, view->length);
 
 	uint64_t claims = 0;
 	struct pvg_finding place = { .path = SUMS, .hint = "write it again with sha256sum" };
