@@ -4,7 +4,7 @@
 #include <glib.h>
 #include <provgate/route.h>
 
-#include "common/adapter-dir.h"
+#include "common/adapter-record.h"
 #include "records.h"
 
 extern const struct pvg_route *const adapter_routes[];
@@ -82,6 +82,7 @@ void shown_files_hash(struct shown_file *files, size_t count, const adapter_dir 
 
 /** Why this process last failed to load the adapter at @path, or NULL. */
 char *last_load_error(const char *path);
-/** The content revision of the `active` tree of @state: an event, or what `slot.show` gives. */
+/** The content revision of the `active` tree of @state: an event, or what `slot.show` gives.
+ *  Fails with `adapter_layout_invalid` if that is no adapter. */
 PVG_MUST_USE bool live_revision(pvg_digest *out, pvg_context *context, json_object *state,
 				pvg_error **err);

@@ -42,7 +42,7 @@ static bool read_receipt(json_object **out, pvg_check *check, const pvg_file *fi
 	ingestion *receipt;
 
 	if (!pvg_file_view(&view, file, RECEIPT_MAX_SIZE, err) ||
-	    !ingestion_parse(&receipt, view, RECEIPT_INGESTION, err))
+	    !ingestion_parse(&receipt, pvg_check_context(check), view, RECEIPT_INGESTION, err))
 		return false;
 	pvg_check_keep(check, "adapter.ingestion", receipt, release_ingestion);
 	*out = json_object_get(receipt->document);
@@ -55,7 +55,7 @@ static bool read_object(json_object **out, pvg_check *check, const pvg_file *fil
 		return false;
 	if (g_str_equal(file->path, ADAPTER_RECEIPT))
 		return read_receipt(out, check, file, err);
-	return pvg_file_json(out, file, RECORD_MAX_SIZE, 0, err) &&
+	return pvg_file_json(out, file, RECORD_MAX_SIZE, PVG_JSON_BOUNDED, err) &&
 	       (json_object_is_type(*out, json_type_object) ||
 		pvg_fail(err, PVG_EINVALID, "must be a JSON object"));
 }

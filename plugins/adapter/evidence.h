@@ -15,7 +15,7 @@ PVG_MUST_USE bool evidence_json(json_object **out, pvg_check *check, const char 
 				pvg_error **err);
 /** The same, but NULL also if it cannot be read, which the file's own verifier reports. */
 json_object *evidence_peek(pvg_check *check, const char *path);
-/** The receipt with the hashes of its rows, once it has been read as above. */
+/** The receipt with what its rows add up to, once it has been read as above. */
 const ingestion *evidence_ingestion(const pvg_check *check);
 
 /** The header of the weights, and their LoRA pairs; both borrowed. */

@@ -104,17 +104,17 @@ bool directory_json(json_object **out, const char *directory, const char *name, 
 	PVG_AUTO(pvg_view) view = NULL;
 
 	return (pvg_view_open(&view, path, RECORD_MAX_SIZE, err) &&
-		pvg_json_parse(out, view->bytes, view->length, 0, err)) ||
+		pvg_json_parse(out, view->bytes, view->length, PVG_JSON_BOUNDED, err)) ||
 	       pvg_locate(err, path, 0);
 }
 
-static bool read_receipt(ingestion **out, const char *directory, pvg_error **err)
+static bool read_receipt(json_object **out, const char *directory, pvg_error **err)
 {
 	g_autofree char *path = g_build_filename(directory, ADAPTER_RECEIPT, NULL);
 	PVG_AUTO(pvg_view) view = NULL;
 
 	return (pvg_view_open(&view, path, RECEIPT_MAX_SIZE, err) &&
-		ingestion_parse(out, view, RECEIPT_INGESTION, err)) ||
+		ingestion_skim(out, view, RECEIPT_INGESTION, err)) ||
 	       pvg_locate(err, path, 0);
 }
 
@@ -130,7 +130,7 @@ static bool is_absence(pvg_error **error, pvg_error **err)
 bool directory_canary(json_object **out, const char **file, const char *directory, pvg_error **err)
 {
 	PVG_AUTO(json_object) status = NULL;
-	PVG_AUTO(ingestion) receipt = NULL;
+	PVG_AUTO(json_object) receipt = NULL;
 	pvg_error *error = NULL;
 
 	*file = ADAPTER_CANARY;
@@ -138,9 +138,11 @@ bool directory_canary(json_object **out, const char **file, const char *director
 	    !is_absence(&error, err))
 		return pvg_locate(err, *file, 0);
 	*file = ADAPTER_RECEIPT;
-	if (!read_receipt(&receipt, directory, &error) && !is_absence(&error, err))
+	/* No receipt lifts a quarantine, and so a damaged one must not hide it. */
+	if (!pvg_json_is(status, "status", "quarantined") &&
+	    !read_receipt(&receipt, directory, &error) && !is_absence(&error, err))
 		return false;
-	*out = canary_decide(file, status, receipt ? receipt->document : NULL);
+	*out = canary_decide(file, status, receipt);
 	if (!status && !receipt)
 		*file = NULL;
 	return true;

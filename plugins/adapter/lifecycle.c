@@ -58,9 +58,11 @@ bool live_revision(pvg_digest *out, pvg_context *context, json_object *state, pv
 		if (g_str_equal(tree->entries[i].path, ADAPTER_CONFIG))
 			config = &tree->entries[i];
 	}
-	if (!weights || !config)
-		return pvg_fail(err, PVG_EINVALID, "what is live, %s, is no adapter",
-				PVG_DIGEST_TEXT(&active));
+	if (!weights || !config) {
+		pvg_error_set(err, PVG_EINVALID, "what is live, %s, is no adapter",
+			      PVG_DIGEST_TEXT(&active));
+		return pvg_named(err, "adapter_layout_invalid");
+	}
 	*out = lora_content_revision(context, &weights->digest, weights->size, &config->digest);
 	return true;
 }
@@ -70,7 +72,7 @@ static bool resolve(json_object *out, const installed *adapter, pvg_error **err)
 {
 	PVG_AUTO(json_object) record = NULL;
 
-	if (!adapter_dir_record(&record, adapter->dir, adapter->name, err))
+	if (!adapter_record_read(&record, adapter->dir, adapter->name, err))
 		return false;
 	pvg_json_set_string(out, "target", adapter->path);
 	pvg_json_set_string(out, "expect", adapter_record_expect(record));
@@ -137,7 +139,8 @@ static bool check_gate_holds(const installed *adapter, pvg_error **err)
 
 	if (!pvg_policy_load_for_slot(&policy, adapter->dir->context, adapter->dir->slot, err))
 		return false;
-	if (pvg_target_open(&target, adapter->dir->context, adapter->path, NULL, NULL) &&
+	const struct pvg_target_options seen = { sizeof seen, pvg_policy_exclude(policy) };
+	if (pvg_target_open(&target, adapter->dir->context, adapter->path, &seen, NULL) &&
 	    pvg_gate_run(&result, target, policy, &options, NULL) && canary_failed(result))
 		return true;
 	pvg_error_set(err, PVG_EINVALID, "\"%s\" is quarantined", adapter->name);
@@ -179,7 +182,7 @@ static bool activate(pvg_digest *revision, const installed *adapter, json_object
 		return live_revision(revision, call.context, pvg_json_get(output, "event"), err);
 	refusal(&call, adapter->name, quarantined && !pvg_json_true(request, "allow_quarantined"),
 		err);
-	return adapter_dir_record(&record, adapter->dir, adapter->name, NULL) &&
+	return adapter_record_read(&record, adapter->dir, adapter->name, NULL) &&
 	       adapter_record_explain(record, err);
 }
 

@@ -20,6 +20,16 @@ static void set_error(json_object *entry, const char *key, const pvg_error *erro
 	pvg_json_set_string(entry, key, text);
 }
 
+/* A directory that was made by hand may have a name that the API's schema has no room for. */
+static void set_name(json_object *entry, const char *name)
+{
+	g_autoptr(GString) shown = g_string_new(name);
+
+	g_string_replace(shown, "..", "\uFFFD\uFFFD", 0);
+	g_string_replace(shown, "\\", "\uFFFD", 0);
+	pvg_json_set_string(entry, "name", shown->str);
+}
+
 static void set_path(json_object *entry, const char *key, const char *directory, const char *name)
 {
 	g_autofree char *path = name ? g_build_filename(directory, name, NULL) : NULL;
@@ -143,10 +153,10 @@ static void describe(void *data, size_t index)
 	if (!contents_read(&top, path, &error) && error->code == PVG_ENOTFOUND)
 		return;
 	const char *lacking = top.has_config && top.has_weights ? NULL : directory_lacks(path);
-	if (lacking)
+	if (!error && adapter_name_check(name, &error) && lacking)
 		pvg_error_set(&error, PVG_EINVALID, "missing %s", lacking);
 	json_object *entry = listing->entries[index] = json_object_new_object();
-	pvg_json_set_string(entry, "name", name);
+	set_name(entry, name);
 	add_contents(entry, &top);
 	pvg_json_set_string(entry, "path", path);
 	pvg_json_set_string(entry, "status",
@@ -227,18 +237,22 @@ bool run_list(struct pvg_call *call, pvg_error **err)
 {
 	PVG_AUTO(adapter_dir) dir = NULL;
 	PVG_AUTO(json_object) slot = NULL;
+	PVG_AUTO(pvg_error) error = NULL;
 	pvg_digest revision;
 
 	if (!adapter_dir_open(&dir, call, err) || !adapter_dir_slot(&slot, dir, err))
 		return false;
 	const char *live = adapter_slot_name(slot);
 	g_autoptr(GPtrArray) names = adapter_names(dir, err);
-	if (!names || (live && !live_revision(&revision, call->context, slot, err)))
+	if (!names)
 		return false;
+	bool identified = live && live_revision(&revision, call->context, slot, &error);
+	if (error && g_strcmp0(error->name, "adapter_layout_invalid"))
+		return pvg_forward(err, &error);
 	json_object *available =
 		list_adapters(&(struct listing){ .dir = dir, .live = live, .names = names });
 	call->output = json_object_new_object();
-	add_live(call->output, live, live ? &revision : NULL);
+	add_live(call->output, live, identified ? &revision : NULL);
 	pvg_json_set_string(call->output, "adapter_dir", dir->path);
 	pvg_json_set(call->output, "available", available);
 	pvg_json_set(call->output, "available_adapters", json_object_get(available));

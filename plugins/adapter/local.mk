@@ -23,7 +23,7 @@ commands_adapter_la_SOURCES = \
 	%D%/lifecycle.c \
 	%D%/list.c \
 	%D%/merge.c %D%/merge.h %D%/merge-fit.c %D%/merge-math.c %D%/merge-math.h \
-	%D%/merge-sources.c %D%/merge-write.c \
+	%D%/merge-layout.c %D%/merge-sources.c %D%/merge-write.c \
 	%D%/print.c \
 	%D%/routes.c \
 	%D%/shown-files.c \

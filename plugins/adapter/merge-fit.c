@@ -14,15 +14,12 @@ bool tensor_is_lora_a(const struct tensor *tensor)
 
 static bool check_config(struct merge_source *source, pvg_error **err)
 {
+	const char *variant = config_variant(source->config);
 	double alpha;
 
-	for (const char *const *option =
-		     PVG_WORDS("use_rslora", "use_dora", "rank_pattern", "alpha_pattern");
-	     *option; option++)
-		if (config_sets(source->config, *option))
-			return merge_invalid(err,
-					     "\"%s\" sets %s, and only plain LoRA can be merged",
-					     source->name, *option);
+	if (variant)
+		return merge_invalid(err, "\"%s\" sets %s, and only plain LoRA can be merged",
+				     source->name, variant);
 	if (!pvg_json_u64(&source->rank, source->config, "r") || source->rank == 0 ||
 	    !lora_alpha(&alpha, source->config))
 		return merge_invalid(err,
@@ -58,29 +55,18 @@ static bool check_tensors(const struct merge_source *source, pvg_error **err)
 	return pairs->count || merge_invalid(err, "\"%s\" holds no tensors", source->name);
 }
 
-static GHashTable *target_set(json_object *targets)
-{
-	GHashTable *set = g_hash_table_new(g_str_hash, g_str_equal);
-
-	for (size_t i = 0; i < pvg_json_count(targets); i++)
-		if (pvg_json_string(pvg_json_at(targets, i), ""))
-			g_hash_table_add(set, (void *)pvg_json_string(pvg_json_at(targets, i), ""));
-	return set;
-}
-
 static bool check_targets(const struct merge_source *first, const struct merge_source *source,
 			  pvg_error **err)
 {
 	json_object *ours = pvg_json_get(first->config, "target_modules");
 	json_object *theirs = pvg_json_get(source->config, "target_modules");
-	g_autoptr(GHashTable) our_set = target_set(ours);
-	g_autoptr(GHashTable) their_set = target_set(theirs);
-	g_autofree void **names = g_hash_table_get_keys_as_array(our_set, NULL);
+	g_autoptr(GTree) our_set = config_targets(first->config);
+	g_autoptr(GTree) their_set = config_targets(source->config);
 	bool same = !g_strcmp0(pvg_json_string(ours, ""), pvg_json_string(theirs, "")) &&
-		    g_hash_table_size(our_set) == g_hash_table_size(their_set);
+		    g_tree_nnodes(our_set) == g_tree_nnodes(their_set);
 
-	for (void **name = names; *name; name++)
-		same &= g_hash_table_contains(their_set, *name);
+	for (GTreeNode *node = g_tree_node_first(our_set); node; node = g_tree_node_next(node))
+		same &= g_tree_lookup(their_set, g_tree_node_key(node)) != NULL;
 	if (same)
 		return true;
 	g_autofree char *our_text = pvg_json_print(NULL, ours, 0);
@@ -96,11 +82,11 @@ static const char *base_model(const struct merge_source *source)
 
 static const char *base_weights(const struct merge_source *source)
 {
-	return pvg_json_string(source->manifest, "base_weight_shard_manifest/aggregate_sha256");
+	return source->base_weights;
 }
 
-/* A source that does not say agrees with any. */
-static bool check_agree(const struct merge *merge, const char *what,
+/* A source that does not say agrees with any. *@out is NULL if none says. */
+static bool check_agree(const char **out, const struct merge *merge, const char *what,
 			const char *(*value)(const struct merge_source *source), pvg_error **err)
 {
 	const struct merge_source *first = NULL;
@@ -116,6 +102,7 @@ static bool check_agree(const struct merge *merge, const char *what,
 				err, "%s differ: \"%s\" has %.300s, and \"%s\" has %.300s", what,
 				first->name, value(first), source->name, value(source));
 	}
+	*out = first ? value(first) : NULL;
 	return true;
 }
 
@@ -195,13 +182,15 @@ static bool set_factor(const struct merge *merge, struct merge_source *source, p
 bool merge_fit(struct merge *merge, pvg_error **err)
 {
 	const struct merge_source *first = merge->sources;
+	const char *model;
 	float total = 0;
 
-	if (!check_agree(merge, "the base models", base_model, err))
+	if (!check_agree(&model, merge, "the base models", base_model, err))
 		return false;
 	/* The same weights in other shards have another aggregate, so this is for the gate to hold.
 	 */
-	check_agree(merge, "the base weights", base_weights, &merge->conflict);
+	check_agree(&merge->base_weights, merge, "the base weights", base_weights,
+		    &merge->conflict);
 	for (size_t i = 0; i < merge->count; i++) {
 		struct merge_source *source = &merge->sources[i];
 

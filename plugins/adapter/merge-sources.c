@@ -21,19 +21,22 @@ static bool changed(const struct merge_source *source, const char *file, pvg_err
 }
 
 static bool pass_gate(pvg_target *target, const struct opening *opening,
-		      const struct merge_source *source, pvg_error **err)
+		      struct merge_source *source, pvg_error **err)
 {
 	struct pvg_gate_options options = { .size = sizeof options, .activating = true };
 	PVG_AUTO(json_object) record = NULL;
 	PVG_AUTO(json_object) result = NULL;
 	pvg_digest installed_as;
 
-	if (!adapter_dir_record(&record, opening->merge->dir, source->name, err))
+	if (!adapter_record_read(&record, opening->merge->dir, source->name, err))
 		return false;
 	if (adapter_record_expect(record) && pvg_json_digest(&installed_as, record, "fingerprint"))
 		options.expect = &installed_as;
 	if (!pvg_gate_run(&result, target, opening->policy, &options, err))
 		return false;
+	/* An earlier merge has no manifest, but its record tells what its own sources said. */
+	source->base_weights = g_strdup(pvg_json_string(result, "facts/adapter.base_weights")
+						?: pvg_json_string(record, "origin/base_weights"));
 	if (pvg_report_status(result) == PVG_OK)
 		return true;
 	g_autofree char *summary = pvg_report_summary(result);
@@ -46,21 +49,19 @@ static bool pass_gate(pvg_target *target, const struct opening *opening,
 	return adapter_record_explain(record, err);
 }
 
-/* Parses the very bytes that the gate hashed, if it hashed them. A missing file gives NULL. */
-static bool read_json(json_object **out, pvg_target *target, const struct merge_source *source,
-		      const char *path, pvg_error **err)
+/* Parses the very bytes that the gate hashed. */
+static bool read_config(struct merge_source *source, pvg_target *target, pvg_error **err)
 {
-	const pvg_file *file = pvg_target_find(target, path);
+	const pvg_file *file = pvg_target_find(target, ADAPTER_CONFIG);
 	PVG_AUTO(pvg_view) view = NULL;
 
-	if (!file)
-		return true;
 	if (!pvg_file_view(&view, file, RECORD_MAX_SIZE, err))
 		return false;
 	pvg_digest digest = pvg_sha256(pvg_target_context(target), view->bytes, view->length);
-	if (pvg_file_digest(file) && !pvg_digest_equal(pvg_file_digest(file), &digest))
-		return changed(source, path, err);
-	return pvg_json_parse(out, view->bytes, view->length, 0, err) || pvg_locate(err, path, 0);
+	if (!pvg_digest_equal(pvg_file_digest(file), &digest))
+		return changed(source, ADAPTER_CONFIG, err);
+	return pvg_json_parse(&source->config, view->bytes, view->length, PVG_JSON_BOUNDED, err) ||
+	       pvg_locate(err, ADAPTER_CONFIG, 0);
 }
 
 static bool same_version(const struct stat *a, const struct stat *b)
@@ -69,8 +70,10 @@ static bool same_version(const struct stat *a, const struct stat *b)
 	       a->st_mtim.tv_sec == b->st_mtim.tv_sec && a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
 }
 
-static bool open_source(struct merge_source *source, const struct opening *opening, pvg_error **err)
+static bool open_source(void *data, size_t index, pvg_error **err)
 {
+	const struct opening *opening = data;
+	struct merge_source *source = &opening->merge->sources[index];
 	struct pvg_target_options options = { .size = sizeof options,
 					      .exclude = pvg_policy_exclude(opening->policy) };
 	g_autofree char *weights = g_build_filename(source->path, ADAPTER_WEIGHTS, NULL);
@@ -93,20 +96,11 @@ static bool open_source(struct merge_source *source, const struct opening *openi
 	    !pass_gate(target, opening, source, err))
 		return false;
 	if (!lora_target_revision(&source->revision, target, err) ||
-	    !read_json(&source->config, target, source, ADAPTER_CONFIG, err) ||
-	    !read_json(&source->manifest, target, source, ADAPTER_MANIFEST, err) ||
+	    !read_config(source, target, err) ||
 	    !safetensors_read(&source->header, pvg_target_find(target, ADAPTER_WEIGHTS), err))
 		return pvg_prefix(err, "\"%s\": ", source->name);
 	return (stat(weights, &gated) == 0 && same_version(&gated, &source->opened)) ||
 	       changed(source, ADAPTER_WEIGHTS, err);
-}
-
-static void open_one(void *data, size_t index)
-{
-	const struct opening *opening = data;
-	struct merge_source *source = &opening->merge->sources[index];
-
-	open_source(source, opening, &source->error);
 }
 
 bool merge_open_sources(struct merge *merge, pvg_error **err)
@@ -121,14 +115,9 @@ bool merge_open_sources(struct merge *merge, pvg_error **err)
 		if (!adapter_dir_find(&merge->sources[i].path, merge->dir, merge->sources[i].name,
 				      err))
 			return false;
-	if (!pvg_policy_load_for_slot(&policy, context, merge->dir->slot, err))
-		return false;
-	pvg_parallel(MIN(pvg_context_jobs(context), MAX_THREADS), merge->count, open_one,
-		     &(struct opening){ merge, policy });
-	for (size_t i = 0; i < merge->count; i++)
-		if (merge->sources[i].error)
-			return pvg_forward(err, &merge->sources[i].error);
-	return true;
+	return pvg_policy_load_for_slot(&policy, context, merge->dir->slot, err) &&
+	       pvg_parallel_try(MIN(pvg_context_jobs(context), MAX_THREADS), merge->count,
+				open_source, &(struct opening){ merge, policy }, err);
 }
 
 bool merge_check_unchanged(const struct merge *merge, pvg_error **err)

@@ -1,103 +1,40 @@
-/* Writes a merged adapter. Threads take one tensor each, so memory holds only a few at a time. */
+/* Writes the merged weights. Hashing them is serial and takes longest, so one thread at a time
+ * hashes a batch of tensors while the others compute and write the batches that follow it. */
 #include <fcntl.h>
-#include <math.h>
-#include <provgate/json.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <unistd.h>
 
 #include "merge-math.h"
 #include "merge.h"
 
-/* More would only wait for the file, which takes one write at a time. */
-#define MAX_THREADS 4
+/* How many batches are in memory, and so how many threads have something to do. */
+#define BATCHES 4
+/* A batch takes tensors until it has this many bytes. */
+#define BATCH_SIZE (UINT64_C(1) << 20)
+
+struct batch {
+	size_t first, end; /* its tensors */
+	float *values;
+	uint64_t size, capacity; /* in bytes */
+	bool written;
+};
 
 struct output {
 	const struct merge *merge;
-	uint64_t *ends; /* of each tensor's data, from the end of the header */
-	uint64_t start; /* of that data in the file */
+	const uint64_t *offsets; /* see merge_lay_out() */
+	uint64_t start;		 /* of the tensors' data in the file */
+	pvg_hash *hash;
 	int fd;
-	pthread_mutex_t lock; /* the descriptor's position, and the error */
+	pthread_mutex_t position; /* of the descriptor */
+
+	pthread_mutex_t lock; /* guards the rest */
+	pthread_cond_t changed;
+	struct batch ring[BATCHES];
+	size_t begun, hashed; /* counts of batches */
+	size_t next_tensor;
+	bool hashing;
 	pvg_error *error;
-	atomic_bool failed;
 };
-
-static uint64_t total_rank(const struct merge *merge)
-{
-	uint64_t rank = 0;
-
-	for (size_t i = 0; i < merge->count; i++)
-		rank += merge->sources[i].rank;
-	return rank;
-}
-
-/* Keeps the first source's scale, and an integer where there was one. */
-static void widen_config(json_object *config, const struct merge *merge)
-{
-	json_object *old = pvg_json_get(config, "lora_alpha");
-	uint64_t rank = total_rank(merge);
-	double alpha = json_object_get_double(old) * (double)rank / (double)merge->sources->rank;
-
-	if (json_object_is_type(old, json_type_int) && fabs(alpha - round(alpha)) < 1e-9 &&
-	    alpha < 0x1p64)
-		pvg_json_set_u64(config, "lora_alpha", (uint64_t)round(alpha));
-	else
-		pvg_json_set(config, "lora_alpha", json_object_new_double(alpha));
-	pvg_json_set_u64(config, "r", rank);
-}
-
-static bool write_config(const struct merge *merge, const char *directory, pvg_error **err)
-{
-	g_autofree char *path = g_build_filename(directory, ADAPTER_CONFIG, NULL);
-	json_object *config = merge->sources->config;
-	size_t length;
-
-	if (merge->mode == MERGE_CONCAT)
-		widen_config(config, merge);
-	g_autofree char *text = pvg_json_print(&length, config, PVG_JSON_PRETTY | PVG_JSON_SORTED);
-	return pvg_write_file(path, text, length, err);
-}
-
-/* Adds a tensor's entry to the header, and gives where its data ends. */
-static uint64_t describe(json_object *header, const struct merge *merge,
-			 const struct tensor *tensor, uint64_t begin)
-{
-	json_object *entry = pvg_json_set(header, tensor->name, json_object_new_object());
-	size_t rank_axis = tensor_is_lora_a(tensor) ? 0 : 1;
-	uint64_t size = sizeof(float);
-
-	pvg_json_set_string(entry, "dtype", "F32");
-	json_object *shape = pvg_json_set(entry, "shape", json_object_new_array());
-	for (size_t axis = 0; axis < tensor->dimensions; axis++) {
-		bool joined = merge->mode == MERGE_CONCAT && axis == rank_axis;
-		uint64_t extent = joined ? total_rank(merge) : tensor->shape[axis];
-
-		pvg_json_append(shape, json_object_new_uint64(extent));
-		size *= extent;
-	}
-	json_object *offsets = pvg_json_set(entry, "data_offsets", json_object_new_array());
-	pvg_json_append(offsets, json_object_new_uint64(begin));
-	pvg_json_append(offsets, json_object_new_uint64(begin + size));
-	return begin + size;
-}
-
-static bool write_header(struct output *output, pvg_error **err)
-{
-	const safetensors *model = output->merge->sources->header;
-	PVG_AUTO(json_object) header = json_object_new_object();
-	uint64_t end = 0;
-	size_t length;
-
-	for (size_t i = 0; i < model->count; i++)
-		end = output->ends[i] = describe(header, output->merge, &model->tensors[i], end);
-	g_autofree char *text = pvg_json_print(&length, header, 0);
-	size_t padding = -length % 8;
-	uint64_t prefix = GUINT64_TO_LE(length + padding);
-	output->start = sizeof prefix + length + padding;
-	return pvg_write_all(output->fd, &prefix, sizeof prefix, err) &&
-	       pvg_write_all(output->fd, text, length, err) &&
-	       pvg_write_all(output->fd, "       ", padding, err);
-}
 
 static struct operand operand_of(const struct merge_source *source, size_t index,
 				 const pvg_view *view)
@@ -162,46 +99,117 @@ static bool compute(float *out, const struct merge *merge, size_t index, pvg_err
 				       model->name);
 }
 
-static void write_tensor(void *data, size_t index)
+static bool produce(struct batch *batch, struct output *output, pvg_error **err)
 {
-	struct output *output = data;
-	uint64_t begin = index ? output->ends[index - 1] : 0, size = output->ends[index] - begin;
-	off_t offset = (off_t)(output->start + begin);
-	PVG_AUTO(pvg_error) error = NULL;
+	const uint64_t *offsets = output->offsets, begin = offsets[batch->first];
+	const off_t place = (off_t)(output->start + begin);
 
-	if (output->failed)
-		return;
-	g_autofree float *values = g_try_malloc(MAX(size, 1));
-	bool done = values ? compute(values, output->merge, index, &error)
-			   : pvg_fail(&error, PVG_EIO, "a merged tensor does not fit in memory");
-
-	pthread_mutex_lock(&output->lock);
-	if (done && lseek(output->fd, offset, SEEK_SET) < 0)
-		pvg_error_set(&error, PVG_EIO, "cannot seek in the merged weights: %m");
-	if ((error || !pvg_write_all(output->fd, values, size, &error)) && !output->failed) {
-		output->error = pvg_steal(&error);
-		output->failed = true;
+	batch->size = offsets[batch->end] - begin;
+	if (batch->size >= batch->capacity) {
+		g_free(batch->values);
+		batch->capacity = batch->size + 1;
+		batch->values = g_try_malloc(batch->capacity);
 	}
-	pthread_mutex_unlock(&output->lock);
-	/* The disk works while the next tensors are computed. */
-	sync_file_range(output->fd, offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
+	if (!batch->values)
+		return pvg_fail(err, PVG_EIO, "a merged tensor does not fit in memory");
+	for (size_t i = batch->first; i < batch->end; i++)
+		if (!compute(batch->values + (offsets[i] - begin) / sizeof(float), output->merge, i,
+			     err))
+			return false;
+	pthread_mutex_lock(&output->position);
+	bool done = lseek(output->fd, place, SEEK_SET) < 0
+			    ? pvg_fail(err, PVG_EIO, "cannot seek in the merged weights: %m")
+			    : pvg_write_all(output->fd, batch->values, batch->size, err);
+	pthread_mutex_unlock(&output->position);
+	/* The disk works while the next batches are computed. */
+	sync_file_range(output->fd, place, (off_t)batch->size, SYNC_FILE_RANGE_WRITE);
+	return done;
 }
 
-bool merge_write(const struct merge *merge, const char *directory, pvg_error **err)
+/* The next two are called with the lock, and let go of it while they work. */
+
+static void produce_next(struct output *output)
 {
-	size_t count = merge->sources->header->count;
-	g_autofree char *path = g_build_filename(directory, ADAPTER_WEIGHTS, NULL);
-	g_autofree uint64_t *ends = g_new(uint64_t, count);
+	struct batch *batch = &output->ring[output->begun++ % BATCHES];
+	PVG_AUTO(pvg_error) error = NULL;
+
+	batch->first = batch->end = output->next_tensor;
+	while (batch->end < output->merge->sources->header->count &&
+	       output->offsets[batch->end] - output->offsets[batch->first] < BATCH_SIZE)
+		batch->end++;
+	output->next_tensor = batch->end;
+	pthread_mutex_unlock(&output->lock);
+	bool written = produce(batch, output, &error);
+	pthread_mutex_lock(&output->lock);
+	batch->written = written;
+	if (!output->error)
+		output->error = pvg_steal(&error);
+}
+
+static void hash_next(struct output *output)
+{
+	struct batch *batch = &output->ring[output->hashed % BATCHES];
+
+	output->hashing = true;
+	pthread_mutex_unlock(&output->lock);
+	pvg_hash_update(output->hash, batch->values, batch->size);
+	pthread_mutex_lock(&output->lock);
+	output->hashing = batch->written = false;
+	output->hashed++;
+}
+
+static void work(void *data, size_t thread)
+{
+	struct output *output = data;
+	const size_t tensors = output->merge->sources->header->count;
+
+	pthread_mutex_lock(&output->lock);
+	while (!output->error &&
+	       (output->next_tensor < tensors || output->hashed < output->begun)) {
+		if (!output->hashing && output->ring[output->hashed % BATCHES].written) {
+			hash_next(output);
+		} else if (output->next_tensor < tensors &&
+			   output->begun - output->hashed < BATCHES) {
+			produce_next(output);
+		} else {
+			pthread_cond_wait(&output->changed, &output->lock);
+			continue;
+		}
+		pthread_cond_broadcast(&output->changed);
+	}
+	pthread_mutex_unlock(&output->lock);
+}
+
+bool merge_write_weights(const struct merge *merge, adapter_staging *staging, pvg_error **err)
+{
+	pvg_context *context = merge->dir->context;
+	const size_t tensors = merge->sources->header->count;
+	g_autofree char *path = g_build_filename(staging->path, ADAPTER_WEIGHTS, NULL);
+	g_autofree uint64_t *offsets = g_new(uint64_t, tensors + 1);
+	g_autoptr(GString) header = g_string_new(NULL);
 	PVG_AUTO_FD fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-	struct output output = { merge, ends, .fd = fd, .lock = PTHREAD_MUTEX_INITIALIZER };
 
 	if (fd < 0)
 		return pvg_fail(err, PVG_EIO, "cannot create %s: %m", path);
 	if (G_BYTE_ORDER != G_LITTLE_ENDIAN)
 		return pvg_fail(err, PVG_EIO, "merging needs a little-endian machine");
-	if (!write_config(merge, directory, err) || !write_header(&output, err))
+	if (!merge_lay_out(header, offsets, merge, err) ||
+	    !pvg_write_all(fd, header->str, header->len, err))
 		return false;
-	pvg_parallel(MIN(pvg_context_jobs(merge->dir->context), MAX_THREADS), count, write_tensor,
-		     &output);
+	staging->weights = pvg_sha256_new_for_file(context, header->len + offsets[tensors]);
+	pvg_hash_update(staging->weights, header->str, header->len);
+
+	struct output output = { merge,
+				 offsets,
+				 header->len,
+				 staging->weights,
+				 fd,
+				 .position = PTHREAD_MUTEX_INITIALIZER,
+				 .lock = PTHREAD_MUTEX_INITIALIZER,
+				 .changed = PTHREAD_COND_INITIALIZER };
+	const uint32_t threads = MIN(pvg_context_jobs(context), BATCHES);
+	pvg_parallel(threads, threads, work, &output);
+	for (size_t i = 0; i < BATCHES; i++)
+		g_free(output.ring[i].values);
 	return !output.error || pvg_forward(err, &output.error);
 }

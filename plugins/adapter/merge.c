@@ -21,9 +21,8 @@ static void merge_clear(struct merge *merge)
 		g_free(source->path);
 		pvg_close(&source->fd);
 		json_object_put(source->config);
-		json_object_put(source->manifest);
+		g_free(source->base_weights);
 		safetensors_free(source->header);
-		pvg_error_free(source->error);
 	}
 	g_free(merge->sources);
 	g_free(merge->output_name);
@@ -183,12 +182,15 @@ static bool build(struct merge *merge, pvg_error **err)
 	if (!adapter_dir_check_free(merge->dir, merge->output_name, err) ||
 	    !merge_open_sources(merge, err) || !merge_fit(merge, err) ||
 	    !adapter_dir_stage(&staging, merge->dir, ".merge-tmp-", err) ||
-	    !merge_write(merge, staging->path, err) || !merge_check_unchanged(merge, err))
+	    !merge_write_config(merge, staging->path, err) ||
+	    !merge_write_weights(merge, staging, err) || !merge_check_unchanged(merge, err))
 		return false;
 	pvg_json_set_string(origin, "kind", "merge");
 	describe(origin, merge, true);
 	pvg_json_set(origin, "density",
 		     merge->mode == MERGE_TIES ? json_float(merge->density) : NULL);
+	if (merge->base_weights)
+		pvg_json_set_string(origin, "base_weights", merge->base_weights);
 	if (merge->conflict)
 		pvg_json_set_string(origin, "conflict", merge->conflict->message);
 	return adapter_dir_publish(merge->dir, staging, merge->output_name, origin, err);
@@ -212,9 +214,10 @@ static bool run_merge(struct pvg_call *call, pvg_error **err)
 	pvg_json_set_string(call->output, "output_name", merge.output_name);
 	describe(call->output, &merge, false);
 	pvg_json_set_u64(call->output, "num_tensors", merge.sources->header->count);
-	/* Kiln's reply has no room for it. */
-	if (merge.conflict && !call->remote)
-		pvg_json_set_string(call->output, "conflict", merge.conflict->message);
+	/* Kiln's reply has no room for it, so the route sends it as a header. */
+	json_object *notes = call->remote ? call->head : call->output;
+	if (merge.conflict && notes)
+		pvg_json_set_string(notes, "conflict", merge.conflict->message);
 	return true;
 }
 

@@ -16,10 +16,10 @@ struct merge_source {
 	/* Set by merge_open_sources(). */
 	int fd; /* the weights, or -1 */
 	struct stat opened;
-	json_object *config, *manifest; /* the second may be NULL */
+	json_object *config;
+	char *base_weights; /* their aggregate, or NULL if it does not say */
 	safetensors *header;
 	pvg_digest revision;
-	pvg_error *error;
 
 	/* Set by merge_fit(). */
 	uint64_t rank;
@@ -34,7 +34,10 @@ struct merge {
 	float density;
 	struct merge_source *sources;
 	size_t count;
-	pvg_error *conflict; /* why the result must not go live unasked, or NULL */
+
+	/* Set by merge_fit(). */
+	const char *base_weights; /* what the sources that say agree on, or NULL */
+	pvg_error *conflict;	  /* why the result must not go live unasked, or NULL */
 };
 
 /** Sets *@err to `adapter_merge_invalid`. False. */
@@ -48,7 +51,14 @@ PVG_MUST_USE bool merge_check_unchanged(const struct merge *merge, pvg_error **e
 /** Fails unless the sources fit together and the result would mean what was asked for. After it,
  *  tensors with the same index have the same name in every source. */
 PVG_MUST_USE bool merge_fit(struct merge *merge, pvg_error **err);
-/** Writes the config and the weights into @directory. */
-PVG_MUST_USE bool merge_write(const struct merge *merge, const char *directory, pvg_error **err);
+PVG_MUST_USE bool merge_write_config(const struct merge *merge, const char *directory,
+				     pvg_error **err);
+/** All of the weights file that precedes its data. In that data, tensor i lies between
+ *  @offsets[i] and @offsets[i + 1]. */
+PVG_MUST_USE bool merge_lay_out(GString *header, uint64_t *offsets, const struct merge *merge,
+				pvg_error **err);
+/** Writes the weights into @staging, and leaves their hash there. */
+PVG_MUST_USE bool merge_write_weights(const struct merge *merge, adapter_staging *staging,
+				      pvg_error **err);
 
 bool tensor_is_lora_a(const struct tensor *tensor);

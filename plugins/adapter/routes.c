@@ -121,6 +121,7 @@ const struct pvg_route *const adapter_routes[] = {
 			  { "adapter_layout_invalid", 400 }, { "adapter_policy_refused", 409 },
 			  { "adapter_quarantined", 409 }, PUBLISHING_ERRORS),
 		  .bad_text = "adapter_merge_bad_name", .failed = "adapter_merge_failed",
+		  .reply_headers = PVG_HEADERS({ "Provgate-Conflict", "{conflict}" }),
 		  .request = &merge_request,
 		  .reply = PVG_MEMBERS({ "status", PVG_STRING }, { "output_name", PVG_STRING },
 				       { "mode", PVG_STRING },

@@ -4,8 +4,8 @@
 
 #include "evidence.h"
 
-/* The manifest comes last, so that its facts stand. */
-static const struct embedding *const embeddings[] = { &receipt_embedding, &manifest_embedding };
+/* The manifest comes first, so that its facts stand. */
+static const struct embedding *const embeddings[] = { &manifest_embedding, &receipt_embedding };
 
 static bool check_provenance(pvg_check *check, pvg_error **err)
 {

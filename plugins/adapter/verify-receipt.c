@@ -116,7 +116,7 @@ static bool check_ingestion(pvg_check *check, json_object *receipt, pvg_error **
 
 	if (!record)
 		return true;
-	if (!ingestion_check(pvg_check_context(check), evidence_ingestion(check), err))
+	if (!ingestion_check(evidence_ingestion(check), err))
 		return pvg_prefix(err, INGESTION ": ");
 	if (!pvg_json_is(receipt, "hyperparameters/mode", "sft"))
 		return pvg_fail(

@@ -6,6 +6,8 @@
 #include "evidence.h"
 
 #define PICKLED_WEIGHTS "adapter_model.bin"
+/* So that a name of many dots costs no more than its length. Real ones have a dozen parts. */
+#define TARGET_MAX_PARTS 64
 #define MIXED_UP "the config and the weights are not from the same run; restore both"
 
 /* A LoRA adapter whose config has passed. */
@@ -13,9 +15,8 @@ struct lora {
 	json_object *config;
 	const lora_pairs *pairs;
 	uint64_t rank;
-	GHashTable *ranks;   /* every rank that the config allows */
-	GHashTable *targets; /* NULL unless target_modules is an array */
-	size_t longest_target;
+	GTree *ranks;	/* every rank that the config allows */
+	GTree *targets; /* NULL unless target_modules is an array */
 	bool kiln;	/* it has a manifest */
 	bool irregular; /* ranks and targets follow rules that only PEFT can evaluate */
 };
@@ -59,12 +60,17 @@ static bool check_config(json_object *config, bool kiln, pvg_error **err)
 	return true;
 }
 
+static int by_rank(const void *left, const void *right, void *unused)
+{
+	return memcmp(left, right, sizeof(uint64_t));
+}
+
 static void allow_rank(struct lora *lora, json_object *value)
 {
 	uint64_t rank;
 
 	if (pvg_json_u64(&rank, value, ""))
-		g_hash_table_add(lora->ranks, g_memdup2(&rank, sizeof rank));
+		g_tree_insert(lora->ranks, g_memdup2(&rank, sizeof rank), NULL);
 }
 
 static void index_config(struct lora *lora)
@@ -76,27 +82,19 @@ static void index_config(struct lora *lora)
 	pvg_json_u64(&lora->rank, lora->config, "r");
 	lora->irregular = config_sets(lora->config, "target_parameters") ||
 			  config_sets(lora->config, "use_bdlora");
-	lora->ranks = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+	lora->ranks = g_tree_new_full(by_rank, NULL, g_free, NULL);
 	allow_rank(lora, pvg_json_get(lora->config, "r"));
 	if (pattern)
 		json_object_object_foreachC(pattern, member)
 			allow_rank(lora, member.val);
 	if (json_object_is_type(targets, json_type_array))
-		lora->targets = g_hash_table_new(g_str_hash, g_str_equal);
-	for (size_t i = 0; i < pvg_json_count(targets); i++) {
-		const char *target = pvg_json_string(pvg_json_at(targets, i), "");
-
-		if (target) {
-			g_hash_table_add(lora->targets, (void *)target);
-			lora->longest_target = MAX(lora->longest_target, strlen(target));
-		}
-	}
+		lora->targets = config_targets(lora->config);
 }
 
 static void lora_clear(struct lora *lora)
 {
-	g_clear_pointer(&lora->ranks, g_hash_table_unref);
-	g_clear_pointer(&lora->targets, g_hash_table_unref);
+	g_clear_pointer(&lora->ranks, g_tree_unref);
+	g_clear_pointer(&lora->targets, g_tree_unref);
 }
 
 /* Each rule on a pair gives what is wrong with it, or NULL. */
@@ -124,7 +122,7 @@ static char *rule_rank(const struct lora *lora, const struct lora_pair *pair)
 		return NULL;
 	if (a->dimensions < 2 || b->dimensions < 2)
 		return describe(a->dimensions < 2 ? a : b, "has fewer than 2 dimensions");
-	if (a->shape[0] == b->shape[1] && g_hash_table_contains(lora->ranks, &a->shape[0]))
+	if (a->shape[0] == b->shape[1] && g_tree_lookup_node(lora->ranks, &a->shape[0]))
 		return NULL;
 	bool agree = a->shape[0] == b->shape[1];
 	g_autofree char *fault =
@@ -136,13 +134,14 @@ static char *rule_rank(const struct lora *lora, const struct lora_pair *pair)
 
 static char *rule_targeted(const struct lora *lora, const struct lora_pair *pair)
 {
-	size_t length = strlen(pair->module);
+	const char *module = pair->module, *dot = module + strlen(module);
 
-	if (lora->irregular || !lora->targets)
+	if (lora->irregular || !lora->targets || g_tree_lookup(lora->targets, module))
 		return NULL;
-	for (size_t i = length - MIN(length, lora->longest_target); i <= length; i++)
-		if ((!i || pair->module[i - 1] == '.') &&
-		    g_hash_table_contains(lora->targets, pair->module + i))
+	for (int parts = 0;
+	     parts < TARGET_MAX_PARTS && (dot = memrchr(module, '.', (size_t)(dot - module)));
+	     parts++)
+		if (g_tree_lookup(lora->targets, dot + 1))
 			return NULL;
 	return g_strdup_printf("the module %.300s has LoRA weights but is not in target_modules",
 			       pair->module);
@@ -211,21 +210,18 @@ static void apply_rule(pvg_check *check, const struct lora *lora, const struct p
 
 static void publish_lora_facts(pvg_check *check, const struct lora *lora)
 {
-	bool plain = !lora->irregular && !lora->pairs->other && lora->targets;
+	bool plain = !lora->irregular && !lora->pairs->other && lora->targets &&
+		     !config_variant(lora->config);
 	uint64_t rank = lora->rank;
 
 	for (size_t i = 0; i < lora->pairs->count; i++) {
 		const struct lora_pair *pair = &lora->pairs->pairs[i];
 
 		/* So that a policy's limit on the rank holds under a rank_pattern too. */
-		if (pair->a->dimensions && g_hash_table_contains(lora->ranks, &pair->a->shape[0]))
+		if (pair->a->dimensions && g_tree_lookup_node(lora->ranks, &pair->a->shape[0]))
 			rank = MAX(rank, pair->a->shape[0]);
 		plain &= !foreign_half(pair);
 	}
-	for (const char *const *option =
-		     PVG_WORDS("use_dora", "use_rslora", "rank_pattern", "alpha_pattern");
-	     *option; option++)
-		plain &= !config_sets(lora->config, *option);
 	pvg_check_fact(check, "adapter.rank", json_object_new_uint64(rank));
 	evidence_fact(check, "adapter.alpha", lora->config, "lora_alpha");
 	pvg_check_fact(check, "adapter.plain_lora", json_object_new_boolean(plain));

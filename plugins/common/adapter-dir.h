@@ -1,7 +1,8 @@
-/* The adapter directory: names, its lock, staging, the disk cap, publishing and install records.
+/* The adapter directory: names, its lock, staging, the disk cap and publishing.
  * Errors that the HTTP API defines carry its code as their name. */
 #pragma once
 
+#include <provgate/digest.h>
 #include <provgate/io.h>
 #include <provgate/operation.h>
 
@@ -41,6 +42,7 @@ PVG_MUST_USE bool adapter_dir_lock(int *fd, const adapter_dir *dir, bool shared,
 typedef struct adapter_staging {
 	pvg_scratch *scratch; /* room for other temporary files */
 	char *path;	      /* an empty directory in it, for the adapter's files */
+	pvg_hash *weights; /* may be set by a writer that hashed them: see pvg_file_take_hash() */
 } adapter_staging;
 
 /** Clears what killed writers left. */
@@ -59,14 +61,5 @@ PVG_DEFINE_AUTO(adapter_staging, adapter_staging_free)
 PVG_MUST_USE bool adapter_dir_publish(const adapter_dir *dir, const adapter_staging *staging,
 				      const char *name, json_object *origin, pvg_error **err);
 
-/** The install record, {"type", "name", "fingerprint", "installed_at", "origin"}; *@out is NULL
- *  if there is none. A damaged one is PVG_EINVALID. */
-PVG_MUST_USE bool adapter_dir_record(json_object **out, const adapter_dir *dir, const char *name,
-				     pvg_error **err);
-/** The fingerprint that @record vouches for. NULL without a record, and for a merge whose origin
- *  names a `conflict`: that must not go live unless someone overrides or pins it. */
-const char *adapter_record_expect(json_object *record);
-/** Adds such a conflict, if there is one, to the refusal in *@err. False. */
-bool adapter_record_explain(json_object *record, pvg_error **err);
 /** Removes an adapter and its record. The caller holds the lock, and knows it not to be live. */
 PVG_MUST_USE bool adapter_dir_remove(const adapter_dir *dir, const char *name, pvg_error **err);

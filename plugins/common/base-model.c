@@ -62,7 +62,8 @@ static bool read_json(json_object **out, const base_model *model, const char *pa
 		return true;
 	const pvg_file *file = require(model, path, err);
 	return file && weights_check_not_pointer(file, err) &&
-	       pvg_file_json(out, file, JSON_MAX_SIZE, PVG_JSON_BOM | PVG_JSON_LAST_WINS, err);
+	       pvg_file_json(out, file, JSON_MAX_SIZE,
+			     PVG_JSON_BOM | PVG_JSON_LAST_WINS | PVG_JSON_BOUNDED, err);
 }
 
 static bool add_shard(base_model *model, const char *name, pvg_error **err)

@@ -9,7 +9,9 @@
 
 #define ROW_HASHES "kept_row_hashes"
 #define REJECTED "rejected_rows"
+#define CORPUS_DOMAIN "kiln.sft-kept-corpus.v1"
 #define DIGEST_LENGTH 71
+#define REST_MAX_SIZE (UINT64_C(64) << 20)
 
 static const struct pvg_field rejection_fields[] = {
 	{ "row_index", PVG_U64, .min = 1 },
@@ -40,17 +42,22 @@ static const struct pvg_field record_fields[] = {
 
 static const struct pvg_field record_shape = { .type = PVG_OBJECT, .fields = record_fields };
 
-pvg_digest ingestion_corpus_digest(pvg_context *context, const pvg_digest *rows, size_t count)
+static void hash_row(pvg_hash *corpus, const char *digest)
 {
-	PVG_AUTO(pvg_hash) hash = kiln_hash_new(context, "kiln.sft-kept-corpus.v1");
 	/* Unlike Kiln's other lengths, this one is big-endian. */
 	char framed[8 + DIGEST_LENGTH] = { [7] = DIGEST_LENGTH };
 
-	for (size_t i = 0; i < count; i++) {
-		memcpy(framed + 8, PVG_DIGEST_TEXT(&rows[i]), DIGEST_LENGTH);
-		pvg_hash_update(hash, framed, sizeof framed);
-	}
-	return pvg_sha256_finish(hash);
+	memcpy(framed + 8, digest, DIGEST_LENGTH);
+	pvg_hash_update(corpus, framed, sizeof framed);
+}
+
+pvg_digest ingestion_corpus_digest(pvg_context *context, const pvg_digest *rows, size_t count)
+{
+	PVG_AUTO(pvg_hash) corpus = kiln_hash_new(context, CORPUS_DOMAIN);
+
+	for (size_t i = 0; i < count; i++)
+		hash_row(corpus, PVG_DIGEST_TEXT(&rows[i]));
+	return pvg_sha256_finish(corpus);
 }
 
 static bool check_count(json_object *record, const char *member, uint64_t listed, pvg_error **err)
@@ -63,9 +70,9 @@ static bool check_count(json_object *record, const char *member, uint64_t listed
 			member, count, listed);
 }
 
-bool ingestion_check(pvg_context *context, const ingestion *self, pvg_error **err)
+bool ingestion_check(const ingestion *self, pvg_error **err)
 {
-	uint64_t count = self->count, rejections = self->rejections, previous = 0, index = 0;
+	uint64_t count = self->count, rejections = self->rejections;
 	json_object *record = self->record;
 
 	if (!pvg_shape_check(record, &record_shape, err) ||
@@ -73,167 +80,184 @@ bool ingestion_check(pvg_context *context, const ingestion *self, pvg_error **er
 	    !check_count(record, "rows_rejected", rejections, err) ||
 	    !check_count(record, "rows_read", count + rejections, err))
 		return false;
-	for (size_t i = 0; i < rejections; i++, previous = index) {
-		index = self->rejected[i];
-		if (index <= previous || index > count + rejections)
-			return pvg_fail(err, PVG_EINVALID,
-					"rejected_rows: row_index %" PRIu64
-					" is out of order or past rows_read",
-					index);
-	}
-	pvg_digest corpus = ingestion_corpus_digest(context, self->rows, count);
-	return kiln_check_digest(record, "kept_corpus_sha256", &corpus, err);
+	if (self->misplaced || self->last_rejected > count + rejections)
+		return pvg_fail(err, PVG_EINVALID,
+				"rejected_rows: row_index %" PRIu64
+				" is out of order or past rows_read",
+				self->misplaced ?: self->last_rejected);
+	return kiln_check_digest(record, "kept_corpus_sha256", &self->corpus, err);
 }
 
-static bool token_digest(pvg_digest *out, const struct pvg_token *token)
-{
-	char decoded[6 * DIGEST_LENGTH]; /* every character may be a \u escape */
-
-	if (token->kind != PVG_TOKEN_STRING || token->length > sizeof decoded)
-		return false;
-	return pvg_digest_parse(out, decoded, pvg_token_decode(decoded, token));
-}
-
-static bool read_hashes(GArray *rows, struct pvg_scanner *scanner, pvg_error **err)
-{
-	struct pvg_token token;
-	pvg_digest digest;
-
-	while (pvg_scanner_next(&token, scanner, err)) {
-		if (token.kind == PVG_TOKEN_ARRAY_END)
-			return true;
-		if (!token_digest(&digest, &token))
-			return pvg_fail(err, PVG_EINVALID, ROW_HASHES "/%u is not a digest",
-					rows->len);
-		g_array_append_val(rows, digest);
-	}
-	return false;
-}
-
-static bool read_rejections(GArray *rejected, struct pvg_scanner *scanner, pvg_error **err)
-{
-	struct pvg_token token;
-
-	for (struct pvg_scanner ahead = *scanner; pvg_scanner_next(&token, &ahead, err);
-	     ahead = *scanner) {
-		PVG_AUTO(json_object) row = NULL;
-		uint64_t index = 0;
-
-		if (token.kind == PVG_TOKEN_ARRAY_END) {
-			*scanner = ahead;
-			return true;
-		}
-		if (!pvg_scanner_value(&row, scanner, 0, err) ||
-		    !pvg_shape_check(row, &rejection, err))
-			return pvg_prefix(err, REJECTED "/%u: ", rejected->len);
-		pvg_json_u64(&index, row, "row_index");
-		g_array_append_val(rejected, index);
-	}
-	return false;
-}
-
-struct reader {
+/* A first pass, which finds the two lists of rows and copies the text around them. */
+struct skimming {
 	struct pvg_scanner scanner;
-	GArray *rows, *rejected;
+	struct pvg_token hashes, rejected; /* of no length if absent */
+	GString *rest;
+	const char *copied; /* up to here */
 };
 
-/* Passes over the next token only if it is of that @kind. */
-static bool take(struct reader *reader, enum pvg_token_kind kind)
+static bool copy_up_to(struct skimming *self, const char *end, pvg_error **err)
 {
-	struct pvg_scanner ahead = reader->scanner;
-	struct pvg_token token;
-
-	if (!pvg_scanner_next(&token, &ahead, NULL) || token.kind != kind)
-		return false;
-	reader->scanner = ahead;
+	if (self->rest->len + (size_t)(end - self->copied) > REST_MAX_SIZE)
+		return pvg_fail(err, PVG_EINVALID,
+				"is too large: the limit is %" PRIu64 " bytes besides " ROW_HASHES
+				" and " REJECTED,
+				REST_MAX_SIZE);
+	g_string_append_len(self->rest, self->copied, end - self->copied);
 	return true;
 }
 
-static bool read_members(json_object *object, struct reader *reader, const char *const *place,
-			 pvg_error **err);
-
-static bool read_value(json_object **out, struct reader *reader, const char *name,
-		       const char *const *place, pvg_error **err)
+static bool skim_member(struct skimming *self, const struct pvg_token *key, bool in_record,
+			pvg_error **err)
 {
-	bool hashes = g_str_equal(name, ROW_HASHES);
+	bool hashes = pvg_token_is(key, ROW_HASHES);
+	struct pvg_token value;
 
-	if (*place && g_str_equal(name, *place) && take(reader, PVG_TOKEN_OBJECT)) {
-		*out = json_object_new_object();
-		return read_members(*out, reader, place + 1, err);
-	}
-	if (*place || (!hashes && !g_str_equal(name, REJECTED)) || !take(reader, PVG_TOKEN_ARRAY))
-		return pvg_scanner_value(out, &reader->scanner, 0, err);
-	*out = json_object_new_array();
-	return hashes ? read_hashes(reader->rows, &reader->scanner, err)
-		      : read_rejections(reader->rejected, &reader->scanner, err);
+	if (!pvg_scanner_skip(&value, &self->scanner, err))
+		return false;
+	if (!in_record || value.kind != PVG_TOKEN_ARRAY || !(hashes || pvg_token_is(key, REJECTED)))
+		return true;
+	*(hashes ? &self->hashes : &self->rejected) = value;
+	if (!copy_up_to(self, value.text + 1, err))
+		return false;
+	self->copied = value.text + value.length - 1;
+	return true;
 }
 
-/* Fills in an object that has been opened, and through which @place leads to the record. */
-static bool read_members(json_object *object, struct reader *reader, const char *const *place,
-			 pvg_error **err)
+/* Passes over an object that has been opened, and through which @place leads to the record. */
+static bool skim_object(struct skimming *self, const char *const *place, pvg_error **err)
 {
 	struct pvg_token key;
 
-	while (pvg_scanner_next(&key, &reader->scanner, err)) {
+	while (pvg_scanner_next(&key, &self->scanner, err)) {
 		if (key.kind == PVG_TOKEN_OBJECT_END)
 			return true;
-		g_autofree char *name = g_malloc(key.length + 1);
-		size_t length = pvg_token_decode(name, &key);
-		PVG_AUTO(json_object) value = NULL;
-
-		name[length] = '\0';
-		if (strlen(name) != length || json_object_object_get_ex(object, name, NULL))
-			return pvg_fail(err, PVG_EINVALID,
-					"the key \"%.80s\" is repeated or holds U+0000", name);
-		if (!read_value(&value, reader, name, place, err))
+		bool leads = *place && pvg_token_is(&key, *place) &&
+			     pvg_scanner_take(&self->scanner, PVG_TOKEN_OBJECT);
+		if (!(leads ? skim_object(self, place + 1, err)
+			    : skim_member(self, &key, !*place, err)))
 			return false;
-		pvg_json_set(object, name, pvg_steal(&value));
 	}
 	return false;
 }
 
-static bool read_document(json_object *document, struct reader *reader, const char *const *place,
-			  pvg_error **err)
+static bool skim(json_object **out, struct skimming *self, const pvg_view *text,
+		 const char *const *place, pvg_error **err)
 {
+	g_autoptr(GString) rest = g_string_new(NULL);
 	struct pvg_token token;
 
-	if (!pvg_scanner_next(&token, &reader->scanner, err))
+	*self = (struct skimming){ .rest = rest, .copied = text->bytes };
+	pvg_scanner_init(&self->scanner, text->bytes, text->length);
+	if (!pvg_scanner_next(&token, &self->scanner, err))
 		return false;
 	if (token.kind != PVG_TOKEN_OBJECT)
 		return pvg_fail(err, PVG_EINVALID, "must be a JSON object");
-	return read_members(document, reader, place, err) &&
-	       pvg_scanner_finish(&reader->scanner, err);
+	if (!skim_object(self, place, err) || !pvg_scanner_finish(&self->scanner, err) ||
+	    !copy_up_to(self, text->bytes + text->length, err) || !pvg_view_check(text, err))
+		return false;
+	if (pvg_json_parse(out, rest->str, rest->len, PVG_JSON_BOUNDED, err))
+		return true;
+	if (err && self->copied != text->bytes)
+		(*err)->line = 0; /* it does not count the lines of the lists */
+	return false;
 }
 
-bool ingestion_parse(ingestion **out, const pvg_view *text, const char *const *place,
-		     pvg_error **err)
+bool ingestion_skim(json_object **out, const pvg_view *text, const char *const *place,
+		    pvg_error **err)
+{
+	struct skimming skimming;
+
+	return skim(out, &skimming, text, place, err);
+}
+
+/* False for a list that is absent. */
+static bool open_list(struct pvg_scanner *scanner, const struct pvg_token *list)
+{
+	pvg_scanner_init(scanner, list->length ? list->text : "", list->length);
+	return pvg_scanner_take(scanner, PVG_TOKEN_ARRAY);
+}
+
+static bool read_hashes(ingestion *self, GArray *rows, pvg_context *context,
+			const struct pvg_token *list, pvg_error **err)
+{
+	PVG_AUTO(pvg_hash) corpus = kiln_hash_new(context, CORPUS_DOMAIN);
+	char text[6 * DIGEST_LENGTH]; /* every character may be a \u escape */
+	struct pvg_scanner scanner;
+	struct pvg_token token;
+	pvg_digest digest;
+
+	for (bool present = open_list(&scanner, list); present; self->count++) {
+		if (!pvg_scanner_next(&token, &scanner, err))
+			return false;
+		if (token.kind == PVG_TOKEN_ARRAY_END)
+			break;
+		if (token.kind != PVG_TOKEN_STRING || token.length > sizeof text ||
+		    !pvg_digest_parse(&digest, text, pvg_token_decode(text, &token)))
+			return pvg_fail(err, PVG_EINVALID, ROW_HASHES "/%zu is not a digest",
+					self->count);
+		hash_row(corpus, text);
+		if (rows)
+			g_array_append_val(rows, digest);
+	}
+	self->corpus = pvg_sha256_finish(corpus);
+	return true;
+}
+
+static bool read_rejections(ingestion *self, const struct pvg_token *list, pvg_error **err)
+{
+	struct pvg_scanner scanner;
+
+	for (bool present = open_list(&scanner, list);
+	     present && !pvg_scanner_take(&scanner, PVG_TOKEN_ARRAY_END); self->rejections++) {
+		PVG_AUTO(json_object) row = NULL;
+		uint64_t previous = self->last_rejected;
+
+		if (!pvg_scanner_value(&row, &scanner, PVG_JSON_BOUNDED, err) ||
+		    !pvg_shape_check(row, &rejection, err))
+			return pvg_prefix(err, REJECTED "/%zu: ", self->rejections);
+		pvg_json_u64(&self->last_rejected, row, "row_index");
+		if (self->last_rejected <= previous && !self->misplaced)
+			self->misplaced = self->last_rejected;
+	}
+	return true;
+}
+
+static bool parse(ingestion **out, GArray *rows, pvg_context *context, const pvg_view *text,
+		  const char *const *place, pvg_error **err)
 {
 	PVG_AUTO(ingestion) self = g_new0(ingestion, 1);
-	struct reader reader = { .rows = g_array_new(false, false, sizeof(pvg_digest)),
-				 .rejected = g_array_new(false, false, sizeof(uint64_t)) };
+	struct skimming lists;
 
-	self->document = json_object_new_object();
-	pvg_scanner_init(&reader.scanner, text->bytes, text->length);
-	bool read = read_document(self->document, &reader, place, err);
-	self->count = reader.rows->len;
-	self->rows = (void *)g_array_free(reader.rows, false);
-	self->rejections = reader.rejected->len;
-	self->rejected = (void *)g_array_free(reader.rejected, false);
-	if (!read || !pvg_view_check(text, err))
+	if (!skim(&self->document, &lists, text, place, err))
 		return false;
+	if (!read_hashes(self, rows, context, &lists.hashes, err) ||
+	    !read_rejections(self, &lists.rejected, err) || !pvg_view_check(text, err)) {
+		if (err)
+			(*err)->line = 0; /* it counts from the start of the list */
+		return false;
+	}
 	for (self->record = self->document; *place; place++)
 		self->record = pvg_json_get(self->record, *place);
 	*out = pvg_steal(&self);
 	return true;
 }
 
+bool ingestion_parse(ingestion **out, pvg_context *context, const pvg_view *text,
+		     const char *const *place, pvg_error **err)
+{
+	return parse(out, NULL, context, text, place, err);
+}
+
 bool ingestion_read(ingestion **out, pvg_context *context, const pvg_view *text, pvg_error **err)
 {
+	g_autoptr(GArray) rows = g_array_new(false, false, sizeof(pvg_digest));
 	PVG_AUTO(ingestion) self = NULL;
 
-	if (!ingestion_parse(&self, text, (const char *const[]){ NULL }, err) ||
-	    !ingestion_check(context, self, err))
+	if (!parse(&self, rows, context, text, (const char *const[]){ NULL }, err) ||
+	    !ingestion_check(self, err))
 		return false;
+	self->rows = g_array_steal(rows, NULL);
 	*out = pvg_steal(&self);
 	return true;
 }
@@ -244,6 +268,5 @@ void ingestion_free(ingestion *self)
 		return;
 	json_object_put(self->document);
 	g_free(self->rows);
-	g_free(self->rejected);
 	g_free(self);
 }

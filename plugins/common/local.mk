@@ -8,6 +8,8 @@ libhttpclient_la_LIBADD = $(CURL_LIBS)
 noinst_LTLIBRARIES += libcommon.la
 libcommon_la_SOURCES = \
 	%D%/adapter-dir.c %D%/adapter-dir.h \
+	%D%/adapter-install.c \
+	%D%/adapter-record.c %D%/adapter-record.h \
 	%D%/base-model.c %D%/base-model.h \
 	%D%/base-model-check.c \
 	%D%/execution.c %D%/execution.h \
@@ -19,6 +21,7 @@ libcommon_la_SOURCES = \
 	%D%/shards.c %D%/shards.h \
 	%D%/transfer.c %D%/transfer.h \
 	%D%/token.c %D%/token.h \
+	%D%/tokenizer.c %D%/tokenizer.h \
 	%D%/vocabulary.c %D%/vocabulary.h \
 	%D%/weights.c %D%/weights.h \
 	%D%/string-sink.h

@@ -94,6 +94,31 @@ bool config_sets(json_object *config, const char *option)
 	       (!json_object_is_type(value, json_type_array) && json_object_get_boolean(value));
 }
 
+const char *config_variant(json_object *config)
+{
+	static const char *const options[] = { "use_rslora", "use_dora", "rank_pattern",
+					       "alpha_pattern" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(options); i++)
+		if (config_sets(config, options[i]))
+			return options[i];
+	return NULL;
+}
+
+GTree *config_targets(json_object *config)
+{
+	json_object *targets = pvg_json_get(config, "target_modules");
+	GTree *set = g_tree_new((GCompareFunc)strcmp);
+
+	for (size_t i = 0; i < pvg_json_count(targets); i++) {
+		char *name = (char *)pvg_json_string(pvg_json_at(targets, i), "");
+
+		if (name)
+			g_tree_insert(set, name, name);
+	}
+	return set;
+}
+
 bool lora_alpha(double *out, json_object *config)
 {
 	return kiln_number(out, config, "lora_alpha") && isfinite((float)*out) && (float)*out > 0;

@@ -1,6 +1,8 @@
 /* An adapter's standard files, the LoRA pairs in its weights, and its content revision. */
 #pragma once
 
+#include <glib.h>
+
 #include "common/safetensors.h"
 
 #define ADAPTER_CONFIG "adapter_config.json"
@@ -30,6 +32,10 @@ PVG_DEFINE_AUTO(lora_pairs, lora_pairs_free)
 
 /** Whether an option of the config is there and is neither false nor empty. */
 bool config_sets(json_object *config, const char *option);
+/** The first option set that makes the adapter other than plain LoRA, such as DoRA; or NULL. */
+const char *config_variant(json_object *config);
+/** The strings of a `target_modules` array, borrowed, as a set that no choice of them slows. */
+GTree *config_targets(json_object *config);
 /** Reads `lora_alpha` of a config. False unless it is a number, finite and above 0 as an f32. */
 bool lora_alpha(double *out, json_object *config);
 

@@ -9,6 +9,7 @@
 #include "common/weights.h"
 
 #define PREFIX_SIZE 8
+#define MAX_DIMENSIONS 64 /* as in NumPy */
 #define FETCH_AGAIN "copy or download the file again"
 
 struct header {
@@ -56,6 +57,7 @@ static bool read_dtype(struct entry *entry, struct pvg_scanner *scanner, pvg_err
 static bool read_numbers(GArray *numbers, const char *member, struct pvg_scanner *scanner,
 			 pvg_error **err)
 {
+	const size_t before = numbers->len;
 	struct pvg_token token;
 	uint64_t number;
 
@@ -66,6 +68,9 @@ static bool read_numbers(GArray *numbers, const char *member, struct pvg_scanner
 			return false;
 		if (token.kind == PVG_TOKEN_ARRAY_END)
 			return true;
+		if (numbers->len - before == MAX_DIMENSIONS)
+			return pvg_fail(err, PVG_EINVALID, "%s is longer than the limit of %d",
+					member, MAX_DIMENSIONS);
 		fits = pvg_token_u64(&number, &token);
 		if (fits)
 			g_array_append_val(numbers, number);
@@ -106,7 +111,7 @@ static bool read_members(struct entry *entry, struct pvg_scanner *scanner, pvg_e
 				"its entry needs a dtype, a shape and two data_offsets");
 	/* Only an unusual entry can repeat a key, and only that one pays for a full parse. */
 	PVG_AUTO(json_object) whole = NULL;
-	return members == 3 || pvg_scanner_value(&whole, &start, 0, err);
+	return members == 3 || pvg_scanner_value(&whole, &start, PVG_JSON_BOUNDED, err);
 }
 
 static bool check_span(const struct tensor *tensor, const struct dtype *dtype, pvg_error **err)
@@ -165,7 +170,7 @@ static bool read_metadata(struct pvg_scanner *scanner, pvg_error **err)
 	static const struct pvg_field shape = { .type = PVG_OBJECT, .each = &text };
 	PVG_AUTO(json_object) metadata = NULL;
 
-	if (!pvg_scanner_value(&metadata, scanner, 0, err) ||
+	if (!pvg_scanner_value(&metadata, scanner, PVG_JSON_BOUNDED, err) ||
 	    (metadata && !pvg_shape_check(metadata, &shape, err)))
 		return pvg_prefix(err, "__metadata__: ");
 	return true;

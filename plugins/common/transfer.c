@@ -5,8 +5,10 @@
 #include <fcntl.h>
 #include <glib.h>
 #include <provgate/json.h>
-#include <sys/stat.h>
+#include <stdio.h>
 #include <unistd.h>
+
+#define DRAFTS ".download-tmp-"
 
 bool transfer_open(struct pvg_stream *out, int *fd, const struct pvg_call *call, const char *member,
 		   const char *what, pvg_error **err)
@@ -24,25 +26,21 @@ bool transfer_open(struct pvg_stream *out, int *fd, const struct pvg_call *call,
 	       pvg_fail(err, errno == ENOENT ? PVG_EUSAGE : PVG_EIO, "cannot open %s: %m", path);
 }
 
-/* A download holds no lock, since a slow client would then stall every writer. It fails instead if
- * the name changed hands meanwhile. */
+/* A download holds no lock, since a slow client would then stall every writer. `archive.create`
+ * fails instead if the directory changes meanwhile. */
 static bool pack(pvg_context *context, const char *directory, const char *top,
 		 const struct pvg_sink *sink, pvg_error **err)
 {
 	PVG_AUTO(json_object) input = json_object_new_object();
-	PVG_AUTO_FD fd = open(directory, O_PATH | O_CLOEXEC);
 	struct pvg_call call = {
 		.size = sizeof call, .context = context, .input = input, .out = sink
 	};
-	struct stat before, after;
 
 	pvg_json_set_string(input, "directory", directory);
 	pvg_json_set_string(input, "top", top);
 	if (!pvg_operation_run(&call, "archive.create", err))
 		return false;
 	json_object_put(call.output);
-	if (fstat(fd, &before) || stat(directory, &after) || before.st_ino != after.st_ino)
-		return pvg_fail(err, PVG_EIO, "\"%s\" was deleted during the download", top);
 	return true;
 }
 
@@ -50,15 +48,20 @@ static bool pack_to_file(pvg_context *context, const char *directory, const char
 			 const char *path, pvg_error **err)
 {
 	g_autofree char *parent = g_path_get_dirname(path);
+	/* /dev/stdout is a link, which may well lead to a regular file. */
 	bool device =
-		g_file_test(path, G_FILE_TEST_EXISTS) && !g_file_test(path, G_FILE_TEST_IS_REGULAR);
+		g_file_test(path, G_FILE_TEST_EXISTS) &&
+		(!g_file_test(path, G_FILE_TEST_IS_REGULAR) ||
+		 (g_str_has_prefix(path, "/dev/") && g_file_test(path, G_FILE_TEST_IS_SYMLINK)));
 	PVG_AUTO(pvg_scratch) scratch = NULL;
 
-	if (!device && !pvg_scratch_new(&scratch, parent, ".download-tmp-", err))
+	if (!device)
+		pvg_scratch_sweep(parent, DRAFTS);
+	if (!device && !pvg_scratch_new(&scratch, parent, DRAFTS, err))
 		return false;
 	g_autofree char *draft =
 		device ? g_strdup(path) : g_build_filename(scratch->path, "archive", NULL);
-	PVG_AUTO_FD fd = open(draft, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+	PVG_AUTO_FD fd = open(draft, O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0666);
 	const struct pvg_sink sink = pvg_fd_sink(&fd);
 	if (fd >= 0 && !pack(context, directory, top, &sink, err))
 		return false;

@@ -1,32 +1,18 @@
-/* Digests a tokenizer's vocabulary straight from the text: real files hold 250,000 tokens, and
- * tokens may hold U+0000, which the keys of a JSON object cannot. */
+/* Numbers a tokenizer's tokens as the `tokenizers` library does, and digests them. */
 #include "common/vocabulary.h"
 
-#include <glib.h>
 #include <provgate/json.h>
 
 #include "common/kiln.h"
+#include "common/tokenizer.h"
 #include "common/weights.h"
 
-struct token {
-	const char *text;
-	uint32_t length, id;
-};
-
 struct map {
-	GArray *tokens;	    /* struct token, each text once */
-	GPtrArray *decoded; /* the texts that had escapes */
-	uint64_t *slots;    /* open addressing: a hash, then a position in @tokens plus one */
+	GArray *tokens;	 /* struct token, each text once */
+	uint64_t *slots; /* open addressing: a hash, then a position in @tokens plus one */
 	size_t mask;
 	uint64_t seed, next; /* @next is the id that an added token gets */
 };
-
-static void map_clear(struct map *map)
-{
-	g_array_unref(map->tokens);
-	g_ptr_array_unref(map->decoded);
-	g_free(map->slots);
-}
 
 static uint32_t hash_text(uint64_t seed, const struct token *token)
 {
@@ -35,13 +21,6 @@ static uint32_t hash_text(uint64_t seed, const struct token *token)
 	for (size_t i = 0; i < token->length; i++)
 		hash = (hash ^ (uint8_t)token->text[i]) * UINT64_C(0x100000001b3);
 	return (uint32_t)((hash * UINT64_C(0x9e3779b97f4a7c15)) >> 32);
-}
-
-/* Makes room for @count tokens; the slots are empty until then. */
-static void map_reserve(struct map *map, size_t count)
-{
-	map->mask = ((size_t)2 << g_bit_storage(count)) - 1;
-	map->slots = g_new0(uint64_t, map->mask + 1);
 }
 
 /* The earlier token with the text of @token; or NULL, and then @position is noted as its place. */
@@ -64,12 +43,11 @@ static struct token *map_claim(struct map *map, const struct token *token, size_
 }
 
 /* Indexes the model's own tokens. Of a repeated one, the last id stands. */
-static void map_index(struct map *map, size_t added)
+static void map_index(struct map *map)
 {
 	struct token *tokens = (void *)map->tokens->data;
 	size_t kept = 0;
 
-	map_reserve(map, map->tokens->len + added);
 	for (size_t i = 0; i < map->tokens->len; i++) {
 		struct token *earlier = map_claim(map, &tokens[i], kept);
 
@@ -81,134 +59,12 @@ static void map_index(struct map *map, size_t added)
 	g_array_set_size(map->tokens, kept);
 }
 
-/* @entry, which must outlive the map, is an added token: an object with a `content`. */
-static bool map_add(struct map *map, json_object *entry, pvg_error **err)
+static void map_add(struct map *map, struct token token)
 {
-	json_object *content = pvg_json_get(entry, "content");
-
-	if (!json_object_is_type(content, json_type_string))
-		return pvg_fail(err, PVG_EINVALID, "an added token has no string content");
-	struct token token = { json_object_get_string(content),
-			       (uint32_t)json_object_get_string_len(content), (uint32_t)map->next };
 	if (token.length && !map_claim(map, &token, map->tokens->len)) {
+		token.id = (uint32_t)map->next++;
 		g_array_append_val(map->tokens, token);
-		map->next++;
 	}
-	return true;
-}
-
-static void append(struct map *map, const struct pvg_token *text, uint64_t id)
-{
-	struct token token = { text->text, (uint32_t)text->length, (uint32_t)id };
-
-	if (text->escaped) {
-		char *decoded = g_malloc(text->length);
-
-		token.length = (uint32_t)pvg_token_decode(decoded, text);
-		token.text = decoded;
-		g_ptr_array_add(map->decoded, decoded);
-	}
-	g_array_append_val(map->tokens, token);
-}
-
-static bool read_ids(struct map *map, struct pvg_scanner *scanner, pvg_error **err)
-{
-	struct pvg_token key, value;
-	uint64_t id;
-
-	while (pvg_scanner_next(&key, scanner, err)) {
-		if (key.kind == PVG_TOKEN_OBJECT_END)
-			return true;
-		if (!pvg_scanner_next(&value, scanner, err))
-			return false;
-		if (!pvg_token_u64(&id, &value) || id > UINT32_MAX)
-			return pvg_fail(err, PVG_EINVALID,
-					"model/vocab: the id of \"%.*s\" is not a 32-bit integer",
-					(int)MIN(key.length, 80), key.text);
-		append(map, &key, id);
-	}
-	return false;
-}
-
-/* A Unigram model lists [token, score], and the position is the id. */
-static bool read_scores(struct map *map, struct pvg_scanner *scanner, pvg_error **err)
-{
-	static const enum pvg_token_kind row[] = { PVG_TOKEN_ARRAY, PVG_TOKEN_STRING,
-						   PVG_TOKEN_NUMBER, PVG_TOKEN_ARRAY_END };
-	struct pvg_token token;
-
-	for (size_t i = 0; pvg_scanner_next(&token, scanner, err);
-	     i = (i + 1) % G_N_ELEMENTS(row)) {
-		if (i == 0 && token.kind == PVG_TOKEN_ARRAY_END)
-			return true;
-		if (token.kind != row[i])
-			return pvg_fail(err, PVG_EINVALID,
-					"model/vocab: an entry is not [token, score]");
-		if (token.kind == PVG_TOKEN_STRING)
-			append(map, &token, map->next++);
-	}
-	return false;
-}
-
-/* What is wanted of tokenizer.json. */
-struct reading {
-	struct map *map;
-	json_object *added;
-	unsigned vocabularies, lists;
-};
-
-typedef bool member_reader(struct reading *reading, const struct pvg_token *key,
-			   struct pvg_scanner *scanner, pvg_error **err);
-
-static bool read_object(struct reading *reading, member_reader *read_member,
-			struct pvg_scanner *scanner, pvg_error **err)
-{
-	struct pvg_token token;
-
-	if (!pvg_scanner_next(&token, scanner, err))
-		return false;
-	if (token.kind != PVG_TOKEN_OBJECT)
-		return pvg_fail(err, PVG_EINVALID, "a tokenizer and its model must be objects");
-	while (pvg_scanner_next(&token, scanner, err)) {
-		if (token.kind == PVG_TOKEN_OBJECT_END)
-			return true;
-		if (!read_member(reading, &token, scanner, err))
-			return false;
-	}
-	return false;
-}
-
-static bool read_model_member(struct reading *reading, const struct pvg_token *key,
-			      struct pvg_scanner *scanner, pvg_error **err)
-{
-	struct pvg_token token;
-
-	if (!pvg_token_is(key, "vocab"))
-		return pvg_scanner_skip(NULL, scanner, err);
-	if (reading->vocabularies++)
-		return pvg_fail(err, PVG_EINVALID, "model/vocab is repeated");
-	if (!pvg_scanner_next(&token, scanner, err))
-		return false;
-	if (token.kind == PVG_TOKEN_OBJECT)
-		return read_ids(reading->map, scanner, err);
-	if (token.kind == PVG_TOKEN_ARRAY)
-		return read_scores(reading->map, scanner, err);
-	return pvg_fail(err, PVG_EINVALID, "model/vocab must be an object or an array");
-}
-
-static bool read_top_member(struct reading *reading, const struct pvg_token *key,
-			    struct pvg_scanner *scanner, pvg_error **err)
-{
-	if (pvg_token_is(key, "model"))
-		return read_object(reading, read_model_member, scanner, err);
-	if (!pvg_token_is(key, "added_tokens"))
-		return pvg_scanner_skip(NULL, scanner, err);
-	if (reading->lists++)
-		return pvg_fail(err, PVG_EINVALID, "added_tokens is repeated");
-	if (!pvg_scanner_value(&reading->added, scanner, 0, err))
-		return false;
-	return !reading->added || json_object_is_type(reading->added, json_type_array) ||
-	       pvg_fail(err, PVG_EINVALID, "added_tokens must be an array");
 }
 
 static int by_id(const void *left, const void *right)
@@ -278,54 +134,47 @@ static bool extend(struct map *map, json_object *decoder, pvg_error **err)
 		g_array_append_val(entries, entry);
 	}
 	g_array_sort(entries, by_number);
-	for (size_t i = 0; i < entries->len; i++)
-		if (!map_add(map, g_array_index(entries, struct numbered, i).entry, err))
-			return false;
-	return true;
-}
+	for (size_t i = 0; i < entries->len; i++) {
+		json_object *content =
+			pvg_json_get(g_array_index(entries, struct numbered, i).entry, "content");
 
-static bool digest_map(struct vocabulary *out, pvg_context *context, struct map *map,
-		       json_object *added, json_object *decoder, pvg_error **err)
-{
-	bool extended = json_object_is_type(decoder, json_type_object);
-
-	map_index(map, pvg_json_count(added) +
-			       (extended ? (size_t)json_object_object_length(decoder) : 0));
-	map->next = MAX(map->next, map->tokens->len);
-	for (size_t i = 0; i < pvg_json_count(added); i++)
-		if (!map_add(map, pvg_json_at(added, i), err))
-			return false;
-	out->count = map->tokens->len;
-	if (extended && !extend(map, decoder, err))
-		return pvg_prefix(err, "added_tokens_decoder of tokenizer_config.json: ");
-	struct token *tokens = (void *)map->tokens->data;
-	out->extended = out->plain = digest_tokens(context, tokens, out->count);
-	if (map->tokens->len > out->count)
-		out->extended = digest_tokens(context, tokens, map->tokens->len);
+		if (!json_object_is_type(content, json_type_string))
+			return pvg_fail(err, PVG_EINVALID, TOKENIZER_NO_CONTENT);
+		map_add(map, (struct token){ json_object_get_string(content),
+					     (uint32_t)json_object_get_string_len(content) });
+	}
 	return true;
 }
 
 bool vocabulary_digest(struct vocabulary *out, pvg_context *context, const char *text,
 		       size_t length, json_object *config, pvg_error **err)
 {
-	__attribute__((cleanup(map_clear))) struct map map = {
-		.tokens = g_array_new(false, false, sizeof(struct token)),
-		.decoded = g_ptr_array_new_with_free_func(g_free),
-		.seed = (uint64_t)g_get_monotonic_time(), /* no file is slow on every run */
-	};
-	struct reading reading = { .map = &map };
-	struct pvg_scanner scanner;
+	__attribute__((cleanup(tokenizer_clear))) struct tokenizer tokenizer = { 0 };
+	json_object *decoder = pvg_json_get(config, "added_tokens_decoder");
+	bool extended = json_object_is_type(decoder, json_type_object);
 
-	pvg_scanner_init(&scanner, text, length);
-	bool read = read_object(&reading, read_top_member, &scanner, err) &&
-		    pvg_scanner_finish(&scanner, err);
-	PVG_AUTO(json_object) added = reading.added;
-	if (!read)
+	if (!tokenizer_read(&tokenizer, text, length, err))
 		return false;
-	if (!reading.vocabularies)
-		return pvg_fail(err, PVG_EINVALID, "the tokenizer has no model/vocab");
-	return digest_map(out, context, &map, added, pvg_json_get(config, "added_tokens_decoder"),
-			  err);
+	size_t listed = tokenizer.tokens->len;
+	size_t most = listed + tokenizer.added->len +
+		      (extended ? (size_t)json_object_object_length(decoder) : 0);
+	size_t room = (size_t)2 << g_bit_storage(most);
+	g_autofree uint64_t *slots = g_new0(uint64_t, room);
+	/* With the time as its seed, no file is slow on every run. */
+	struct map map = { tokenizer.tokens, slots, room - 1, (uint64_t)g_get_monotonic_time() };
+
+	map_index(&map);
+	map.next = tokenizer.numbered ? listed : map.tokens->len;
+	for (size_t i = 0; i < tokenizer.added->len; i++)
+		map_add(&map, g_array_index(tokenizer.added, struct token, i));
+	out->count = map.tokens->len;
+	if (extended && !extend(&map, decoder, err))
+		return pvg_prefix(err, "added_tokens_decoder of tokenizer_config.json: ");
+	struct token *tokens = (void *)map.tokens->data;
+	out->extended = out->plain = digest_tokens(context, tokens, out->count);
+	if (map.tokens->len > out->count)
+		out->extended = digest_tokens(context, tokens, map.tokens->len);
+	return true;
 }
 
 bool vocabulary_digest_file(struct vocabulary *out, pvg_context *context, const pvg_file *tokenizer,

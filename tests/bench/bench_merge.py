@@ -1,12 +1,16 @@
 """Each merge mode on two 500 MB adapters, beside the same arithmetic in NumPy. Both end with the
-result on the disk. provgate also verifies the sources and hashes the result; the peer does not."""
+result on the disk. provgate also verifies the sources and hashes the result; the peer does not.
+
+Two floors stand beside each mode. No arithmetic may start before the sources are verified, and the
+result's SHA-256 is serial, so the first floor is those two steps and nothing else. The second is
+writing the result's bytes to the disk."""
 
 import filecmp
 import sys
 
 import merge_reference
 import numpy as np
-from bench.harness import MIB
+from bench.harness import MIB, duration
 from support import write
 
 RANK, WIDTH = 128, 4096
@@ -29,7 +33,7 @@ def make_adapter(bench, name, dtype):
 
 def run(bench):
     def start_afresh():
-        bench.remove("adapters/out", "adapters/.provgate-installed", "peer")
+        bench.remove("adapters/out", "adapters/.provgate-installed", "peer", "zeros")
         bench.once(["sync", "--file-system", "."])
 
     for name in "ab":
@@ -38,7 +42,16 @@ def run(bench):
         ours = bench.provgate("adapter", "merge", "out", "a=0.7", "b=0.3", "--mode", mode, "--adapter-dir", "adapters")
         peer = [sys.executable, merge_reference.__file__, mode, "peer",
                 f"adapters/a/{WEIGHTS}=0.7", f"adapters/b/{WEIGHTS}=0.3"]
-        bench.compare(f"{mode} of two 500 MB adapters", ours, peer, 3, peer_name="NumPy",
-                      prepare=start_afresh, runs=3, heap_limit=64 * MIB)
         bench.once(peer)
-        assert filecmp.cmp(bench.tmp / "adapters/out" / WEIGHTS, bench.tmp / "peer", shallow=False)
+        expected = (bench.tmp / "peer").rename(bench.tmp / "expected")
+        verify = bench.provgate("verify", "adapters/a", "adapters/b")
+        digest = bench.provgate("digest", "--no-cache", expected)
+        disk = ["dd", "if=/dev/zero", "of=zeros", "bs=1M", f"count={expected.stat().st_size // MIB}", "conv=fsync"]
+        our_time, peer_time, verifying, hashing, writing = bench.times(ours, peer, verify, digest, disk,
+                                                                       prepare=start_afresh, runs=3)
+        bench.ratio(f"{mode} of two 500 MB adapters", our_time, peer_time, 3, "NumPy")
+        bench.ratio(f"  floor: verify ({duration(verifying)}), hash the result", verifying + hashing, peer_time,
+                    peer_name="NumPy")
+        bench.ratio("  floor: write the result", writing, peer_time, peer_name="NumPy")
+        bench.heap("  peak heap", bench.peak_heap(ours, start_afresh), 64 * MIB)
+        assert filecmp.cmp(bench.tmp / "adapters/out" / WEIGHTS, expected, shallow=False)

@@ -56,6 +56,10 @@ def test_an_index_decides_the_shards_and_other_weights_are_warned_of(gate, base,
     (FIRST, "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n", "git lfs pull"),
     ("tokenizer.json", {"model": {"vocab": {"a": 0, "b": 1, "Ġd": 2}}}, "another vocabulary"),
     ("tokenizer.json", {"model": {"vocab": {"a": -1}}}, "32-bit integer"),
+    ("tokenizer.json", {"added_tokens": [{"id": 1}], "model": {"vocab": {}}}, "no string content"),
+    ("tokenizer.json", {"added_tokens": [{"content": 1}], "model": {"vocab": {}}}, "no string content"),
+    ("tokenizer.json", '{"added_tokens": [{"content": "a", "content": "b"}]}', "content is repeated"),
+    ("tokenizer.json", '{"added_tokens": [{"content": "a"}', "tokenizer.json"),
 ])
 def test_a_faulty_base_model_is_refused(gate, base, args, name, content, words):
     write(base / name, content)

@@ -9,8 +9,8 @@ import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from adapter_fixtures import (CANARY, CONFIG, MANIFEST, OTHER, WEIGHTS, archive, canary_status, content_revision,
-                              make_kiln_adapter)
+from adapter_fixtures import (CANARY, CONFIG, MANIFEST, OTHER, RECEIPT, WEIGHTS, archive, canary_status,
+                              content_revision, make_kiln_adapter)
 from support import PROVGATE, SHARED, digest, flip, make_adapter, write
 
 SCHEMA = SHARED / "spec/artifacts.schema.json"
@@ -239,9 +239,10 @@ def test_allow_quarantined_overrides_the_canary_and_nothing_else(adapters):
     assert adapters.error("load", "a", "--reload", "--allow-quarantined")["code"] == "adapter_policy_refused"
 
 
-@pytest.mark.parametrize("level", ["advisory", "off"])
-def test_a_quarantine_holds_under_a_policy_that_lets_the_canary_pass(adapters, tmp_path, level):
-    write(tmp_path / "lenient.yaml", f"version: 1\nverifiers: {{adapter.canary: {level}}}\n")
+@pytest.mark.parametrize("rule", ["verifiers: {adapter.canary: advisory}", "verifiers: {adapter.canary: off}",
+                                  f"exclude: [{CANARY}]"])
+def test_a_quarantine_holds_under_a_policy_that_lets_the_canary_pass(adapters, tmp_path, rule):
+    write(tmp_path / "lenient.yaml", f"version: 1\n{rule}\n")
     adapters.configure("[slot default]\npolicy = lenient.yaml\n")
     write(make_kiln_adapter(adapters.path / "a") / CANARY, canary_status("quarantined"))
     assert adapters.error("load", "a")["code"] == "adapter_quarantined"
@@ -272,6 +273,49 @@ def test_a_rollback_brings_the_name_back(gate, adapters):
         adapters("load", name)
     gate.run("slot", "rollback", "default")
     assert adapters("list")["active"] == "a" and adapters.error("delete", "a")["code"] == "adapter_active"
+
+
+def test_an_adapter_that_was_activated_by_its_path_is_the_loaded_one(gate, adapters, tmp_path):
+    make_kiln_adapter(adapters.path / "a")
+    gate.run("activate", "default", "adapters/a/", cwd=tmp_path)
+    assert adapters.entries()["a"]["status"] == "loaded" and adapters("detail", "a")["is_active"]
+    assert adapters.error("delete", "a")["code"] == "adapter_active"
+    gate.run("activate", "default", make_kiln_adapter(tmp_path / "elsewhere/a", config={"bias": "none"}))
+    assert adapters("list")["active"] is None
+    gate.run("slot", "rollback", "default")
+    assert adapters("list")["active"] == "a"
+
+
+def test_a_live_directory_that_is_no_adapter_is_listed(gate, adapters):
+    gate.run("pin", write(adapters.path / "notes/a.txt", "text").parent)
+    gate.run("activate", "default", adapters.path / "notes")
+    listing = adapters("list")
+    assert (listing["active"], listing["loaded_adapter_identity"]) == ("notes", None)
+
+
+@pytest.mark.parametrize("name", ["a..b", "a...", "a\\b", "a\tb", "teachers.json"])
+def test_a_directory_with_a_bad_name_is_listed_as_invalid(adapters, name):
+    path = make_adapter(adapters.path / name)
+    entry, = adapters.entries().values()
+    assert (entry["status"], entry["path"]) == ("invalid", str(path)) and "adapter name" in entry["error"]
+
+
+def test_a_damaged_receipt_hides_no_quarantine(adapters):
+    write(make_kiln_adapter(adapters.path / "a") / CANARY, canary_status("quarantined"))
+    write(adapters.path / "a" / RECEIPT, "{")
+    assert adapters.error("load", "a", "--allow-mismatch", "--reason", "no")["code"] == "adapter_quarantined"
+    assert adapters.entries()["a"]["status"] == "quarantined"
+
+
+def test_a_download_goes_to_redirected_output_and_clears_a_killed_one(gate, adapters, tmp_path):
+    adapters.install("a")
+    with open(tmp_path / "a.tar.gz", "wb") as file:
+        subprocess.run([PROVGATE, "adapter", "download", "a", "--output", f"/dev/fd/{file.fileno()}"],
+                       pass_fds=[file.fileno()], env=gate.env, check=True)
+    write(tmp_path / "out/.download-tmp-killed/archive", "part")
+    gate.run("adapter", "download", "a", "--output", tmp_path / "out/a.tar.gz")
+    assert os.listdir(tmp_path / "out") == ["a.tar.gz"]
+    assert (tmp_path / "a.tar.gz").read_bytes() == (tmp_path / "out/a.tar.gz").read_bytes()
 
 
 def test_delete_takes_the_checkpoints_but_a_live_one(adapters):

@@ -204,6 +204,7 @@ def other_adapter(path, weights):
     (tensors("{'__metadata__':null,'__metadata__':null}", 0), "__metadata__ is repeated"),
     (tensors("{'__metadata__':{'a':null}}", 0), "__metadata__"),
     (tensors(f"{{'t':{entry(shape='[2.0]')}}}"), "shape is not an array of unsigned"),
+    (tensors(f"{{'t':{entry(shape=str([2] + [1] * 64))}}}"), "shape is longer than the limit of 64"),
     (tensors(f"{{'t':{entry(offsets='[0,8,8]')}}}"), "two data_offsets"),
     (tensors(f"{{'t':{entry(offsets='[8,0]')}}}"), "ends before it begins"),
     (tensors(f"{{'t':{entry('F4', '[3]', '[0,1]')}}}", 1), "[3] of F4 does not fill"),
@@ -218,6 +219,7 @@ def test_a_broken_safetensors_file_is_refused_and_cannot_be_pinned(gate, tmp_pat
 
 @pytest.mark.parametrize("weights", [
     tensors(" {'__metadata__':null}\n", 0),
+    tensors(f"{{'t':{entry(shape=str([2] + [1] * 63))}}}"),
     tensors(r"{'__metadata__':{'note':'a\u0000b'}}", 0),
     tensors(f"{{'b':{entry('F6_E2M3', '[4]', '[8,11]')},'a':{entry('C64', '[]')},"
             f"'none':{entry(shape='[5,0]', offsets='[8,8]', more=',' + repr('x') + ':[{}]')}}}", 11),
@@ -246,6 +248,31 @@ def test_a_limit_on_the_rank_holds_under_a_rank_pattern(gate, tmp_path):
     gate.run("pin", path)
     facts = gate.json("verify", path)["targets"][0]["facts"]
     assert (facts["adapter.rank"], facts["adapter.plain_lora"]) == (9, False)
+
+
+@pytest.mark.parametrize("name, text", [
+    (CONFIG, '{"x":[%s]}'), (MANIFEST, '{"x":[%s]}'), (RECEIPT, '{"x":[%s]}'),
+    (RECEIPT, '{"data":{"sft_ingestion":{"rejected_rows":[[%s]]}}}'),
+    (WEIGHTS, '{"__metadata__":[%s]}'), (WEIGHTS, "{'t':" + entry(more=",'x':[%s]") + "}"),
+])
+def test_json_that_would_fill_the_memory_is_refused(gate, tmp_path, name, text):
+    text %= ",".join(["{}"] * 250_001)
+    write(make_kiln_adapter(tmp_path / "a") / name, tensors(text) if name == WEIGHTS else text)
+    assert any(each.get("path") == name and "250000" in each["message"].replace(",", "")
+               for each in findings(gate.json("verify", tmp_path / "a", status=1)))
+
+
+@pytest.mark.parametrize("member", ["kept_row_hashes", "rejected_rows", "sft_ingestion"])
+def test_a_receipt_that_repeats_a_list_of_rows_is_refused(gate, tmp_path, member):
+    receipt = make_kiln_adapter(tmp_path / "a") / RECEIPT
+    write(receipt, receipt.read_text().replace(f'"{member}"', f'"{member}": [], "{member}"'))
+    assert_refused(gate, "adapter.receipt", "repeated", tmp_path / "a")
+
+
+def test_rejected_rows_must_ascend(gate, tmp_path):
+    rows = [{"row_index": index, "row_sha256": OTHER, "reason": "invalid_json"} for index in (2, 2, 3)]
+    edits = {f"{INGESTION}/rejected_rows": rows, f"{INGESTION}/rows_rejected": 3, f"{INGESTION}/rows_read": 5}
+    assert_refused(gate, "adapter.receipt", "row_index 2 is out of order", make_kiln_adapter(tmp_path / "a", receipt=edits))
 
 
 def test_pickled_weights_alone_are_refused_with_the_remedy(gate, tmp_path):

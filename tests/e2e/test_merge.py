@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from adapter_fixtures import SHARDS, canary_status, make_kiln_adapter
+from adapter_fixtures import MANIFEST, SHARDS, canary_status, make_kiln_adapter
+from http_fixtures import Server
 from merge_reference import encode, merge_tensor, read_tensors, write_tensors
-from support import SHARED, flip, write
+from support import SHARED, digest, flip, write
 from test_adapter_peft import PYTHON
 
 STEM = "base_model.model.model.layers.{}.self_attn.q_proj.lora_{}.weight"
@@ -229,6 +230,46 @@ def test_merge__of_adapters_for_different_base_weights_does_not_go_live(adapters
     assert gate.json("slot", "show", "default")["event"]["outcome"] == "overridden"
     assert "conflict" not in adapters.merge("out", "a=1", "b=1")
     gate.run(*load, "out")
+
+
+def test_merge__an_earlier_merge_or_a_lost_manifest_hides_no_conflict(adapters):
+    make_kiln_adapter(adapters.path / "a")
+    (make_kiln_adapter(adapters.path / "other", shards=dict([*SHARDS.items()][:1])) / MANIFEST).unlink()
+    adapters.gate.run("pin", adapters.path / "other")
+    adapters.merge("copy", "a=1")
+    assert "base weights differ" in adapters.merge("mixed", "copy=1", "other=1")["conflict"]
+
+
+def test_merge__the_route_names_a_conflict_in_a_header(gate):
+    make_kiln_adapter(gate.tmp / "adapters/a")
+    make_kiln_adapter(gate.tmp / "adapters/other", shards=dict([*SHARDS.items()][:1]))
+    server = Server(gate)
+    try:
+        mixed, plain = (server.post("/v1/adapters/merge", {"output_name": "+".join(names) + "+", "sources": [
+            {"name": name, "weight": 1} for name in names]}) for names in (["a", "other"], ["a"]))
+    finally:
+        server.stop()
+    assert (mixed.status, plain.status, plain.headers["Provgate-Conflict"]) == (200, 200, None)
+    assert "base weights differ" in mixed.headers["Provgate-Conflict"]
+
+
+@pytest.mark.parametrize("jobs, hasher", [(1, []), (2, []), (8, []), (2, ["--hasher", "gcrypt"])], ids=str)
+def test_merge__records_the_digest_and_caches_the_hints_of_what_it_wrote(adapters, gate, jobs, hasher):
+    widths = [3, 400_000, 5, 7, 90_000, 90_001, 300_000, 11, 200_000, 1]
+    for name in "ab":
+        rng = np.random.default_rng(ord(name))
+        adapters.add(name, {STEM.format(layer, half): rng.standard_normal(shape, np.float32)
+                            for layer, width in enumerate(widths) for half, shape in (("A", (2, width)), ("B", (9, 2)))})
+    adapters.merge("out", "a=0.5", "b=2", "--jobs", jobs, *hasher)
+    sources = [read_tensors(adapters.weights(name)) for name in "ab"]
+    for name, tensor in read_tensors(adapters.weights("out")).items():
+        assert np.array_equal(tensor, merge_tensor(name, [each[name] for each in sources], [0.5, 2], "weighted_average", None))
+    record = json.loads((adapters.path / ".provgate-installed/out").read_text())
+    assert gate.run("pin", adapters.path / "out", "--no-cache", *hasher).out.split()[-1] == record["fingerprint"]
+    hints = json.loads((adapters.path / "out/provgate.lock").read_text()).get("hints", {})
+    name = digest(adapters.weights("out").read_bytes())
+    cached = gate.tmp / "cache/provgate/hints" / name[7:]
+    assert (json.loads(cached.read_text()) if cached.exists() else None) == hints.get(name)
 
 
 @pytest.mark.skipif(not PYTHON, reason="PEFT is not installed, and PEFT_PYTHON is not set")
