@@ -8,6 +8,7 @@
 
 /* With what is printed of it, a batch stays in a core's own cache from one step to the next. */
 #define BATCH_SIZE (256 << 10)
+#define EXCERPT 24 /* bytes of a row that a message shows */
 
 enum step { FOLD, FIRST_SINK, STEPS = FIRST_SINK + CORPUS_SINKS };
 
@@ -53,6 +54,25 @@ static bool check_exact(const struct line *line, pvg_error **err)
 			     "with one row and an LF on every line");
 }
 
+static bool check_spelling(const char *text, size_t length, const char *wire, size_t wire_length,
+			   pvg_error **err)
+{
+	size_t same = 0;
+
+	if (length == wire_length && memcmp(text, wire, length) == 0)
+		return true;
+	while (same < MIN(length, wire_length) && text[same] == wire[same])
+		same++;
+
+	size_t from = same - MIN(same, EXCERPT / 2);
+	g_autofree char *has = g_utf8_make_valid(text + from, MIN(length - from, EXCERPT));
+	g_autofree char *wants = g_utf8_make_valid(wire + from, MIN(wire_length - from, EXCERPT));
+	return pvg_fail(
+		err, PVG_EINVALID,
+		"the row is not as Kiln prints it: at byte %zu it has `%s` in place of `%s`",
+		same + 1, has, wants);
+}
+
 static bool read_line(struct worker *worker, struct line *line, pvg_error **err)
 {
 	bool exact = worker->run->corpus->exact;
@@ -71,7 +91,7 @@ static bool read_line(struct worker *worker, struct line *line, pvg_error **err)
 	worker->rows++;
 	if (!worker->run->format->read(worker->batch, &worker->wire, line, err) ||
 	    (exact &&
-	     !wire_compare(line->text, line->length, out->str + start, out->len - start, err)))
+	     !check_spelling(line->text, line->length, out->str + start, out->len - start, err)))
 		return false;
 	/* Defaults can make a row longer, and what is written must verify. */
 	if (out->len - start >= CORPUS_MAX_ROW)

@@ -41,12 +41,18 @@ static bool check_name(const char *name, pvg_error **err)
 }
 
 /* What an upload is to be called, and how it is read. */
-struct description {
+typedef struct description {
 	char *name;
 	const char *format;
-};
+} description;
 
-static bool describe(struct description *out, json_object *input, pvg_error **err)
+static void description_clear(description *self)
+{
+	g_free(self->name);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(description, description_clear)
+
+static bool describe(description *out, json_object *input, pvg_error **err)
 {
 	static const char *const formats[][2] = {
 		{ "sft_chat", "sft_chat" }, { "sft", "sft_chat" }, { "grpo_groups", "grpo_groups" },
@@ -134,7 +140,7 @@ static uint64_t count_rows(const pvg_view *text)
 	return rows;
 }
 
-static bool finish(json_object **out, const struct description *dataset, json_object *input,
+static bool finish(json_object **out, const description *dataset, json_object *input,
 		   const char *directory, pvg_error **err)
 {
 	g_autofree char *path = g_build_filename(directory, DATA, NULL);
@@ -161,8 +167,9 @@ static bool finish(json_object **out, const struct description *dataset, json_ob
 	return writer_whole(directory, MANIFEST, manifest, length, err);
 }
 
-static bool upload(struct pvg_call *call, struct description *dataset, pvg_error **err)
+bool dataset_upload(struct pvg_call *call, pvg_error **err)
 {
+	g_auto(description) dataset = { NULL };
 	PVG_AUTO(json_object) manifest = NULL;
 	PVG_AUTO(pvg_scratch) scratch = NULL;
 	PVG_AUTO(shelf) datasets = NULL;
@@ -174,28 +181,19 @@ static bool upload(struct pvg_call *call, struct description *dataset, pvg_error
 		return false;
 	/* In a form, the name and the format may follow the file. */
 	if ((!call->remote || pvg_json_get(call->input, "name")) &&
-	    (!describe(dataset, call->input, err) ||
-	     !shelf_check_free(datasets, dataset->name, err)))
+	    (!describe(&dataset, call->input, err) ||
+	     !shelf_check_free(datasets, dataset.name, err)))
 		return false;
 	if (!shelf_stage(&scratch, &staged, datasets, "upload", err) ||
-	    !receive(call, datasets, staged, err) || !describe(dataset, call->input, err) ||
-	    !finish(&manifest, dataset, call->input, staged, err) ||
+	    !receive(call, datasets, staged, err) || !describe(&dataset, call->input, err) ||
+	    !finish(&manifest, &dataset, call->input, staged, err) ||
 	    !shelf_lock(&lock, datasets, false, err) ||
 	    !pvg_json_u64(&size, manifest, "size_bytes") ||
 	    !check_room(&room, call->context, datasets, size, err) ||
-	    !shelf_publish(datasets, staged, dataset->name, err))
+	    !shelf_publish(datasets, staged, dataset.name, err))
 		return false;
 	call->output = pvg_steal(&manifest);
 	return true;
-}
-
-bool dataset_upload(struct pvg_call *call, pvg_error **err)
-{
-	struct description dataset = { NULL };
-	bool uploaded = upload(call, &dataset, err);
-
-	g_free(dataset.name);
-	return uploaded;
 }
 
 static bool read_manifest(json_object **out, const char *directory, pvg_error **err)

@@ -19,7 +19,7 @@ static bool check_name(const pvg_view *text, const char *name, pvg_error **err)
 {
 	PVG_AUTO(json_object) manifest = NULL;
 
-	return pvg_json_parse(&manifest, text->bytes, text->length, 0, err) &&
+	return pvg_json_parse(&manifest, text->bytes, text->length, PVG_JSON_BOUNDED, err) &&
 	       (pvg_json_is(manifest, "adapter_name", name) ||
 		pvg_fail(err, PVG_EINVALID, "its adapter_name is not \"%s\"", name));
 }

@@ -100,7 +100,7 @@ static bool read_json(json_object **out, const handoff *self, const char *path,
 	const struct pvg_field shape = { .type = PVG_OBJECT, .open = true, .fields = fields };
 	const pvg_file *file = handoff_find(self, path, err);
 
-	return file && pvg_file_json(out, file, MAX_CONFIG, 0, err) &&
+	return file && pvg_file_json(out, file, MAX_CONFIG, PVG_JSON_BOUNDED, err) &&
 	       pvg_shape_check(*out, &shape, err);
 }
 

@@ -81,7 +81,7 @@ static bool read_document(json_object **out, const handoff *self, const char *pa
 {
 	const pvg_file *file = handoff_find(self, path, err);
 
-	return file && pvg_file_json(out, file, DOCUMENT_MAX_SIZE, 0, err);
+	return file && pvg_file_json(out, file, DOCUMENT_MAX_SIZE, PVG_JSON_BOUNDED, err);
 }
 
 bool handoff_open(handoff **out, pvg_target *target, pvg_error **err)

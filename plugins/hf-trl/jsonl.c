@@ -35,7 +35,7 @@ bool jsonl_from_array(const struct pvg_sink *sink, struct pvg_scanner *scanner, 
 {
 	struct pvg_token element;
 
-	while (!jsonl_take(scanner, PVG_TOKEN_ARRAY_END))
+	while (!pvg_scanner_take(scanner, PVG_TOKEN_ARRAY_END))
 		if (!pvg_scanner_skip(&element, scanner, err) ||
 		    !write_element(sink, &element, compact, err) ||
 		    !sink->write(sink->data, "\n", 1, err))
@@ -77,7 +77,7 @@ static bool is_one_array(struct pvg_scanner *scanner, const pvg_view *text)
 	pvg_scanner_init(scanner, text->bytes + bom, text->length - bom);
 
 	struct pvg_scanner whole = *scanner;
-	return jsonl_take(scanner, PVG_TOKEN_ARRAY) && pvg_scanner_skip(NULL, &whole, NULL) &&
+	return pvg_scanner_take(scanner, PVG_TOKEN_ARRAY) && pvg_scanner_skip(NULL, &whole, NULL) &&
 	       pvg_scanner_finish(&whole, NULL);
 }
 

@@ -16,15 +16,3 @@ PVG_MUST_USE bool jsonl_convert(pvg_view **text, bool *array, const char *direct
 
 /** What is wrong with a file as a whole, where that explains why its rows are; or NULL. */
 const char *jsonl_advice(const char *text, size_t length);
-
-/** Passes over the next token only if it is of @kind. */
-static inline bool jsonl_take(struct pvg_scanner *scanner, enum pvg_token_kind kind)
-{
-	struct pvg_scanner ahead = *scanner;
-	struct pvg_token token;
-
-	if (!pvg_scanner_next(&token, &ahead, NULL) || token.kind != kind)
-		return false;
-	*scanner = ahead;
-	return true;
-}

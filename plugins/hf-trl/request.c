@@ -49,7 +49,7 @@ const char *request_inline_name(const request *self)
 
 static bool read_rows(request *self, struct pvg_scanner *scanner, pvg_error **err)
 {
-	if (!jsonl_take(scanner, PVG_TOKEN_ARRAY))
+	if (!pvg_scanner_take(scanner, PVG_TOKEN_ARRAY))
 		return pvg_fail(err, PVG_EINVALID, "%s must be an array",
 				request_inline_name(self));
 	self->inline_rows = g_string_new(NULL);
@@ -73,11 +73,11 @@ static bool read_member(request *self, struct pvg_scanner *scanner, const struct
 
 	if (field->type == PVG_ARRAY)
 		return read_rows(self, scanner, err);
-	if (jsonl_take(scanner, PVG_TOKEN_NULL))
+	if (pvg_scanner_take(scanner, PVG_TOKEN_NULL))
 		return true;
 	if (field->type == PVG_OBJECT)
 		return read_split(self, scanner, err);
-	if (jsonl_take(&ahead, PVG_TOKEN_OBJECT) || jsonl_take(&ahead, PVG_TOKEN_ARRAY))
+	if (pvg_scanner_take(&ahead, PVG_TOKEN_OBJECT) || pvg_scanner_take(&ahead, PVG_TOKEN_ARRAY))
 		return pvg_fail(err, PVG_EINVALID, "%s must be a string", field->name);
 	if (!pvg_scanner_value(&value, scanner, 0, err))
 		return false;
@@ -94,7 +94,7 @@ static bool read_document(request *self, const pvg_view *document, pvg_error **e
 	uint32_t seen = 0;
 
 	pvg_scanner_init(&scanner, document->bytes + bom, document->length - bom);
-	if (!jsonl_take(&scanner, PVG_TOKEN_OBJECT))
+	if (!pvg_scanner_take(&scanner, PVG_TOKEN_OBJECT))
 		return pvg_fail(err, PVG_EINVALID, "the request must be a JSON object");
 	while (pvg_scanner_next(&key, &scanner, err)) {
 		size_t i = 0;

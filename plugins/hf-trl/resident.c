@@ -31,10 +31,8 @@ static bool check_text(const char *text, size_t length, pvg_error **err)
 static bool sort_model_config(GString *text, resident *self, pvg_error **err)
 {
 	PVG_AUTO(json_object) config = NULL;
-	g_autofree char *saved = NULL;
 
-	if (!pvg_text_decode(&saved, text->str, text->len, err) ||
-	    !pvg_json_parse(&config, saved, strlen(saved), 0, err))
+	if (!pvg_json_parse(&config, text->str, text->len, 0, err))
 		return false;
 	if (!json_object_is_type(config, json_type_object))
 		return pvg_fail(err, PVG_EINVALID, "must be a JSON object");
@@ -52,17 +50,19 @@ static bool add_given(resident *self, json_object *parent, const char *member, c
 {
 	g_autofree char *path = server_path(self->context, key);
 	PVG_AUTO(pvg_view) view = NULL;
+	g_autofree char *saved = NULL;
 
 	if (!path)
 		path = g_build_filename(self->directory, name, NULL);
 	if (!pvg_view_open(&view, path, GIVEN_MAX_SIZE, err))
 		return pvg_hint(err, "put %s in the model's directory, or set %s in [server]", name,
 				key);
+	if (!pvg_text_decode(&saved, view->bytes, view->length, err))
+		return pvg_locate(err, path, 0);
 
-	g_autoptr(GString) text = g_string_new_len(view->bytes, view->length);
-	if (!pvg_view_check(view, err) ||
-	    !(g_str_equal(name, MODEL_CONFIG) ? sort_model_config(text, self, err)
-					      : check_text(text->str, text->len, err)))
+	g_autoptr(GString) text = g_string_new(saved);
+	if (!check_text(text->str, text->len, err) ||
+	    (g_str_equal(name, MODEL_CONFIG) && !sort_model_config(text, self, err)))
 		return pvg_locate(err, path, 0);
 	add_file(self, parent, member, name, pvg_steal(&text));
 	return true;

@@ -111,19 +111,17 @@ bool wire_put_ordered(GString *out, struct pvg_scanner *scanner, const struct pv
 	}
 }
 
-/* Scans the rest of the value that starts with @first. */
-static bool pass_over(struct pvg_scanner *scanner, const struct pvg_token *first, pvg_error **err)
+/* Passes over the next value. *@out is a string's token, and for any other value no string. */
+static bool read_if_string(struct pvg_token *out, struct pvg_scanner *scanner, pvg_error **err)
 {
-	struct pvg_token token = *first;
+	struct pvg_scanner before = *scanner;
 
-	for (int depth = 0;;) {
-		depth += token.kind == PVG_TOKEN_OBJECT || token.kind == PVG_TOKEN_ARRAY;
-		depth -= token.kind == PVG_TOKEN_OBJECT_END || token.kind == PVG_TOKEN_ARRAY_END;
-		if (depth == 0)
-			return true;
-		if (!pvg_scanner_next(&token, scanner, err))
-			return false;
-	}
+	if (!pvg_scanner_next(out, scanner, err))
+		return false;
+	if (out->kind != PVG_TOKEN_OBJECT && out->kind != PVG_TOKEN_ARRAY)
+		return true;
+	*scanner = before;
+	return pvg_scanner_skip(NULL, scanner, err);
 }
 
 /* Reads a part whose `{` has been scanned. *@text is a string only if the part is text. */
@@ -138,7 +136,7 @@ static bool read_part(struct pvg_token *text, struct pvg_scanner *scanner, pvg_e
 				text->kind = PVG_TOKEN_NULL;
 			return true;
 		}
-		if (!pvg_scanner_next(&value, scanner, err) || !pass_over(scanner, &value, err))
+		if (!read_if_string(&value, scanner, err))
 			return false;
 		if (pvg_token_is(&key, "text"))
 			*text = value;
@@ -153,21 +151,18 @@ static bool read_part(struct pvg_token *text, struct pvg_scanner *scanner, pvg_e
 
 bool wire_put_parts(GString *out, struct pvg_scanner *scanner, pvg_error **err)
 {
-	struct pvg_token item;
-
 	WIRE_PUT(out, "\"\"");
-	while (pvg_scanner_next(&item, scanner, err)) {
-		if (item.kind == PVG_TOKEN_ARRAY_END)
-			return true;
-		if (item.kind == PVG_TOKEN_OBJECT ? !read_part(&item, scanner, err)
-						  : !pass_over(scanner, &item, err))
+	while (!pvg_scanner_take(scanner, PVG_TOKEN_ARRAY_END)) {
+		struct pvg_token item = { PVG_TOKEN_NULL };
+		size_t seam = out->len - 1;
+
+		if (!(pvg_scanner_take(scanner, PVG_TOKEN_OBJECT) ? read_part : read_if_string)(
+			    &item, scanner, err))
 			return false;
 		if (item.kind == PVG_TOKEN_STRING) {
-			size_t seam = out->len - 1;
-
 			wire_put_string(out, &item);
 			g_string_erase(out, seam, 2);
 		}
 	}
-	return false;
+	return true;
 }

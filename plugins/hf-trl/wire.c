@@ -7,10 +7,8 @@
 
 #include "common/kiln.h"
 
-#define EXCERPT 24 /* bytes of a row that a message shows */
-
 static bool read_value(struct wire_value *value, struct wire_reader *reader,
-		       const struct wire_field *field, bool *ended, pvg_error **err);
+		       const struct wire_field *field, pvg_error **err);
 
 static bool fail_inside(struct wire_reader *reader, const char *step)
 {
@@ -151,7 +149,6 @@ static bool read_array(struct wire_value *value, struct wire_reader *reader,
 		       pvg_error **err)
 {
 	struct wire_value item;
-	bool ended = false;
 	char step[24];
 
 	if (token->kind != PVG_TOKEN_ARRAY)
@@ -159,13 +156,12 @@ static bool read_array(struct wire_value *value, struct wire_reader *reader,
 	WIRE_PUT(reader->out, "[");
 	if (field->shortcut)
 		value->integer = take_shortcut(reader, field);
-	while (value->integer <= upper_bound(field)) {
-		if (!read_value(&item, reader, field->each, &ended, err)) {
+	while (value->integer <= upper_bound(field) &&
+	       !pvg_scanner_take(&reader->scanner, PVG_TOKEN_ARRAY_END)) {
+		if (!read_value(&item, reader, field->each, err)) {
 			g_snprintf(step, sizeof step, "[%" PRIu64 "]", value->integer);
 			return fail_inside(reader, step);
 		}
-		if (ended)
-			break;
 		WIRE_PUT(reader->out, ",");
 		value->integer++;
 	}
@@ -207,7 +203,7 @@ static bool read_member(struct wire_value *value, struct wire_reader *reader,
 	size_t start = reader->out->len;
 
 	put_key(reader->out, field);
-	if (!read_value(value, reader, field, NULL, err))
+	if (!read_value(value, reader, field, err))
 		return fail_inside(reader, field->name);
 	if ((field->presence == WIRE_OPTIONAL && value->null) ||
 	    (field->presence == WIRE_UNLESS_EMPTY && value->length == 2)) {
@@ -272,7 +268,7 @@ static bool pass_unknown(struct wire_reader *reader, const struct wire_field *ob
 {
 	if (!object->open)
 		return pvg_fail(err, PVG_EINVALID, "unknown member \"%.*s\"",
-				(int)MIN(key->length, 2 * EXCERPT), key->text);
+				(int)MIN(key->length, 48), key->text);
 	return pvg_scanner_skip(NULL, &reader->scanner, err);
 }
 
@@ -319,69 +315,53 @@ static bool read_object(struct wire_value *members, struct wire_reader *reader,
 	return true;
 }
 
-static bool read_free(struct wire_reader *reader, pvg_error **err)
-{
-	struct pvg_sink sink = wire_sink(reader->out);
-
-	return pvg_scanner_canonicalize(&reader->scanner, PVG_KILN, &sink, err);
-}
-
 static bool read_typed(struct wire_value *value, struct wire_value *members,
-		       struct wire_reader *reader, const struct wire_field *field,
-		       const struct pvg_token *token, pvg_error **err)
+		       struct wire_reader *reader, const struct wire_field *field, pvg_error **err)
 {
-	switch (field->type) {
-	case WIRE_CONTENT:
-		return read_content(value, reader, field, token, err);
-	case WIRE_INTEGER:
-		return read_integer(value, reader, field, token, err);
-	case WIRE_F64:
-	case WIRE_F32:
-		return read_float(value, reader, field, token, err);
-	case WIRE_OBJECT:
-		return read_object(members, reader, field, token, err);
-	case WIRE_ARRAY:
-		return read_array(value, reader, field, token, err);
-	case WIRE_FREE:
-		return read_free(reader, err);
-	case WIRE_ORDERED:
-		return wire_put_ordered(reader->out, &reader->scanner, token, err);
-	default:
-		return read_string(value, reader, field, token, err);
-	}
-}
-
-/* Inside an array, sets *@ended in place of reading a value if the array ends here. */
-static bool read_value(struct wire_value *value, struct wire_reader *reader,
-		       const struct wire_field *field, bool *ended, pvg_error **err)
-{
-	struct wire_value members[WIRE_MAX_MEMBERS];
-	struct pvg_scanner ahead, *scanner = &reader->scanner;
 	struct pvg_token token;
 
-	/* The canonicaliser wants the whole value, so its first token is only looked at. */
 	if (field->type == WIRE_FREE) {
-		ahead = *scanner;
-		scanner = &ahead;
+		const struct pvg_sink sink = wire_sink(reader->out);
+
+		return pvg_scanner_canonicalize(&reader->scanner, PVG_KILN, &sink, err);
 	}
-	if (!pvg_scanner_next(&token, scanner, err))
+	if (!pvg_scanner_next(&token, &reader->scanner, err))
 		return false;
-	*value = (struct wire_value){ .at = reader->out->len };
-	value->null = token.kind == PVG_TOKEN_NULL &&
-		      (field->presence == WIRE_OPTIONAL || field->presence == WIRE_NULL_IF_ABSENT);
-	if (value->null || (ended && token.kind == PVG_TOKEN_ARRAY_END)) {
-		reader->scanner = *scanner;
-		if (value->null)
-			WIRE_PUT(reader->out, "null");
-		else
-			*ended = true;
-		value->length = reader->out->len - value->at;
-		return true;
+	switch (field->type) {
+	case WIRE_CONTENT:
+		return read_content(value, reader, field, &token, err);
+	case WIRE_INTEGER:
+		return read_integer(value, reader, field, &token, err);
+	case WIRE_F64:
+	case WIRE_F32:
+		return read_float(value, reader, field, &token, err);
+	case WIRE_OBJECT:
+		return read_object(members, reader, field, &token, err);
+	case WIRE_ARRAY:
+		return read_array(value, reader, field, &token, err);
+	case WIRE_ORDERED:
+		return wire_put_ordered(reader->out, &reader->scanner, &token, err);
+	default:
+		return read_string(value, reader, field, &token, err);
 	}
-	if (!read_typed(value, members, reader, field, &token, err))
+}
+
+static bool read_value(struct wire_value *value, struct wire_reader *reader,
+		       const struct wire_field *field, pvg_error **err)
+{
+	bool nullable = field->presence == WIRE_OPTIONAL || field->presence == WIRE_NULL_IF_ABSENT;
+	struct wire_value members[WIRE_MAX_MEMBERS];
+
+	*value = (struct wire_value){
+		.at = reader->out->len,
+		.null = nullable && pvg_scanner_take(&reader->scanner, PVG_TOKEN_NULL),
+	};
+	if (value->null)
+		WIRE_PUT(reader->out, "null");
+	else if (!read_typed(value, members, reader, field, err))
 		return false;
 	value->length = reader->out->len - value->at;
-	return !field->check || field->check(reader, value, members, err);
+	return value->null || !field->check || field->check(reader, value, members, err);
 }
 
 bool wire_read(struct wire_reader *reader, const struct wire_field *shape, void *data,
@@ -392,31 +372,12 @@ bool wire_read(struct wire_reader *reader, const struct wire_field *shape, void 
 
 	reader->data = data;
 	pvg_scanner_init(&reader->scanner, text, length);
-	if (read_value(&row, reader, shape, NULL, err) && pvg_scanner_finish(&reader->scanner, err))
+	if (read_value(&row, reader, shape, err) && pvg_scanner_finish(&reader->scanner, err))
 		return true;
 	pvg_error_prefix(err, "%s: ", reader->place->len > 0 ? reader->place->str : "the row");
 	g_string_truncate(reader->place, 0);
 	reader->out->len = start;
 	return false;
-}
-
-bool wire_compare(const char *text, size_t length, const char *wire, size_t wire_length,
-		  pvg_error **err)
-{
-	size_t same = 0;
-
-	if (length == wire_length && memcmp(text, wire, length) == 0)
-		return true;
-	while (same < MIN(length, wire_length) && text[same] == wire[same])
-		same++;
-
-	size_t from = same - MIN(same, EXCERPT / 2);
-	g_autofree char *has = g_utf8_make_valid(text + from, MIN(length - from, EXCERPT));
-	g_autofree char *wants = g_utf8_make_valid(wire + from, MIN(wire_length - from, EXCERPT));
-	return pvg_fail(
-		err, PVG_EINVALID,
-		"the row is not as Kiln prints it: at byte %zu it has `%s` in place of `%s`",
-		same + 1, has, wants);
 }
 
 void wire_reader_init(struct wire_reader *reader)

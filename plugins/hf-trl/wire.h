@@ -77,9 +77,6 @@ void wire_reader_clear(struct wire_reader *reader);
  *  names the member; @out is then as it was. */
 PVG_MUST_USE bool wire_read(struct wire_reader *reader, const struct wire_field *shape, void *data,
 			    const char *text, size_t length, pvg_error **err);
-/** Fails, showing the first difference, unless @text equals @wire. */
-PVG_MUST_USE bool wire_compare(const char *text, size_t length, const char *wire,
-			       size_t wire_length, pvg_error **err);
 
 /** The characters of a printed string. They last until the reader is next used. */
 const char *wire_decode(size_t *length, struct wire_reader *reader, const struct wire_value *value);

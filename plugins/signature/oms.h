@@ -32,8 +32,6 @@
  *  needs. A PVG_ANY member is not built: it becomes its offset in @text. */
 PVG_MUST_USE bool oms_outline(json_object **out, const char *text, size_t length,
 			      const struct pvg_field *shape, pvg_error **err);
-/** Passes over the next token only if it is of @kind. */
-bool oms_take(struct pvg_scanner *scanner, enum pvg_token_kind kind);
 
 /** The outer layers. */
 typedef struct oms_envelope {

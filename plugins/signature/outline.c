@@ -36,7 +36,7 @@ static bool read_members(json_object *object, struct pvg_scanner *scanner,
 static bool read_elements(json_object *array, struct pvg_scanner *scanner,
 			  const struct pvg_field *shape, pvg_error **err)
 {
-	while (!oms_take(scanner, PVG_TOKEN_ARRAY_END)) {
+	while (!pvg_scanner_take(scanner, PVG_TOKEN_ARRAY_END)) {
 		if (pvg_json_count(array) == shape->max)
 			return pvg_fail(err, PVG_EINVALID,
 					"%s: must have at most %" PRIu64 " entries", shape->name,
@@ -54,9 +54,9 @@ static bool read_elements(json_object *array, struct pvg_scanner *scanner,
 static bool read_value(json_object **out, struct pvg_scanner *scanner,
 		       const struct pvg_field *shape, pvg_error **err)
 {
-	if (shape->fields && oms_take(scanner, PVG_TOKEN_OBJECT))
+	if (shape->fields && pvg_scanner_take(scanner, PVG_TOKEN_OBJECT))
 		return read_members(*out = json_object_new_object(), scanner, shape->fields, err);
-	if (shape->each && oms_take(scanner, PVG_TOKEN_ARRAY))
+	if (shape->each && pvg_scanner_take(scanner, PVG_TOKEN_ARRAY))
 		return read_elements(*out = json_object_new_array(), scanner, shape, err);
 
 	struct pvg_token value;
@@ -82,15 +82,5 @@ bool oms_outline(json_object **out, const char *text, size_t length, const struc
 	if (!read_value(&outline, &scanner, shape, err) || !pvg_scanner_finish(&scanner, err))
 		return false;
 	*out = pvg_steal(&outline);
-	return true;
-}
-
-bool oms_take(struct pvg_scanner *scanner, enum pvg_token_kind kind)
-{
-	struct pvg_scanner ahead = *scanner;
-	struct pvg_token token;
-	if (!pvg_scanner_next(&token, &ahead, NULL) || token.kind != kind)
-		return false;
-	*scanner = ahead;
 	return true;
 }

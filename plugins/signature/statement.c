@@ -54,7 +54,7 @@ static bool read_resource(struct pvg_token members[RESOURCE_MEMBERS], struct pvg
 {
 	static const char *const names[] = { "name", "algorithm", "digest" };
 	struct pvg_token key;
-	if (!oms_take(scanner, PVG_TOKEN_OBJECT))
+	if (!pvg_scanner_take(scanner, PVG_TOKEN_OBJECT))
 		return pvg_fail(err, PVG_EINVALID, "must be an object");
 	while (pvg_scanner_next(&key, scanner, err) && key.kind == PVG_TOKEN_KEY) {
 		size_t i = 0;
@@ -142,7 +142,7 @@ static bool enter(struct pvg_scanner *scanner, const oms_signature *signature, c
 	if (!pvg_json_u64(&offset, signature->statement, path))
 		return false;
 	pvg_scanner_init(scanner, text + offset, length - offset);
-	return oms_take(scanner, kind);
+	return pvg_scanner_take(scanner, kind);
 }
 
 static bool read_parts(oms_signature *signature, pvg_context *context, pvg_error **err)
@@ -152,7 +152,7 @@ static bool read_parts(oms_signature *signature, pvg_context *context, pvg_error
 	struct pvg_scanner scanner;
 	if (!enter(&scanner, signature, "predicate/resources", PVG_TOKEN_ARRAY))
 		return pvg_fail(err, PVG_EINVALID, "predicate/resources: must be an array");
-	for (size_t i = 0; !oms_take(&scanner, PVG_TOKEN_ARRAY_END); i++) {
+	for (size_t i = 0; !pvg_scanner_take(&scanner, PVG_TOKEN_ARRAY_END); i++) {
 		struct pvg_token members[RESOURCE_MEMBERS] = { 0 };
 		struct oms_part part = { 0 };
 		if (!read_resource(members, &scanner, err))

@@ -95,7 +95,8 @@ bool identity_parse(json_object **out, const pvg_view *view, pvg_error **err)
 	PVG_AUTO(json_object) value = NULL;
 	g_autofree char *text = NULL;
 	return pvg_text_decode(&text, view->bytes, view->length, err) &&
-	       pvg_json_parse(&value, text, strlen(text), 0, err) && identity_new(out, value, err);
+	       pvg_json_parse(&value, text, strlen(text), PVG_JSON_BOUNDED, err) &&
+	       identity_new(out, value, err);
 }
 
 bool identity_with_adapter(json_object **out, json_object *identity, json_object *adapter,

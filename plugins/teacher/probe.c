@@ -164,7 +164,7 @@ static bool check_reply(json_object **identity, const struct probe *probe, const
 						.fields = reply_fields };
 	PVG_AUTO(json_object) reply = NULL;
 	PVG_AUTO(json_object) claimed = NULL;
-	if (!pvg_json_parse(&reply, raw->body, raw->length, 0, err) ||
+	if (!pvg_json_parse(&reply, raw->body, raw->length, PVG_JSON_BOUNDED, err) ||
 	    !pvg_shape_check(reply, &shape, err) || !read_identity(&claimed, probe, reply, err))
 		return false;
 	if (*identity && !json_object_equal(*identity, claimed))

@@ -193,7 +193,8 @@ static bool describe_adapter(json_object *out, pvg_target *target, pvg_error **e
 				config ? ADAPTER_WEIGHTS : ADAPTER_CONFIG);
 	PVG_AUTO(json_object) settings = NULL;
 	PVG_AUTO(safetensors) header = NULL;
-	if (!pvg_file_json(&settings, config, MAX_CONFIG_SIZE, PVG_JSON_LAST_WINS, err))
+	if (!pvg_file_json(&settings, config, MAX_CONFIG_SIZE,
+			   PVG_JSON_BOM | PVG_JSON_LAST_WINS | PVG_JSON_BOUNDED, err))
 		return false;
 	if (!json_object_is_type(settings, json_type_object))
 		return pvg_fail(err, PVG_EINVALID, ADAPTER_CONFIG " is not a JSON object");
