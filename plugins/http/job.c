@@ -19,7 +19,7 @@
 
 enum { MAX_BOUNDARY_BYTES = 200, LARGE_JSON_BYTES = 64 << 10 };
 
-/* As a tree, JSON can take 300 times its text, so only one large body is held as one at a time. */
+/* As a tree, JSON can take 100 times its text, so only one large body is held as one at a time. */
 static pthread_mutex_t large_json = PTHREAD_MUTEX_INITIALIZER;
 
 struct job {
@@ -268,7 +268,8 @@ static reply *read_members(job *self)
 {
 	PVG_AUTO(json_object) body = NULL;
 
-	if (!pvg_json_parse(&body, self->text->str, self->text->len, PVG_JSON_BOM, &self->error)) {
+	if (!pvg_json_parse(&body, self->text->str, self->text->len,
+			    PVG_JSON_BOM | PVG_JSON_BOUNDED, &self->error)) {
 		pvg_error_locate(&self->error, "the body", 0);
 		return reply_fault(self->route, FAULT_SYNTAX, self->error);
 	}

@@ -199,7 +199,7 @@ static void describe_success(json_object *entry, const struct pvg_route *route)
 {
 	json_object *response = response_for(entry, route->status);
 
-	if (route->download)
+	if (route->download && strcmp(route->download, "application/json") != 0)
 		describe_bytes(content_schema(response, route->download));
 	else
 		describe_shape(content_schema(response, "application/json"),

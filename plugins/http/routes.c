@@ -66,7 +66,7 @@ static const struct pvg_route *const routes[] = {
 		   .optional_body = true, .reply = &change),
 	GATE_ROUTE("POST", "/slots/{slot}/check", "slot.check", .reply = &report),
 	GATE_ROUTE("POST", "/slots/{slot}/sync", "slot.sync"),
-	GATE_ROUTE("GET", "/audit", "audit.log"),
+	GATE_ROUTE("GET", "/audit", "audit.log", .download = "application/json"),
 	GATE_ROUTE("GET", "/audit/verify", "audit.verify"),
 	NULL,
 };
