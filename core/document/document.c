@@ -66,7 +66,7 @@ static bool source_open(source *self, const pvg_text *text, pvg_error **err)
 }
 
 /* The JSON that YAML became has the file's lines, but not its columns. */
-static bool source_blame(const source *self, const pvg_text *text, pvg_error **err)
+static bool source_blame(const source *self, const char *path, pvg_error **err)
 {
 	char *column = self->converted && err && (*err)->pointer
 			       ? g_strrstr((*err)->message, " (column ")
@@ -74,7 +74,7 @@ static bool source_blame(const source *self, const pvg_text *text, pvg_error **e
 
 	if (column)
 		*column = '\0';
-	return pvg_locate(err, text->name, 0);
+	return pvg_locate(err, path, 0);
 }
 
 bool pvg_document_read(pvg_document **out, const pvg_text *text, pvg_error **err)
@@ -90,7 +90,7 @@ bool pvg_document_read(pvg_document **out, const pvg_text *text, pvg_error **err
 	PVG_AUTO(pvg_document) document = &self->public;
 	if (!pvg_json_parse(&document->root, self->length ? self->text : "", self->length,
 			    PVG_JSON_EXACT, err))
-		return source_blame(&file, text, err);
+		return source_blame(&file, text->name, err);
 	*out = pvg_steal(&document);
 	return true;
 }
@@ -203,14 +203,19 @@ bool pvg_document_fingerprint(pvg_digest *out, pvg_context *context, const char 
 	g_auto(source) file = { 0 };
 	if (!pvg_text_open(&text, path, NULL, UINT64_MAX, err) || !source_open(&file, text, err))
 		return false;
+	if (file.converted) { /* the file need not stay in memory beside its JSON */
+		if (!pvg_text_check(text, err))
+			return false;
+		pvg_text_free(pvg_steal(&text));
+	}
 
 	PVG_AUTO(pvg_hash) hash = pvg_sha256_new(context);
 	const struct pvg_sink both = { tee_write, &(struct tee){ hash, sink } };
 	struct pvg_scanner scanner;
 	pvg_scanner_init(&scanner, file.text, file.length);
 	if (!pvg_scanner_canonicalize(&scanner, PVG_CANONICAL, &both, err) ||
-	    !pvg_scanner_finish(&scanner, err) || !pvg_text_check(text, err))
-		return source_blame(&file, text, err);
+	    !pvg_scanner_finish(&scanner, err) || (text && !pvg_text_check(text, err)))
+		return source_blame(&file, path, err);
 	*out = pvg_sha256_finish(hash);
 	return true;
 }

@@ -46,6 +46,14 @@ static const struct {
 	{ "UTF-8", "save the file as UTF-8" },
 };
 
+/* What text that was pasted from a web page brings along, which is hard to see as the cause. */
+static const struct {
+	const char *text, *hint;
+} pasted[] = {
+	{ ":\xc2\xa0", "replace the no-break space (U+00A0) after a colon by a plain space" },
+	{ "\n```", "remove the lines that start with ```" },
+};
+
 static uint64_t line_at(const char *text, size_t offset)
 {
 	uint64_t line = 1;
@@ -66,6 +74,9 @@ static bool next(yaml_event_t *event, struct converter *c, pvg_error **err)
 	for (size_t i = 0; i < G_N_ELEMENTS(hints); i++)
 		if (strstr(cause, hints[i].words))
 			pvg_error_hint(err, "%s", hints[i].hint);
+	for (size_t i = 0; i < G_N_ELEMENTS(pasted); i++)
+		if (memmem(c->text, c->length, pasted[i].text, strlen(pasted[i].text)))
+			pvg_error_hint(err, "%s", pasted[i].hint);
 	if (parser->error == YAML_READER_ERROR)
 		return pvg_locate(err, NULL,
 				  line_at(c->text, MIN(parser->problem_offset, c->length)));

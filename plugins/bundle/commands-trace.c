@@ -44,9 +44,10 @@ static void copy_member(json_object *to, const char *key, json_object *from, con
 /* One period for each event that made the bundle live, until the slot's next change. */
 static bool add_periods(json_object *periods, pvg_context *context, const char *id, pvg_error **err)
 {
-	PVG_AUTO(json_object) everything = json_object_new_object();
+	PVG_AUTO(json_object) selection = json_object_new_object();
 	PVG_AUTO(json_object) log = NULL;
-	if (!pvg_operation_call(&log, context, "audit.log", everything, err))
+	pvg_json_set_string(selection, "active", id);
+	if (!pvg_operation_call(&log, context, "audit.log", selection, err))
 		return false;
 
 	json_object *events = pvg_json_get(log, "events"), *period = NULL;

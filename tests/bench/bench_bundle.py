@@ -5,13 +5,18 @@ import random
 import sys
 
 from bench.harness import GIB, MIB
+from bench.scale_documents import DOCUMENTS
 from support import write
 
 SHARDS = 16
 # The fastest way in Python. It neither normalises text nor prints 17 digits, so it does less.
 PYTHON = """import hashlib, json, sys
 with open(sys.argv[1], "rb") as file:
-    value = json.load(file)
+    if file.name.endswith(".yaml"):
+        import yaml
+        value = yaml.load(file, yaml.CSafeLoader)
+    else:
+        value = json.load(file)
 print(hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode()).hexdigest())
 """
 
@@ -65,6 +70,11 @@ def fingerprinting(bench):
         size = document.stat().st_size
         heap = bench.peak_heap(bench.provgate("fingerprint", document))
         bench.heap("  peak heap and mapped document", heap + size, 2 * size)
+    # PyYAML, even on libyaml, needs minutes and gigabytes for 100 MB.
+    for name, size in ("NFD text.json", 100_000_000), ("records.yaml", 10_000_000):
+        document = write(bench.tmp / name, DOCUMENTS[name](bench.scaled(size)))
+        bench.compare(f"fingerprint {size // 10**6} MB of {name}", bench.provgate("fingerprint", document),
+                      [sys.executable, "-c", PYTHON, document], goal=3, peer_name="Python", runs=3)
 
 
 def run(bench):

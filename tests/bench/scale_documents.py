@@ -49,7 +49,7 @@ DOCUMENTS = {
 
 
 def run(scale):
-    for size in scale.sizes(10 * MB):
+    for size in scale.sizes(5 * MB):
         for name, make in DOCUMENTS.items():
             write(scale.tmp / name, make(size))
             scale.measure(f"fingerprint {name}", scale.provgate("fingerprint", name), cold=[name])

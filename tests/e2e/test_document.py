@@ -119,6 +119,8 @@ def test_aliases_and_merge_keys_give_the_data_that_pyyaml_reads(gate, text):
     ("a: 1\nb: !!str 2\n", 2, "tag"),
     ("a: 1\nb: *.json\n", 2, "in quotes"),
     ("a:\n\tb: 1\n", 2, "tabs"),
+    ("a:\u00a01\nb: 2\n", 2, "no-break space"),
+    ("```yaml\na: 1\n```\n", 1, "remove the lines"),
     ("a: 1\nb: 'open\n\n", 2, "quoted scalar"),
     ("a: 1\n[b]: 2\n", 2, "key is a list"),
     ('a: 1\n"b\\0c": 2\n', 2, "U+0000"),
