@@ -217,9 +217,12 @@ static bool check_text(struct source *source, pvg_error **err)
 	if (!fits_in_a_fact(text))
 		return pvg_fail(err, PVG_EINVALID, "nests deeper than the limit of %d levels",
 				FACT_DEPTH);
+	/* Canonical text has no other fault, and its lines and columns are not the file's. */
 	if (pvg_json_parse(&source->document, text->str, text->len,
-			   PVG_JSON_EXACT | PVG_JSON_BOUNDED, err))
+			   PVG_JSON_EXACT | PVG_JSON_BOUNDED, NULL))
 		return true;
+	pvg_error_set(err, PVG_EINVALID, "has more than the limit of %d values or %d objects",
+		      PVG_JSON_MAX_VALUES, PVG_JSON_MAX_OBJECTS);
 	return pvg_hint(err, TOO_LARGE_HINT);
 }
 

@@ -119,7 +119,11 @@ void judge_report(GPtrArray *faults, json_object *bundle, json_object *report)
 
 void judge_run_config(GPtrArray *faults, json_object *bundle, json_object *run_config)
 {
-	if (!pvg_json_get(run_config, "seed"))
+	if (!json_object_is_type(run_config, json_type_object))
+		add_fault(faults, "seed_missing", "/run_config",
+			  "give a JSON or YAML file that holds one object, with a \"seed\"",
+			  "the run config is not an object");
+	else if (!pvg_json_get(run_config, "seed"))
 		add_fault(faults, "seed_missing", "/run_config",
 			  "record the seed that training used, as in {\"seed\": 7}",
 			  "the run config has no top-level \"seed\"");

@@ -58,7 +58,7 @@ def limits(scale, plain):
     limit("a report at the limits of values", "eval_report",
           [b'{"a":[', b"{}," * 249_999, b"[]," * 1_749_998, b"0]}"], 0, memory=GIB // 2)
     limit("a report of 64 MiB of objects", "eval_report", [b'{"a":[', b"{}," * (21 * MIB), b"0]}"], 1,
-          "limit of 250000 objects", memory=GIB // 2)
+          "or 250000 objects", memory=GIB // 2)
     limit("a report of 64 MiB of numbers", "eval_report", [b'{"a":[', b"0," * (31 * MIB), b"0]}"], 1,
           "limit of 2000000 values", memory=GIB // 2)
     limit("a report of 101 levels", "eval_report", [b'{"a":' * 101, b"0", b"}" * 101], 1, "limit of 100 levels")

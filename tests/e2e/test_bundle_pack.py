@@ -89,6 +89,7 @@ def test_a_stand_in_of_the_wrong_kind_is_refused(gate, project, member, other, c
     ("run_config: s3://bucket/run.json", "download it"),
     ("dataset: {cursors: , data: data}", "dataset/cursors: is left empty"),
     ("dataset: {label_sets: , data: data}", "dataset/label_sets: is left empty"),
+    ("run_config: encoders/country.txt", "the run config is not an object"),
     ("run_config: 7", "must be a path"),
     ("run_config: sha256:" + "0" * 64, "0" * 64),
     ("tokenizer_version: 1.10", "in quotes"),
@@ -182,7 +183,7 @@ def test_a_report_and_its_recipe_pack_as_powershell_saves_them(gate, project, na
     ("{'auc': None}", "single quotes"),
     ('{"auc": 0.8}\n{"auc": 0.9}\n', "results.txt:2: several values, as in JSON Lines"),
     pytest.param('{"a":[' + "0," * 2_000_000 + "0]}", "limit of 2000000 values", id="values"),
-    pytest.param('{"a":[' + "{}," * 250_000 + "0]}", "limit of 250000 objects", id="objects"),
+    pytest.param('{"a":[' + "{}," * 250_000 + "0]}", "or 250000 objects", id="objects"),
 ])
 def test_a_report_of_another_name_is_still_held_to_json(project, content, cause):
     project.recipe["eval_report"] = project.write("results.txt", content).name
