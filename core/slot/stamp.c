@@ -34,7 +34,9 @@ static bool run_stamp(struct pvg_call *call, pvg_error **err)
 	PVG_AUTO(pvg_target) target = pvg_target_new(call->context, subject, NULL, false);
 	if (!pvg_read_fingerprint(&id.fingerprint, subject, "the slot's link", err) ||
 	    !pvg_stored_open(target, &id,
-			     &(const struct pvg_stored_options){ .prefer_mirror = true }, err))
+			     &(const struct pvg_stored_options){ .prefer_mirror = true,
+								 .documents_only = true },
+			     err))
 		return false;
 	for (guint i = 0; i < target->stored->pins->len; i++) {
 		const struct pvg_pin *pin = &g_array_index(target->stored->pins, struct pvg_pin, i);
@@ -42,7 +44,10 @@ static bool run_stamp(struct pvg_call *call, pvg_error **err)
 			return pvg_json_parse(&call->output, pin->derived, strlen(pin->derived), 0,
 					      err);
 	}
-	if (target->type || !target->files->len)
+	/* A container that is damaged has no type either, and must not pass for a tree. */
+	const struct pvg_pin *document = &g_array_index(target->stored->pins, struct pvg_pin, 0);
+	pvg_blobs_hash(call->context, &document->blob, 1);
+	if (target->type || !pvg_pin_holds(document))
 		return pvg_fail(err, PVG_ENOTFOUND, "%s has no stamp, or is damaged in the store",
 				subject);
 	return stamp_tree(call, subject, err);

@@ -344,6 +344,8 @@ def test_a_broken_slot_does_not_keep_the_others_from_syncing(gate, abc):
 def test_a_plain_tree_is_stamped_as_its_own_model(gate, abc):
     gate.run("activate", "prod", abc[0])
     assert gate.json("slot", "stamp", "prod") == {"bundle_id": None, "model_fingerprint": abc[0].id}
+    flip(stored(gate, abc[0].id))
+    assert "damaged" in gate.run("slot", "stamp", "prod", status=1).text
 
 
 def test_exclude_is_not_passed_over_for_a_stored_target(gate, abc):
