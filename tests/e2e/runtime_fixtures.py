@@ -4,6 +4,7 @@ import email
 import hashlib
 import json
 import struct
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -47,7 +48,8 @@ class Handler(BaseHTTPRequestHandler):
         status, value = (fault, {"error": {"message": "no room"}}) if fault else runtime.answer(self, body)
         text = (value if isinstance(value, str) else json.dumps(value)).encode()
         self.send_response(status)
-        self.send_header("Content-Length", len(text))
+        for name, value in {**runtime.headers, "Content-Length": len(text)}.items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(text)
 
@@ -64,9 +66,14 @@ class Runtime(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.calls, self.faults, self.adapters, self.active = [], {}, {}, None
-        self.quarantined = set()
+        self.quarantined, self.headers = set(), {}
         self.released = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def handle_error(self, request, client_address):
+        """A client that hangs up on a reply past its limits is no fault."""
+        if not isinstance(sys.exc_info()[1], ConnectionError):
+            super().handle_error(request, client_address)
 
     def close(self):
         self.released.set()

@@ -1,5 +1,6 @@
 """The hand-off from a slot to vLLM and to Kiln."""
 
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,8 @@ from adapter_fixtures import CANARY, canary_status
 from http_fixtures import files, serve  # noqa: F401
 from runtime_fixtures import HANG, LATE, content_revision, kiln, vllm  # noqa: F401
 from s3_fixtures import error as s3_error
-from support import Gate, make_adapter, write
+from s3_fixtures import wait_for
+from support import PROVGATE, Gate, make_adapter, write
 
 
 def pinned(gate, seed):
@@ -233,6 +235,21 @@ def test_what_vllm_loaded_late_is_kept_on_disk_until_it_is_unloaded(gate, vllm, 
     gate.run("slot", command, "prod")
     assert list(vllm.adapters) == ([name] if command == "sync" else [])
     assert not gate.json("slot", "show", "prod")["runtime_in_doubt"]
+
+
+def test_a_watcher_finishes_a_hand_off_that_failed(gate, vllm):
+    gate.configure(vllm.section("prod"))
+    (first, name), (second, _) = pinned(gate, 1), pinned(gate, 2)
+    gate.run("activate", "prod", first)
+    command = [PROVGATE, "slot", "sync", "prod", "--watch", "--interval", "1"]
+    with subprocess.Popen(command, env=gate.env, stdout=subprocess.PIPE) as watcher:
+        try:
+            assert b"already serves" in watcher.stdout.readline()
+            vllm.faults["load_lora_adapter"] = LATE
+            gate.run("activate", "prod", second, status=3)
+            wait_for(lambda: list(vllm.adapters) == [name])
+        finally:
+            watcher.terminate()
 
 
 def test_kiln_goes_back_when_the_bucket_fails_at_the_event(gate, bucket, proxy, kiln):
