@@ -167,7 +167,9 @@ static bool serve(struct pvg_call *call, pvg_error **err)
 		return false;
 	service.router = routes;
 	allow_all_descriptors();
-	/* Left to adapt this bound, glibc keeps the buffers of past transfers in every arena. */
+	/* Left to itself, glibc makes eight arenas for each core, and keeps the buffers and trees
+	 * of past requests in every one. */
+	mallopt(M_ARENA_MAX, (int)pvg_context_jobs(call->context));
 	mallopt(M_MMAP_THRESHOLD, MAPPED_BYTES);
 	g_autofree char *greeting = g_strdup_printf("listening on %s\n", url);
 	return run_daemon(&service, socket, &limits, call->out, greeting, err);
