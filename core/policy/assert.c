@@ -127,7 +127,7 @@ const struct pvg_field pvg_assertion_shape = {
 			{ "level", PVG_STRING, .optional = true, .one_of = pvg_level_names },
 			{ "equals", PVG_ANY, .optional = true },
 			{ "one_of", PVG_ARRAY, .optional = true, .min = 1 },
-			{ "matches", PVG_STRING, .optional = true, .check = pvg_pattern_check },
+			{ "matches", PVG_STRING, .optional = true },
 			{ "min", PVG_NUMBER, .optional = true },
 			{ "max", PVG_NUMBER, .optional = true },
 			{ "equals_fact", PVG_STRING, .optional = true, .check = check_fact_name },

@@ -171,6 +171,20 @@ static bool apply_with(const struct layer *layer, json_object *with, pvg_error *
 	return true;
 }
 
+/* Not part of the shape, which a stored policy must go on meeting whatever is added here. */
+static bool check_patterns(const pvg_document *document, pvg_error **err)
+{
+	json_object *assertions = pvg_json_get(document->root, "assert");
+	for (size_t i = 0; i < pvg_json_count(assertions); i++) {
+		const char *pattern = pvg_json_string(pvg_json_at(assertions, i), "matches");
+		if (!pattern || pvg_pattern_check(pattern, err))
+			continue;
+		g_autofree char *pointer = g_strdup_printf("/assert/%zu/matches", i);
+		return pvg_locate(err, document->path, pvg_document_line(document, pointer));
+	}
+	return true;
+}
+
 static bool apply(const struct layer *layer, pvg_error **err)
 {
 	json_object *root = layer->document->root, *applied = layer->policy->document;
@@ -208,7 +222,8 @@ static bool load_layers(pvg_policy *policy, pvg_context *context, const char *na
 	PVG_AUTO(pvg_document) document = NULL;
 	if (!pvg_document_load(&document, path, err) ||
 	    !check_quotes(document, document->root, "", err) ||
-	    !pvg_document_check(document, &policy_shape, err) || !check_values_given(document, err))
+	    !pvg_document_check(document, &policy_shape, err) ||
+	    !check_values_given(document, err) || !check_patterns(document, err))
 		return false;
 
 	g_autofree char *absolute = g_canonicalize_filename(path, NULL);

@@ -108,9 +108,8 @@ static bool run(bool *whole, const char *pattern, const char *text, pvg_error **
 	return code == 0;
 }
 
-bool pvg_pattern_check(json_object *value, pvg_error **err)
+bool pvg_pattern_check(const char *pattern, pvg_error **err)
 {
-	const char *pattern = json_object_get_string(value);
 	bool whole = false;
 	return (check_cost(pattern, err) && run(&whole, pattern, "", err)) ||
 	       pvg_prefix(err, "not a usable POSIX extended pattern: ");

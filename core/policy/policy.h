@@ -62,7 +62,7 @@ char *pvg_assertion_describe(json_object *assertion);
 
 /** A longer text matches no pattern: the matcher's memory can grow with every byte. */
 #define PVG_MAX_MATCHED 4096
-/** The `check` of a string that is to be a pattern. */
-PVG_MUST_USE bool pvg_pattern_check(json_object *value, pvg_error **err);
-/** Whether @pattern, which has passed that check, matches all of @text. */
+/** Refuses a pattern that is costly, or that other dialects read in another way. */
+PVG_MUST_USE bool pvg_pattern_check(const char *pattern, pvg_error **err);
+/** Whether @pattern compiles, and matches all of @text. */
 bool pvg_pattern_matches(const char *pattern, const char *text);
