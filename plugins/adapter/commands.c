@@ -115,7 +115,10 @@ static const struct pvg_operation resolve = {
 	.name = "adapter.resolve",
 	.summary = "Give the target and the expected fingerprint of an installed adapter",
 	.hidden = true,
-	.parameters = NAME_ONLY,
+	.parameters = PVG_PARAMETERS(
+		NAME_PARAMETER,
+		PVG_PARAMETER("slot", PVG_TEXT, .help = "where it is to be activated, if anywhere"),
+		SERVER_ADAPTER_DIR_PARAMETER),
 	.run = run_resolve,
 };
 

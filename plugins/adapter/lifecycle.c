@@ -67,15 +67,21 @@ bool live_revision(pvg_digest *out, pvg_context *context, json_object *state, pv
 	return true;
 }
 
-/* What the gate is to be run on: {"target", "expect"}. */
-static bool resolve(json_object *out, const installed *adapter, pvg_error **err)
+/* What the gate is to be run on, under the policy of @slot or else the configured one. */
+static bool resolve(json_object *out, const installed *adapter, const char *slot, pvg_error **err)
 {
+	pvg_context *context = adapter->dir->context;
 	PVG_AUTO(json_object) record = NULL;
+	PVG_AUTO(pvg_policy) policy = NULL;
+	pvg_digest expect;
 
-	if (!adapter_record_read(&record, adapter->dir, adapter->name, err))
+	if (!adapter_record_read(&record, adapter->dir, adapter->name, err) ||
+	    !(slot ? pvg_policy_load_for_slot(&policy, context, slot, err)
+		   : pvg_policy_load(&policy, context, NULL, err)))
 		return false;
+	bool vouched = adapter_record_expect(&expect, record, context, adapter->path, policy);
 	pvg_json_set_string(out, "target", adapter->path);
-	pvg_json_set_string(out, "expect", adapter_record_expect(record));
+	pvg_json_set_digest(out, "expect", vouched ? &expect : NULL);
 	return true;
 }
 
@@ -84,7 +90,8 @@ bool run_resolve(struct pvg_call *call, pvg_error **err)
 	PVG_AUTO(installed) adapter = NULL;
 
 	call->output = json_object_new_object();
-	return installed_open(&adapter, call, false, err) && resolve(call->output, adapter, err);
+	return installed_open(&adapter, call, false, err) &&
+	       resolve(call->output, adapter, pvg_json_string(call->input, "slot"), err);
 }
 
 /* Each flag lifts its own refusal only, and one that is not needed records no override. */
@@ -174,7 +181,8 @@ static bool activate(pvg_digest *revision, const installed *adapter, json_object
 	pvg_json_set_string(input, "slot", adapter->dir->slot);
 	pvg_json_set_string(input, "label", adapter->name);
 	add_override(input, request, quarantined);
-	if (!resolve(input, adapter, err) || !pvg_operation_run(&call, "activate", err))
+	if (!resolve(input, adapter, adapter->dir->slot, err) ||
+	    !pvg_operation_run(&call, "activate", err))
 		return false;
 	PVG_AUTO(json_object) output = call.output;
 	PVG_AUTO(json_object) record = NULL;

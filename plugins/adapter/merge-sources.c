@@ -30,7 +30,8 @@ static bool pass_gate(pvg_target *target, const struct opening *opening,
 
 	if (!adapter_record_read(&record, opening->merge->dir, source->name, err))
 		return false;
-	if (adapter_record_expect(record) && pvg_json_digest(&installed_as, record, "fingerprint"))
+	if (adapter_record_expect(&installed_as, record, pvg_target_context(target), source->path,
+				  opening->policy))
 		options.expect = &installed_as;
 	if (!pvg_gate_run(&result, target, opening->policy, &options, err))
 		return false;

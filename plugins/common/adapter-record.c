@@ -74,10 +74,39 @@ bool adapter_record_read(json_object **out, const adapter_dir *dir, const char *
 	return true;
 }
 
-const char *adapter_record_expect(json_object *record)
+/* A record covers every file, so it vouches for some of them only if all are as they were. In any
+ * other case @fingerprint stays, and the gate says what is wrong. */
+static void leave_out(pvg_digest *fingerprint, pvg_context *context, const char *path,
+		      const char *const *globs)
 {
-	return pvg_json_get(record, "origin/conflict") ? NULL
-						       : pvg_json_string(record, "fingerprint");
+	g_autoptr(GArray) kept = g_array_new(false, false, sizeof(struct pvg_tree_entry));
+	PVG_AUTO(pvg_target) target = NULL;
+	PVG_AUTO(pvg_tree) part = NULL;
+	const pvg_tree *whole;
+	size_t count, first = 0;
+
+	if (!*globs || !pvg_target_open(&target, context, path, NULL, NULL))
+		return;
+	const pvg_file *const *files = pvg_target_files(&count, target);
+	while (first < count && !pvg_path_excluded(files[first]->path, globs))
+		first++;
+	if (first == count || !pvg_target_tree(&whole, target, NULL) ||
+	    !pvg_digest_equal(&whole->fingerprint, fingerprint))
+		return;
+	for (size_t i = 0; i < whole->count; i++)
+		if (!pvg_path_excluded(whole->entries[i].path, globs))
+			g_array_append_val(kept, whole->entries[i]);
+	if (pvg_tree_new(&part, context, (void *)kept->data, kept->len, NULL))
+		*fingerprint = part->fingerprint;
+}
+
+bool adapter_record_expect(pvg_digest *out, json_object *record, pvg_context *context,
+			   const char *path, const pvg_policy *policy)
+{
+	if (pvg_json_get(record, "origin/conflict") || !pvg_json_digest(out, record, "fingerprint"))
+		return false;
+	leave_out(out, context, path, pvg_policy_exclude(policy));
+	return true;
 }
 
 bool adapter_record_explain(json_object *record, pvg_error **err)

@@ -1,6 +1,8 @@
 /* The install record of an adapter, which publishing writes and loading holds it to. */
 #pragma once
 
+#include <provgate/gate.h>
+
 #include "common/adapter-dir.h"
 
 char *adapter_record_path(const adapter_dir *dir, const char *name);
@@ -14,8 +16,10 @@ bool adapter_record_remove(const adapter_dir *dir, const char *name, pvg_error *
  *  if there is none. A damaged one is PVG_EINVALID. */
 PVG_MUST_USE bool adapter_record_read(json_object **out, const adapter_dir *dir, const char *name,
 				      pvg_error **err);
-/** The fingerprint that @record vouches for. NULL without a record, and for a merge whose origin
- *  names a `conflict`: that must not go live unless someone overrides or pins it. */
-const char *adapter_record_expect(json_object *record);
+/** The fingerprint that @record vouches for, when the adapter at @path is seen without what
+ *  @policy excludes. False without a record, and for a merge whose origin names a `conflict`: that
+ *  must not go live unless someone overrides or pins it. */
+bool adapter_record_expect(pvg_digest *out, json_object *record, pvg_context *context,
+			   const char *path, const pvg_policy *policy);
 /** Adds such a conflict, if there is one, to the refusal in *@err. False. */
 bool adapter_record_explain(json_object *record, pvg_error **err);

@@ -75,6 +75,15 @@ def tensors(scale):
         scale.measure("verify tensors", scale.provgate("verify", "adapters/a"), cold=["adapters"])
         scale.measure("merge tensors", adapter(scale, "merge", "new", "a=1"), prepare=uninstall(scale))
     scale.remove("adapters")
+    # As F32, these tensors have offsets with more digits.
+    text = ('{"%s.lora_A.weight":{"dtype":"F16","shape":[1,4],"data_offsets":[0,8]},'
+            '"%s.lora_B.weight":{"dtype":"F16","shape":[4,1],"data_offsets":[8,16]}}')
+    module = "x" * ((100_000_000 - len(text % ("", ""))) // 2)
+    write(scale.tmp / "adapters/a" / WEIGHTS, with_header(text % (module, module), 16))
+    write(scale.tmp / "adapters/a" / CONFIG, {"r": 1, "lora_alpha": 1})
+    scale.once(scale.provgate("pin", "adapters/a"))
+    scale.limit("a merged header past 100 MB", adapter(scale, "merge", "new", "a=1"), 1, "merged header", memory=GIB)
+    scale.remove("adapters")
 
 
 def rows(scale):

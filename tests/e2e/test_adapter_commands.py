@@ -202,6 +202,18 @@ def test_an_adapter_altered_since_its_upload_loads_only_by_a_recorded_override(g
     assert (adapters.events()[-1]["outcome"], adapters.events()[-1]["reason"]) == ("overridden", "hotfix")
 
 
+def test_an_upload_loads_and_merges_under_a_policy_that_excludes_some_of_it(gate, adapters, tmp_path):
+    write(tmp_path / "lean.yaml", "version: 1\nexclude: [checkpoint-*]\n")
+    adapters.configure("[slot default]\npolicy = lean.yaml\n")
+    make_adapter(make_adapter(tmp_path / "run") / "checkpoint-1")
+    adapters.install("a", tmp_path / "run")
+    adapters("load", "a")
+    assert sorted(os.listdir(gate.home / "slots/default")) == [CONFIG, WEIGHTS]
+    gate.run("adapter", "merge", "b", "a=1")
+    flip(adapters.path / "a" / WEIGHTS)
+    assert adapters.error("load", "a", "--reload")["code"] == "adapter_policy_refused"
+
+
 def test_a_directory_put_there_by_hand_needs_evidence(gate, adapters, tmp_path):
     path = make_adapter(adapters.path / "plain")
     assert "pin" in str(adapters.error("load", "plain"))

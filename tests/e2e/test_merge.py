@@ -197,6 +197,15 @@ def test_merge__what_is_not_finite_is_refused(adapters, mode, dtype, value):
     adapters.refuses("adapter_merge_invalid", "would not be finite", "out", "big=2", "--mode", mode)
 
 
+@pytest.mark.parametrize("layer", [0, 3, 7])
+def test_merge__a_failure_in_any_batch_ends_every_thread(adapters, layer):
+    tensors = {STEM.format(each, half): np.ones(shape, np.float32)
+               for each in range(8) for half, shape in (("A", (2, 150_000)), ("B", (3, 2)))}
+    tensors[STEM.format(layer, "A")][1, -1] = np.nan
+    adapters.add("a", tensors)
+    adapters.refuses("adapter_merge_invalid", STEM.format(layer, "A"), "out", "a=1", "--jobs", "4")
+
+
 def test_merge__a_source_that_would_not_load_is_refused(adapters):
     adapters.add("unpinned", pin=False)
     adapters.refuses("adapter_policy_refused", "unpinned", "out", "unpinned=1")
