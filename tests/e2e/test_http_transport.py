@@ -195,6 +195,15 @@ def test_connections_past_the_limit_are_closed_until_one_ends(gate, serve):
     until(answers)
 
 
+def test_a_low_soft_limit_on_descriptors_does_not_limit_connections(gate, serve):
+    gate.prefix = ["prlimit", "--nofile=32:"]
+    server = serve()
+    held = [server.connect() for _ in range(40)]
+    for connection in held:
+        connection.request("GET", "/v1/adapters")
+        Reply(connection.getresponse()).expect(200)
+
+
 def test_a_download_that_fails_part_way_is_not_taken_for_whole(server):
     server.install("a")
     big = write(server.dir / "a/big", random.Random(0).randbytes(1 << 20) * 48)
