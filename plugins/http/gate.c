@@ -4,6 +4,7 @@
 
 #include <common/adapter-dir.h>
 #include <glib.h>
+#include <provgate/gate.h>
 #include <provgate/json.h>
 #include <provgate/store.h>
 
@@ -43,6 +44,7 @@ static bool resolve(subject *self, const struct pvg_call *call, pvg_error **err)
 	PVG_AUTO(json_object) answer = NULL;
 
 	pvg_json_set_string(question, "name", self->adapter);
+	pvg_json_set_string(question, "slot", pvg_json_string(call->input, "slot"));
 	if (!adapter_dir_open(&dir, call, err) || !adapter_dir_lock(&self->lock, dir, true, err) ||
 	    !pvg_operation_call(&answer, call->context, "adapter.resolve", question, err))
 		return false;
@@ -122,13 +124,26 @@ static bool run_activate(struct pvg_call *call, pvg_error **err)
 	return forward(call, "activate", &self, err);
 }
 
-/* A stored fingerprint counts as evidence, so only an adapter that passes may get one here. */
+static bool add_exclusions(json_object *input, pvg_context *context, pvg_error **err)
+{
+	PVG_AUTO(pvg_policy) policy = NULL;
+
+	if (!pvg_policy_load(&policy, context, NULL, err))
+		return false;
+	json_object *list = pvg_json_set(input, "exclude", json_object_new_array());
+	for (const char *const *glob = pvg_policy_exclude(policy); *glob; glob++)
+		pvg_json_append(list, json_object_new_string(*glob));
+	return true;
+}
+
+/* A stored fingerprint counts as evidence, so only an adapter that passes may get one here, and
+ * only for the files that the policy let the gate see. */
 static bool run_store(struct pvg_call *call, pvg_error **err)
 {
 	g_auto(subject) self = { .lock = -1 };
 	PVG_AUTO(json_object) input = json_object_new_object();
 
-	if (!subject_open(&self, call, err))
+	if (!subject_open(&self, call, err) || !add_exclusions(input, call->context, err))
 		return false;
 	pvg_json_set_string(input, "path", pvg_json_string(self.input, "target"));
 	if (!verify(call, &self, err))

@@ -1,7 +1,7 @@
 """The routes under /v1/gate/."""
 
-from http_fixtures import serve, server  # noqa: F401
-from support import flip, write
+from http_fixtures import pack, serve, server  # noqa: F401
+from support import flip, make_adapter, write
 
 GATE = "/v1/gate"
 PROD = GATE + "/slots/prod"
@@ -89,6 +89,23 @@ def test_a_caller_cannot_weaken_the_policy(gate, serve):
         server.post(PROD + "/rollback", member).expect(422, "invalid_request")
         server.load("a", **member).expect(409, "adapter_policy_refused")
     server.post(PROD + "/activate", {"adapter": "a", "allow_mismatch": True, "reason": "x"}).expect(409, "refused")
+
+
+def test_what_the_policy_excludes_is_neither_stored_nor_activated(gate, serve):
+    write(gate.tmp / "lean.yaml", "version: 1\nexclude: [checkpoint-*]\n")
+    gate.configure("policy = lean.yaml\n[slot whole]\npolicy = default\n")
+    server = serve()
+    lean = gate.run("fingerprint", make_adapter(server.dir / "by-hand")).out.strip()
+    gate.run("pin", server.dir / "by-hand")
+    make_adapter(server.dir / "by-hand/checkpoint-1")
+    server.upload("uploaded", pack(server.dir / "by-hand")).expect(200)
+    for name in ["by-hand", "uploaded"]:
+        assert server.post(GATE + "/store", {"adapter": name}).expect(200)["fingerprint"] == lean
+    make_adapter(gate.tmp / "made/a/checkpoint-1")
+    server.install("a")
+    active = [server.post(f"{GATE}/slots/{slot}/activate", {"adapter": "a"}).expect(200)["event"]["active"]
+              for slot in ["prod", "whole"]]
+    assert active == [lean, gate.run("fingerprint", server.dir / "a").out.strip()]
 
 
 def test_an_adapter_activated_on_the_servers_slot_is_the_loaded_one(server):
