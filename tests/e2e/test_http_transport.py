@@ -37,8 +37,9 @@ def test_openapi_has_kilns_routes_and_only_routes_that_answer(server):
         target = re.sub(r"\{\w+\}", "x", path)
         assert method in server.request("PATCH", target).headers["Allow"]
         server.request(method, target)
-    counted = set(re.findall(r'requests_total\{method="(\w+)",route="([^"]+)"', server.get("/metrics").body.decode()))
-    assert counted == set(entries)
+    # A request is counted only once its reply has left.
+    counted = re.compile(r'requests_total\{method="(\w+)",route="([^"]+)"')
+    until(lambda: set(counted.findall(server.get("/metrics").body.decode())) == set(entries))
 
 
 def test_unknown_paths_and_methods_get_an_error_body(server):
