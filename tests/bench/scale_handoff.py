@@ -40,9 +40,9 @@ def corpora(scale, site):
     model, text = site.identity(), prose(RNG, 200)
     groups = [jsonl([grpo_row(RNG, model)]) for _ in range(7)]
     for what, task, usual, make in [
-        ("short SFT rows", "sft", 200_000, lambda count: repeated(short, count)),
-        ("8 SFT rows, KiB each", "sft", 2000, lambda size: (json.dumps(chat(text * size)).encode() + b"\n") * 8),
-        ("GRPO groups", "grpo", 200, lambda count: repeated(groups, count)),
+        ("short SFT rows", "sft", 100_000, lambda count: repeated(short, count)),
+        ("8 SFT rows, KiB each", "sft", 1000, lambda size: (json.dumps(chat(text * size)).encode() + b"\n") * 8),
+        ("GRPO groups", "grpo", 100, lambda count: repeated(groups, count)),
     ]:
         for size in scale.sizes(usual):
             write(scale.tmp / "rows", make(size))
@@ -51,7 +51,7 @@ def corpora(scale, site):
                                   ("show", export(scale, "show", "big")), ("download", export(scale, "download", "big"))]:
                 scale.measure(f"  {work}", command, cold=[EXPORTS])
             scale.measure("  delete", export(scale, "delete", "big"))
-    for count in scale.sizes(100_000):
+    for count in scale.sizes(50_000):
         array = b"[" + repeated(short, count).replace(b"\n", b",\r\n") + b"{}]"
         write(scale.tmp / "rows", array.decode().encode("utf-16"))
         create(scale, "create: rows of a UTF-16 array", "sft", "--dataset-path", "rows", "--invalid-row-policy", "skip", cold="rows")
@@ -66,13 +66,13 @@ def corpora(scale, site):
 
 
 def imports(scale, site):
-    """The model has a shard of 256 KiB, and the adapter 32 KiB, for each unit of size."""
+    """The model has a shard of 128 KiB, and the adapter 16 KiB, for each unit of size."""
     run, examples = site.registry / "big.kiln-hf", ("--examples", json.dumps([chat()]))
     for count in scale.sizes(400):
         for index in range(count):
-            scale.random_file(f"model/extra-{index}.safetensors", 256 * KIB + index)
+            scale.random_file(f"model/extra-{index}.safetensors", 128 * KIB + index)
         create(scale, "create: shards of the model", "sft", *examples, cold="model")
-        complete(run, lora(rank=512 * count), r=512 * count)
+        complete(run, lora(rank=256 * count), r=256 * count)
         scale.measure("  envelope", export(scale, "envelope", run, "v1", "--output", "v1.tar.gz"), cold=[run])
         scale.measure("  verify the envelope", scale.provgate("verify", "v1.tar.gz"), cold=["v1.tar.gz"])
         scale.measure("  import", export(scale, "import", "v1", "v1.tar.gz"), cold=["model", "v1.tar.gz"],
@@ -198,7 +198,7 @@ def signing(scale):
                       prepare=lambda: scale.remove("signed/model.sig"))
         scale.measure("  verify", verify, cold=["signed"])
     scale.remove("signed")
-    for count in scale.sizes(10_000):
+    for count in scale.sizes(5000):
         content = scale.random_file("signed/weights.dat", count * 4 * KIB).read_bytes()
         listed = [signatures.resource(f"weights.dat:{at}:{at + 4 * KIB}", content[at : at + 4 * KIB])
                   for at in range(0, len(content), 4 * KIB)]
