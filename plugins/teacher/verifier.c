@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "common/base-model.h"
+#include "common/kiln.h"
 #include "common/lora.h"
 #include "identity.h"
 
@@ -15,15 +16,25 @@
 
 #define OTHER_FILES "check that this is the directory from which the teacher is served"
 
-/* The fingerprint's digest covers the identity in it, and not how the file was saved. */
 static bool parse_fingerprint_file(json_object **out, pvg_context *context, const pvg_view *view,
 				   pvg_error **err)
 {
-	g_autofree char *text = NULL;
-	if (!pvg_text_decode(&text, view->bytes, view->length, err))
-		return false;
-	g_strstrip(text);
-	return identity_from_fingerprint(out, context, text, strlen(text), err);
+	size_t length = view->length - (view->length && view->bytes[view->length - 1] == '\n');
+	const char *trimmed = view->bytes;
+	size_t trimmed_length = length;
+	const char *fault = NULL;
+	if (!g_utf8_validate_len(view->bytes, length, NULL))
+		fault = "is not UTF-8 text";
+	else if (pvg_bom_length(view->bytes, length))
+		fault = "starts with a byte-order mark";
+	else if (length && memchr(view->bytes, '\r', length))
+		fault = "has a CR or CRLF line ending";
+	else if (kiln_trim(&trimmed, &trimmed_length), trimmed_length != length)
+		fault = "has white space or a blank line around the fingerprint";
+	if (!fault)
+		return identity_from_fingerprint(out, context, view->bytes, length, err);
+	pvg_error_set(err, PVG_EINVALID, "the file %s", fault);
+	return pvg_hint(err, "save the fingerprint alone, with at most one line feed after it");
 }
 
 static bool read_form(json_object **out, pvg_check *check, const char *path, pvg_error **err)

@@ -103,7 +103,10 @@ GOOD = fingerprint(AWKWARD)
 
 @pytest.mark.parametrize("text, reason", [
     ("", "does not start with"),
-    (GOOD.encode("utf-16-le"), "UTF"),
+    ("\ufeff" + GOOD, "byte-order mark"),
+    (GOOD.encode("utf-16"), "not UTF-8"),
+    (GOOD + "\r\n", "CRLF"),
+    (GOOD + "\n\n", "blank line"),
     (GOOD + "\n" + GOOD, "three parts"),
     (GOOD[:76] + "\n" + GOOD[76:], "outside base64url"),
     (GOOD + ".", "three parts"),
@@ -113,15 +116,9 @@ GOOD = fingerprint(AWKWARD)
     (fingerprint(b" " * 4097), "4096"),
     (fingerprint(canonical(AWKWARD) + b"\n"), "canonical"),
     (fingerprint(LAYOUTS["without adapter"]), "canonical"),
-], ids=range(11))
+], ids=range(14))
 def test_a_fingerprint_has_one_spelling(gate, text, reason):
     assert reason in refusal(gate, write(gate.tmp / FINGERPRINT, text))
-
-
-@pytest.mark.parametrize("saved", [GOOD + " \r\n", "\ufeff" + GOOD, f"\n{GOOD}\n\n", (GOOD + "\r\n").encode("utf-16")],
-                         ids=["cmd", "notepad", "pasted", "powershell"])
-def test_a_fingerprint_file_is_read_however_it_was_saved(gate, saved):
-    assert facts(gate, write(gate.tmp / FINGERPRINT, saved))["teacher.revision"] == digest(canonical(AWKWARD))
 
 
 def test_both_forms_in_one_directory_must_agree(gate):
