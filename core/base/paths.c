@@ -25,13 +25,17 @@ bool pvg_write_file(const char *path, const void *bytes, size_t length, pvg_erro
 	return pvg_sync_path(directory, err);
 }
 
+bool pvg_output_is_stream(const char *path)
+{
+	/* /dev/stdout is a link, which may well lead to a regular file. */
+	return g_file_test(path, G_FILE_TEST_EXISTS) &&
+	       (!g_file_test(path, G_FILE_TEST_IS_REGULAR) ||
+		(g_str_has_prefix(path, "/dev/") && g_file_test(path, G_FILE_TEST_IS_SYMLINK)));
+}
+
 bool pvg_write_output(const char *path, const void *bytes, size_t length, pvg_error **err)
 {
-	struct stat status;
-	/* /dev/stdout is a link, which may well lead to a regular file. */
-	if (stat(path, &status) != 0 ||
-	    (S_ISREG(status.st_mode) &&
-	     !(g_str_has_prefix(path, "/dev/") && g_file_test(path, G_FILE_TEST_IS_SYMLINK))))
+	if (!pvg_output_is_stream(path))
 		return pvg_write_file(path, bytes, length, err);
 	PVG_AUTO_FD fd = open(path, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
 	if (fd < 0)

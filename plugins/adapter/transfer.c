@@ -84,11 +84,27 @@ bool run_upload(struct pvg_call *call, pvg_error **err)
 	return true;
 }
 
+/* An archive leaves links out, and without these files it would be no adapter. */
+static bool check_packable(const char *directory, pvg_error **err)
+{
+	for (const char *const *name = PVG_WORDS(ADAPTER_CONFIG, ADAPTER_WEIGHTS); *name; name++) {
+		g_autofree char *path = g_build_filename(directory, *name, NULL);
+
+		if (!g_file_test(path, G_FILE_TEST_IS_SYMLINK))
+			continue;
+		pvg_error_set(err, PVG_EINVALID,
+			      "%s is a symbolic link, which a download would leave out", *name);
+		pvg_error_hint(err, "replace the link by a copy of what it means");
+		return pvg_named(err, "adapter_export_failed");
+	}
+	return true;
+}
+
 bool run_download(struct pvg_call *call, pvg_error **err)
 {
 	PVG_AUTO(installed) adapter = NULL;
 
-	if (!installed_open(&adapter, call, false, err))
+	if (!installed_open(&adapter, call, false, err) || !check_packable(adapter->path, err))
 		return false;
 	return transfer_send(call, adapter->path, adapter->name, err) ||
 	       ((*err)->code == PVG_ENOTFOUND && pvg_named(err, "adapter_not_found"));

@@ -48,11 +48,7 @@ static bool pack_to_file(pvg_context *context, const char *directory, const char
 			 const char *path, pvg_error **err)
 {
 	g_autofree char *parent = g_path_get_dirname(path);
-	/* /dev/stdout is a link, which may well lead to a regular file. */
-	bool device =
-		g_file_test(path, G_FILE_TEST_EXISTS) &&
-		(!g_file_test(path, G_FILE_TEST_IS_REGULAR) ||
-		 (g_str_has_prefix(path, "/dev/") && g_file_test(path, G_FILE_TEST_IS_SYMLINK)));
+	const bool device = pvg_output_is_stream(path);
 	PVG_AUTO(pvg_scratch) scratch = NULL;
 
 	if (!device)

@@ -147,6 +147,15 @@ def test_a_download_uploads_again_under_any_name(gate, adapters, tmp_path, name)
     assert adapters("load", "copy")["content_revision"] == adapters("load", name)["content_revision"]
 
 
+def test_a_download_never_leaves_the_weights_out(gate, adapters):
+    adapters.install("a")
+    path = adapters.path / "a"
+    (path / WEIGHTS).rename(path / "real")
+    (path / WEIGHTS).symlink_to("real")
+    done = gate.run("adapter", "download", "a", status=1)
+    assert WEIGHTS in done.text and not done.stdout
+
+
 def test_a_refused_upload_leaves_nothing(adapters, tmp_path):
     whole = archive(make_adapter(tmp_path / "good"))
     (make_adapter(tmp_path / "bare") / WEIGHTS).unlink()

@@ -58,6 +58,13 @@ def test_a_download_is_named_safely_and_can_be_uploaded_again(server):
     server.upload("again", reply.body).expect(200)
 
 
+def test_a_download_fails_rather_than_leave_the_config_out(server):
+    server.install("a")
+    (server.dir / "a/adapter_config.json").rename(server.dir / "a/real")
+    (server.dir / "a/adapter_config.json").symlink_to("real")
+    assert server.get("/v1/adapters/a/download").expect(500)["error"]["code"] == "adapter_export_failed"
+
+
 def test_adapters_named_like_routes_can_be_deleted(server):
     for name in ["load", "unload", "merge", "upload"]:
         server.install(name)

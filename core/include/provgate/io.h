@@ -44,6 +44,8 @@ PVG_API PVG_MUST_USE bool pvg_write_file(const char *path, const void *bytes, si
 /** The same for a path that the user chose, which may be a pipe or a device such as /dev/stdout. */
 PVG_API PVG_MUST_USE bool pvg_write_output(const char *path, const void *bytes, size_t length,
 					   pvg_error **err);
+/** Whether such a path is to be appended to, and not replaced. */
+PVG_API bool pvg_output_is_stream(const char *path);
 /** fsync() on a file or a directory. */
 PVG_API PVG_MUST_USE bool pvg_sync_path(const char *path, pvg_error **err);
 /** mkdir -p. */
