@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 
@@ -17,19 +16,24 @@ EARLY = "2020-01-01T02:00:00Z"
 # These must not grow with the slot's history at all.
 STEADY = ["slot show prod", f"slot show prod --at {EARLY}", "slot list", "slot path prod", "slot stamp prod",
           "slot check prod", "slot sync prod", "slot rollback prod", "activate prod a", "slot deactivate prod", "store gc"]
-AUDITS = ["audit log", "audit log --format json", "audit verify"]
 
 
-def clear(scale, *patterns):
-    """Removes many directories at once: a disk may take a millisecond to free each file."""
+def clear(scale, *directories):
+    """Removes the files below some directories, many at once: a disk may take a millisecond to free one."""
+    def remove(paths):
+        for path in paths:
+            os.unlink(path)
+
+    paths = [f"{parent}/{name}" for each in directories for parent, _, names in os.walk(scale.tmp / each) for name in names]
     with ThreadPoolExecutor(32) as pool:
-        list(pool.map(shutil.rmtree, [path for pattern in patterns for path in scale.tmp.glob(pattern) if path.is_dir()]))
+        list(pool.map(remove, (paths[first::32] for first in range(32))))
 
 
 def start(scale, url=None):
     """A new home and store. Gives an event of each kind, as provgate writes it."""
-    clear(scale, "home/store/objects/*", "home/store/slots/*")
-    scale.remove("home", "shared", "node")
+    scale.remove("home/checkouts")
+    clear(scale, "home/store", "home/state")
+    scale.remove("home", "node")
     scale.gate.configure(f"[store]\nurl = {url}\n" if url else "")
     runs = {"a": 0, "b": 0, "unpinned": 1}
     events = {name: scale.gate.json("activate", "first", name, status=status)["event"] for name, status in runs.items()}
@@ -58,29 +62,42 @@ def measure(scale, where, command, **options):
     return scale.measure(f"{where}: {command}"[:44], scale.provgate(*command.split()), **options)
 
 
-def histories(scale, where, store, audits):
-    usual = {}
+def histories(scale):
+    usual, store = {}, scale.gate.home / "store"
     for count in scale.sizes(10_000):
-        for key, text in log(start(scale, store if store == "shared" else None), "prod", count):
-            write(scale.tmp / store / key, text)
-        for command in ["slot sync", *STEADY]:
-            cpu = measure(scale, where, command).cpu
-            if usual.setdefault(command, cpu) is not cpu and cpu > 2 * max(usual[command], LEAST_CPU):
-                scale.row("  grew with the history", "", "steady", False)
-        for command in audits:
-            measure(scale, where, command, cold=[store] if command == "audit verify" else [])
+        for key, text in log(start(scale), "prod", count):
+            write(store / key, text)
+        measure(scale, "events", "audit verify", cold=[store])
+        for command in "audit log", "audit log --format json":
+            measure(scale, "events", command)
+        # The store is the first home's own, and a shared one to the second.
+        scale.gate.configure(f"[store]\nurl = {store}\n")
+        for where, home in ("events", "home"), ("shared", "node"):
+            for command in ["slot sync", *STEADY]:
+                cpu = scale.measure(f"{where}: {command}"[:44], scale.provgate(*command.split(), "--home", home)).cpu
+                if cpu > 2 * max(usual.setdefault((where, command), cpu), LEAST_CPU):
+                    scale.row("  grew with the history", "", "steady", False)
+            scale.remove(*(store / f"slots/prod/{count + added:012}" for added in (1, 2, 3)))
+
+
+def make_slots(scale, count):
+    """Each with a log whose head the home has seen, which otherwise costs it a flush of the disk."""
+    kinds = start(scale)
+    for slot in (f"tenant-{index * 7919 % 1000003}" for index in range(count)):
+        for key, text in log(kinds, slot, 3):
+            write(scale.gate.home / "store" / key, text)
+        write(scale.gate.home / f"state/own/{slot}.head", {"sequence": 3, "event": digest(text), "checkout": ""})
 
 
 def slots(scale):
     for count in scale.sizes(1_000):
-        kinds = start(scale)
-        for index in range(count):
-            for key, text in log(kinds, f"tenant-{index * 7919 % 1000003}", 3):
-                write(scale.gate.home / "store" / key, text)
-        measure(scale, "slots", "slot sync")
+        make_slots(scale, count)
         measure(scale, "slots", "slot list", cold=["home/store"])
         for command in ["audit log", "audit verify", "store gc", "activate first a", "slot show first"]:
             measure(scale, "slots", command)
+    for count in scale.sizes(100):  # each switch waits for the disk
+        make_slots(scale, count)
+        measure(scale, "slots", "slot sync")
 
 
 def make_tree(scale, count):
@@ -102,7 +119,7 @@ def trees(scale):
                         "store gc", "slot rollback prod"]:
             measure(scale, "files", command)
         scale.measure("files: store get", scale.provgate("store", "get", tree, "--output", "restored"))
-        clear(scale, "restored/*/*", "tree/*/*")
+        clear(scale, "restored", "tree")
         scale.remove("restored", "tree")
 
 
@@ -179,9 +196,7 @@ def run(scale):
     for seed, name in enumerate("ab"):
         scale.gate.run("pin", make_adapter(scale.tmp / name, seed))
     make_adapter(scale.tmp / "unpinned")
-    histories(scale, "events", "home/store", AUDITS)
-    histories(scale, "shared", "shared", [])
-    for study in slots, trees, runtimes, limits:
+    for study in histories, slots, trees, runtimes, limits:
         study(scale)
     if not MINIO:
         scale.row("buckets: skipped without MinIO on PATH or in $MINIO", "")
