@@ -155,7 +155,6 @@ static bool run_rollback(struct pvg_call *call, pvg_error **err)
 	if (!pvg_trial_of_event(&trial, slot, &event, PVG_REPLAY_ROLLBACK, call, err))
 		return false;
 	pvg_json_set_u64(trial.report, "restores", event.sequence);
-	trial.origin = pvg_event_origin(&event);
 
 	/* The destination was chosen for what is live now, and holds only while that is. */
 	const char *asked = pvg_json_string(call->input, "if_active"),

@@ -104,23 +104,6 @@ static bool lay_out(char **checkout, const struct change *change, pvg_error **er
 	return true;
 }
 
-/* Lets readers step over the events that changed nothing; see history.c. */
-static bool set_since(const struct change *change, const char *active, pvg_error **err)
-{
-	const pvg_slot *slot = change->slot;
-	g_auto(pvg_event) last = { 0 };
-	json_object_object_del(change->fields, "since");
-	if (!is_refused(change) && change->trial && change->trial->origin) {
-		pvg_json_set_u64(change->fields, "since", change->trial->origin);
-	} else if (g_strcmp0(active, pvg_event_active(&slot->head)) == 0) {
-		if (!pvg_log_last_change(&last, slot, slot->head.sequence, err))
-			return false;
-		pvg_json_set_u64(change->fields, "since",
-				 is_refused(change) ? last.sequence : pvg_event_origin(&last));
-	}
-	return true;
-}
-
 /* Writes the event after the head, which has @active live. */
 static bool write_event(const struct change *change, const char *active, pvg_error **err)
 {
@@ -128,7 +111,11 @@ static bool write_event(const struct change *change, const char *active, pvg_err
 	json_object *output = change->call->output;
 	g_auto(pvg_event) event = { 0 };
 	pvg_json_set_string(change->fields, "active", active);
-	if (!set_since(change, active, err) || !pvg_event_new(&event, slot, change->fields, err) ||
+	uint64_t restores = 0;
+	if (change->trial)
+		pvg_json_u64(&restores, change->trial->report, "restores");
+	pvg_log_set_since(change->fields, slot, restores);
+	if (!pvg_event_new(&event, slot, change->fields, err) ||
 	    !(is_refused(change) ? pvg_slot_log_refusal(output, slot, &event, err)
 				 : pvg_slot_switch(output, slot, &event, change->checkout, err)))
 		return false;

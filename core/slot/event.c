@@ -28,12 +28,6 @@ void pvg_event_move(pvg_event *to, pvg_event *from)
 	*from = (pvg_event){ 0 };
 }
 
-uint64_t pvg_event_origin(const pvg_event *event)
-{
-	uint64_t since = 0;
-	return pvg_json_u64(&since, event->json, "since") ? since : event->sequence;
-}
-
 const char *pvg_event_active(const pvg_event *event)
 {
 	return pvg_json_string(event->json, "active");

@@ -1,9 +1,12 @@
-/* Looking back in a log without reading all of it. An event that makes nothing new live names, as
- * `since`, an earlier one that had the same live: a refusal names the last event that was none, and
- * a rollback or a repeated activation names the activation that it goes back to. */
+/* Looking back in a log without reading all of it. An event that makes nothing new live may name,
+ * as `since`, a much earlier one that had the same live: a refusal names the last event that was
+ * none, and a rollback or a repeated activation names the activation that it goes back to. */
 #include <inttypes.h>
 
 #include "slot.h"
+
+/* An event names no `since` that is at most this far back: readers just step there. */
+#define SHORT_WAY 16
 
 /* Replaces @event by the earlier event @to, after which the same must have been live. */
 static bool go_back(pvg_event *event, const pvg_slot *slot, uint64_t to, pvg_error **err)
@@ -53,38 +56,69 @@ static bool trace_to_activation(pvg_event *event, const pvg_slot *slot, pvg_erro
 	}
 }
 
-bool pvg_log_previous(pvg_event *out, const pvg_slot *slot, pvg_error **err)
+/* Moves the change @event back to the one that first put its subject there, and gives the change
+ * before that. */
+static bool trace_to_origin(pvg_event *event, pvg_event *before, const pvg_slot *slot,
+			    pvg_error **err)
 {
-	if (!pvg_log_last_change(out, slot, slot->head.sequence, err))
-		return false;
-	while (out->sequence &&
-	       g_strcmp0(pvg_event_active(out), pvg_event_active(&slot->head)) == 0)
-		if (!trace_to_activation(out, slot, err) ||
-		    (out->sequence && !pvg_log_last_change(out, slot, out->sequence - 1, err)))
+	while (event->sequence) {
+		if (!trace_to_activation(event, slot, err) ||
+		    !pvg_log_last_change(before, slot, MAX(event->sequence, 1) - 1, err))
 			return false;
+		if (g_strcmp0(pvg_event_active(before), pvg_event_active(event)) != 0)
+			break;
+		pvg_event_move(event, before);
+	}
 	return true;
 }
 
-/* Bisects, from the head. Each writer has its own clock, so once an event turns out to be dated
- * after a later one, the rest is read one by one. */
+bool pvg_log_previous(pvg_event *out, const pvg_slot *slot, pvg_error **err)
+{
+	g_auto(pvg_event) change = { 0 };
+	pvg_event_clear(out);
+	return pvg_log_last_change(&change, slot, slot->head.sequence, err) &&
+	       trace_to_origin(&change, out, slot, err);
+}
+
+/* `since` only saves time, so a fault in old events does not stop a new one. */
+void pvg_log_set_since(json_object *fields, const pvg_slot *slot, uint64_t restores)
+{
+	const pvg_event *head = &slot->head;
+	const bool refused = pvg_json_is(fields, "outcome", "refused");
+	const bool repeats =
+		g_strcmp0(pvg_json_string(fields, "active"), pvg_event_active(head)) == 0;
+	const uint64_t from = restores && !refused ? restores : head->sequence;
+	g_auto(pvg_event) event = { 0 };
+	g_auto(pvg_event) before = { 0 };
+	PVG_AUTO(pvg_error) ignored = NULL;
+
+	json_object_object_del(fields, "since");
+	if (head->sequence >= SHORT_WAY && (repeats || restores) &&
+	    pvg_log_last_change(&event, slot, from, &ignored) &&
+	    (refused || trace_to_origin(&event, &before, slot, &ignored)) &&
+	    head->sequence - event.sequence >= SHORT_WAY)
+		pvg_json_set_u64(fields, "since", event.sequence);
+}
+
+struct moment {
+	GDateTime *at;
+	uint64_t sequence;
+};
+
+static bool note_if_earlier(void *data, const pvg_event *event, pvg_error **err)
+{
+	struct moment *moment = data;
+	g_autoptr(GDateTime) time = pvg_event_time(event);
+	if (g_date_time_compare(time, moment->at) <= 0)
+		moment->sequence = event->sequence;
+	return true;
+}
+
+/* This one does read all of it: each writer has its own clock, so the times need not ascend, and
+ * only the chain vouches for what an old event says. */
 bool pvg_log_change_at(pvg_event *out, const pvg_slot *slot, GDateTime *at, pvg_error **err)
 {
-	g_autoptr(GDateTime) high_time = NULL;
-	uint64_t low = 0, high = slot->head.sequence + 1;
-	for (bool ordered = true; high - low > 1;) {
-		const uint64_t middle = ordered && high_time ? low + (high - low) / 2 : high - 1;
-		if (!pvg_log_read(out, slot, middle, err))
-			return false;
-		g_autoptr(GDateTime) time = pvg_event_time(out);
-		if (g_date_time_compare(time, at) <= 0) {
-			low = middle;
-		} else if (ordered && high_time && g_date_time_compare(time, high_time) > 0) {
-			ordered = false;
-		} else {
-			high = middle;
-			g_clear_pointer(&high_time, g_date_time_unref);
-			high_time = pvg_steal(&time);
-		}
-	}
-	return pvg_log_last_change(out, slot, low, err);
+	struct moment moment = { at, 0 };
+	return pvg_log_walk(slot, note_if_earlier, &moment, err) &&
+	       pvg_log_last_change(out, slot, moment.sequence, err);
 }

@@ -4,9 +4,6 @@
 #include "slot.h"
 
 #define GALLOP 4
-/* Listing a directory costs as much as it holds, however few keys are wanted. */
-#define LONGEST_LISTED 256
-#define WIDEST_GAP 4096
 
 bool pvg_log_fetch(pvg_event *out, const pvg_slot *slot, uint64_t sequence, size_t size,
 		   pvg_error **err)
@@ -87,23 +84,6 @@ static bool search_end(uint64_t *last, const pvg_slot *slot, pvg_error **err)
 	return true;
 }
 
-/* A search stops at a missing event, and a writer must not fill its place. */
-static bool pass_gaps(uint64_t *last, const pvg_slot *slot, pvg_error **err)
-{
-	if (!pvg_storage_is_local(slot->store->storage) || *last < LONGEST_LISTED)
-		return pvg_store_last_sequence(last, slot->store, slot->prefix, err);
-	for (uint64_t step = 2; step <= WIDEST_GAP; step *= 2) {
-		bool exists = false;
-		if (!probe(&exists, slot, *last + step, err))
-			return false;
-		if (exists) {
-			*last += step;
-			return search_end(last, slot, err) && pass_gaps(last, slot, err);
-		}
-	}
-	return true;
-}
-
 bool pvg_log_find_head(pvg_slot *slot, pvg_error **err)
 {
 	struct pvg_mark seen;
@@ -114,6 +94,8 @@ bool pvg_log_find_head(pvg_slot *slot, pvg_error **err)
 	    !pvg_mark_check(&seen, slot, &slot->head, err))
 		return pvg_mark_explain(slot, err);
 	uint64_t last = seen.sequence;
-	return search_end(&last, slot, err) && pass_gaps(&last, slot, err) &&
+	/* A search stops at a missing event, and a writer must not fill its place. */
+	return search_end(&last, slot, err) &&
+	       pvg_store_last_sequence(&last, slot->store, slot->prefix, err) &&
 	       (last == seen.sequence || pvg_log_read(&slot->head, slot, last, err));
 }

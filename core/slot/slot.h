@@ -24,8 +24,6 @@ void pvg_event_clear(pvg_event *event);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(pvg_event, pvg_event_clear)
 /** Replaces *@to, and leaves *@from empty. */
 void pvg_event_move(pvg_event *to, pvg_event *from);
-/** Of an event that is no refusal: the activation that it goes back to, which may be itself. */
-uint64_t pvg_event_origin(const pvg_event *event);
 /** The fingerprint that is live after @event, or NULL. */
 const char *pvg_event_active(const pvg_event *event);
 /** The event with its `fingerprint`, for output. */
@@ -110,6 +108,9 @@ PVG_MUST_USE bool pvg_log_change_at(pvg_event *out, const pvg_slot *slot, GDateT
 				    pvg_error **err);
 /** The same up to just before the present subject was first put there. */
 PVG_MUST_USE bool pvg_log_previous(pvg_event *out, const pvg_slot *slot, pvg_error **err);
+/** Sets `since` in the @fields of the event after the head, where that spares readers a long way.
+ *  @restores is the event that a rollback goes to, else 0. */
+void pvg_log_set_since(json_object *fields, const pvg_slot *slot, uint64_t restores);
 
 /* notes.c */
 
@@ -203,7 +204,6 @@ typedef struct pvg_trial {
 	pvg_target *target; /* NULL if it could not be opened */
 	json_object *report;
 	json_object *result; /* borrowed from @report */
-	uint64_t origin;     /* in a rollback, the activation that it goes back to */
 } pvg_trial;
 
 void pvg_trial_clear(pvg_trial *trial);

@@ -371,23 +371,27 @@ def rewrite(gate, change):
 
 
 def a_busy_history(gate, abc):
-    """A, B, then repeats of B, refusals, and releases that were rolled back."""
+    """A, B and repeats of B up to event 20; two releases that were rolled back; refusals from event 25."""
     a, b, c = abc
-    for adapter in a, b, b, b, b:
+    for adapter in a, b, b:
         gate.run("activate", "prod", adapter)
+    rewrite(gate, lambda log: log + log[-1:] * 16)
+    gate.run("activate", "prod", b)
     for _ in range(2):
         gate.run("activate", "prod", c)
         gate.run("slot", "rollback", "prod")
-    for _ in range(3):
-        gate.run("activate", "prod", c, "--if-active", "none", status=1)
+    gate.run("activate", "prod", c, "--if-active", "none", status=1)
+    rewrite(gate, lambda log: log + log[-1:] * 15)
+    gate.run("activate", "prod", c, "--if-active", "none", status=1)
 
 
 def test_showing_and_rolling_back_step_over_events_that_changed_nothing(gate, abc):
     a_busy_history(gate, abc)
-    assert [event.get("since") for event in events(gate)] == [None, None, 2, 2, 2, None, 2, None, 2, 9, 9, 9]
-    for sequence in 3, 4, 5, 6, 7, 8, 10, 11:
+    assert {event["sequence"]: event["since"] for event in events(gate) if "since" in event} == {20: 2, 22: 2, 24: 2, 41: 24}
+    gate.run("audit", "verify")
+    for sequence in {*range(3, 41)} - {24}:
         edit(gate, sequence, lambda _: "unread")
-    assert gate.json("slot", "show", "prod")["event"]["sequence"] == 9
+    assert gate.json("slot", "show", "prod")["event"]["sequence"] == 24
     gate.run("slot", "rollback", "prod")
     assert served(gate) == abc[0].weights
 
@@ -395,7 +399,7 @@ def test_showing_and_rolling_back_step_over_events_that_changed_nothing(gate, ab
 def test_a_log_whose_events_have_no_since_gives_the_same_answers(gate, abc):
     a_busy_history(gate, abc)
     rewrite(gate, lambda log: [{key: event[key] for key in event.keys() - {"since"}} for event in log])
-    assert gate.json("slot", "show", "prod")["event"]["sequence"] == 9
+    assert gate.json("slot", "show", "prod")["event"]["sequence"] == 24
     gate.run("activate", "prod", abc[1])
     gate.run("slot", "rollback", "prod")
     assert served(gate) == abc[0].weights
@@ -420,17 +424,24 @@ def test_a_clock_that_ran_ahead_does_not_hide_the_events_after_it(gate, abc):
     assert found == [1, 2, 3, 3, 5, 6, 7, 8]
 
 
-@pytest.mark.parametrize("length", [3, 400])
-def test_nothing_is_written_into_a_gap_after_the_head_that_the_home_saw(gate, abc, length):
+def test_what_was_live_is_not_told_from_an_edited_log(gate, abc):
+    for adapter in abc:
+        gate.run("activate", "prod", adapter)
+    edit(gate, 1, lambda text: text.replace(abc[0].id.encode(), abc[2].id.encode()))
+    assert "was altered" in gate.run("slot", "show", "prod", "--at", json.loads(event_file(gate, 1).read_text())["time"], status=1).text
+
+
+@pytest.mark.parametrize("length, gap", [(3, 1), (400, 1), (400, 100)])
+def test_nothing_is_written_into_a_gap_after_the_head_that_the_home_saw(gate, abc, length, gap):
     gate.run("activate", "prod", abc[0])
-    rewrite(gate, lambda log: log * (length + 3))
-    later = {path: path.read_bytes() for path in (event_file(gate, length + n) for n in (1, 2, 3))}
+    rewrite(gate, lambda log: log * (length + gap + 2))
+    later = {path: path.read_bytes() for path in (event_file(gate, length + n + 1) for n in range(gap + 2))}
     for path in later:
         path.unlink()
     gate.run("slot", "show", "prod")
-    for path in list(later)[1:]:
+    for path in list(later)[gap:]:
         write(path, later[path])
-    assert gate.json("activate", "prod", abc[1])["event"]["sequence"] == length + 4
+    assert gate.json("activate", "prod", abc[1])["event"]["sequence"] == length + gap + 3
     assert f"event {length + 1} is missing" in gate.run("audit", "verify", status=1).text
 
 
