@@ -32,7 +32,7 @@ static bool sort_model_config(GString *text, resident *self, pvg_error **err)
 {
 	PVG_AUTO(json_object) config = NULL;
 
-	if (!pvg_json_parse(&config, text->str, text->len, 0, err))
+	if (!pvg_json_parse(&config, text->str, text->len, PVG_JSON_BOM, err))
 		return false;
 	if (!json_object_is_type(config, json_type_object))
 		return pvg_fail(err, PVG_EINVALID, "must be a JSON object");
@@ -60,8 +60,10 @@ static bool add_given(resident *self, json_object *parent, const char *member, c
 	if (!pvg_text_decode(&saved, view->bytes, view->length, err))
 		return pvg_locate(err, path, 0);
 
+	/* UTF-8 keeps its mark: an import compares the digest of these bytes with its export's. */
 	g_autoptr(GString) text = g_string_new(saved);
-	if (!check_text(text->str, text->len, err) ||
+	g_string_prepend_len(text, view->bytes, pvg_bom_length(view->bytes, view->length));
+	if (!pvg_view_check(view, err) || !check_text(text->str, text->len, err) ||
 	    (g_str_equal(name, MODEL_CONFIG) && !sort_model_config(text, self, err)))
 		return pvg_locate(err, path, 0);
 	add_file(self, parent, member, name, pvg_steal(&text));

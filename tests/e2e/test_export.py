@@ -107,13 +107,16 @@ def test_training_template_with_crlf_loses_its_tags_for_kiln(site):
     assert native.read_bytes() == b"{%- for m in messages %}\r\n{{ m }}\r\n{%- endfor %}"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_configured_files_are_exported_as_utf8_without_a_mark(site, encoding):
+@pytest.mark.parametrize("encoding, mark", [("utf-8-sig", b"\xef\xbb\xbf"), ("utf-16", b"")])
+def test_configured_files_are_exported_byte_for_byte_unless_they_are_utf16(site, encoding, mark):
     clean = site.create("sft", ROWS, name="clean")
-    given = ["kiln_model_config.json", "training_chat_template.jinja", "train.py", "requirements.lock"]
-    for name in given:
+    config, *verbatim = ["kiln_model_config.json", "training_chat_template.jinja", "train.py", "requirements.lock"]
+    for name in config, *verbatim:
         write(site.model / name, (site.model / name).read_text().encode(encoding))
-    assert load(site.create("sft", ROWS) / EXPORT) == load(clean / EXPORT)
+    run = site.create("sft", ROWS)
+    assert (run / config).read_bytes() == (clean / config).read_bytes()
+    for name in verbatim:
+        assert (run / name).read_bytes() == mark + (clean / name).read_bytes()
 
 
 SPLIT = {"z": [[], {}, [1, [2.5, None]], {"é\n": {"b": True, "a": "\"]"}}], "": {}, "a": []}
