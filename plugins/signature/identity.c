@@ -107,6 +107,10 @@ static bool read_pem(pem_text *out, const char *path, pvg_error **err)
 		return pvg_fail(err, PVG_EUSAGE, "is larger than the limit of 1 MiB");
 	if (pvg_text_decode(&out->text, out->bytes, out->length, NULL))
 		return true;
+	/* The text around the blocks may be in a code page, as a name from a .pfx often is. */
+	out->text = g_strndup(out->bytes, out->length);
+	if (strstr(out->text, "-----BEGIN "))
+		return true;
 	pvg_error_set(err, PVG_EUSAGE, "is not PEM text");
 	return pvg_hint(err,
 			"convert DER with `openssl pkey` or `openssl x509`, and a .pfx or .p12 "

@@ -359,6 +359,13 @@ def test_keys_certificates_and_signatures_work_however_they_were_saved(gate, mod
         assert signers(gate, model, *trust) == [pki.alice.hint]
 
 
+def test_sign_passes_over_text_in_a_code_page_around_the_blocks(gate, model, pki):
+    leaf, key = pki.alice_leaf.path.read_bytes(), pki.alice.private.read_bytes()
+    both = write(gate.tmp / "both.pem", "friendlyName: Zoë\n".encode("cp1252") + leaf + key)
+    gate.run("sign", model, "--key", both, "--certificate", both, "--chain", pki.middle.path)
+    assert signers(gate, model, "--root", pki.root.path) == [pki.alice.hint]
+
+
 def test_every_key_of_joined_files_is_trusted(gate, model, pki):
     joined = write(gate.tmp / "keys.pub", b"".join(b"\xef\xbb\xbf" + key.public.read_bytes() for key in (pki.alice, pki.bob)))
     sign(model, [pki.alice, pki.bob])
