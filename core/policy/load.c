@@ -17,11 +17,14 @@ struct layer {
 
 static const struct pvg_field text = { .type = PVG_STRING, .min = 1 };
 
+/* Before anything else, a backslash is more likely a separator from Windows than an escape. */
 static bool check_glob(json_object *value, pvg_error **err)
 {
-	return !strchr(json_object_get_string(value), '\\') ||
-	       pvg_fail(err, PVG_EINVALID,
-			"write `/` between directories, and `[*]` for a plain `*`");
+	for (const char *at = json_object_get_string(value); (at = strchr(at, '\\')); at++)
+		if (!at[1] || !strchr("[]? ", at[1]))
+			return pvg_fail(err, PVG_EINVALID,
+					"write `/` between directories, and `[*]` for a plain `*`");
+	return true;
 }
 
 static const struct pvg_field glob = { .type = PVG_STRING, .min = 1, .check = check_glob };

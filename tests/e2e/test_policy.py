@@ -117,6 +117,12 @@ def test_a_faulty_policy_is_exit_2_with_its_line(gate, adapter, text, line, word
     assert f"policy.yaml:{line}:" in done.text and words in done.text
 
 
+def test_a_backslash_in_an_exclude_escapes_a_bracket(gate, adapter):
+    write(adapter / "[old] notes.txt", "x")
+    path = policy(gate, r"exclude: ['\[old\]\ *']")
+    assert gate.json("verify", adapter, "--policy", path)["targets"][0]["excluded"] == ["[old] notes.txt"]
+
+
 def test_a_policy_saved_by_windows_is_the_same_policy(gate):
     text = "version: 1\nverifiers:\n  files.coverage: off\nassert:\n  - {fact: adapter.rank, max: 64}\n"
     clean = gate.json("policy", "check", write(gate.tmp / "a.yaml", text))
