@@ -92,7 +92,9 @@ static bool run_activate(struct pvg_call *call, pvg_error **err)
 	const bool is_directory =
 		trial.target && !trial.target->stored && g_file_test(target, G_FILE_TEST_IS_DIR);
 	g_autofree char *source = is_directory ? g_canonicalize_filename(target, NULL) : NULL;
-	pvg_json_set_string(trial.report, "source", source);
+	/* A report that is stored takes only UTF-8. */
+	pvg_json_set_string(trial.report, "source",
+			    source && g_utf8_validate(source, -1, NULL) ? source : NULL);
 	pvg_json_set_string(trial.report, "label", pvg_json_string(call->input, "label"));
 	return pvg_slot_change(call, slot, "activate", &trial,
 			       pvg_json_string(call->input, "if_active"), err);

@@ -1,5 +1,6 @@
 /* `store gc`: clears what killed writers left, and the checkouts and mirrored objects that no slot
  * uses. A home may also hold other things, so only names of provgate's making are removed. */
+#include <stdatomic.h>
 #include <string.h>
 
 #include "slot.h"
@@ -94,38 +95,67 @@ static bool keep_pins(GHashTable *kept, pvg_store *store, const char *checkout, 
 }
 
 struct pruning {
-	pvg_storage *mirror;
+	const pvg_store *store;
 	GHashTable *kept;
-	size_t removed;
-	pvg_error *error;
+	GArray *unused; /* of struct unused */
+	atomic_size_t removed;
 };
 
-static enum pvg_walk prune_object(void *data, const struct pvg_entry *entry)
+struct unused {
+	pvg_digest digest;
+	uint64_t size;
+};
+
+static enum pvg_walk note_unused(void *data, const struct pvg_entry *entry)
+{
+	const struct pruning *pruning = data;
+	struct unused object = { .size = entry->size };
+	if (!entry->directory && pvg_object_parse_key(&object.digest, entry->key) &&
+	    !g_hash_table_contains(pruning->kept, &object.digest))
+		g_array_append_val(pruning->unused, object);
+	return PVG_WALK_ON;
+}
+
+/* What the store has lost, or what came from another store, may be the last copy. */
+static bool remove_if_stored(void *data, size_t index, pvg_error **err)
 {
 	struct pruning *pruning = data;
-	pvg_digest digest;
-	if (entry->directory || !pvg_object_parse_key(&digest, entry->key) ||
-	    g_hash_table_contains(pruning->kept, &digest))
-		return PVG_WALK_ON;
-	if (!pvg_storage_remove(pruning->mirror, entry->key, &pruning->error))
-		return PVG_WALK_STOP;
+	const struct unused *object = &g_array_index(pruning->unused, struct unused, index);
+	g_autofree char *key = pvg_object_key("objects", &object->digest);
+	PVG_AUTO(pvg_error) error = NULL;
+	struct pvg_entry stored;
+	if (!pvg_storage_stat(&stored, pruning->store->storage, key, &error))
+		return error->code == PVG_ENOTFOUND || pvg_forward(err, &error);
+	if (stored.directory || stored.problem || stored.link || stored.size != object->size)
+		return true;
 	pruning->removed++;
-	return PVG_WALK_ON;
+	return pvg_storage_remove(pruning->store->mirror, key, err);
 }
 
 static bool prune_mirror(json_object *output, GHashTable *used, pvg_store *store, pvg_error **err)
 {
+	PVG_AUTO(pvg_error) error = NULL;
+	struct pvg_entry format;
+	/* The configuration or a link can put a store in the mirror's place. */
+	if (pvg_storage_stat(&format, store->mirror, PVG_FORMAT_KEY, &error))
+		return true;
+	if (error->code != PVG_ENOTFOUND)
+		return pvg_forward(err, &error);
+
 	g_autoptr(GHashTable) kept = pvg_digest_table_new();
 	GHashTableIter each;
 	g_hash_table_iter_init(&each, used);
 	for (void *checkout = NULL; g_hash_table_iter_next(&each, &checkout, NULL);)
 		if (!keep_pins(kept, store, checkout, err))
 			return false;
-	struct pruning pruning = { store->mirror, kept };
-	const bool listed =
-		pvg_storage_list(store->mirror, "objects/", "", prune_object, &pruning, err);
+	g_autoptr(GArray) unused = g_array_new(false, false, sizeof(struct unused));
+	struct pruning pruning = { store, kept, unused };
+	if (!pvg_storage_list(store->mirror, "objects/", "", note_unused, &pruning, err) ||
+	    !pvg_parallel_try(pvg_store_threads(store, unused->len), unused->len, remove_if_stored,
+			      &pruning, err))
+		return false;
 	pvg_json_set_u64(output, "removed_from_mirror", pruning.removed);
-	return pruning.error ? pvg_forward(err, &pruning.error) : listed;
+	return true;
 }
 
 static bool run_gc(struct pvg_call *call, pvg_error **err)
@@ -154,7 +184,7 @@ static bool run_gc(struct pvg_call *call, pvg_error **err)
 const struct pvg_operation pvg_store_gc_operation = {
 	.size = sizeof(struct pvg_operation),
 	.name = "store.gc",
-	.summary = "Clear leftovers and unused checkouts; delete no object",
+	.summary = "Clear leftovers and unused local copies; keep the store whole",
 	.example = "provgate store gc",
 	.run = run_gc,
 };

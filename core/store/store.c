@@ -119,7 +119,7 @@ bool pvg_store_put_key(pvg_store *store, const char *key, const char *text, pvg_
 bool pvg_store_format(pvg_store *store, pvg_error **err)
 {
 	PVG_AUTO(pvg_error) error = NULL;
-	if (!store->formatted && !put_text(store, "format", FORMAT, &error) &&
+	if (!store->formatted && !put_text(store, PVG_FORMAT_KEY, FORMAT, &error) &&
 	    error->code != PVG_EEXISTS)
 		return pvg_forward(err, &error);
 	store->formatted = true;
@@ -130,7 +130,7 @@ static bool check_format(pvg_store *store, pvg_error **err)
 {
 	PVG_AUTO(pvg_error) error = NULL;
 	g_autofree char *format = NULL;
-	if (!pvg_store_read_key(&format, NULL, store, "format", &error))
+	if (!pvg_store_read_key(&format, NULL, store, PVG_FORMAT_KEY, &error))
 		return error->code == PVG_ENOTFOUND || pvg_forward(err, &error);
 	if (strcmp(g_strstrip(format), FORMAT) != 0) {
 		pvg_error_set(

@@ -9,6 +9,8 @@
 #define PVG_MAX_DOCUMENT (UINT64_C(1) << 30)
 /** The largest event, hints or name. */
 #define PVG_MAX_KEY_SIZE (1 << 20)
+/** Every store has this key from its first write on. A mirror never has. */
+#define PVG_FORMAT_KEY "format"
 /** The two directories of an evidence tree. */
 #define PVG_EVIDENCE_SELF "self/"
 /* The signature of a target that was one file, which a tree cannot tell from a directory of one. */

@@ -479,6 +479,42 @@ def test_gc_prunes_the_mirror_to_what_the_slots_are_verified_from(gate, abc):
     assert not mirrored()
 
 
+@pytest.mark.parametrize("url", ["node/mirror", "shared-store"])
+def test_gc_deletes_nothing_from_a_store_that_lies_in_the_place_of_the_mirror(gate, abc, url):
+    gate.configure(f"[store]\nurl = {gate.tmp / url}\n")
+    node = ("--home", gate.tmp / "node")
+    gate.run("activate", "prod", abc[0])
+    if url == "shared-store":
+        node[1].mkdir()
+        (node[1] / "mirror").symlink_to(gate.tmp / url)
+    gate.run("activate", "prod", abc[1], *node)
+    gate.run("store", "gc", *node)
+    gate.run("audit", "verify", *node)
+    gate.run("slot", "rollback", "prod", *node)
+    assert served(gate, node[1]) == abc[0].weights
+
+
+def test_gc_keeps_a_mirrored_object_that_the_store_has_lost(gate, abc):
+    gate.configure(f"[store]\nurl = {gate.tmp / 'shared-store'}\n")
+    node = ("--home", gate.tmp / "node")
+    for adapter in abc:
+        gate.run("activate", "prod", adapter, *node)
+    lost, safe = (f"objects/{digest(each.weights)[7:9]}/{digest(each.weights)[9:]}" for each in abc[:2])
+    (gate.tmp / "shared-store" / lost).unlink()
+    gate.run("store", "gc", *node)
+    assert (node[1] / "mirror" / lost).read_bytes() == abc[0].weights
+    assert not (node[1] / "mirror" / safe).exists()
+
+
+def test_a_directory_whose_path_is_not_utf8_is_activated_without_a_source(gate):
+    model = gate.tmp / os.fsdecode(b"jos\xe9") / "model"
+    write(model / "a.txt", b"a")
+    gate.run("pin", model, "--quiet")
+    gate.run("activate", "prod", model, "--quiet")
+    shown = gate.json("slot", "show", "prod")
+    assert shown["active"] and shown["source"] is None
+
+
 def test_a_tree_of_many_files_is_checked_and_given_back_whole_or_not_at_all(gate):
     contents = {f"{i % 7}/{i}.txt": b"%d" % i for i in range(4200)}
     for name, content in contents.items():
