@@ -14,15 +14,24 @@ struct channel {
 	uint64_t written, read; /* since the start */
 	bool has_reader, has_writer, finished, broken;
 	char *ring;
+
+	enum channel_end watched;
+	GTimeSpan patience; /* what is left of it */
+	void (*on_slow)(void *data);
+	void *data;
 };
 
-channel *channel_new(void)
+channel *channel_new(enum channel_end watched, void (*on_slow)(void *data), void *data)
 {
 	channel *self = g_new0(channel, 1);
 
 	pthread_mutex_init(&self->lock, NULL);
 	pthread_cond_init(&self->changed, NULL);
 	self->ring = g_malloc(WINDOW);
+	self->watched = watched;
+	self->patience = G_TIME_SPAN_SECOND;
+	self->on_slow = on_slow;
+	self->data = data;
 	return self;
 }
 
@@ -62,6 +71,23 @@ static void advance(channel *self, uint64_t *position, size_t length)
 	pthread_mutex_unlock(&self->lock);
 }
 
+/* Called with the lock. */
+static void await_other_end(channel *self, enum channel_end end)
+{
+	if (end != self->watched || self->patience <= 0) {
+		pthread_cond_wait(&self->changed, &self->lock);
+		return;
+	}
+	const gint64 deadline = g_get_monotonic_time() + self->patience;
+	const struct timespec until = { deadline / G_USEC_PER_SEC,
+					deadline % G_USEC_PER_SEC * 1000 };
+
+	pthread_cond_clockwait(&self->changed, &self->lock, CLOCK_MONOTONIC, &until);
+	self->patience = deadline - g_get_monotonic_time();
+	if (self->patience <= 0)
+		self->on_slow(self->data);
+}
+
 static bool broken(pvg_error **err)
 {
 	return pvg_fail(err, PVG_EIO, "the transfer was broken off");
@@ -76,7 +102,7 @@ static bool write_bytes(void *data, const void *bytes, size_t length, pvg_error 
 	for (size_t done = 0; done < length;) {
 		pthread_mutex_lock(&self->lock);
 		while (self->written - self->read == WINDOW && !self->broken)
-			pthread_cond_wait(&self->changed, &self->lock);
+			await_other_end(self, CHANNEL_WRITER);
 		const size_t room = self->broken ? 0 : WINDOW - (self->written - self->read);
 		pthread_mutex_unlock(&self->lock);
 		if (!room)
@@ -99,7 +125,7 @@ static bool read_bytes(size_t *got, void *data, void *buffer, size_t capacity, p
 		raise_flag(self, &self->has_reader);
 	pthread_mutex_lock(&self->lock);
 	while (self->written == self->read && !self->finished && !self->broken)
-		pthread_cond_wait(&self->changed, &self->lock);
+		await_other_end(self, CHANNEL_READER);
 	const size_t ready = self->written - self->read;
 	const bool whole = !self->broken;
 	pthread_mutex_unlock(&self->lock);

@@ -5,7 +5,11 @@
 
 typedef struct channel channel;
 
-channel *channel_new(void);
+enum channel_end { CHANNEL_READER, CHANNEL_WRITER };
+
+/** Once @watched has waited for the other end for a second in all, its thread calls @on_slow. That
+ *  happens at most once, and must not use the channel. */
+channel *channel_new(enum channel_end watched, void (*on_slow)(void *data), void *data);
 void channel_free(channel *self);
 
 /** Each blocks while the window is full or empty, and fails once the channel is broken. */

@@ -56,16 +56,24 @@ job *job_new(pvg_context *context, const struct endpoint *endpoint, json_object 
 	return self;
 }
 
-/* A body that goes to the disk waits for this before it is read, and any other once it is whole. */
+/* A body that streams waits for this before it is read, and any other once it is whole. */
 static void await_turn(job *self)
 {
-	if (self->has_turn)
-		return;
 	self->has_large_json = self->text && self->text->len > LARGE_JSON_BYTES;
 	if (self->has_large_json)
 		pthread_mutex_lock(&large_json);
 	TEMP_FAILURE_RETRY(sem_wait(self->endpoint->turns));
 	self->has_turn = true;
+}
+
+/* Turns share out the server's work. A client that sets the pace must not keep one from others. */
+static void end_turn(void *data)
+{
+	job *self = data;
+
+	if (self->has_turn)
+		sem_post(self->endpoint->turns);
+	self->has_turn = false;
 }
 
 static void run(job *self)
@@ -88,6 +96,7 @@ static void *run_thread(void *data)
 	job *self = data;
 
 	run(self);
+	end_turn(self);
 	self->failed_alone = self->error && !self->cancelled;
 	if (self->route->download && !self->error && self->call.status == PVG_OK)
 		channel_finish(self->channel);
@@ -98,7 +107,8 @@ static void *run_thread(void *data)
 
 static void open_channel(job *self)
 {
-	self->channel = channel_new();
+	self->channel = channel_new(self->route->download ? CHANNEL_WRITER : CHANNEL_READER,
+				    end_turn, self);
 	self->reader = channel_stream(self->channel);
 	self->writer = channel_sink(self->channel);
 }
@@ -152,8 +162,7 @@ void job_free(job *self)
 	json_object_put(self->call.input);
 	json_object_put(self->call.output);
 	json_object_put(self->call.head);
-	if (self->has_turn)
-		sem_post(self->endpoint->turns);
+	end_turn(self);
 	if (self->has_large_json)
 		pthread_mutex_unlock(&large_json);
 	g_free(self);
@@ -240,7 +249,6 @@ reply *job_begin(job *self, struct MHD_Connection *connection)
 		self->text = g_string_new(NULL);
 		return NULL;
 	case PVG_DOCUMENT_BODY:
-		await_turn(self);
 		return open_spool(self, &self->error) ? NULL : outcome(self);
 	default:
 		await_turn(self);

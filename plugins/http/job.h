@@ -1,6 +1,6 @@
 /* One run of a route's operation, and the body that it takes. The functions that return a reply
- * return NULL while the job goes on. From its start until it is freed, a job has one of its route's
- * turns, for which it may have to wait. Only the connection's thread may call these. */
+ * return NULL while the job goes on. To start, a job needs one of its route's turns, for which it
+ * may have to wait. Only the connection's thread may call these. */
 #pragma once
 
 #include "reply.h"

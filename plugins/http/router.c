@@ -7,7 +7,7 @@
 
 enum {
 	DEFAULT_LIMIT = 2 << 20,
-	/* Bounds the memory and the disk that a burst takes. Each route has its own, so that slow
+	/* Bounds the memory and the disk that a burst takes. Each route has its own, so that
 	 * uploads cannot hold up a rollback. */
 	TURNS = 16,
 };

@@ -1,7 +1,9 @@
 """The server as such: routing, bodies and forms, who may call, limits, and stopping."""
 
+import fcntl
 import http.client
 import json
+import os
 import random
 import re
 import signal
@@ -9,8 +11,8 @@ import socket
 
 import jsonschema
 import pytest
-from http_fixtures import (BOUNDARY, FORM, JSON, KILN_ROUTES, Reply, files, form, pack, serve, server,  # noqa: F401
-                           sized, until)
+from http_fixtures import (BOUNDARY, FORM, HF, JSON, KILN_ROUTES, Reply, files, form, pack, serve,  # noqa: F401
+                           server, sized, until)
 from support import flip, make_adapter, write
 
 UPLOAD = "/v1/adapters/upload"
@@ -61,8 +63,9 @@ def test_a_segment_is_decoded_once_and_stays_one_segment(server):
 def test_one_connection_carries_replies_errors_heads_and_downloads(server):
     server.install("a")
     connection = server.connect()
-    for method, path, status in [("GET", "/healthz", 200), ("GET", "/none", 404), ("HEAD", "/v1/adapters", 200),
-                                 ("GET", "/v1/adapters/a/download", 200), ("POST", "/v1/adapters/unload", 200)]:
+    for method, path, status in [("GET", "/healthz", 200), ("GET", "/none", 404), ("HEAD", "/v1/teachers", 200),
+                                 ("GET", "/v1/adapters", 200), ("GET", "/v1/adapters/a/download", 200),
+                                 ("POST", "/v1/adapters/unload", 200)]:
         connection.request(method, path)
         Reply(connection.getresponse()).expect(status)
         assert connection.sock
@@ -234,16 +237,36 @@ def test_a_download_never_mixes_two_versions(server, change):
     until(lambda: "changed while it was being packed" in server.log.read_text())
 
 
-def test_a_burst_on_one_route_takes_turns_and_holds_up_no_other(server, archive):
-    server.listing()
+def test_a_burst_on_one_route_takes_turns_and_holds_up_no_other(server, tmp_path):
+    archive = pack(make_adapter(tmp_path / "source"))
+    server.install("first")
+    lock = os.open(server.dir, os.O_RDONLY)
+    fcntl.flock(lock, fcntl.LOCK_EX)
     bodies = [form(name=f"a{index}", archive=archive) for index in range(20)]
-    uploads = [server.begin("POST", UPLOAD, sized(FORM, body), body[:5000]) for body in bodies]
+    uploads = [server.begin("POST", UPLOAD, sized(FORM, body), body) for body in bodies]
     until(lambda: b"in_flight 21\n" in server.get("/metrics").body and len(server.staged()) >= 16)
-    assert server.listing()["available"] == [] and len(server.staged()) == 16
-    for upload, body in zip(uploads, bodies):
-        upload.socket.sendall(body[5000:])
+    assert len(server.listing()["available"]) == 1 and len(server.staged()) == 16
+    os.close(lock)
     for upload in uploads:
         upload.reply().expect(200)
+
+
+def test_stalled_clients_keep_no_turn_from_others(gate, serve, archive):
+    gate.configure("[server]\nidle_timeout = 600\n")
+    server = serve()
+    server.install("small")
+    server.install("big")
+    write(server.dir / "big/big", random.Random(0).randbytes(1 << 20) * 16)
+    body = form(name="stalled", archive=archive)
+    requests = [("POST", UPLOAD, sized(FORM, body), body[:5000]), ("GET", "/v1/adapters/big/download", {}),
+                ("POST", HF + "/sft/exports", {**JSON, "Content-Length": 9}, b"{")]
+    stalled = [server.begin(*request) for request in requests for _ in range(16)]
+    until(lambda: b"in_flight 49\n" in server.get("/metrics").body)
+    server.upload("a", archive).expect(200)
+    server.get("/v1/adapters/small/download").expect(200)
+    server.post(HF + "/sft/exports", {}).expect(400)
+    for each in stalled:
+        each.socket.close()
 
 
 def test_every_way_of_failing_gives_the_turn_back(server):

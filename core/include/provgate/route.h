@@ -7,7 +7,8 @@
  * name (see pvg_named()) chooses the status. An output that tells of a refusal is sent with that
  * member added, as 409 `refused`, or as 500 if `call->status` is not PVG_REFUSED.
  *
- * Up to 16 operations of one route run at once, each on a thread of its own.
+ * Up to 16 operations of one route run at once, each on a thread of its own; and besides them any
+ * whose slow client keeps them waiting.
  *
  * Before it listens, the server runs the operation `NAME.prepare` of every commands-NAME.so that
  * has one, with no input. That is the place to check settings and to clear what a killed process
