@@ -62,6 +62,8 @@ PVG_MUST_USE bool directory_check_layout(const char *directory, const char *name
 /** Parses the file @name of @directory. Fails with PVG_ENOTFOUND if there is none. */
 PVG_MUST_USE bool directory_json(json_object **out, const char *directory, const char *name,
 				 pvg_error **err);
+/** The same for its training receipt, with the lists of rows left empty. */
+PVG_MUST_USE bool directory_receipt(json_object **out, const char *directory, pvg_error **err);
 /** canary_decide() on the files of @directory. Fails if one of them, *@file, cannot be read. */
 PVG_MUST_USE bool directory_canary(json_object **out, const char **file, const char *directory,
 				   pvg_error **err);

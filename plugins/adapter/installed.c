@@ -108,7 +108,7 @@ bool directory_json(json_object **out, const char *directory, const char *name, 
 	       pvg_locate(err, path, 0);
 }
 
-static bool read_receipt(json_object **out, const char *directory, pvg_error **err)
+bool directory_receipt(json_object **out, const char *directory, pvg_error **err)
 {
 	g_autofree char *path = g_build_filename(directory, ADAPTER_RECEIPT, NULL);
 	PVG_AUTO(pvg_view) view = NULL;
@@ -140,7 +140,7 @@ bool directory_canary(json_object **out, const char **file, const char *director
 	*file = ADAPTER_RECEIPT;
 	/* No receipt lifts a quarantine, and so a damaged one must not hide it. */
 	if (!pvg_json_is(status, "status", "quarantined") &&
-	    !read_receipt(&receipt, directory, &error) && !is_absence(&error, err))
+	    !directory_receipt(&receipt, directory, &error) && !is_absence(&error, err))
 		return false;
 	*out = canary_decide(file, status, receipt);
 	if (!status && !receipt)

@@ -20,6 +20,26 @@ static bool changed(const struct merge_source *source, const char *file, pvg_err
 	return pvg_hint(err, "wait until nothing is writing to it, then try again");
 }
 
+static const char *aggregate(json_object *document, const struct embedding *where)
+{
+	return pvg_json_string(pvg_json_get(document, where->shards), "aggregate_sha256");
+}
+
+/* The gate's @result lacks the fact where the policy turns its verifier off. An earlier merge has
+ * neither file, but its @record tells what its own sources said. */
+static char *recorded_base_weights(const char *directory, json_object *result, json_object *record)
+{
+	const char *found = pvg_json_string(result, "facts/adapter.base_weights");
+	PVG_AUTO(json_object) manifest = NULL;
+	PVG_AUTO(json_object) receipt = NULL;
+
+	if (!found && directory_json(&manifest, directory, ADAPTER_MANIFEST, NULL))
+		found = aggregate(manifest, &manifest_embedding);
+	if (!found && directory_receipt(&receipt, directory, NULL))
+		found = aggregate(receipt, &receipt_embedding);
+	return g_strdup(found ?: pvg_json_string(record, "origin/base_weights"));
+}
+
 static bool pass_gate(pvg_target *target, const struct opening *opening,
 		      struct merge_source *source, pvg_error **err)
 {
@@ -35,9 +55,7 @@ static bool pass_gate(pvg_target *target, const struct opening *opening,
 		options.expect = &installed_as;
 	if (!pvg_gate_run(&result, target, opening->policy, &options, err))
 		return false;
-	/* An earlier merge has no manifest, but its record tells what its own sources said. */
-	source->base_weights = g_strdup(pvg_json_string(result, "facts/adapter.base_weights")
-						?: pvg_json_string(record, "origin/base_weights"));
+	source->base_weights = recorded_base_weights(source->path, result, record);
 	if (pvg_report_status(result) == PVG_OK)
 		return true;
 	g_autofree char *summary = pvg_report_summary(result);

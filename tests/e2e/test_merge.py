@@ -249,6 +249,15 @@ def test_merge__an_earlier_merge_or_a_lost_manifest_hides_no_conflict(adapters):
     assert "base weights differ" in adapters.merge("mixed", "copy=1", "other=1")["conflict"]
 
 
+def test_merge__a_policy_that_turns_a_verifier_off_hides_no_conflict(adapters, gate):
+    make_kiln_adapter(adapters.path / "a")
+    (make_kiln_adapter(adapters.path / "other", shards=dict([*SHARDS.items()][:1])) / MANIFEST).unlink()
+    gate.run("pin", adapters.path / "other")
+    write(gate.tmp / "lax.yaml", "version: 1\nextends: default\nverifiers:\n  adapter.provenance: off\n")
+    gate.configure("[slot default]\npolicy = lax.yaml\n")
+    assert "base weights differ" in adapters.merge("mixed", "a=1", "other=1")["conflict"]
+
+
 def test_merge__the_route_names_a_conflict_in_a_header(gate):
     make_kiln_adapter(gate.tmp / "adapters/a")
     make_kiln_adapter(gate.tmp / "adapters/other", shards=dict([*SHARDS.items()][:1]))
