@@ -5,12 +5,16 @@
 #include "commands.h"
 #include "common/kiln.h"
 
+#define LIST_KEYS PVG_WORDS("available", "available_adapters")
+#define WRITE_SIZE (256 << 10)
+
 struct listing {
+	const struct pvg_call *call;
 	const adapter_dir *dir;
 	const char *live;
 	GPtrArray *names;
 	struct shown_file *weights; /* one for each name */
-	json_object **entries;	    /* NULL for an adapter that has just been deleted */
+	json_object **entries;	    /* strings if is_written(); NULL for one just deleted */
 };
 
 static void set_error(json_object *entry, const char *key, const pvg_error *error)
@@ -140,6 +144,36 @@ static void add_manifest(json_object *entry, pvg_context *context, const char *p
 	set_error(entry, "adapter_manifest_error", exists ? error : NULL);
 }
 
+/* Whether the listing goes to the call's `out`, as the JSON that the caller would print. */
+static bool is_written(const struct pvg_call *call)
+{
+	return call->out && !call->text;
+}
+
+static GString *json_text(const struct pvg_call *call, json_object *value)
+{
+	g_autofree char *text =
+		pvg_json_print(NULL, value, PVG_JSON_SAFE | (call->remote ? 0 : PVG_JSON_PRETTY));
+
+	return g_string_new(text);
+}
+
+/* As a tree, an entry with a manifest takes ten times its text. So it is kept as the caller will
+ * need it: without what the table does not show, or as text. */
+static void shrink(json_object **entry, const struct pvg_call *call)
+{
+	if (call->text) {
+		json_object_object_del(*entry, "adapter_manifest");
+		json_object_object_del(*entry, "parent_adapter_metadata");
+		json_object_object_del(*entry, "canary_checks");
+	} else if (is_written(call)) {
+		g_autoptr(GString) text = json_text(call, *entry);
+
+		json_object_put(*entry);
+		*entry = json_object_new_string(text->str);
+	}
+}
+
 static void describe(void *data, size_t index)
 {
 	struct listing *listing = data;
@@ -173,6 +207,7 @@ static void describe(void *data, size_t index)
 	add_manifest(entry, listing->dir->context, path);
 	pvg_json_set_string(entry, "last_load_error", load_error);
 	set_error(entry, "error", error);
+	shrink(&listing->entries[index], listing->call);
 }
 
 static GPtrArray *adapter_names(const adapter_dir *dir, pvg_error **err)
@@ -233,6 +268,47 @@ static json_object *list_adapters(struct listing *listing)
 	return available;
 }
 
+/* In printed JSON, a line break is never part of a string. */
+static void append_indented(GString *out, const char *text, const char *line_break)
+{
+	for (const char *end; (end = strchr(text, '\n')); text = end + 1)
+		g_string_append(g_string_append_len(out, text, end - text), line_break);
+	g_string_append(out, text);
+}
+
+static bool flush(GString *text, const struct pvg_sink *out, pvg_error **err)
+{
+	bool written = out->write(out->data, text->str, text->len, err);
+
+	g_string_truncate(text, 0);
+	return written;
+}
+
+/* Writes @head with the two lists added to it. */
+static bool write_listing(const struct pvg_call *call, json_object *head, json_object *entries,
+			  pvg_error **err)
+{
+	const char *outer = call->remote ? "" : "\n  ", *inner = call->remote ? "" : "\n    ";
+	const char *end = call->remote ? "}" : "\n}";
+	const size_t count = pvg_json_count(entries);
+	g_autoptr(GString) text = json_text(call, head);
+
+	g_string_truncate(text, text->len - strlen(end));
+	for (const char *const *key = LIST_KEYS; *key; key++) {
+		g_string_append_printf(text, ",%s\"%s\":%s[", outer, *key, call->remote ? "" : " ");
+		for (size_t i = 0; i < count; i++) {
+			g_string_append(g_string_append(text, i ? "," : ""), inner);
+			append_indented(text, json_object_get_string(pvg_json_at(entries, i)),
+					inner);
+			if (text->len >= WRITE_SIZE && !flush(text, call->out, err))
+				return false;
+		}
+		g_string_append_printf(text, "%s]", count ? outer : "");
+	}
+	g_string_append_printf(text, "%s%s", end, call->remote ? "" : "\n");
+	return flush(text, call->out, err);
+}
+
 bool run_list(struct pvg_call *call, pvg_error **err)
 {
 	PVG_AUTO(adapter_dir) dir = NULL;
@@ -249,12 +325,14 @@ bool run_list(struct pvg_call *call, pvg_error **err)
 	bool identified = live && live_revision(&revision, call->context, slot, &error);
 	if (error && g_strcmp0(error->name, "adapter_layout_invalid"))
 		return pvg_forward(err, &error);
-	json_object *available =
-		list_adapters(&(struct listing){ .dir = dir, .live = live, .names = names });
-	call->output = json_object_new_object();
-	add_live(call->output, live, identified ? &revision : NULL);
-	pvg_json_set_string(call->output, "adapter_dir", dir->path);
-	pvg_json_set(call->output, "available", available);
-	pvg_json_set(call->output, "available_adapters", json_object_get(available));
+	PVG_AUTO(json_object) entries = list_adapters(&(struct listing){ call, dir, live, names });
+	PVG_AUTO(json_object) output = json_object_new_object();
+	add_live(output, live, identified ? &revision : NULL);
+	pvg_json_set_string(output, "adapter_dir", dir->path);
+	if (is_written(call))
+		return write_listing(call, output, entries, err);
+	for (const char *const *key = LIST_KEYS; *key; key++)
+		pvg_json_set(output, *key, json_object_get(entries));
+	call->output = pvg_steal(&output);
 	return true;
 }

@@ -93,7 +93,7 @@ static const struct pvg_field merge_request = { .type = PVG_OBJECT,
 
 const struct pvg_route *const adapter_routes[] = {
 	PVG_ROUTE("GET", "/v1/adapters", "adapter.list", .open = true, .failed = "internal_error",
-		  .reply = &listing),
+		  .download = "application/json", .reply = &listing),
 	PVG_ROUTE("POST", "/v1/adapters/upload", "adapter.upload", .body = PVG_FORM_BODY,
 		  .file_part = "archive", .limit = UINT64_C(2) << 30,
 		  .errors = PVG_ERRORS({ BAD_NAME, 400 }, { "adapter_already_exists", 409 },

@@ -102,6 +102,8 @@ def test_the_listing_tells_what_each_directory_holds(gate, adapters):
     assert WEIGHTS in entries["bare"]["error"] and entries["bare"]["alpha_over_rank"] is None
     assert "the logits did not move" in gate.run("adapter", "list").out
     assert gate.run("adapter", "list", "--quiet").out.split() == list(entries)
+    text = gate.run("adapter", "list", "--format", "json").out
+    assert text == json.dumps(json.loads(text), indent=2, ensure_ascii=False) + "\n"
 
 
 def test_a_listing_remembers_digests_only_while_the_files_are_unchanged(gate, adapters):
