@@ -1,5 +1,5 @@
 FUZZ_TARGETS = %D%/fuzz.h %D%/json.c %D%/targets.c
-FUZZ_LIBS = libbundle-commands.la $(PLUGIN_LIBS)
+FUZZ_LIBS = libbundle-commands.la $(PLUGIN_LIBS) -lz
 
 check_PROGRAMS += %D%/replay
 %C%_replay_SOURCES = $(FUZZ_TARGETS) %D%/replay.c

@@ -1,8 +1,10 @@
 """For each fuzz target: a function that lays out the directory it works in and gives its seeds."""
 
+import io
 import json
 import random
 import shutil
+import tarfile
 
 import adapter_fixtures as adapters
 import hf_trl_fixtures as hf_trl
@@ -110,6 +112,21 @@ def rollouts_seeds(gate):
     rows = [hf_trl.group(model), hf_trl.group(model, trajectory=steps)]
     shutil.move(site.create("grpo", rows), gate.tmp / "subject")
     return [hf_trl.jsonl([row]) for row in rows]
+
+
+def archive_seeds(gate):
+    def pack(form, *names):
+        packed = io.BytesIO()
+        with tarfile.open(fileobj=packed, mode="w", format=form) as tar:
+            for name in names:
+                entry = tarfile.TarInfo(name)
+                entry.type, entry.size = (tarfile.DIRTYPE, 0) if name.endswith("/") else (tarfile.REGTYPE, 2)
+                tar.addfile(entry, io.BytesIO(b"{}"))
+            end = tar.offset + 1024
+        return packed.getvalue()[:end]
+
+    return [pack(form, "top/", "top/é.json", f"top/{'d' * 99}/a")
+            for form in (tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT)]
 
 
 TARGETS = {name.removesuffix("_seeds"): make for name, make in globals().items() if name.endswith("_seeds")}

@@ -1,6 +1,7 @@
 /* Puts an input where a user's file would lie, and runs the product's own reader on it. Policies
  * and recipes are read but not applied, since they name other directories and buckets. */
 #include <stdlib.h>
+#include <zlib.h>
 
 #include "bundle/recipe.h"
 #include "fuzz.h"
@@ -149,6 +150,26 @@ static void fuzz_signature(const char *path, const char *bytes, size_t length)
 	fuzz_file(path, bundle->str, bundle->len);
 }
 
+/* A tar. Each block that looks like a header gets its true checksum, to reach the rules behind
+ * that. */
+static void fuzz_archive(const char *path, const char *bytes, size_t length)
+{
+	enum { BLOCK = 512, SUM_AT = 148, SUM_SIZE = 8, MAGIC_AT = 257 };
+	g_autofree char *tar = g_memdup2(bytes, length);
+	for (size_t at = 0; at + BLOCK <= length; at += BLOCK) {
+		uint32_t sum = 0;
+		if (memcmp(tar + at + MAGIC_AT, "ustar", 5) != 0)
+			continue;
+		memset(tar + at + SUM_AT, ' ', SUM_SIZE);
+		for (size_t i = 0; i < BLOCK; i++)
+			sum += (uint8_t)tar[at + i];
+		g_snprintf(tar + at + SUM_AT, SUM_SIZE - 1, "%06o", sum);
+	}
+	gzFile file = gzopen(path, "wb0");
+	g_assert_true(file && gzwrite(file, tar, length) == (int)length && gzclose(file) == Z_OK);
+	judge(path);
+}
+
 static const struct fuzz_target {
 	const char *name;
 	void (*run)(const char *path, const char *bytes, size_t length);
@@ -165,6 +186,7 @@ static const struct fuzz_target {
 	{ "signature", fuzz_signature, SUBJECT "/" PVG_SIGNATURE_FILE },
 	{ "receipt", fuzz_file, SUBJECT "/train_receipt.json" },
 	{ "rollouts", fuzz_file, SUBJECT "/train.jsonl" },
+	{ "archive", fuzz_archive, SUBJECT ".tar.gz" },
 };
 
 static const struct fuzz_target *chosen;
