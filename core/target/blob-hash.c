@@ -43,7 +43,7 @@ static void copy_snapshots(pvg_context *context, const GPtrArray *batch)
 	for (guint i = 0; i < batch->len; i++) {
 		struct pvg_blob *blob = batch->pdata[i];
 		GPtrArray *far = blob->size > PVG_REMOTE_CHUNK ? large : small;
-		if (blob->snapshot && !blob->copy)
+		if (blob->snapshot)
 			g_ptr_array_add(pvg_storage_is_local(blob->storage) ? local : far, blob);
 	}
 	struct copying copying = { .blobs = local };
