@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "view.h"
 
@@ -23,16 +24,25 @@
 /* The kernel maps at least this much for each fault. */
 #define FAULT_AROUND (UINT64_C(64) << 10)
 
-/* Faults pages in as hashing would. A file that is not in the page cache fails at once. */
-static bool maps_cheaply(const pvg_view *view)
+static long disk_faults(void)
+{
+	struct rusage usage;
+
+	return getrusage(RUSAGE_THREAD, &usage) == 0 ? usage.ru_majflt : 0;
+}
+
+/* Faults pages in as hashing would. A file that is still on the disk is mapped if it is @segmented,
+ * since the lanes' scattered small reads would defeat the kernel's read-ahead. */
+static bool mapping_wins(const pvg_view *view, bool segmented)
 {
 	const volatile char *middle = view->bytes + view->length / 2;
+	const long faults = disk_faults();
 	int64_t deadline = g_get_monotonic_time() + SAMPLE_MICROSECONDS;
 
 	for (uint64_t offset = 0; offset < SAMPLE_SIZE; offset += FAULT_AROUND) {
 		(void)middle[offset];
 		if (g_get_monotonic_time() > deadline)
-			return false;
+			return segmented && disk_faults() > faults;
 	}
 	return true;
 }
@@ -48,7 +58,7 @@ static bool choose_way(struct pvg_feed *feed, int *fd, const struct pvg_task *ta
 		return pvg_view_new(&feed->view, *fd, feed->start, job->size, &job->error);
 	if (job->size >= (scouted ? MAPPED_WINDOW : SAMPLE_WORTH) &&
 	    pvg_view_new(&view, *fd, feed->start, job->size, NULL) &&
-	    (scouted || maps_cheaply(view))) {
+	    (scouted || mapping_wins(view, task->segments > 1))) {
 		feed->view = pvg_steal(&view);
 	} else if (sem_trywait(spare) == 0) {
 		feed->fd = *fd;
@@ -58,6 +68,8 @@ static bool choose_way(struct pvg_feed *feed, int *fd, const struct pvg_task *ta
 		return false;
 	}
 	pvg_view_advise(feed->view, 0, job->size, MADV_SEQUENTIAL);
+	/* A fault that goes to the disk then reads megabytes, into pages that are cheap to map. */
+	pvg_view_advise(feed->view, 0, job->size, MADV_HUGEPAGE);
 	return true;
 }
 
@@ -91,13 +103,24 @@ static void open_once(struct pvg_feed *feed, const struct pvg_task *task, bool s
 	pthread_mutex_unlock(&feed->lock);
 }
 
+/* A mapping also loses pages when the disk fails, which says nothing against the file. */
+static bool check_view(const struct pvg_feed *feed, const struct pvg_job *job, pvg_error **err)
+{
+	PVG_AUTO(pvg_error) change = NULL;
+	PVG_AUTO_FD fd = -1;
+	uint64_t unwanted;
+
+	return pvg_view_check(feed->view, err) ||
+	       (job->source->open(&fd, &unwanted, job->data, &change) && pvg_recode(err, PVG_EIO));
+}
+
 static bool fill(struct pvg_feed *feed, struct pvg_piece *piece, pvg_error **err)
 {
 	piece->ready =
 		MIN(piece->end, piece->position + (feed->view ? MAPPED_WINDOW : READ_WINDOW));
 	if (feed->view) {
 		piece->bytes = (const uint8_t *)feed->view->bytes + piece->position;
-		return pvg_view_check(feed->view, err);
+		return check_view(feed, piece->task->job, err);
 	}
 	if (!piece->buffer)
 		piece->buffer = g_aligned_alloc(1, READ_WINDOW, PVG_SHA256_BLOCK);
@@ -147,7 +170,7 @@ static bool read_tail(uint8_t *tail, const struct pvg_feed *feed, const struct p
 				   &job->error);
 	memcpy(tail, feed->view->bytes + job->size - length, length);
 	/* A mapping does not fault for bytes that are lost from its last page. */
-	return pvg_view_check(feed->view, &job->error) &&
+	return check_view(feed, job, &job->error) &&
 	       (!pvg_feed_is_mapped(feed) || open_source(NULL, task, false));
 }
 

@@ -18,6 +18,7 @@ struct sample {
 	uint64_t start, size;
 	uint64_t fails_from; /* if not 0, the source has nothing from here on */
 	atomic_size_t bytes_read;
+	bool looks_whole; /* whatever is lost, as when the disk fails */
 };
 
 static bool open_sample(int *fd, uint64_t *offset, void *data, pvg_error **err)
@@ -26,6 +27,9 @@ static bool open_sample(int *fd, uint64_t *offset, void *data, pvg_error **err)
 
 	if (sample->fails_from)
 		return pvg_fail(err, PVG_EIO, "the source failed");
+	if (!sample->looks_whole &&
+	    (uint64_t)lseek(pool_fd, 0, SEEK_END) < sample->start + sample->size)
+		return pvg_fail(err, PVG_EINVALID, "changed size");
 	*fd = dup(pool_fd);
 	*offset = sample->start;
 	return true;
@@ -348,6 +352,19 @@ static void test_engine__a_file_that_shrinks_while_it_is_hashed_is_refused(void 
 	}
 }
 
+static void test_engine__pages_that_a_whole_file_loses_are_the_disks_fault(void **state)
+{
+	PVG_AUTO(pvg_context) context = context_with(NULL, 2, false);
+	struct sample sample = { 0, 40 * MIB, .looks_whole = true };
+	struct pvg_job job = job_for(&sample, &near);
+
+	shrink_to = MIB;
+	pvg_engine_run(context, &job, 1);
+	shrink_to = 0;
+	assert_error(job.error, PVG_EIO, "disk failed");
+	pvg_error_free(job.error);
+}
+
 static void test_hints__only_a_stride_of_whole_blocks_and_whole_states_are_read(void **state)
 {
 #define STATE "\"AAAAAQAAAAIAAAADAAAABAAAAAUAAAAGAAAABwAAAAg=\""
@@ -380,6 +397,7 @@ static void test_hints__only_a_stride_of_whole_blocks_and_whole_states_are_read(
 }
 
 UNIT_MAIN(cmocka_unit_test(test_engine__a_file_that_shrinks_while_it_is_hashed_is_refused),
+	  cmocka_unit_test(test_engine__pages_that_a_whole_file_loses_are_the_disks_fault),
 	  cmocka_unit_test(test_engine__a_mixed_batch_is_right_with_every_hasher_and_thread_count),
 	  cmocka_unit_test(test_engine__true_hints_of_any_stride_hash_each_byte_once),
 	  cmocka_unit_test(test_engine__one_wrong_hint_costs_one_segment_and_is_named),
