@@ -1,9 +1,9 @@
 /* Gets a local file's bytes to the lanes in whichever way is cheapest for that file.
  *
  * Mapping saves a copy but costs time for each page. So it wins where the page cache holds the file
- * in large pieces, or where an idle core pays that cost. Elsewhere, reading into buffers that stay
- * in the second-level cache wins, but keeps a descriptor open: when those run short, files are
- * mapped after all. */
+ * in large pieces, where an idle core pays that cost, or where many segments must come from the
+ * disk. Elsewhere, reading into buffers that stay in the second-level cache wins, but keeps a
+ * descriptor open: when those run short, files are mapped after all. */
 #include "feed.h"
 
 #include <stdlib.h>
