@@ -74,18 +74,18 @@ static bool choose_way(struct pvg_feed *feed, int *fd, const struct pvg_task *ta
 }
 
 /* Without a @feed, only has the source check the file's size again. */
-static bool open_source(struct pvg_feed *feed, const struct pvg_task *task, bool scouted)
+static bool open_source(struct pvg_feed *feed, const struct pvg_task *task, bool scouted,
+			pvg_error **err)
 {
-	struct pvg_job *job = task->job;
+	const struct pvg_job *job = task->job;
 	sem_t *turns = &task->batch->engine->opening_files;
 	uint64_t unwanted;
 	int fd = -1;
 
 	while (sem_wait(turns) != 0)
 		continue;
-	bool opened =
-		job->source->open(&fd, feed ? &feed->start : &unwanted, job->data, &job->error) &&
-		(!feed || choose_way(feed, &fd, task, scouted));
+	bool opened = job->source->open(&fd, feed ? &feed->start : &unwanted, job->data, err) &&
+		      (!feed || choose_way(feed, &fd, task, scouted));
 	pvg_close(&fd);
 	sem_post(turns);
 	return opened;
@@ -97,21 +97,19 @@ static void open_once(struct pvg_feed *feed, const struct pvg_task *task, bool s
 		return;
 	pthread_mutex_lock(&feed->lock);
 	if (!feed->opened) {
-		feed->failed = !open_source(feed, task, scouted);
+		feed->failed = !open_source(feed, task, scouted, &task->job->error);
 		feed->opened = true;
 	}
 	pthread_mutex_unlock(&feed->lock);
 }
 
 /* A mapping also loses pages when the disk fails, which says nothing against the file. */
-static bool check_view(const struct pvg_feed *feed, const struct pvg_job *job, pvg_error **err)
+static bool check_view(const struct pvg_feed *feed, const struct pvg_task *task, pvg_error **err)
 {
 	PVG_AUTO(pvg_error) change = NULL;
-	PVG_AUTO_FD fd = -1;
-	uint64_t unwanted;
 
 	return pvg_view_check(feed->view, err) ||
-	       (job->source->open(&fd, &unwanted, job->data, &change) && pvg_recode(err, PVG_EIO));
+	       (open_source(NULL, task, false, &change) && pvg_recode(err, PVG_EIO));
 }
 
 static bool fill(struct pvg_feed *feed, struct pvg_piece *piece, pvg_error **err)
@@ -120,7 +118,7 @@ static bool fill(struct pvg_feed *feed, struct pvg_piece *piece, pvg_error **err
 		MIN(piece->end, piece->position + (feed->view ? MAPPED_WINDOW : READ_WINDOW));
 	if (feed->view) {
 		piece->bytes = (const uint8_t *)feed->view->bytes + piece->position;
-		return check_view(feed, piece->task->job, err);
+		return check_view(feed, piece->task, err);
 	}
 	if (!piece->buffer)
 		piece->buffer = g_aligned_alloc(1, READ_WINDOW, PVG_SHA256_BLOCK);
@@ -170,8 +168,8 @@ static bool read_tail(uint8_t *tail, const struct pvg_feed *feed, const struct p
 				   &job->error);
 	memcpy(tail, feed->view->bytes + job->size - length, length);
 	/* A mapping does not fault for bytes that are lost from its last page. */
-	return check_view(feed, job, &job->error) &&
-	       (!pvg_feed_is_mapped(feed) || open_source(NULL, task, false));
+	return check_view(feed, task, &job->error) &&
+	       (!pvg_feed_is_mapped(feed) || open_source(NULL, task, false, &job->error));
 }
 
 void pvg_feed_end(struct pvg_feed *feed, struct pvg_task *task)
