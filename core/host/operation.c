@@ -113,6 +113,21 @@ static bool check_input(const struct pvg_call *call, const struct pvg_parameter 
 	return pvg_shape_check(call->input, &shape, err) || pvg_recode(err, PVG_EUSAGE);
 }
 
+/* The actor is handed on here, so that no plugin can lose it by forgetting to. */
+static bool run_as_actor(const struct pvg_operation *operation, struct pvg_call *call,
+			 pvg_error **err)
+{
+	static GPrivate current_actor;
+	const char *outer = g_private_get(&current_actor);
+
+	if (!call->actor)
+		call->actor = outer;
+	g_private_set(&current_actor, (void *)call->actor);
+	const bool ran = operation->run(call, err);
+	g_private_set(&current_actor, (void *)outer);
+	return ran;
+}
+
 bool pvg_operation_run(struct pvg_call *given, const char *name, pvg_error **err)
 {
 	struct pvg_call call;
@@ -131,7 +146,7 @@ bool pvg_operation_run(struct pvg_call *given, const char *name, pvg_error **err
 
 	/* Operations look into their own errors, so they always get a place for one. */
 	PVG_AUTO(pvg_error) error = NULL;
-	if (!operation->run(&call, &error)) {
+	if (!run_as_actor(operation, &call, &error)) {
 		json_object_put(call.output);
 		pvg_error_set(&error, PVG_EIO, "the operation `%s` failed and gave no reason",
 			      name);

@@ -27,14 +27,16 @@ static const struct pvg_route_error errors[] = {
 };
 
 const struct pvg_route *const bundle_routes[] = {
-	PVG_ROUTE("POST", "/v1/gate/bundles", "bundle.pack", DOCUMENT, .errors = errors),
+	PVG_ROUTE("POST", "/v1/gate/bundles", "bundle.pack", .role = PVG_ROLE_DEPLOY, DOCUMENT,
+		  .errors = errors),
 	PVG_ROUTE("GET", "/v1/gate/bundles/{bundle}", "bundle.show", .errors = errors),
 	PVG_ROUTE("GET", "/v1/gate/bundles/{a}/diff/{b}", "bundle.diff", .errors = errors),
-	PVG_ROUTE("POST", "/v1/gate/datasets", "dataset.add", DOCUMENT, .errors = errors,
-		  .reply = &dataset),
-	PVG_ROUTE("POST", "/v1/gate/datasets/find", "dataset.find", DOCUMENT, .errors = errors,
-		  .reply = &dataset),
+	PVG_ROUTE("POST", "/v1/gate/datasets", "dataset.add", .role = PVG_ROLE_DEPLOY, DOCUMENT,
+		  .errors = errors, .reply = &dataset),
+	PVG_ROUTE("POST", "/v1/gate/datasets/find", "dataset.find", .role = PVG_ROLE_READ, DOCUMENT,
+		  .errors = errors, .reply = &dataset),
 	PVG_ROUTE("GET", "/v1/gate/datasets/{bundle}", "bundle.show", .errors = errors),
-	PVG_ROUTE("POST", "/v1/gate/trace", "trace", DOCUMENT, .errors = errors),
+	PVG_ROUTE("POST", "/v1/gate/trace", "trace", .role = PVG_ROLE_READ, DOCUMENT,
+		  .errors = errors),
 	NULL,
 };

@@ -52,10 +52,11 @@ static const struct pvg_field dataset = { .type = PVG_OBJECT,
 #define DELETED PVG_MEMBERS({ "status", PVG_STRING }, { "name", PVG_STRING })
 #define EXPORT_ROUTE(...) \
 	PVG_ROUTE(__VA_ARGS__, .invalid = { INVALID_REQUEST, 400 }, .failed = EXPORT_FAILED)
-#define CREATE_ROUTE(path, operation, shape)                                                 \
-	EXPORT_ROUTE("POST", path, operation, 201, .body = PVG_DOCUMENT_BODY,                \
-		     .limit = EXPORT_LIMIT, .always_invalid = true, .errors = create_errors, \
-		     .reply_headers = PVG_HEADERS({ "ETag", "\"{export_sha256}\"" }),        \
+#define CREATE_ROUTE(path, operation, shape)                                                   \
+	EXPORT_ROUTE("POST", path, operation, 201, .role = PVG_ROLE_DEPLOY,                    \
+		     .body = PVG_DOCUMENT_BODY, .limit = EXPORT_LIMIT, .always_invalid = true, \
+		     .errors = create_errors,                                                  \
+		     .reply_headers = PVG_HEADERS({ "ETag", "\"{export_sha256}\"" }),          \
 		     .request = shape, .reply = &summary)
 #define DATASET_ROUTE(...) \
 	PVG_ROUTE(__VA_ARGS__, .invalid = { "dataset_invalid", 400 }, .failed = "internal_error")
@@ -100,8 +101,9 @@ const struct pvg_route *const export_routes[] = {
 		     .errors = PVG_ERRORS({ "hf_trl_export_not_found", 404 },
 					  { "hf_trl_export_precondition_failed", 412 }),
 		     .reply = DELETED),
-	PVG_ROUTE("POST", HF "/peft/imports/{name}", "export.import", 201, .body = PVG_STREAM_BODY,
-		  .limit = UINT64_C(2) << 30, .media_type = "application/gzip",
+	PVG_ROUTE("POST", HF "/peft/imports/{name}", "export.import", 201, .role = PVG_ROLE_DEPLOY,
+		  .body = PVG_STREAM_BODY, .limit = UINT64_C(2) << 30,
+		  .media_type = "application/gzip",
 		  .reply_headers = PVG_HEADERS({ "ETag", "\"{import_sha256}\"" }),
 		  .errors = import_errors, .invalid = { INVALID_IMPORT, 400 },
 		  .always_invalid = true, .bad_text = "invalid_adapter_name",
@@ -109,8 +111,8 @@ const struct pvg_route *const export_routes[] = {
 		  .reply = &imported),
 
 	DATASET_ROUTE("POST", "/v1/eval/datasets/upload", "export.dataset.upload",
-		      .body = PVG_FORM_BODY, .file_part = "file", .limit = UINT64_MAX,
-		      .always_invalid = true,
+		      .role = PVG_ROLE_DEPLOY, .body = PVG_FORM_BODY, .file_part = "file",
+		      .limit = UINT64_MAX, .always_invalid = true,
 		      .errors = PVG_ERRORS({ "dataset_exists", 409 },
 					   { "adapter_disk_quota_exceeded", 507 }),
 		      .reply = &dataset),

@@ -56,6 +56,9 @@ struct pvg_call {
 	/** NULL, or where the caller would print the output's `text` format. An operation whose
 	 *  output has no bound may print there as it goes, and leave @output NULL. */
 	const struct pvg_printer *text;
+	/** Who asks, for the audit log: the name of a server's token. NULL stands for the local
+	 *  user. An operation that calls another on its own thread hands this on. */
+	const char *actor;
 };
 
 /** A way to print the output, chosen by `--format`. "json" is built in, and so is a plain "text".

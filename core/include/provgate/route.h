@@ -60,6 +60,14 @@ struct pvg_route_error {
 #define PVG_HEADERS(...) ((const struct pvg_header[]){ __VA_ARGS__, { NULL, NULL } })
 #define PVG_ERRORS(...) ((const struct pvg_route_error[]){ __VA_ARGS__, { NULL, 0, 0 } })
 
+/** What a caller's token must allow. Each role includes the ones before it. */
+enum pvg_role {
+	PVG_ROLE_DEFAULT, /* read for a GET, and admin for any other method */
+	PVG_ROLE_READ,
+	PVG_ROLE_DEPLOY,
+	PVG_ROLE_ADMIN,
+};
+
 /** Every member but the first four may be zero. */
 struct pvg_route {
 	uint32_t size;	       /* sizeof(struct pvg_route) */
@@ -103,6 +111,13 @@ struct pvg_route {
 	/* For the OpenAPI document. */
 	const struct pvg_field *request; /* the body; by default, the operation's parameters */
 	const struct pvg_field *reply;	 /* by default, any object */
+
+	/** The least role that may call it. A request that sets a member named `allow_...` asks
+	 *  for an override, and needs admin whatever this is. */
+	enum pvg_role role;
+	/** The member of the input that names the slot which the route changes. If the input
+	 *  lacks it, that is the server's own slot. The slot must be among the token's `slots`. */
+	const char *changes_slot;
 };
 
 /** The shape of an object with exactly these members, each a struct pvg_field. */
