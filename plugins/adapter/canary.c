@@ -33,7 +33,7 @@ static const struct pvg_field status_shape = { .type = PVG_OBJECT,
 					       .open = true,
 					       .fields = status_fields };
 
-bool canary_check(json_object *status, pvg_error **err)
+static bool check_status(json_object *status, pvg_error **err)
 {
 	if (!pvg_shape_check(status, &status_shape, err))
 		return false;
@@ -148,16 +148,41 @@ static json_object *derive(json_object *test)
 	return status;
 }
 
-json_object *canary_decide(const char **file, json_object *status, json_object *receipt)
+void canary_decide(canary *out, canary_source read, void *data)
 {
-	json_object *smoke_test = pvg_json_get(receipt, "adapter_smoke_test");
-	PVG_AUTO(json_object) derived = smoke_test ? derive(smoke_test) : NULL;
+	PVG_AUTO(json_object) status = NULL;
+	PVG_AUTO(json_object) receipt = NULL;
 
-	if (!status || (pvg_json_is(status, "status", "passed") &&
-			pvg_json_is(derived, "status", "quarantined"))) {
-		*file = ADAPTER_RECEIPT;
-		return pvg_steal(&derived);
+	*out = (canary){ .quarantined = true, .file = ADAPTER_CANARY };
+	if (!read(&status, data, ADAPTER_CANARY, &out->error))
+		return;
+	if (status && !check_status(status, &out->error))
+		return;
+	if (pvg_json_is(status, "status", "quarantined")) {
+		out->status = kiln_wire(status, &status_shape);
+		return;
 	}
-	*file = ADAPTER_CANARY;
-	return kiln_wire(status, &status_shape);
+
+	out->file = ADAPTER_RECEIPT;
+	if (!read(&receipt, data, ADAPTER_RECEIPT, &out->error))
+		return;
+	json_object *smoke_test = pvg_json_get(receipt, "adapter_smoke_test");
+	out->status = smoke_test ? derive(smoke_test) : NULL;
+	if (pvg_json_is(out->status, "status", "quarantined"))
+		return;
+
+	out->quarantined = false;
+	if (status) {
+		out->file = ADAPTER_CANARY;
+		json_object_put(out->status);
+		out->status = kiln_wire(status, &status_shape);
+	} else if (!receipt) {
+		out->file = NULL;
+	}
+}
+
+void canary_clear(canary *self)
+{
+	json_object_put(self->status);
+	pvg_error_free(self->error);
 }

@@ -64,10 +64,8 @@ PVG_MUST_USE bool directory_json(json_object **out, const char *directory, const
 				 pvg_error **err);
 /** The same for its training receipt, with the lists of rows left empty. */
 PVG_MUST_USE bool directory_receipt(json_object **out, const char *directory, pvg_error **err);
-/** canary_decide() on the files of @directory. Fails if one of them, *@file, cannot be read. */
-PVG_MUST_USE bool directory_canary(json_object **out, const char **file, const char *directory,
-				   pvg_error **err);
-/** A canary status that cannot be read counts as a quarantine. */
+/** canary_decide() on the files of @directory. */
+void directory_canary(canary *out, const char *directory);
 bool directory_is_quarantined(const char *directory);
 
 /** A file whose digest is wanted for display. */

@@ -118,44 +118,29 @@ bool directory_receipt(json_object **out, const char *directory, pvg_error **err
 	       pvg_locate(err, path, 0);
 }
 
-/* Whether *@error only says that the file is not there; any other is moved to *@err. */
-static bool is_absence(pvg_error **error, pvg_error **err)
+static bool read_for_canary(json_object **out, void *directory, const char *name, pvg_error **err)
 {
-	if ((*error)->code != PVG_ENOTFOUND)
-		return pvg_forward(err, error);
-	g_clear_pointer(error, pvg_error_free);
-	return true;
+	PVG_AUTO(pvg_error) error = NULL;
+
+	if (g_str_equal(name, ADAPTER_RECEIPT) ? directory_receipt(out, directory, &error)
+					       : directory_json(out, directory, name, &error))
+		return true;
+	return error->code == PVG_ENOTFOUND || pvg_forward(err, &error);
 }
 
-bool directory_canary(json_object **out, const char **file, const char *directory, pvg_error **err)
+void directory_canary(canary *out, const char *directory)
 {
-	PVG_AUTO(json_object) status = NULL;
-	PVG_AUTO(json_object) receipt = NULL;
-	pvg_error *error = NULL;
-
-	*file = ADAPTER_CANARY;
-	if ((!directory_json(&status, directory, *file, &error) || !canary_check(status, &error)) &&
-	    !is_absence(&error, err))
-		return pvg_locate(err, *file, 0);
-	*file = ADAPTER_RECEIPT;
-	/* No receipt lifts a quarantine, and so a damaged one must not hide it. */
-	if (!pvg_json_is(status, "status", "quarantined") &&
-	    !directory_receipt(&receipt, directory, &error) && !is_absence(&error, err))
-		return false;
-	*out = canary_decide(file, status, receipt);
-	if (!status && !receipt)
-		*file = NULL;
-	return true;
+	canary_decide(out, read_for_canary, (void *)directory);
+	if (out->error)
+		pvg_error_locate(&out->error, out->file, 0);
 }
 
 bool directory_is_quarantined(const char *directory)
 {
-	PVG_AUTO(json_object) canary = NULL;
-	const char *file;
+	g_auto(canary) verdict = { 0 };
 
-	if (!directory_canary(&canary, &file, directory, NULL))
-		return g_str_equal(file, ADAPTER_CANARY);
-	return pvg_json_is(canary, "status", "quarantined");
+	directory_canary(&verdict, directory);
+	return verdict.quarantined;
 }
 
 bool directory_check_layout(const char *directory, const char *name, pvg_error **err)

@@ -111,22 +111,19 @@ static json_object *array_at(json_object *value, const char *path)
 /* Returns whether a load would be refused as quarantined. */
 static bool add_canary(json_object *entry, const char *path)
 {
-	PVG_AUTO(json_object) canary = NULL;
-	PVG_AUTO(pvg_error) error = NULL;
-	const char *file;
-	bool read = directory_canary(&canary, &file, path, &error);
+	g_auto(canary) verdict = { 0 };
 
-	pvg_json_set_string(entry, "canary_status", canary ? text_at(canary, "status") : "unknown");
-	if (read)
-		pvg_json_set_string(entry, "canary_failure_reason",
-				    text_at(canary, "failure_reason"));
+	directory_canary(&verdict, path);
+	pvg_json_set_string(entry, "canary_status", text_at(verdict.status, "status") ?: "unknown");
+	if (verdict.error)
+		set_error(entry, "canary_failure_reason", verdict.error);
 	else
-		set_error(entry, "canary_failure_reason", error);
-	pvg_json_set(entry, "canary_warnings", array_at(canary, "warnings"));
-	pvg_json_set(entry, "canary_checks", array_at(canary, "checks"));
-	set_path(entry, "canary_status_path", path, file);
-	return read ? pvg_json_is(canary, "status", "quarantined")
-		    : g_str_equal(file, ADAPTER_CANARY);
+		pvg_json_set_string(entry, "canary_failure_reason",
+				    text_at(verdict.status, "failure_reason"));
+	pvg_json_set(entry, "canary_warnings", array_at(verdict.status, "warnings"));
+	pvg_json_set(entry, "canary_checks", array_at(verdict.status, "checks"));
+	set_path(entry, "canary_status_path", path, verdict.file);
+	return verdict.quarantined;
 }
 
 static void add_manifest(json_object *entry, pvg_context *context, const char *path)

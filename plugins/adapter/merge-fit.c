@@ -18,7 +18,7 @@ static bool check_config(struct merge_source *source, pvg_error **err)
 	double alpha;
 
 	if (variant)
-		return merge_invalid(err, "\"%s\" sets %s, and only plain LoRA can be merged",
+		return merge_invalid(err, "\"%s\" sets %.100s, and only plain LoRA can be merged",
 				     source->name, variant);
 	if (!pvg_json_u64(&source->rank, source->config, "r") || source->rank == 0 ||
 	    !lora_alpha(&alpha, source->config))

@@ -83,10 +83,11 @@ static bool read_config(struct merge_source *source, pvg_target *target, pvg_err
 	       pvg_locate(err, ADAPTER_CONFIG, 0);
 }
 
+/* A writer can restore the modification time, but not the change time. */
 static bool same_version(const struct stat *a, const struct stat *b)
 {
 	return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_size == b->st_size &&
-	       a->st_mtim.tv_sec == b->st_mtim.tv_sec && a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
+	       a->st_ctim.tv_sec == b->st_ctim.tv_sec && a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
 }
 
 static bool open_source(void *data, size_t index, pvg_error **err)
@@ -118,6 +119,7 @@ static bool open_source(void *data, size_t index, pvg_error **err)
 	    !read_config(source, target, err) ||
 	    !safetensors_read(&source->header, pvg_target_find(target, ADAPTER_WEIGHTS), err))
 		return pvg_prefix(err, "\"%s\": ", source->name);
+	source->weights = *pvg_file_digest(pvg_target_find(target, ADAPTER_WEIGHTS));
 	return (stat(weights, &gated) == 0 && same_version(&gated, &source->opened)) ||
 	       changed(source, ADAPTER_WEIGHTS, err);
 }
@@ -139,13 +141,28 @@ bool merge_open_sources(struct merge *merge, pvg_error **err)
 				open_source, &(struct opening){ merge, policy }, err);
 }
 
+static bool has_gated_bytes(const struct merge *merge, const struct merge_source *source)
+{
+	PVG_AUTO(pvg_view) view = NULL;
+
+	if (!pvg_view_new(&view, source->fd, 0, (uint64_t)source->opened.st_size, NULL))
+		return false;
+	pvg_digest digest = pvg_sha256(merge->dir->context, view->bytes, view->length);
+	return pvg_view_check(view, NULL) && pvg_digest_equal(&digest, &source->weights);
+}
+
 bool merge_check_unchanged(const struct merge *merge, pvg_error **err)
 {
 	for (size_t i = 0; i < merge->count; i++) {
 		const struct merge_source *source = &merge->sources[i];
 		struct stat now;
 
-		if (fstat(source->fd, &now) != 0 || !same_version(&now, &source->opened))
+		if (fstat(source->fd, &now) != 0)
+			return pvg_fail(err, PVG_EIO, "cannot look at %s: %m", source->path);
+		if (same_version(&now, &source->opened))
+			continue;
+		/* Deleting or linking a source moves its change time too: then its bytes decide. */
+		if (now.st_nlink == source->opened.st_nlink || !has_gated_bytes(merge, source))
 			return changed(source, ADAPTER_WEIGHTS, err);
 	}
 	return true;

@@ -19,7 +19,7 @@ struct merge_source {
 	json_object *config;
 	char *base_weights; /* their aggregate, or NULL if it does not say */
 	safetensors *header;
-	pvg_digest revision;
+	pvg_digest weights, revision;
 
 	/* Set by merge_fit(). */
 	uint64_t rank;

@@ -14,6 +14,7 @@
 #define RECORD_MAX_SIZE (UINT64_C(16) << 20)
 #define RECEIPT_MAX_SIZE (UINT64_C(1) << 30)
 
+#define RECEIPT_WEIGHTS "adapters/output/adapter_model_sha256"
 /** Where a receipt has its ingestion record, for ingestion_parse(). */
 #define RECEIPT_INGESTION PVG_WORDS("data", "sft_ingestion")
 
@@ -41,9 +42,18 @@ extern const struct pvg_field openenv_shape;
 PVG_MUST_USE bool openenv_check(json_object *document, const struct embedding *where,
 				pvg_error **err);
 
-/** The members of a status file that are read. */
-PVG_MUST_USE bool canary_check(json_object *status, pvg_error **err);
-/** What decides: @status, a checked status file, or the status that follows from the smoke test
- *  in @receipt, whichever quarantines. Either may be NULL. *@file names the one taken.
- *  Gives {"status", "failure_reason"?, "warnings"?, "checks"?}, or NULL if there is neither. */
-json_object *canary_decide(const char **file, json_object *status, json_object *receipt);
+/** Whether an adapter is quarantined, and what says so. */
+typedef struct canary {
+	bool quarantined;
+	const char *file;    /* the one that decides or cannot be read; NULL if there is neither */
+	json_object *status; /* {"status", "failure_reason"?, "warnings"?, "checks"?}, or NULL */
+	pvg_error *error;    /* why @file cannot be read, which quarantines */
+} canary;
+
+/** Gives a new reference to the adapter's JSON file @name, or NULL if it has none. */
+typedef bool (*canary_source)(json_object **out, void *data, const char *name, pvg_error **err);
+
+/** The one decision on quarantine, for the gate, the listing, loading and merging alike. */
+void canary_decide(canary *out, canary_source read, void *data);
+void canary_clear(canary *self);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(canary, canary_clear)

@@ -5,7 +5,6 @@
 #include "common/kiln.h"
 #include "evidence.h"
 
-#define OUTPUT_DIGEST "adapters/output/adapter_model_sha256"
 #define OUTPUT_SIZE "adapters/output/adapter_model_bytes"
 #define INGESTION "data/sft_ingestion"
 
@@ -59,9 +58,9 @@ static bool claim_weights(pvg_check *check, json_object *receipt, pvg_error **er
 	pvg_digest digest;
 	uint64_t size;
 
-	if (pvg_json_get(receipt, OUTPUT_DIGEST)) {
-		if (!pvg_json_digest(&digest, receipt, OUTPUT_DIGEST))
-			return pvg_fail(err, PVG_EINVALID, OUTPUT_DIGEST " is not a digest");
+	if (pvg_json_get(receipt, RECEIPT_WEIGHTS)) {
+		if (!pvg_json_digest(&digest, receipt, RECEIPT_WEIGHTS))
+			return pvg_fail(err, PVG_EINVALID, RECEIPT_WEIGHTS " is not a digest");
 		pvg_check_claim(check, ADAPTER_WEIGHTS, &digest, PVG_ANY_SIZE);
 	}
 	if (!pvg_json_get(receipt, OUTPUT_SIZE))

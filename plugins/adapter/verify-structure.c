@@ -208,10 +208,47 @@ static void apply_rule(pvg_check *check, const struct lora *lora, const struct p
 				 faults);
 }
 
+/* Kiln knows a tensor by its layer's number and its module's last name alone, and loads it only if
+ * that name is itself one of target_modules. Returns the key, or NULL if Kiln would skip the pair
+ * or apply it to another module. */
+static char *kiln_key(const struct lora *lora, const struct lora_pair *pair)
+{
+	const char *const *stacks = PVG_WORDS("", "model.", "model.language_model.",
+					      "language_model.model.", "mtp.", "model.mtp.");
+	const char *const *loaded =
+		PVG_WORDS("q_proj", "k_proj", "v_proj", "o_proj", "in_proj_qkv", "in_proj_z",
+			  "out_proj", "gate_proj", "up_proj", "down_proj");
+	const char *layers = strstr(pair->module, "layers.");
+
+	if (!layers || foreign_half(pair))
+		return NULL;
+	g_autofree char *stack = g_strndup(pair->module, (size_t)(layers - pair->module));
+	g_auto(GStrv) parts = g_strsplit(layers, ".", 5); /* layers, N, [block,] module */
+	const guint count = g_strv_length(parts);
+	const char *module = parts[count - 1];
+	if (count > 4 || !g_strv_contains(stacks, stack) || !g_strv_contains(loaded, module) ||
+	    !g_tree_lookup(lora->targets, module))
+		return NULL;
+	return g_strjoin(".", strstr(stack, "mtp") ? "mtp" : "", parts[1], module, NULL);
+}
+
+static bool is_plain(const struct lora *lora)
+{
+	g_autoptr(GHashTable) keys = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+	if (lora->pairs->other || !lora->targets || config_variant(lora->config))
+		return false;
+	for (size_t i = 0; i < lora->pairs->count; i++) {
+		char *key = kiln_key(lora, &lora->pairs->pairs[i]);
+
+		if (!key || !g_hash_table_add(keys, key))
+			return false;
+	}
+	return true;
+}
+
 static void publish_lora_facts(pvg_check *check, const struct lora *lora)
 {
-	bool plain = !lora->irregular && !lora->pairs->other && lora->targets &&
-		     !config_variant(lora->config);
 	uint64_t rank = lora->rank;
 
 	for (size_t i = 0; i < lora->pairs->count; i++) {
@@ -220,11 +257,10 @@ static void publish_lora_facts(pvg_check *check, const struct lora *lora)
 		/* So that a policy's limit on the rank holds under a rank_pattern too. */
 		if (pair->a->dimensions && g_tree_lookup_node(lora->ranks, &pair->a->shape[0]))
 			rank = MAX(rank, pair->a->shape[0]);
-		plain &= !foreign_half(pair);
 	}
 	pvg_check_fact(check, "adapter.rank", json_object_new_uint64(rank));
 	evidence_fact(check, "adapter.alpha", lora->config, "lora_alpha");
-	pvg_check_fact(check, "adapter.plain_lora", json_object_new_boolean(plain));
+	pvg_check_fact(check, "adapter.plain_lora", json_object_new_boolean(is_plain(lora)));
 }
 
 static bool check_lora(pvg_check *check, json_object *config, pvg_error **err)

@@ -84,25 +84,106 @@ void lora_pairs_free(lora_pairs *self)
 	g_free(pairs);
 }
 
-bool config_sets(json_object *config, const char *option)
+static bool is_on(json_object *value)
 {
-	json_object *value = pvg_json_get(config, option);
-
 	if (json_object_is_type(value, json_type_object))
 		return json_object_object_length(value) > 0;
 	return pvg_json_count(value) > 0 ||
 	       (!json_object_is_type(value, json_type_array) && json_object_get_boolean(value));
 }
 
+bool config_sets(json_object *config, const char *option)
+{
+	return is_on(pvg_json_get(config, option));
+}
+
+/* Options that never change what a stored pair computes. */
+static const char *const harmless_options[] = { "auto_mapping",
+						"base_model_name_or_path",
+						"corda_config",
+						"eva_config",
+						"exclude_modules",
+						"fan_in_fan_out",
+						"inference_mode",
+						"layers_pattern",
+						"layers_to_transform",
+						"loftq_config",
+						"lora_alpha",
+						"lora_dropout",
+						"lora_ga_config",
+						"megatron_core",
+						"modules_to_save",
+						"peft_type",
+						"peft_version",
+						"qalora_group_size",
+						"r",
+						"revision",
+						"runtime_config",
+						"target_modules",
+						"task_type",
+						NULL };
+
+/* Options that do, unless they are off or have one of the @harmless values. */
+static const struct variant {
+	const char *option;
+	const char *const *harmless;
+} variants[] = {
+	{ "alora_invocation_tokens" },
+	{ "alpha_pattern" },
+	{ "arrow_config" },
+	{ "bias", PVG_WORDS("none") },
+	{ "ensure_weight_tying" },
+	/* PiSSA, OLoRA, CorDA and LoftQ change the base weights each time that they are loaded. */
+	{ "init_lora_weights", PVG_WORDS("true", "gaussian", "eva", "orthogonal") },
+	{ "layer_replication" },
+	{ "lora_bias" },
+	{ "megatron_config" },
+	{ "rank_pattern" },
+	{ "target_parameters" },
+	{ "trainable_token_indices" },
+	{ "use_bdlora" },
+	{ "use_dora" },
+	{ "use_qalora" },
+	{ "use_rslora" },
+};
+
+static const struct variant *find_variant(const char *option)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(variants); i++)
+		if (g_str_equal(variants[i].option, option))
+			return &variants[i];
+	return NULL;
+}
+
+static const char *find_option(json_object *config, bool unknown_only)
+{
+	struct json_object_iter member;
+
+	if (!json_object_is_type(config, json_type_object))
+		return NULL;
+	json_object_object_foreachC(config, member) {
+		if (!is_on(member.val) || g_strv_contains(harmless_options, member.key))
+			continue;
+		const struct variant *variant = find_variant(member.key);
+		if (!variant)
+			return member.key;
+		if (unknown_only)
+			continue;
+		if (!variant->harmless ||
+		    !g_strv_contains(variant->harmless, json_object_get_string(member.val)))
+			return member.key;
+	}
+	return NULL;
+}
+
 const char *config_variant(json_object *config)
 {
-	static const char *const options[] = { "use_rslora", "use_dora", "rank_pattern",
-					       "alpha_pattern" };
+	return find_option(config, false);
+}
 
-	for (size_t i = 0; i < G_N_ELEMENTS(options); i++)
-		if (config_sets(config, options[i]))
-			return options[i];
-	return NULL;
+const char *config_unknown_option(json_object *config)
+{
+	return find_option(config, true);
 }
 
 GTree *config_targets(json_object *config)

@@ -32,8 +32,10 @@ PVG_DEFINE_AUTO(lora_pairs, lora_pairs_free)
 
 /** Whether an option of the config is there and is neither false nor empty. */
 bool config_sets(json_object *config, const char *option);
-/** The first option set that makes the adapter other than plain LoRA, such as DoRA; or NULL. */
+/** The first option that is on and is not known to leave the adapter plain LoRA; or NULL. */
 const char *config_variant(json_object *config);
+/** The first option that is on and is not known at all; or NULL. */
+const char *config_unknown_option(json_object *config);
 /** The strings of a `target_modules` array, borrowed, as a set that no choice of them slows. */
 GTree *config_targets(json_object *config);
 /** Reads `lora_alpha` of a config. False unless it is a number, finite and above 0 as an f32. */
