@@ -58,7 +58,9 @@ static json_object *new_finding(const char *place, const struct pvg_finding *fin
 {
 	json_object *entry = json_object_new_object();
 	g_autofree char *path = below(place, finding->path);
+	set_text(entry, "code", finding->code ? finding->code : "invalid");
 	set_text(entry, "message", message);
+	set_text(entry, "figures", finding->figures);
 	set_text(entry, "path", path);
 	if (finding->line)
 		pvg_json_set_u64(entry, "line", finding->line);
@@ -86,9 +88,9 @@ json_object *pvg_outcome_report(struct pvg_outcome *outcome, const char *place,
 json_object *pvg_outcome_error(struct pvg_outcome *outcome, const char *place,
 			       const pvg_error *error)
 {
-	const struct pvg_finding finding = { .path = error->path,
-					     .line = error->line,
-					     .hint = error->hint };
+	const struct pvg_finding finding = {
+		.path = error->path, .line = error->line, .hint = error->hint, .code = error->name
+	};
 	if (pvg_error_status(error) != PVG_REFUSED)
 		outcome->status = PVG_CHECK_ERROR;
 	return pvg_outcome_report(outcome, place, &finding, "%s", error->message);

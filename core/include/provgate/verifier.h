@@ -51,6 +51,9 @@ struct pvg_verifier {
 	/** The names that it passes to pvg_check_with(). A `--with` name that no verifier lists is
 	 * a usage error, so that a mistyped one cannot skip a check. */
 	const char *const *with;
+	/** The codes of faults that an earlier release of this verifier let pass. They only warn
+	 *  about an activation that was made before the code was listed here. Never remove one. */
+	const char *const *added_codes;
 };
 
 PVG_API pvg_context *pvg_check_context(const pvg_check *check);
@@ -102,14 +105,21 @@ struct pvg_finding {
 	const char *expected, *actual;
 	const char *hint;
 	bool warning; /* it does not fail the check */
-	PVG_RESERVED;
+	/** A stable name for this kind of fault within its verifier, such as "too_few_signers". An
+	 *  override excuses a later finding only if its code, path, expected, actual and figures
+	 * are the same. Without a code it is "invalid", and the whole message must be the same too.
+	 */
+	const char *code;
+	/** What else tells two faults of one code apart, such as "1 of 2". If it is left out, the
+	 *  numbers in the message do. */
+	const char *figures;
 };
 
 /** Reports a fault and goes on. @finding may be NULL. Everything is copied. */
 PVG_API PVG_PRINTF(3, 4) void pvg_check_report(pvg_check *check, const struct pvg_finding *finding,
 					       const char *format, ...);
 /** Reports *@error as a finding and frees it, if it is a fault in the artifact. Otherwise moves it
- *  to *@err and returns false. */
+ *  to *@err and returns false. The error's name, if it has one, is the finding's code. */
 PVG_API PVG_MUST_USE bool pvg_check_absorb(pvg_check *check, pvg_error **error, pvg_error **err);
 /** Publishes the fact @name ("plugin.name") and takes @value over. The first of a name counts. */
 PVG_API void pvg_check_fact(pvg_check *check, const char *name, json_object *value);
