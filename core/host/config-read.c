@@ -13,25 +13,28 @@
 
 struct reader {
 	pvg_context *context;
-	char *rest; /* NULL after the last line */
+	FILE *file;
+	char *buffer; /* getline()'s */
+	size_t capacity;
+	char *text; /* the present line, trimmed */
 	uint64_t line;
 	char *section;
 	pvg_error *error;
 };
 
-/* Debian's inih takes its buffer's size, 200 bytes by default, from this variable. */
-__attribute__((constructor)) static void allow_long_lines(void)
+/* Text pasted from a page has no-break spaces, and files joined by `cat` have byte-order marks. */
+static bool is_blank(const char *character)
 {
-	ini_max_line = MAX(ini_max_line, MAX_LINE + 1);
+	const gunichar code = g_utf8_get_char(character);
+	return g_unichar_isspace(code) || code == 0xfeff;
 }
 
-/* In place. Unlike g_strstrip(), it also drops the no-break spaces of text pasted from a page. */
+/* In place. */
 static char *trim(char *text)
 {
-	while (g_unichar_isspace(g_utf8_get_char(text)))
+	while (is_blank(text))
 		text = g_utf8_next_char(text);
-	for (char *end = strchr(text, '\0');
-	     end > text && g_unichar_isspace(g_utf8_get_char(end = g_utf8_prev_char(end)));)
+	for (char *end = strchr(text, '\0'); end > text && is_blank(end = g_utf8_prev_char(end));)
 		*end = '\0';
 	return text;
 }
@@ -57,29 +60,29 @@ static void note_heading(struct reader *reader, const char *line)
 	pvg_config_add(reader->context, reader->section, NULL, NULL, reader->line);
 }
 
-/* Gives inih lines without indentation, which it would take for continuations, and none longer
- * than its buffer, whose tail it would take for another line. */
+/* fgets() for inih, but for two things. Indentation is dropped, since inih would take it for the
+ * continuation of a value. And of a line longer than inih's buffer it gets only the start, since
+ * it would take the rest for another line. */
 static char *next_line(char *buffer, int capacity, void *data)
 {
 	struct reader *reader = data;
-	if (!reader->rest || reader->error)
+	if (reader->error || getline(&reader->buffer, &reader->capacity, reader->file) < 0)
 		return NULL;
-	const char *line = trim(strsep(&reader->rest, "\n"));
+	reader->text = trim(reader->buffer);
 	reader->line++;
-
-	const bool comment = line[0] == ';' || line[0] == '#';
-	if (strchr(line, '\r'))
+	if (strchr(reader->text, '\r'))
 		pvg_error_set(&reader->error, PVG_EUSAGE,
 			      "lines must end in LF or CRLF, not in CR");
-	else if (g_strlcpy(buffer, comment ? "" : line, (size_t)capacity) >= (size_t)capacity)
+	else if (strlen(reader->text) > MAX_LINE)
 		pvg_error_set(&reader->error, PVG_EUSAGE, "the line is longer than %d bytes",
-			      capacity - 1);
+			      MAX_LINE);
 	else
-		note_heading(reader, line);
+		note_heading(reader, reader->text);
+	g_strlcpy(buffer, reader->text, (size_t)capacity);
 	return reader->error ? NULL : buffer;
 }
 
-/* Takes the quotes and a `#` comment off *@value, in place. inih has taken a `;` comment off. */
+/* Takes the quotes and a comment off *@value, in place. */
 static bool unwrap(char **value, pvg_error **err)
 {
 	static const char *const quotes[][2] = {
@@ -90,21 +93,20 @@ static bool unwrap(char **value, pvg_error **err)
 			continue;
 		*value += strlen(quotes[i][0]);
 		char *close = strstr(*value, quotes[i][1]);
-		if (!close || !strchr("#", *trim(close + strlen(quotes[i][1]))))
-			return pvg_fail(
-				err, PVG_EUSAGE,
-				"has a quote that does not close at its end, or before a ` ;`");
+		if (!close || !strchr("#;", *trim(close + strlen(quotes[i][1]))))
+			return pvg_fail(err, PVG_EUSAGE,
+					"has a quote that does not close at its end");
 		*close = '\0';
 		return true;
 	}
-	for (char *hash = *value; (hash = strchr(hash, '#')); hash++) {
-		if (hash > *value && !g_ascii_isspace(hash[-1]))
+	for (char *mark = *value; (mark = strpbrk(mark, "#;")); mark++) {
+		if (mark > *value && !g_ascii_isspace(mark[-1]))
 			continue;
-		if (!strchr(" \t#", hash[1]))
+		if (*mark == '#' && !strchr(" \t#", mark[1]))
 			return pvg_fail(err, PVG_EUSAGE,
 					"may go on at `#`: put it in quotes, or start the comment "
 					"with `# `");
-		*hash = '\0';
+		*mark = '\0';
 		break;
 	}
 	*value = trim(*value);
@@ -113,8 +115,7 @@ static bool unwrap(char **value, pvg_error **err)
 
 static bool check_value(const char *value, pvg_error **err)
 {
-	/* To inih, `key =; comment` has no comment. */
-	if (!*value || *value == ';')
+	if (!*value)
 		return pvg_fail(err, PVG_EUSAGE, "has no value");
 	/* Taken as it stands, such a path would make a directory named `~` or `$HOME`. */
 	if (strchr("~$", *value) || strstr(value, "/$") || strstr(value, "${"))
@@ -123,16 +124,31 @@ static bool check_value(const char *value, pvg_error **err)
 	return true;
 }
 
-static int take_setting(void *data, const char *cut_section, const char *name, const char *text)
+/* A key that holds a list may be given once for each element. */
+static bool add_setting(const struct reader *reader, const char *key, const char *value,
+			pvg_error **err)
+{
+	const char *earlier = pvg_config_get(reader->context, reader->section, key);
+	if (earlier && strcmp(key, "runtime_url") != 0)
+		return pvg_fail(err, PVG_EUSAGE, "is set twice");
+	g_autofree char *all = earlier ? g_strjoin(", ", earlier, value, NULL) : g_strdup(value);
+	if (strlen(all) > MAX_LINE)
+		return pvg_fail(err, PVG_EUSAGE, "is longer than %d bytes in all", MAX_LINE);
+	pvg_config_add(reader->context, reader->section, key, all, reader->line);
+	return true;
+}
+
+/* inih has found a setting. Its own copies of the section and the value may be cut short. */
+static int take_setting(void *data, const char *cut_section, const char *name,
+			const char *cut_value)
 {
 	struct reader *reader = data;
-	g_autofree char *own_name = g_strdup(name), *own_text = g_strdup(text);
-	char *key = trim(own_name), *value = trim(own_text);
-	if (pvg_config_get(reader->context, reader->section, key))
-		pvg_error_set(&reader->error, PVG_EUSAGE, "is set twice");
-	else if (unwrap(&value, &reader->error) && check_value(value, &reader->error))
-		pvg_config_add(reader->context, reader->section, key, value, reader->line);
-	pvg_error_prefix(&reader->error, "`%s` ", key);
+	g_autofree char *own_name = g_strdup(name);
+	const char *key = trim(own_name);
+	char *value = trim(strpbrk(reader->text, "=:") + 1);
+	if (!unwrap(&value, &reader->error) || !check_value(value, &reader->error) ||
+	    !add_setting(reader, key, value, &reader->error))
+		pvg_error_prefix(&reader->error, "`%s` ", key);
 	return 1;
 }
 
@@ -141,8 +157,13 @@ static bool parse(pvg_context *context, const pvg_view *view, pvg_error **err)
 	g_autofree char *text = NULL;
 	if (!pvg_text_decode(&text, view->bytes, view->length, err))
 		return false;
-	struct reader reader = { .context = context, .rest = text, .section = g_strdup("") };
+	FILE *file = fmemopen(text, strlen(text), "r");
+	if (!file)
+		return pvg_fail(err, PVG_EIO, "cannot read it: %m");
+	struct reader reader = { .context = context, .file = file, .section = g_strdup("") };
 	const int bad_line = ini_parse_stream(next_line, &reader, take_setting, &reader);
+	fclose(file);
+	free(reader.buffer);
 	g_free(reader.section);
 	if (reader.error) {
 		pvg_error_move(err, &reader.error);

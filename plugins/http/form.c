@@ -5,7 +5,7 @@
 #include "form.h"
 
 #include "header.h"
-#include "input.h"
+#include "parameter.h"
 
 #include <glib.h>
 #include <string.h>
@@ -156,7 +156,7 @@ static bool next_part(char **name, form *self, pvg_error **err)
 
 static bool read_field(form *self, const char *name, pvg_error **err)
 {
-	if (!input_parameter(self->operation, name))
+	if (!parameter_find(self->operation, name))
 		return read_content(NULL, self, err);
 
 	g_autoptr(GString) text = g_string_new(NULL);
@@ -164,7 +164,7 @@ static bool read_field(form *self, const char *name, pvg_error **err)
 		return pvg_fail(err, PVG_EINVALID, "the form has two parts named `%s`", name);
 	if (!read_content(text, self, err))
 		return pvg_prefix(err, "part `%s`: ", name);
-	return input_set_text(self->fields, self->operation, name, text->str, text->len, err);
+	return parameter_set_text(self->fields, self->operation, name, text->str, text->len, err);
 }
 
 /* Reads parts until the file begins or the form ends. */

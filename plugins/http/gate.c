@@ -124,39 +124,52 @@ static bool run_activate(struct pvg_call *call, pvg_error **err)
 	return forward(call, "activate", &self, err);
 }
 
-static bool add_exclusions(json_object *input, pvg_context *context, pvg_error **err)
+/* The report of a refusal is `verify`'s. */
+static bool report_refusal(struct pvg_call *call, subject *self, pvg_error **err)
 {
-	PVG_AUTO(pvg_policy) policy = NULL;
-
-	if (!pvg_policy_load(&policy, context, NULL, err))
-		return false;
-	json_object *list = pvg_json_set(input, "exclude", json_object_new_array());
-	for (const char *const *glob = pvg_policy_exclude(policy); *glob; glob++)
-		pvg_json_append(list, json_object_new_string(*glob));
-	return true;
-}
-
-/* A stored fingerprint counts as evidence, so only an adapter that passes may get one here, and
- * only for the files that the policy let the gate see. */
-static bool run_store(struct pvg_call *call, pvg_error **err)
-{
-	g_auto(subject) self = { .lock = -1 };
-	PVG_AUTO(json_object) input = json_object_new_object();
-
-	if (!subject_open(&self, call, err) || !add_exclusions(input, call->context, err))
-		return false;
-	pvg_json_set_string(input, "path", pvg_json_string(self.input, "target"));
-	if (!verify(call, &self, err))
+	if (!verify(call, self, err))
 		return false;
 	if (call->status != PVG_OK)
 		return true;
-	json_object_put(pvg_steal(&call->output));
-	if (!pvg_operation_call(&call->output, call->context, "store.add", input, err))
+	pvg_error_set(err, PVG_EINVALID, "the adapter \"%s\" changed while it was read",
+		      self->adapter);
+	return pvg_named(err, "fingerprint_mismatch");
+}
+
+/* A stored fingerprint counts as evidence, so only an adapter that passes may get one here. The
+ * gate judges a copy, and that same copy is stored. */
+static bool run_store(struct pvg_call *call, pvg_error **err)
+{
+	g_auto(subject) self = { .lock = -1 };
+	PVG_AUTO(pvg_policy) policy = NULL;
+	pvg_store *store = pvg_context_store(call->context, err);
+
+	if (!store || !subject_open(&self, call, err) ||
+	    !pvg_policy_load(&policy, call->context, NULL, err))
 		return false;
-	const char *recorded = pvg_json_string(self.input, "expect");
-	const char *stored = pvg_json_string(call->output, "fingerprint");
-	return !recorded || g_str_equal(recorded, stored) ||
-	       not_as_installed(self.adapter, recorded, stored, err);
+
+	pvg_digest expect;
+	const bool recorded = pvg_json_digest(&expect, self.input, "expect");
+	const struct pvg_gate_options gate = { sizeof gate, .expect = recorded ? &expect : NULL };
+	const struct pvg_target_options copy = { sizeof copy, pvg_policy_exclude(policy),
+						 .snapshot = true };
+	PVG_AUTO(pvg_target) target = NULL;
+	PVG_AUTO(json_object) result = NULL;
+	if (!pvg_target_open(&target, call->context, pvg_json_string(self.input, "target"), &copy,
+			     err) ||
+	    !pvg_gate_run(&result, target, policy, &gate, err))
+		return false;
+	if (pvg_report_status(result) != PVG_OK)
+		return report_refusal(call, &self, err);
+
+	struct pvg_stored stored;
+	if (!pvg_store_add(&stored, store, target, err))
+		return false;
+	call->output = json_object_new_object();
+	pvg_json_set_digest(call->output, "fingerprint", &stored.fingerprint);
+	pvg_json_set_digest(call->output, "evidence",
+			    stored.has_evidence ? &stored.evidence : NULL);
+	return true;
 }
 
 #define SUBJECT_PARAMETERS                                                                  \

@@ -1,14 +1,18 @@
-/* With a token, every caller must show it. Without one the server is on loopback, where the danger
- * is a web page: it can send requests there, but cannot choose their Host or Origin. */
+/* With a token, every caller must show it. Without one the server is on loopback, where the dangers
+ * are the machine's other users, and web pages: those can send requests there, but cannot choose
+ * their Host or Origin. */
 #include "guard.h"
 
 #include "input.h"
+#include "local-user.h"
+#include "peers.h"
 
 #include <arpa/inet.h>
 #include <common/server.h>
 #include <common/token.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static void digest_token(uint8_t out[GUARD_DIGEST_SIZE], const char *token)
 {
@@ -96,15 +100,36 @@ static const char *suspicion(struct MHD_Connection *connection)
 	return NULL;
 }
 
+static bool check_local_user(struct MHD_Connection *connection, pvg_error **err)
+{
+	uid_t user;
+
+	if (!local_user_of(&user, peer_socket(connection), err))
+		return pvg_prefix(err, "cannot tell which user is calling: ");
+	if (user != 0 && user != geteuid())
+		return pvg_fail(err, PVG_EUSAGE,
+				"without a token, the server answers only its own user and root");
+	return true;
+}
+
+static reply *check_without_token(struct MHD_Connection *connection)
+{
+	PVG_AUTO(pvg_error) error = NULL;
+
+	if (!check_local_user(connection, &error))
+		return reply_error(403, "forbidden", error->message,
+				   "give the server a token, and send it with each request");
+	const char *why = suspicion(connection);
+	if (why)
+		return reply_error(403, "forbidden", why,
+				   "use 127.0.0.1 or localhost, or give the server a token");
+	return NULL;
+}
+
 reply *guard_check(const struct guard *self, struct MHD_Connection *connection, const char *path)
 {
-	if (!self->has_token) {
-		const char *why = suspicion(connection);
-
-		return why ? reply_error(403, "forbidden", why,
-					 "use 127.0.0.1 or localhost, or give the server a token")
-			   : NULL;
-	}
+	if (!self->has_token)
+		return check_without_token(connection);
 	/* A liveness probe has no secrets, and learns none. */
 	if (strcmp(path, "/healthz") == 0 || shows_token(self, connection))
 		return NULL;

@@ -1,46 +1,15 @@
-/* Turns the parts of a request into an operation's input, and keeps out what only a local caller
- * may set. */
+/* Turns the parts of a request into an operation's input. */
 #include "input.h"
 
 #include <glib.h>
 #include <provgate/json.h>
 #include <string.h>
 
-const struct pvg_parameter *input_parameter(const struct pvg_operation *operation, const char *name)
-{
-	for (size_t i = 0; operation->parameters && operation->parameters[i]; i++) {
-		const struct pvg_parameter *parameter = operation->parameters[i];
-
-		if (strcmp(parameter->name, name) == 0)
-			return parameter->local || parameter->hidden ? NULL : parameter;
-	}
-	return NULL;
-}
-
 const char *input_media_type(const struct pvg_route *route)
 {
 	if (route->body == PVG_FORM_BODY)
 		return "multipart/form-data";
 	return route->body == PVG_STREAM_BODY ? route->media_type : "application/json";
-}
-
-static bool check_text(const struct pvg_operation *operation, const char *name, const char *text,
-		       size_t length, pvg_error **err)
-{
-	if (g_utf8_validate_len(text, length, NULL))
-		return true;
-	const struct pvg_parameter *parameter = input_parameter(operation, name);
-	pvg_error_set(err, PVG_EINVALID, "`%s` is not UTF-8, or holds U+0000", name);
-	return parameter && parameter->positional && pvg_named(err, INPUT_BAD_TEXT);
-}
-
-bool input_set_text(json_object *input, const struct pvg_operation *operation, const char *name,
-		    const char *text, size_t length, pvg_error **err)
-{
-	if (!check_text(operation, name, text, length, err))
-		return false;
-	pvg_json_set(input, name, json_object_new_string_len(text, (int)length));
-	return true;
 }
 
 struct header_search {
@@ -76,7 +45,7 @@ static bool set_escaped(json_object *input, const struct endpoint *endpoint, con
 	g_autofree char *text = g_strdup(escaped);
 	const size_t length = MHD_http_unescape(text);
 
-	return input_set_text(input, endpoint->operation, name, text, length, err);
+	return parameter_set_text(input, endpoint->operation, name, text, length, err);
 }
 
 static bool refuse_name(const char *name, pvg_error **err)
@@ -118,7 +87,7 @@ static enum MHD_Result add_argument(void *data, enum MHD_ValueKind kind, const c
 				    const char *value)
 {
 	struct query *query = data;
-	const struct pvg_parameter *parameter = input_parameter(query->endpoint->operation, name);
+	const struct pvg_parameter *parameter = parameter_find(query->endpoint->operation, name);
 	const bool unknown = !parameter || router_has_parameter(query->endpoint, name);
 	const bool reads_query = strcmp(query->endpoint->route.method, "GET") == 0;
 
@@ -149,8 +118,8 @@ static bool add_headers(json_object *input, const struct endpoint *endpoint,
 
 		if (!input_header(&text, connection, header->name, err))
 			return false;
-		if (text && !input_set_text(input, endpoint->operation, header->value, text,
-					    strlen(text), err))
+		if (text && !parameter_set_text(input, endpoint->operation, header->value, text,
+						strlen(text), err))
 			return false;
 	}
 	return true;
@@ -183,15 +152,15 @@ bool input_add_members(json_object *input, const struct endpoint *endpoint, json
 		return true;
 	}
 	json_object_object_foreach(body, name, value) {
-		if (!input_parameter(endpoint->operation, name)) {
+		if (!parameter_find(endpoint->operation, name)) {
 			if (endpoint->route.open)
 				continue;
 			return refuse_name(name, err);
 		}
 		if (!check_unset(input, name, err) ||
 		    (json_object_is_type(value, json_type_string) &&
-		     !check_text(endpoint->operation, name, json_object_get_string(value),
-				 json_object_get_string_len(value), err)))
+		     !parameter_check_text(endpoint->operation, name, json_object_get_string(value),
+					   json_object_get_string_len(value), err)))
 			return false;
 		pvg_json_set(input, name, json_object_get(value));
 	}

@@ -120,7 +120,7 @@ static const char *place_of(const struct endpoint *endpoint, const struct pvg_pa
 		return "path";
 	if (header_of(&endpoint->route, parameter->name))
 		return "header";
-	if (!input_parameter(endpoint->operation, parameter->name))
+	if (!parameter_find(endpoint->operation, parameter->name))
 		return NULL;
 	return strcmp(endpoint->route.method, "GET") == 0 ? "query" : "body";
 }

@@ -108,7 +108,7 @@ struct pvg_route_error reply_fault_code(const struct pvg_route *route, enum faul
 
 reply *reply_fault(const struct pvg_route *route, enum fault fault, const pvg_error *error)
 {
-	if (route->bad_text && g_strcmp0(error->name, INPUT_BAD_TEXT) == 0)
+	if (route->bad_text && g_strcmp0(error->name, PARAMETER_BAD_TEXT) == 0)
 		return error_as((struct pvg_route_error){ route->bad_text, 400 }, error);
 	return error_as(reply_fault_code(route, fault), error);
 }

@@ -1,5 +1,7 @@
 """The routes under /v1/gate/."""
 
+import threading
+
 from http_fixtures import pack, serve, server  # noqa: F401
 from support import flip, make_adapter, write
 
@@ -61,6 +63,27 @@ def test_an_altered_adapter_is_refused_with_its_report_whatever_is_expected(serv
     server.post(PROD + "/activate", {"adapter": "a", "expect": altered}).expect(409, "fingerprint_mismatch")
 
 
+def test_only_the_bytes_that_passed_are_stored(server):
+    adapter = make_adapter(server.dir / "by-hand")
+    server.gate.run("pin", adapter)
+    pinned = server.gate.run("fingerprint", adapter).out.strip()
+    over = threading.Event()
+
+    def rewrite():
+        while not over.wait(0.004):
+            flip(adapter / "adapter_model.safetensors", -4)
+
+    writer = threading.Thread(target=rewrite)
+    writer.start()
+    try:
+        replies = [server.post(GATE + "/store", {"adapter": "by-hand"}) for _ in range(60)]
+    finally:
+        over.set()
+        writer.join()
+    assert {reply.json["fingerprint"] for reply in replies if reply.status == 200} <= {pinned}
+    assert {reply.status for reply in replies} <= {200, 409}
+
+
 def test_a_target_is_never_a_path(server):
     source = server.install("a")
     server.gate.run("pin", source)
@@ -74,7 +97,8 @@ def test_a_target_is_never_a_path(server):
         server.post(route, {"adapter": "../made/a"}).expect(400, "invalid_adapter_name")
         server.post(route, {"adapter": "none"}).expect(404, "adapter_not_found")
         server.post(route, {}).expect(422, "invalid_request")
-    server.post(GATE + "/bundles", {"checkpoint": str(source), "eval_report": {}}).expect(422, "recipe_invalid", "not a path")
+    recipe = {"checkpoint": str(source), "eval_report": {}}
+    server.post(GATE + "/bundles", recipe).expect(422, "recipe_invalid", "not a path")
     server.post(GATE + "/slots/a%2Fb/activate", {"adapter": "a"}).expect(400, "invalid_slot_name")
 
 

@@ -8,6 +8,8 @@
 #include <string.h>
 
 void fuzz_json(const char *text, size_t length);
+void fuzz_config(const char *path, const char *bytes, size_t length);
+void fuzz_form(const char *path, const char *bytes, size_t length);
 
 /* libFuzzer's entry points, which replay.c calls as well. */
 int LLVMFuzzerInitialize(int *argc, char ***argv);

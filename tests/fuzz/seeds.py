@@ -36,6 +36,21 @@ def policy_seeds(gate):
     ]
 
 
+def config_seeds(gate):
+    return [
+        "\ufeffjobs = 2 ; ours\r\n\r\n[ slot  prod ] # live\r\n  policy: 'a ; b'\r\nruntime = vllm\r\n"
+        "runtime_url = http://a\r\nruntime_url = \u201chttp://b\u201d\r\n",
+        f"[store]\n\u00a0url = {'é' * 150} # long\n; {'x' * 200}\n[server]\nlisten=[::1]:0\n",
+        "[store]\nurl = é\n".encode("utf-16"),
+    ]
+
+
+def form_seeds(gate):
+    quoted = b'--B\r\nContent-Disposition: form-data; filename="a\\"; name=x"; name="name"\r\n\r\n\xc3\xa9\r\n'
+    file = b"--B \r\ncontent-disposition: form-data; name=archive\r\nContent-Type: a/b\r\n\r\n\0\r\n--\r\n-B\r\n"
+    return [quoted + file + b"--B--\r\n", b"preamble\r\n" + file + b"--B\r\n\r\nx\r\n" + quoted + b"--B--epilogue"]
+
+
 def recipe_seeds(gate):
     return [
         "checkpoint: out/model\ntokenizer_version: !!str 3\nrun_config: &run {seed: 7, lr: 3e-4, on: no}\n"

@@ -177,6 +177,8 @@ static const struct fuzz_target {
 } targets[] = {
 	{ "json", fuzz_text },
 	{ "policy", fuzz_policy, "./policy.yaml" },
+	{ "config", fuzz_config, "provgate.ini" },
+	{ "form", fuzz_form },
 	{ "recipe", fuzz_recipe, "recipe.yaml" },
 	{ "safetensors", fuzz_safetensors, SUBJECT "/adapter_model.safetensors" },
 	{ "lock", fuzz_file, SUBJECT "/" PVG_LOCK_FILE },
