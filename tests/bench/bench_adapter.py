@@ -39,14 +39,16 @@ def base_model(bench):
     fixtures.make_kiln_adapter(bench.tmp / "tuned", shards={file.name: file.read_bytes() for file in files})
     ours = bench.provgate("verify", "tuned", "--with", "base-model=base")
     peer = f"ls base/*.safetensors | xargs -P {CORES} -n 1 openssl dgst -sha256"
-    bench.compare("16-shard base model, first sight", [*ours, "--no-cache"], peer, goal=2, peer_name="openssl, every core")
+    bench.compare("16-shard base model, first sight", [*ours, "--no-cache"], peer, goal=2,
+                  peer_name="openssl, every core")
     bench.compare("16-shard base model, with hints", ours, peer, peer_name="openssl, every core", heap_limit=64 * MIB)
     bench.remove("base")
 
 
 def vocabulary(bench):
     rng = random.Random(0)
-    words = list({"".join(rng.choices('abcdefghijklmnopqrstuvwxyzĠæ"', k=rng.randint(3, 12))): 0 for _ in range(260_000)})
+    words = list({"".join(rng.choices('abcdefghijklmnopqrstuvwxyzĠæ"', k=rng.randint(3, 12))): 0
+                  for _ in range(260_000)})
     tokens = {word: number for number, word in enumerate(words)}
     model = {"vocab": tokens, "merges": [[word[:2], word[2:]] for word in words]}
     write(fixtures.make_base_model(bench.tmp / "wordy") / "tokenizer.json",

@@ -71,7 +71,8 @@ def measure(bench, what, fill, size):
     upload = bench.provgate("adapter", "upload", "a", "a.tar.gz", "--adapter-dir", "installed")
     bench.compare(f"upload with fsync, {what}", upload, untar, goal=1 / 1.2, prepare=clear, runs=3,
                   heap_limit=64 * MIB)
-    bench.compare("  beside a tar that flushes too", upload, f"{untar} && sync -f out", peer_name="tar, sync", prepare=clear,
+    bench.compare("  beside a tar that flushes too", upload, f"{untar} && sync -f out", peer_name="tar, sync",
+                  prepare=clear,
                   runs=3)
     bench.remove("source", "out", "installed", "ours.tar.gz", "a.tar.gz")
 

@@ -55,7 +55,8 @@ def long_log(first, count):
         body = "".join(f"<Contents><Key>{key}</Key><Size>{len(events[key])}</Size></Contents>" for key in found)
         more = start + len(found) < count
         body += f"<NextContinuationToken>{found[-1]}</NextContinuationToken>" if more else ""
-        return 200, [], f"<ListBucketResult>{body}<IsTruncated>{json.dumps(more)}</IsTruncated></ListBucketResult>".encode()
+        body += f"<IsTruncated>{json.dumps(more)}</IsTruncated>"
+        return 200, [], f"<ListBucketResult>{body}</ListBucketResult>".encode()
 
     def rule(request):
         path, _, query = request.target.partition("?")
@@ -80,7 +81,8 @@ def head(bench, bucket):
     gate.run("activate", "prod", "adapter")
     with Proxy(bucket.server) as proxy:
         proxy.rule = long_log(json.loads(bucket.get("store/slots/prod/000000000001")), count)
-        shown = gate.run("slot", "show", "prod", "--format", "json", "--home", "new", env={"AWS_ENDPOINT_URL": proxy.url})
+        shown = gate.run("slot", "show", "prod", "--format", "json", "--home", "new",
+                         env={"AWS_ENDPOINT_URL": proxy.url})
         assert re.search(rf'"sequence": ?{count}\b', shown.out), shown.out
         requests = len(proxy.requests)
     bench.row(f"head of a log of {count:,} events, from a new home", requests, "< 40 asks", requests < 40)

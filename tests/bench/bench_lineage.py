@@ -23,7 +23,8 @@ def chat(rng):
 def rollout(rng):
     count = rng.randint(50, 500)
     widened = struct.unpack(f"{count}f", struct.pack(f"{count}f", *(-rng.expovariate(1) for _ in range(count))))
-    return {"token_ids": [rng.randrange(150000) for _ in range(count)], "logprobs": list(widened), "reward": rng.random()}
+    return {"token_ids": [rng.randrange(150000) for _ in range(count)], "logprobs": list(widened),
+            "reward": rng.random()}
 
 
 @functools.cache
@@ -56,7 +57,8 @@ def training_log(kind, size, spell=None):
 def nested_log(size):
     """Every level has its keys out of order, around one large value."""
     inner = training_set("sft", size)
-    return [hashed_form('{"a":1,"b":' * 120 + inner + "}" * 120)], log_line(hashed_form('{"b":' * 120 + inner + ',"a":1}' * 120))
+    return [hashed_form('{"a":1,"b":' * 120 + inner + "}" * 120)], log_line(
+        hashed_form('{"b":' * 120 + inner + ',"a":1}' * 120))
 
 
 def keyed_log(count):
@@ -67,7 +69,8 @@ def keyed_log(count):
 def run(bench):
     def measure(work, logs, goal=None, heap_limit=None):
         leaf = chain_of(bench.tmp / "adapters", logs)
-        peer = ["openssl", "dgst", "-sha256", *(log.relative_to(bench.tmp) for log in leaf.parent.glob("*/replay.jsonl"))]
+        peer = ["openssl", "dgst", "-sha256",
+                *(log.relative_to(bench.tmp) for log in leaf.parent.glob("*/replay.jsonl"))]
         for name, command in ("kiln-replay", [KILN_REPLAY, "verify", leaf]), ("verify", bench.provgate("verify", leaf)):
             bench.compare(f"{name}: {work}", command, peer, goal, heap_limit=heap_limit)
         bench.remove(leaf.parent)
@@ -81,6 +84,7 @@ def run(bench):
     measure("one small adapter", [(short[:1], None)])
     # Two sizes of each, to show that time grows linearly.
     for times in 1, 4:
-        measure(f"{50 * times} MB unsorted and spaced", (training_log(kind, size * times // 4, json.dumps) for kind in kinds))
+        measure(f"{50 * times} MB unsorted and spaced",
+                (training_log(kind, size * times // 4, json.dumps) for kind in kinds))
         measure(f"{25 * times} MB unsorted, 120 deep", [nested_log(size * times)])
         measure(f"{250000 * times:,} unsorted keys", [keyed_log(bench.scaled(250000 * times))])

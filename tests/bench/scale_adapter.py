@@ -47,8 +47,10 @@ def directory(scale):
         scale.measure("list as JSON", adapter(scale, "list", "--format", "json"))
         for words in ["detail", "a0"], ["receipt", "a0"], ["download", "a0"], ["load", "a0", "--reload"], ["unload"]:
             scale.measure(words[0], adapter(scale, *words), cold=["adapters/a0"])
-        scale.measure("upload", adapter(scale, "upload", "new", "one.tar.gz"), cold=["one.tar.gz"], prepare=uninstall(scale))
-        scale.measure("merge", adapter(scale, "merge", "new", "a0=1", "a1=1"), cold=["adapters/a0"], prepare=uninstall(scale))
+        scale.measure("upload", adapter(scale, "upload", "new", "one.tar.gz"), cold=["one.tar.gz"],
+                      prepare=uninstall(scale))
+        scale.measure("merge", adapter(scale, "merge", "new", "a0=1", "a1=1"), cold=["adapters/a0"],
+                      prepare=uninstall(scale))
         scale.measure("delete", adapter(scale, "delete", "new"))
     scale.remove("adapters")
 
@@ -58,7 +60,8 @@ def merges(scale):
         for i in range(count):
             make_kiln_adapter(scale.tmp / f"adapters/a{i}", weights=experts(20, 2 * KIB))
         for mode in "weighted_average", "ties", "concat":
-            scale.measure(f"merge sources, {mode}", adapter(scale, "merge", "new", "--mode", mode, *(f"a{i}=1" for i in range(count))),
+            scale.measure(f"merge sources, {mode}",
+                          adapter(scale, "merge", "new", "--mode", mode, *(f"a{i}=1" for i in range(count))),
                           cold=["adapters"], prepare=uninstall(scale))
     scale.limit("257 sources", adapter(scale, "merge", "x", *(f"a{i}=1" for i in range(257))), 2, "256")
     scale.limit("a name past 255 bytes", adapter(scale, "load", "x" * 256), 2, "255 bytes")
@@ -146,9 +149,11 @@ def limits(scale):
 
     for work, path, content, says in [
         ("a header past 100 MB", f"a/{WEIGHTS}", lambda: u64(100_000_001), "100000000"),
-        ("a header of empty objects", f"a/{WEIGHTS}", lambda: with_header('{"__metadata__":[%s]}' % many("{}", 30_000_000)), "objects"),
+        ("a header of empty objects", f"a/{WEIGHTS}",
+         lambda: with_header('{"__metadata__":[%s]}' % many("{}", 30_000_000)), "objects"),
         ("a shape of 45,000,000 extents", f"a/{WEIGHTS}",
-         lambda: with_header('{"t":{"dtype":"U8","shape":[%s],"data_offsets":[0,0]}}' % many("0", 45_000_000)), "limit of 64"),
+         lambda: with_header('{"t":{"dtype":"U8","shape":[%s],"data_offsets":[0,0]}}' % many("0", 45_000_000)),
+         "limit of 64"),
         ("a module and a target of 8 MiB", f"a/{WEIGHTS}", dotted, "not in target_modules"),
         *((f"{name} past 16 MiB", f"a/{name}", 16 * MIB + 1, "16777216") for name in (CONFIG, MANIFEST, CANARY)),
         ("a config of empty objects", f"a/{CONFIG}", lambda: '{"x":[%s]}' % many("{}", 5_000_000), "objects"),
@@ -159,7 +164,8 @@ def limits(scale):
         ("a shard index past 128 MiB", f"base/{INDEX}", 128 * MIB + 1, "134217728"),
         ("a chat template past 16 MiB", "base/chat_template.jinja", 16 * MIB + 1, "16777216"),
         ("a tokenizer past 512 MiB", "base/tokenizer.json", 512 * MIB + 1, "536870912"),
-        ("4,000,001 tokens", "base/tokenizer.json", lambda: '{"model":{"vocab":{%s}}}' % many('"\\n":0', 4_000_001), "4000000"),
+        ("4,000,001 tokens", "base/tokenizer.json", lambda: '{"model":{"vocab":{%s}}}' % many('"\\n":0', 4_000_001),
+         "4000000"),
     ]:
         scale.remove("a", "base")
         make_kiln_adapter(scale.tmp / "a")

@@ -18,7 +18,8 @@ def many_files(count):
     with tempfile.TemporaryDirectory() as root:
         adapter = entries_of(make_adapter(Path(root)), "top/")
     text = random.Random(0).randbytes(2 * KIB).hex().encode()
-    return pack(*adapter, *(entry(f"top/{i % 211}/{i * 7919 % 1000003}.txt", text[i * 7919 % len(text):], form=tarfile.USTAR_FORMAT)
+    return pack(*adapter, *(entry(f"top/{i % 211}/{i * 7919 % 1000003}.txt", text[i * 7919 % len(text):],
+                                  form=tarfile.USTAR_FORMAT)
                             for i in range(count)))
 
 
@@ -44,10 +45,12 @@ def commands(scale, kind):
     scale.measure(f"fingerprint, {kind}", scale.provgate("fingerprint", "a.tar.gz"), cold=["a.tar.gz"])
     tree = scale.gate.run("fingerprint", "a.tar.gz").out.strip()
     scale.measure(f"verify, {kind}", scale.provgate("verify", "a.tar.gz", "--expect", tree), cold=["a.tar.gz"])
-    scale.measure(f"adapter upload, {kind}", scale.provgate("adapter", "upload", "a", "a.tar.gz", "--adapter-dir", "adapters"),
+    scale.measure(f"adapter upload, {kind}",
+                  scale.provgate("adapter", "upload", "a", "a.tar.gz", "--adapter-dir", "adapters"),
                   cold=["a.tar.gz"], prepare=lambda: scale.remove("adapters"))
     scale.measure(f"adapter download, {kind}", cold=["adapters"],
-                  command=scale.provgate("adapter", "download", "a", "--adapter-dir", "adapters", "--output", "/dev/null"))
+                  command=scale.provgate("adapter", "download", "a", "--adapter-dir", "adapters", "--output",
+                                         "/dev/null"))
     scale.remove("adapters", "a.tar.gz")
 
 
@@ -78,7 +81,8 @@ def limits(scale):
         ("past 16 MiB of zeros", pack(entry("a"), end=bytes(17 * MIB)), 1, "16777216"),
         ("a bomb of 1 GiB", bomb(GIB), 0, "sha256:"),
         ("a bomb past 4 GiB", bomb(4 * GIB + 1), 1, "4294967296"),
-        ("a bomb past 100 times its 50 MB", gzip.compress(header("a", 5 * GIB) + bytes(50_000_000), 0), 1, "limit of 5000"),
+        ("a bomb past 100 times its 50 MB", gzip.compress(header("a", 5 * GIB) + bytes(50_000_000), 0), 1,
+         "limit of 5000"),
     ]
     for work, archive, status, says in cases:
         write(scale.tmp / "a.tar.gz", archive)

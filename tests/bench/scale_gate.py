@@ -39,7 +39,8 @@ def targets(scale):
         scale.remove("all")
     for count in scale.sizes(20):
         shards = {**SHARDS, "more.safetensors": safetensors({"w": (count, MIB // 4)})}
-        base, adapter = make_base_model(scale.tmp / "base", shards), make_kiln_adapter(scale.tmp / "kiln", shards=shards)
+        base, adapter = make_base_model(scale.tmp / "base", shards), make_kiln_adapter(scale.tmp / "kiln",
+                                                                                       shards=shards)
         scale.measure("targets, and MiB of their --with target",
                       scale.provgate("verify", *[adapter] * count, "--with", f"base-model={base}"), cold=[base])
         scale.remove(base)
@@ -47,12 +48,14 @@ def targets(scale):
 
 def policies(scale):
     kinds = [{"fact": "adapter.rank", "max": 64}, {"fact": "adapter.base_model", "matches": "[a-z]{1,40}/.+"},
-             {"fact": "adapter.base_model", "one_of": [*"abcdefgh", "example/tiny"]}, {"fact": "team.missing", "equals": 1, "level": "advisory"}]
+             {"fact": "adapter.base_model", "one_of": [*"abcdefgh", "example/tiny"]},
+             {"fact": "team.missing", "equals": 1, "level": "advisory"}]
     for count in scale.sizes(1_000):
         cases = {
             "assertions": {"assert": [kinds[i % len(kinds)] for i in range(count)]},
             "excludes": {"exclude": [f"run-{i}/*.log" for i in range(count)]},
-            "patterns (a tenth)": {"verifiers": {"*" * (i // 30 + 1) + "." + "*" * (i % 30 + 1): "enforce" for i in range(count // 11)}},
+            "patterns (a tenth)": {"verifiers": {"*" * (i // 30 + 1) + "." + "*" * (i % 30 + 1): "enforce"
+                                                 for i in range(count // 11)}},
         }
         for kind, members in cases.items():
             path = policy(scale, **members)
@@ -60,7 +63,8 @@ def policies(scale):
             for command in ("policy check", "policy show", "plugin list --policy"):
                 scale.measure(f"{kind}: {command}", scale.provgate(*command.split(), path), cold=[path])
         path = write(scale.tmp / "slots.ini", "".join(f"[slot s{i}]\npolicy = ci\n" for i in range(count * 3)))
-        scale.measure("configured slots (three times)", scale.provgate("policy", "check", "--config", path), cold=[path])
+        scale.measure("configured slots (three times)", scale.provgate("policy", "check", "--config", path),
+                      cold=[path])
 
 
 def settings_limits(scale):
@@ -99,7 +103,8 @@ def settings_limits(scale):
         ("a configuration past 1 MiB", "\n" * (MIB + 1), 2, "limit.ini"),
         ("a configuration's line past 32 KiB", "policy = " + "x" * 32 * KIB, 2, "32768 bytes"),
     ]:
-        scale.limit(work, scale.provgate("policy", "check", "--config", write(scale.tmp / "limit.ini", text)), status, says)
+        scale.limit(work, scale.provgate("policy", "check", "--config", write(scale.tmp / "limit.ini", text)), status,
+                    says)
 
 
 def lock_limits(scale):

@@ -48,13 +48,15 @@ def corpora(scale, site):
             write(scale.tmp / "rows", make(size))
             create(scale, f"create: {what}", task, "--dataset-path", "rows", cold="rows")
             for work, command in [("verify", scale.provgate("verify", f"{EXPORTS}/big.kiln-hf")),
-                                  ("show", export(scale, "show", "big")), ("download", export(scale, "download", "big"))]:
+                                  ("show", export(scale, "show", "big")),
+                                  ("download", export(scale, "download", "big"))]:
                 scale.measure(f"  {work}", command, cold=[EXPORTS])
             scale.measure("  delete", export(scale, "delete", "big"))
     for count in scale.sizes(50_000):
         array = b"[" + repeated(short, count).replace(b"\n", b",\r\n") + b"{}]"
         write(scale.tmp / "rows", array.decode().encode("utf-16"))
-        create(scale, "create: rows of a UTF-16 array", "sft", "--dataset-path", "rows", "--invalid-row-policy", "skip", cold="rows")
+        create(scale, "create: rows of a UTF-16 array", "sft", "--dataset-path", "rows", "--invalid-row-policy", "skip",
+               cold="rows")
         scale.measure("  dataset upload", export(scale, "dataset", "upload", "big", "rows"), cold=["rows"],
                       prepare=lambda: scale.remove("adapters/.eval"))
         scale.measure("  dataset show", export(scale, "dataset", "show", "big"))
@@ -78,7 +80,8 @@ def imports(scale, site):
         scale.measure("  import", export(scale, "import", "v1", "v1.tar.gz"), cold=["model", "v1.tar.gz"],
                       prepare=lambda: scale.remove("adapters/v1"))
         create(scale, "  create with that input adapter", "sft", *examples, "--input-adapter", "v1", cold="adapters/v1")
-        shards = [(hashlib.sha256(path.read_bytes()).digest(), path.stat().st_size) for path in site.model.glob("*.safetensors")]
+        shards = [(hashlib.sha256(path.read_bytes()).digest(), path.stat().st_size)
+                  for path in site.model.glob("*.safetensors")]
         write(scale.tmp / "teacher_identity.json", teachers.identity(
             base_model_sha256=teachers.aggregate(shards), vocab_size=4,
             tokenizer_vocab_sha256=teachers.vocabulary_digest({"b": 0, "é": 1, "bé": 2, "<s>": 3})))
@@ -119,11 +122,14 @@ def export_limits(scale, site):
         ("an SFT row past 256 MiB", GIB, rows("sft"), 1, "input:1: the row is larger than the limit of 256 MiB"),
         ("  one just under", lambda: jsonl([chat("x" * (255 * MIB))]), rows("sft"), 0, "1 rows", 1200 * MIB),
         ("a GRPO corpus past 64 GiB", 64 * GIB + 1, rows("grpo"), 1, "input: is too large"),
-        ("1,025 completions", lambda: jsonl([row | {"completions": [rollout] * 1025}]), rows("grpo"), 1, "more than 1024"),
+        ("1,025 completions", lambda: jsonl([row | {"completions": [rollout] * 1025}]), rows("grpo"), 1,
+         "more than 1024"),
         ("16,777,217 tokens", lambda: with_record(input_token_ids=[]).replace(b"[]", b"[" + b"0," * 2**24 + b"0]", 1),
          rows("grpo"), 1, "more than 16777216", 400 * MIB),
-        ("stop strings past 16 KiB", lambda: with_record(sampling={"stop": ["x" * 16385]}), rows("grpo"), 1, "past 16384"),
-        ("template arguments past 1 MiB", lambda: with_record(template_invocation={"tools": ["x" * MIB]}), rows("grpo"), 1, "1 MiB"),
+        ("stop strings past 16 KiB", lambda: with_record(sampling={"stop": ["x" * 16385]}), rows("grpo"), 1,
+         "past 16384"),
+        ("template arguments past 1 MiB", lambda: with_record(template_invocation={"tools": ["x" * MIB]}), rows("grpo"),
+         1, "1 MiB"),
         ("a split manifest past 256 MiB", 256 * MIB + 1, split, 2, "input: is too large"),
         ("  64 MiB of empty objects", lambda: b'{"a":[' + b"{}," * (21 * MIB) + b"{}]}", split, 0, "1 rows"),
         ("  one that prints past 1 GiB", lambda: nested, split, 2, "limit of 1 GiB"),
@@ -141,7 +147,8 @@ def export_limits(scale, site):
         write(run / path, kept)
     header = compact({"__metadata__": {"a": "x" * (16 * MIB)}})
     for work, path, content, says in [
-        ("an envelope's header past 16 MiB", "adapter_model.safetensors", len(header).to_bytes(8, "little") + header, "16 MiB"),
+        ("an envelope's header past 16 MiB", "adapter_model.safetensors", len(header).to_bytes(8, "little") + header,
+         "16 MiB"),
         ("an envelope's config past 1 MiB", "adapter_config.json", b" " * (MIB + 1), "adapter_config.json"),
     ]:
         write(run / path, content)
@@ -160,7 +167,8 @@ def registry(scale):
         "tokenizer_vocab_sha256": teachers.vocabulary_digest(tokens), "vocab_size": len(tokens), "max_top_k": 65536}
     write(scale.tmp / "model/tokenizer.json", {"model": {"type": "BPE", "vocab": tokens, "merges": []}})
     write(scale.tmp / "base.json", base)
-    scale.gate.configure("[server]\nbase_model_dir = model\nadapter_dir = adapters\n[teacher]\nbase_identity = base.json\n")
+    scale.gate.configure(
+        "[server]\nbase_model_dir = model\nadapter_dir = adapters\n[teacher]\nbase_identity = base.json\n")
     with teachers.StandIn() as vllm:
         vllm.identity = base
         kinds = [{"kind": "local"}, {"kind": "remote", "provider": "vllm", "url": vllm.url}]
@@ -169,7 +177,8 @@ def registry(scale):
             write(scale.tmp / "adapters/teachers.json", {
                 f"t{n}": {"alias": f"t{n}", "model_id": "example/big", "identity": base, **kinds[n % 2]}
                 for n in range(count + 1)})
-            for work, *args in [("list", "list"), ("register", "register", "new", "--kind", "local"), ("check, local", "check", "t0"),
+            for work, *args in [("list", "list"), ("register", "register", "new", "--kind", "local"),
+                                ("check, local", "check", "t0"),
                                 ("check, probing the top 65,536", "check", "t1"), ("delete", "delete", "new")]:
                 scale.measure(f"teacher {work}", scale.provgate("teacher", *args))
             write(scale.tmp / "model/config.json", {})
@@ -178,10 +187,14 @@ def registry(scale):
         vllm.respond = lambda handler, reply: handler.send(reply | {"padding": "x" * MIB})
         scale.limit("a probe's reply past 1 MiB", scale.provgate("teacher", "check", "t1"), 3, "1048576")
     for work, path, content, command, says in [
-        ("teachers.json past 16 MiB", "adapters/teachers.json", " " * (16 * MIB + 1), ["teacher", "list"], "is too large"),
-        ("an identity past 1 MiB", "teacher_identity.json", " " * (MIB + 1), ["verify", "teacher_identity.json"], "the limit is 1048576"),
-        ("  1 MiB of empty objects", "teacher_identity.json", "[" + "{}," * (MIB // 3 - 1) + "{}]", ["verify", "teacher_identity.json"], "more than the limit"),
-        ("a fingerprint past 6,144 bytes", "teacher_fingerprint.txt", "x" * 6145, ["verify", "teacher_fingerprint.txt"], "6144"),
+        ("teachers.json past 16 MiB", "adapters/teachers.json", " " * (16 * MIB + 1), ["teacher", "list"],
+         "is too large"),
+        ("an identity past 1 MiB", "teacher_identity.json", " " * (MIB + 1), ["verify", "teacher_identity.json"],
+         "the limit is 1048576"),
+        ("  1 MiB of empty objects", "teacher_identity.json", "[" + "{}," * (MIB // 3 - 1) + "{}]",
+         ["verify", "teacher_identity.json"], "more than the limit"),
+        ("a fingerprint past 6,144 bytes", "teacher_fingerprint.txt", "x" * 6145, ["verify", "teacher_fingerprint.txt"],
+         "6144"),
     ]:
         write(scale.tmp / path, content)
         scale.limit(work, scale.provgate(*command), 1, says, memory=512 * MIB)
@@ -210,20 +223,24 @@ def signing(scale):
     envelope = bundle["dsseEnvelope"]
 
     def stating(listed, **members):
-        return bundle | {"dsseEnvelope": envelope | {"payload": signatures.encode(compact(signatures.statement(listed, **members)))}}
+        return bundle | {"dsseEnvelope": envelope
+                         | {"payload": signatures.encode(compact(signatures.statement(listed, **members)))}}
 
     for work, content, status, says in [
         ("model.sig past 128 MiB", lambda: bytes(128 * MIB + 1), 1, "the limit is 134217728"),
         ("  128 MiB of empty objects", lambda: b'{"x":[' + b"{}," * (42 * MIB) + b"{}]," + compact(bundle)[1:], 0, ""),
-        ("33 signatures", lambda: bundle | {"dsseEnvelope": envelope | {"signatures": envelope["signatures"] * 33}}, 1, "at most 32"),
-        ("97 certificates", lambda: bundle | {"verificationMaterial": {"x509CertificateChain": {"certificates": [{}] * 97}}}, 1, "at most 96"),
+        ("33 signatures", lambda: bundle | {"dsseEnvelope": envelope | {"signatures": envelope["signatures"] * 33}}, 1,
+         "at most 32"),
+        ("97 certificates", lambda: bundle
+         | {"verificationMaterial": {"x509CertificateChain": {"certificates": [{}] * 97}}}, 1, "at most 96"),
         ("a name past 4,096 bytes", lambda: stating([listed[0] | {"name": "x" * 4097}]), 1, "limit of 4096"),
         ("2,000,001 ignored paths", lambda: stating(listed, ignore_paths=["x"] * 2_000_001), 1, "at most 2000000"),
     ]:
         write(scale.tmp / "signed/model.sig", content())
         scale.limit(work, verify, status, says)
     sparse(scale, "large.pem", MIB + 1)
-    scale.limit("a private key past 1 MiB", scale.provgate("sign", "signed", "--key", "large.pem"), 2, "large.pem: is larger")
+    scale.limit("a private key past 1 MiB", scale.provgate("sign", "signed", "--key", "large.pem"), 2,
+                "large.pem: is larger")
 
 
 def run(scale):

@@ -54,7 +54,8 @@ def fill(scale, server, count):
 
     kinds = {name: scale.gate.json("activate", "first", name, status=status)["event"]
              for name, status in {"a": 0, "b": 0, "unpinned": 1}.items()}
-    kinds = {name: {key: event[key] for key in event.keys() - {"fingerprint", "since"}} for name, event in kinds.items()}
+    kinds = {name: {key: event[key] for key in event.keys() - {"fingerprint", "since"}} for name,
+             event in kinds.items()}
     for key, text in chain(log(kinds, "default", 10 * count), *(log(kinds, name, 3) for name in names[::10])):
         write(scale.gate.home / "store" / key, text)
     for seed in range(count // 10):
@@ -163,7 +164,8 @@ def limit(scale, work, request, status, says="", *, clients=1, memory=64 * MIB, 
         scale.results.append(not wrong)
         print(ROW.format(work, f"{clients} at once" if clients > 1 else "", duration(time.perf_counter() - started), "",
                          duration(cpu_of(pid)), f"{heap.peak / MIB:.0f} MiB",
-                         f"under {seconds} s, {memory // MIB} MiB  " + (f"NOT MET: {wrong[0]}" if wrong else "met")), flush=True)
+                         f"under {seconds} s, {memory // MIB} MiB  " + (f"NOT MET: {wrong[0]}" if wrong else "met")),
+              flush=True)
 
 
 def posting(target, body, headers=JSON):
@@ -216,26 +218,35 @@ def limits(scale):
     skipped = unclosed(other=b"")
     limit(scale, "JSON past 2 MiB", posting(LOAD, spaces(3 * MIB)), 413, "2097152")
     limit(scale, "JSON past 250,000 objects", posting(LOAD, array(b"{}", 2 * MIB)), 400, "250000", memory=384 * MIB)
-    limit(scale, "2 MiB of small objects", posting(LOAD, array(b'{"a":[1]}', 2 * MIB)), 422, clients=16, memory=640 * MIB, seconds=20)
-    limit(scale, "64 KiB of empty objects", posting(LOAD, array(b"{}", 64 * KIB)), 422, clients=250, memory=640 * MIB, seconds=20)
-    limit(scale, "2 MiB of text", posting(LOAD, array(b'"%s"' % (b"x" * KIB), 2 * MIB)), 422, clients=250, memory=1280 * MIB)
+    limit(scale, "2 MiB of small objects", posting(LOAD, array(b'{"a":[1]}', 2 * MIB)), 422, clients=16,
+          memory=640 * MIB, seconds=20)
+    limit(scale, "64 KiB of empty objects", posting(LOAD, array(b"{}", 64 * KIB)), 422, clients=250, memory=640 * MIB,
+          seconds=20)
+    limit(scale, "2 MiB of text", posting(LOAD, array(b'"%s"' % (b"x" * KIB), 2 * MIB)), 422, clients=250,
+          memory=1280 * MIB)
     limit(scale, "an export past 256 MiB", posting(exports, spaces(257 * MIB)), 400, "268435456")
     limit(scale, "an export of 256 MiB", posting(exports, spaces(256 * MIB)), 400, clients=8, seconds=20)
     limit(scale, "an upload past 2 GiB, declared", declaring(UPLOAD, FORM, 2 * GIB + 1), 400, "2147483648")
     limit(scale, "an import past 2 GiB, declared", declaring(imports, GZIP, 2 * GIB + 1), 400, "2147483648")
-    limit(scale, "an upload past 2 GiB, chunked", posting(UPLOAD, spaces(2 * GIB, skipped), FORM), 400, "2147483648", seconds=10)
+    limit(scale, "an upload past 2 GiB, chunked", posting(UPLOAD, spaces(2 * GIB, skipped), FORM), 400, "2147483648",
+          seconds=10)
     limit(scale, "a form past 1,000 parts", uploading(**{f"x{i}": "" for i in range(1001)}), 400, "1000 parts")
-    limit(scale, "1,000 parts with 16 KiB of headers", uploading(**{str(i) + ";" * 16300: "" for i in range(1000)}), 400, "no part")
+    limit(scale, "1,000 parts with 16 KiB of headers", uploading(**{str(i) + ";" * 16300: "" for i in range(1000)}),
+          400, "no part")
     limit(scale, "a part past 16 KiB of headers", uploading(**{"x" * 16 * KIB: ""}), 400, "16384")
     limit(scale, "a field past 64 KiB", uploading(name="x" * (64 * KIB + 1)), 400, "65536")
-    limit(scale, "a bomb past 4 GiB", uploading(name="a", archive=bomb(4 * GIB + 1)), 400, "4294967296", clients=250, memory=256 * MIB)
-    limit(scale, "a bomb of 64 MiB", uploading(name="a", archive=bomb(64 * MIB)), 400, "lacks", clients=48, memory=256 * MIB, seconds=20)
-    limit(scale, "paths past 32 MiB", uploading(name="a", archive=with_long_paths()), 400, "32 MiB", clients=24, memory=768 * MIB, seconds=30)
+    limit(scale, "a bomb past 4 GiB", uploading(name="a", archive=bomb(4 * GIB + 1)), 400, "4294967296", clients=250,
+          memory=256 * MIB)
+    limit(scale, "a bomb of 64 MiB", uploading(name="a", archive=bomb(64 * MIB)), 400, "lacks", clients=48,
+          memory=256 * MIB, seconds=20)
+    limit(scale, "paths past 32 MiB", uploading(name="a", archive=with_long_paths()), 400, "32 MiB", clients=24,
+          memory=768 * MIB, seconds=30)
     scale.random_file("adapters/large/weights", 16 * MIB)
     limit(scale, "slow downloads", slow_download, 200, clients=100, memory=768 * MIB, seconds=20)
     Site(scale.gate, "max_disk_bytes = 64MiB\n")
     rows = unclosed(name="d", file=b"")
-    limit(scale, "a dataset past max_disk_bytes", posting(DATASETS + "/upload", spaces(256 * MIB, rows), FORM), 507, "67108864")
+    limit(scale, "a dataset past max_disk_bytes", posting(DATASETS + "/upload", spaces(256 * MIB, rows), FORM), 507,
+          "67108864")
     limit(scale, "connections past 256", past_the_connections, True, memory=256 * MIB)
 
 

@@ -11,7 +11,8 @@ OUTCOME = '{"type":"outcome","request_id":"r","status":"completed","final_loss":
 
 
 def short_requests(count):
-    return [hashed_form(f'{{"epochs":{index % 7},"lr":0.0002}}', seed=index * 7919, name=f"r{index}") for index in range(count)]
+    return [hashed_form(f'{{"epochs":{index % 7},"lr":0.0002}}', seed=index * 7919, name=f"r{index}")
+            for index in range(count)]
 
 
 def measure(scale, what, logs):
@@ -38,12 +39,14 @@ def run(scale):
         measure(scale, "links", (([request], None) for request in short_requests(count)))
     for count in scale.sizes(100_000):
         requests = short_requests(count)
-        measure(scale, "lines, CRLF", [(requests, "".join('{"type":"request",' + each[1:-1] + "\r\n" + OUTCOME for each in requests))])
+        measure(scale, "lines, CRLF",
+                [(requests, "".join('{"type":"request",' + each[1:-1] + "\r\n" + OUTCOME for each in requests))])
     for size in scale.sizes(10 * MB):
         measure(scale, "bytes, respelt", [training_log("grpo", size, json.dumps)])
         write(scale.tmp / "large.json", training_set("sft", size, json.dumps))
         scale.measure("record a request of so many bytes",
-                      scale.provgate("lineage", "record", "new", "--request", "large.json", "--kind", "sft", "--seed", 7,
+                      scale.provgate("lineage", "record", "new", "--request", "large.json", "--kind", "sft", "--seed",
+                                     7,
                                      "--base-model", "m"), cold=["large.json"], prepare=lambda: scale.remove("new"))
 
     seal = make_link(scale.tmp / "sealed") / "lineage.json"

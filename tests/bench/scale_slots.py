@@ -14,7 +14,8 @@ from support import digest, make_adapter, write
 EARLY = "2020-01-01T02:00:00Z"
 # These read no more events of a longer log. In a directory, they still list its names.
 STEADY = ["slot show prod", "slot list", "slot path prod", "slot stamp prod",
-          "slot check prod", "slot sync prod", "slot rollback prod", "activate prod a", "slot deactivate prod", "store gc"]
+          "slot check prod", "slot sync prod", "slot rollback prod", "activate prod a", "slot deactivate prod",
+          "store gc"]
 
 
 def clear(scale, *directories):
@@ -23,7 +24,8 @@ def clear(scale, *directories):
         for path in paths:
             os.unlink(path)
 
-    paths = [f"{parent}/{name}" for each in directories for parent, _, names in os.walk(scale.tmp / each) for name in names]
+    paths = [f"{parent}/{name}" for each in directories for parent, _, names in os.walk(scale.tmp / each)
+             for name in names]
     with ThreadPoolExecutor(32) as pool:
         list(pool.map(remove, (paths[first::32] for first in range(32))))
 
@@ -36,16 +38,19 @@ def start(scale, url=None):
     scale.gate.configure(f"[store]\nurl = {url}\n" if url else "")
     runs = {"a": 0, "b": 0, "unpinned": 1}
     events = {name: scale.gate.json("activate", "first", name, status=status)["event"] for name, status in runs.items()}
-    return {name: {key: event[key] for key in event.keys() - {"fingerprint", "since"}} for name, event in events.items()}
+    return {name: {key: event[key] for key in event.keys() - {"fingerprint", "since"}} for name,
+            event in events.items()}
 
 
 def log(kinds, slot, count):
     """Keys and events of a log: releases, then a job that repeats one, then a job that keeps failing."""
     previous, active, change, origin = None, None, 0, 0
     for sequence in range(1, count + 1):
-        name = "ab"[sequence % 2] if sequence <= max(2, count // 2) else "b" if sequence <= count * 3 // 4 else "unpinned"
+        name = "ab"[sequence % 2] if sequence <= max(2,
+                                                     count // 2) else "b" if sequence <= count * 3 // 4 else "unpinned"
         time = datetime(2020, 1, 1) + timedelta(minutes=sequence)
-        event = {**kinds[name], "slot": slot, "sequence": sequence, "previous": previous, "time": f"{time.isoformat()}.000000Z"}
+        event = {**kinds[name], "slot": slot, "sequence": sequence, "previous": previous,
+                 "time": f"{time.isoformat()}.000000Z"}
         if name == "unpinned":
             event.update(active=active, since=change)
         elif event["active"] == active:
@@ -156,7 +161,8 @@ def buckets(scale, bucket, proxy):
     for count in scale.sizes(100):
         for key, text in log(start(scale, f"{bucket.url}/events-{count}"), "prod", count):
             bucket.put(f"events-{count}/{key}", text)
-        counted("S3 events", ["slot sync prod", "slot show prod", "audit verify", "slot rollback prod", "activate prod a"])
+        counted("S3 events",
+                ["slot sync prod", "slot show prod", "audit verify", "slot rollback prod", "activate prod a"])
     first = start(scale, f"{bucket.url}/store")["a"]
     for count in scale.sizes(10_000):
         scale.remove("home")

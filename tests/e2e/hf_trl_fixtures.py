@@ -16,7 +16,8 @@ MODEL_CONFIG = {
     "linear_num_key_heads": 1, "linear_key_head_dim": 2, "linear_num_value_heads": 1,
     "linear_value_head_dim": 7, "dtype": "BF16", "rms_norm_eps": 1e-6,
 }
-TRAINING_TEMPLATE = "{%- for m in messages %}\n        {%- generation %}\n{{ m }}\n        {%- endgeneration %}\n{%- endfor %}"
+TRAINING_TEMPLATE = ("{%- for m in messages %}\n        {%- generation %}\n{{ m }}\n"
+                     "        {%- endgeneration %}\n{%- endfor %}")
 Q_PROJ = "model.layers.1.self_attn.q_proj"
 EXPORT, RESULT, RECEIPT = "kiln_hf_export.json", "kiln_hf_result.json", "kiln_hf_import.json"
 SEALS = {EXPORT: "export_sha256", RESULT: "result_sha256", RECEIPT: "import_sha256"}

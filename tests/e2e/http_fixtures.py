@@ -118,7 +118,8 @@ class Server:
     def start(self):
         with open(self.log, "ab") as log:
             self.process = subprocess.Popen(
-                [*self.gate.prefix, PROVGATE, "serve", "--listen", self.listen, "--adapter-dir", self.dir, *self.options],
+                [*self.gate.prefix, PROVGATE, "serve", "--listen", self.listen, "--adapter-dir", self.dir,
+                 *self.options],
                 env={**self.gate.env, **self.env}, cwd=self.gate.tmp, stdout=subprocess.PIPE, stderr=log)
         with self.process.stdout as out:
             greeting = out.readline().decode()

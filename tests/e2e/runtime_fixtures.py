@@ -102,7 +102,8 @@ class Kiln(Runtime):
     def answer(self, request, body):
         action = request.path.removeprefix("/v1/adapters/")
         if action == "upload":
-            message = email.message_from_bytes(f"Content-Type: {request.headers['Content-Type']}\r\n\r\n".encode() + body)
+            message = email.message_from_bytes(f"Content-Type: {request.headers['Content-Type']}\r\n\r\n".encode()
+                                               + body)
             parts = {part.get_param("name", header="Content-Disposition"): part.get_payload(decode=True)
                      for part in message.get_payload()}
             self.adapters[parts["name"].decode()] = {

@@ -85,7 +85,8 @@ def test_the_listing_tells_what_each_directory_holds(gate, adapters):
     write(make_adapter(adapters.path / "held") / CANARY, canary_status("quarantined"))
     write(make_adapter(adapters.path / "murky") / CANARY, "{")
     make_kiln_adapter(adapters.path / "forged", manifest={"base_weight_shard_manifest/aggregate_sha256": OTHER})
-    write(adapters.path / "bare" / CONFIG, {"r": 0, "lora_alpha": 1, "target_modules": "x", "base_model_name_or_path": ""})
+    write(adapters.path / "bare" / CONFIG,
+          {"r": 0, "lora_alpha": 1, "target_modules": "x", "base_model_name_or_path": ""})
     write(adapters.path / ".hidden/x", "")
     write(adapters.path / "teachers.json", "{}")
     entries = adapters.entries()

@@ -272,7 +272,8 @@ def test_a_receipt_that_repeats_a_list_of_rows_is_refused(gate, tmp_path, member
 def test_rejected_rows_must_ascend(gate, tmp_path):
     rows = [{"row_index": index, "row_sha256": OTHER, "reason": "invalid_json"} for index in (2, 2, 3)]
     edits = {f"{INGESTION}/rejected_rows": rows, f"{INGESTION}/rows_rejected": 3, f"{INGESTION}/rows_read": 5}
-    assert_refused(gate, "adapter.receipt", "row_index 2 is out of order", make_kiln_adapter(tmp_path / "a", receipt=edits))
+    assert_refused(gate, "adapter.receipt", "row_index 2 is out of order",
+                   make_kiln_adapter(tmp_path / "a", receipt=edits))
 
 
 def test_pickled_weights_alone_are_refused_with_the_remedy(gate, tmp_path):
@@ -324,7 +325,8 @@ REASONS = {
                         "receipt-size": "adapter_model_bytes", "alpha-raised": "lora_alpha"},
     PROVENANCE: {"shard-aggregate": "aggregate_sha256", "execution-edited": "provenance_sha256",
                  "precision-empty": "_dtype", "template-differs": "training_chat_template"},
-    "adapter.openenv": {"openenv-totals": "total_steps", "openenv-order": "ascend", "openenv-seed-count": "unique_seeds"},
+    "adapter.openenv": {"openenv-totals": "total_steps", "openenv-order": "ascend",
+                        "openenv-seed-count": "unique_seeds"},
     "adapter.canary": {"quarantined": "the logits did not move"},
     "files.weights": {"manifest-deleted": CONFIG, "second-weights": "", "evidence-stripped": WEIGHTS,
                       "peft-unpinned": WEIGHTS},

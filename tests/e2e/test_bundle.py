@@ -225,7 +225,8 @@ def test_diff_follows_every_kind_of_pin_to_the_member_or_file(gate, project):
 
 def test_many_changes_in_one_pin_do_not_hide_another(gate, project):
     before = project.pack()
-    project.write("run.json", {"seed": 7, "learning_rate": 0.0003, **{f"\x1b[2J{index}": index for index in range(500)}})
+    project.write("run.json",
+                  {"seed": 7, "learning_rate": 0.0003, **{f"\x1b[2J{index}": index for index in range(500)}})
     project.report(note="x")
     after = project.pack()
     text = gate.run("bundle", "diff", before, after).out

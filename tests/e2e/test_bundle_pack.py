@@ -60,7 +60,8 @@ def test_stored_fingerprints_and_inline_documents_stand_in_for_paths(gate, proje
     assert gate.run("bundle", "pack", "-", input=json.dumps(recipe).encode()).out.strip() == bundle
 
 
-@pytest.mark.parametrize("member, damaged", [("checkpoint", "checkpoint/model.onnx"), ("dataset", "dataset/data/part-0.bin")])
+@pytest.mark.parametrize("member, damaged",
+                         [("checkpoint", "checkpoint/model.onnx"), ("dataset", "dataset/data/part-0.bin")])
 def test_a_damaged_stand_in_is_refused(gate, project, member, damaged):
     pinned = pins(gate, project.pack())
     flip(object_path(gate, pinned[damaged]))

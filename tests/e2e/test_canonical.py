@@ -27,7 +27,8 @@ def draw(rng, depth):
     """A value whose text is in NFC. Some of its objects are large, and most are small."""
     kind = rng.randrange(7 if depth else 4)
     if kind < 4:
-        return [draw_text(rng), rng.random() * 10 ** rng.randrange(-9, 25), rng.getrandbits(64) - 2**63 >> rng.randrange(64),
+        return [draw_text(rng), rng.random() * 10 ** rng.randrange(-9, 25),
+                rng.getrandbits(64) - 2**63 >> rng.randrange(64),
                 rng.choice([None, True, False, 0, 1.0])][kind]
     if kind == 4:
         return [draw(rng, depth - 1) for _ in range(rng.randrange(6))]
@@ -95,7 +96,8 @@ def test_a_long_string_is_the_same_wherever_it_is_cut_into_parts(gate, escaped):
 
 
 def test_a_fault_below_a_huge_key_names_only_its_start(gate):
-    error = gate.run("fingerprint", write(gate.tmp / "d.json", '{"' + "k" * 10**6 + '":NaN}'), "--format", "json", status=1)
+    error = gate.run("fingerprint", write(gate.tmp / "d.json", '{"' + "k" * 10**6 + '":NaN}'), "--format", "json",
+                     status=1)
     assert "NaN is not" in error.text and len(error.text) < 10_000
 
 
@@ -118,7 +120,8 @@ def test_large_unsorted_objects_nest_to_the_limit(gate):
 @pytest.mark.skipif(not SHARED.exists(), reason="needs the shared vectors")
 def test_shared_canonical_vectors(gate):
     for row in map(json.loads, (SHARED / "vectors/canonical.jsonl").read_text().splitlines()):
-        done = gate.run("fingerprint", "--canonical", SHARED / "vectors" / row["file"], status=int(not row["canonical"]))
+        done = gate.run("fingerprint", "--canonical", SHARED / "vectors" / row["file"],
+                        status=int(not row["canonical"]))
         if row["canonical"]:
             assert (done.out, digest(done.stdout)) == (row["canonical"], row["fingerprint"])
         else:

@@ -86,7 +86,8 @@ def test_hashers__an_installation_without_x86_gives_the_same_answers(gate):
     bare = gate.tmp / PROVGATE.relative_to(BUILD)
     names = make_files(gate, [5, 3 * MIB])
     expected = gate.run("digest", *names).stdout
-    done = subprocess.run([bare, "digest", *names], cwd=gate.tmp, env={**gate.env, "LD_DEBUG": "files"}, capture_output=True)
+    done = subprocess.run([bare, "digest", *names], cwd=gate.tmp, env={**gate.env, "LD_DEBUG": "files"},
+                          capture_output=True)
     assert done.stdout == expected == coreutils(gate, "sha256sum", *names)
     assert b"hasher-x86" not in done.stderr
 

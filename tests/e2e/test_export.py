@@ -85,7 +85,8 @@ def test_sft_corpus_that_cannot_be_read_is_refused_with_its_cause_and_leaves_not
 def test_utf16_corpus_keeps_characters_that_straddle_a_step_of_the_conversion(site):
     for name, pad in ("even", ""), ("odd", "x"):
         rows = [chat(pad + "😀" * 300_000)]
-        assert (site.create("sft", jsonl(rows).decode().encode("utf-16"), name=name) / "train.jsonl").read_bytes() == jsonl(rows)
+        assert (site.create("sft", jsonl(rows).decode().encode("utf-16"),
+                            name=name) / "train.jsonl").read_bytes() == jsonl(rows)
 
 
 def test_array_with_a_row_on_each_line_loses_no_row_under_the_skip_policy(site):
@@ -97,7 +98,8 @@ def test_row_past_the_limit_is_refused_even_under_the_skip_policy(site):
     with open(site.tmp / "huge.jsonl", "wb") as file:
         file.write(jsonl(ROWS))
         file.truncate(2**29)
-    done = site.gate.run("export", "create", "sft", "a", "--dataset-path", "huge.jsonl", "--invalid-row-policy", "skip", status=1)
+    done = site.gate.run("export", "create", "sft", "a", "--dataset-path", "huge.jsonl", "--invalid-row-policy", "skip",
+                         status=1)
     assert "huge.jsonl:3: the row is larger than the limit of 256 MiB" in done.text
 
 
@@ -124,7 +126,8 @@ SPLIT = {"z": [[], {}, [1, [2.5, None]], {"é\n": {"b": True, "a": "\"]"}}], "":
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_split_manifest_is_printed_alike_however_it_was_saved(site, encoding):
-    saved = write(site.tmp / "split.json", (json.dumps(SPLIT, indent=4) + "\n\n").replace("\n", "\r\n").encode(encoding))
+    saved = write(site.tmp / "split.json",
+                  (json.dumps(SPLIT, indent=4) + "\n\n").replace("\n", "\r\n").encode(encoding))
     run = site.create("sft", ROWS, "--split-manifest-file", saved)
     assert (run / "split_manifest.json").read_text() == json.dumps(SPLIT, indent=2, sort_keys=True, ensure_ascii=False)
 
@@ -175,7 +178,8 @@ def test_skip_policy_records_each_rejected_row_with_its_reason_and_hash(site):
 
 def test_rows_of_many_batches_keep_their_order_on_any_number_of_threads(site):
     rng = random.Random(1)
-    rows = [chat("q\n" * rng.choice([1, 40, 900]), str(index)) if index % 7 else {"messages": []} for index in range(3000)]
+    rows = [chat("q\n" * rng.choice([1, 40, 900]), str(index)) if index % 7 else {"messages": []}
+            for index in range(3000)]
     rows[1500] = chat("x" * 700_000)
     kept = [row for row in rows if row["messages"]]
     run = site.create("sft", rows, "--invalid-row-policy", "skip", "--jobs", 5)
@@ -226,7 +230,8 @@ def test_model_must_be_configured_and_whole(site, gate):
 
 def test_grpo_file_is_exported_as_it_stands_and_inline_groups_are_printed_to_match(site):
     model, rng = site.identity(), random.Random(2)
-    trajectory = [{"role": "Assistant", "content": "a", "kind": "action"}, {"role": "x", "content": "", "kind": "context"}]
+    trajectory = [{"role": "Assistant", "content": "a", "kind": "action"},
+                  {"role": "x", "content": "", "kind": "context"}]
     rows = [group(model, f"q{index}", trajectory=trajectory if index % 2 else None) for index in range(300)]
     rich = rows[1]["completions"][0]
     rich["openenv"] = {"z": 1.5, "a": ["é"]}
@@ -263,7 +268,8 @@ def test_token_lists_that_are_not_spelled_as_kiln_spells_them_are_refused(site):
     line = jsonl([group(site.identity(), prompt=range(10, 60))])
     for old, new in [(b",20,", b",020,"), (b",20,", b", 20,"), (b",20,", b",,"), (b",20,", b",4294967296,"),
                      (b",20,", b",20.0,"), (b",3]", b",3,]"), (b"-1.25", b"-1.250"), (b"-1.25", b"-125e-2"),
-                     (b"-1.25", b"-1"), (b"-1.25", b"-01.25"), (b"-1.25", b"-0.10000000000000001"), (b"-1.25", b"-1e+39"),
+                     (b"-1.25", b"-1"), (b"-1.25", b"-01.25"), (b"-1.25", b"-0.10000000000000001"),
+                     (b"-1.25", b"-1e+39"),
                      (b"-1.25", b"-1.5e+39"), (b"-1.25", b"-1.5e+300"), (b"-1.25", b"-1."),
                      (b"-1.25", b"-0.000001"), (b"-1.25", b"null"), (b"-1.25}]", b"-1.25},]"), (b':51,', b':051,')]:
         assert old in line
@@ -324,7 +330,8 @@ def test_registry_lists_shows_downloads_and_deletes(site):
     runs = [site.create("sft", ROWS, name=name) for name in ("a", "a-b")]
     listed = fits(gate.json("export", "list"), "ExportList")["data"]
     assert [summary["name"] for summary in listed] == ["a-b", "a"]
-    assert fits(gate.json("export", "show", "a"), "ExportDetail") == {"summary": listed[1], "manifest": load(runs[0] / EXPORT)}
+    assert fits(gate.json("export", "show", "a"), "ExportDetail") == {"summary": listed[1],
+                                                                      "manifest": load(runs[0] / EXPORT)}
 
     gate.run("export", "download", "a", "--output", "a.tar.gz")
     gate.run("verify", "a.tar.gz")
@@ -471,7 +478,8 @@ def test_datasets_together_stay_within_the_disk_cap(gate):
 def test_rows_of_a_shared_export_give_its_files_again(gate, vector):
     original = SHARED / f"vectors/hf-trl/hf-ok-{vector}/run.kiln-hf"
     wanted = load(original / EXPORT)
-    gate.run("export", "create", wanted["task"], "run", "--dataset-path", original / "train.jsonl", "--adapter-dir", ".",
+    gate.run("export", "create", wanted["task"], "run", "--dataset-path", original / "train.jsonl", "--adapter-dir",
+             ".",
              "--base-model", SHARED / "vectors/tiny-model", "--served-model-id", "example/tiny-hybrid")
     made = load(gate.tmp / ".hf_trl_exports/run.kiln-hf" / EXPORT)
     assert made["model"]["tokenizer"]["sha256"] == digest((SHARED / "vectors/tiny-model/tokenizer.json").read_bytes())

@@ -141,7 +141,8 @@ class Upload(Scenario):
 
     def prepare(self):
         Site(self.gate)
-        return "adapter", "upload", "new", write(self.gate.tmp / "new.tar.gz", archive(make_adapter(self.gate.tmp / "new")))
+        return "adapter", "upload", "new", write(self.gate.tmp / "new.tar.gz",
+                                                 archive(make_adapter(self.gate.tmp / "new")))
 
     def published(self):
         return content(self.gate.tmp / "adapters/new")
@@ -158,7 +159,8 @@ class Import(Upload):
 
     def published(self):
         files = super().published()
-        return files and {name: data if name == WEIGHTS else None for name, data in files.items()}  # receipts hold times
+        return files and {name: data if name == WEIGHTS else None for name,
+                          data in files.items()}  # receipts hold times
 
 
 def save(gate, names):

@@ -104,7 +104,8 @@ def test_hints_of_any_shape_change_no_verdict(gate, model, hints):
     gate.run("pin", model)
     lock = json.loads((model / "provgate.lock").read_text())
     key = digest(big.read_bytes())
-    write(model / "provgate.lock", {**lock, "hints": {key: {"stride": hints, "states": hints}} if hints == "stride" else hints})
+    write(model / "provgate.lock",
+          {**lock, "hints": {key: {"stride": hints, "states": hints}} if hints == "stride" else hints})
     gate.run("verify", model, "--no-cache")
     flip(big, 3 << 20)
     gate.run("verify", model, "--no-cache", status=1)
@@ -258,7 +259,8 @@ def test_findings_past_the_limit_are_counted_and_cannot_be_overridden(gate):
     files = [{"path": f"{index:06}", "sha256": digest(b""), "size": 0} for index in range(250_009)]
     tree = {"files": files, "type": "provgate.tree.v1"}
     fingerprint = digest(json.dumps(tree, separators=(",", ":")).encode())
-    write(gate.tmp / "model/provgate.lock", json.dumps({"type": "provgate.lock.v1", "fingerprint": fingerprint, "tree": tree}))
+    write(gate.tmp / "model/provgate.lock",
+          json.dumps({"type": "provgate.lock.v1", "fingerprint": fingerprint, "tree": tree}))
     text = gate.run("verify", "model", "--format", "json", status=1).out
     assert text.count("is missing") == 249_999
     assert re.search(r'"10 more findings are left out.*\s+"final": true', text)

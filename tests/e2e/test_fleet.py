@@ -80,7 +80,8 @@ def test_sync_fetches_only_what_the_machine_lacks_and_only_once(gate, bucket, pr
 def test_each_machine_checks_the_signer_for_itself(gate, bucket):
     trusted, other = Key(gate.tmp, "trusted"), Key(gate.tmp, "other")
     node = machine(gate, "node")
-    write(node.tmp / "prod.yaml", f"version: 1\nverifiers:\n  signature.signer: {{level: required, keys: [{trusted.public}]}}\n")
+    write(node.tmp / "prod.yaml",
+          f"version: 1\nverifiers:\n  signature.signer: {{level: required, keys: [{trusted.public}]}}\n")
     node.configure(f"[store]\nurl = {bucket.url}/store\n[slot prod]\npolicy = prod.yaml\n")
     first, second = release(gate, 1), release(gate, 2)
     for model, key, status in ((first, trusted, 0), (second, other, 1)):
@@ -122,7 +123,8 @@ def test_eight_racing_machines_each_land_one_event_and_end_on_the_same_bytes(gat
     gate.run("audit", "verify")
 
 
-@pytest.mark.parametrize("scope, fault", [("all", "reset"), ("weights", "cut"), ("weights", error(500, "InternalError"))],
+@pytest.mark.parametrize("scope, fault",
+                         [("all", "reset"), ("weights", "cut"), ("weights", error(500, "InternalError"))],
                          ids=["down", "cut", "failing"])
 def test_a_failing_bucket_changes_nothing(gate, bucket, proxy, scope, fault):
     first, second, node = release(gate, 1), release(gate, 2), machine(gate, "node")
@@ -172,4 +174,5 @@ def test_slots_are_listed_without_reading_through_a_long_log(gate, bucket, proxy
         list(pool.map(lambda i: bucket.put(f"store/slots/a/stray-{i}", b"x"), range(260)))
     proxy.requests.clear()
     assert [slot["slot"] for slot in machine(gate, "node").json("slot", "list")["slots"]] == names
-    assert sum(request.target.partition("&start-after")[0].endswith("prefix=store%2Fslots%2F") for request in proxy.requests) == 2
+    assert sum(request.target.partition("&start-after")[0].endswith("prefix=store%2Fslots%2F")
+               for request in proxy.requests) == 2

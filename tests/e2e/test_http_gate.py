@@ -48,7 +48,8 @@ def test_a_rollback_and_a_deactivation_need_no_body(server):
 def test_a_condition_in_the_query_of_a_post_is_refused_and_not_ignored(server):
     first = stored(server, "a")
     server.post(PROD + "/activate?trace=1", {"target": first}).expect(200)
-    server.request("POST", PROD + "/deactivate?if_active=none").expect(422, "invalid_request", "`if_active` in the query")
+    server.request("POST", PROD + "/deactivate?if_active=none").expect(422, "invalid_request",
+                                                                       "`if_active` in the query")
     assert server.get(PROD).expect(200)["active"] == first
 
 

@@ -174,7 +174,8 @@ def test_an_exports_whole_life_has_one_etag(site, server):
     for bad in ["*", "W/" + etag, etag[1:-1]]:
         server.delete(HF + "/exports/none", {"If-Match": bad}).expect(400, "hf_trl_invalid_request")
     server.begin("DELETE", HF + "/exports/e", [("If-Match", etag)] * 2).reply().expect(400, "hf_trl_invalid_request")
-    server.delete(HF + "/exports/e", {"If-Match": f'"sha256:{"0" * 64}"'}).expect(412, "hf_trl_export_precondition_failed")
+    server.delete(HF + "/exports/e", {"If-Match": f'"sha256:{"0" * 64}"'}).expect(412,
+                                                                                  "hf_trl_export_precondition_failed")
     server.delete(HF + "/exports/e", {"If-Match": etag}).expect(200)
     server.get(summary["download_url"]).expect(404, "hf_trl_export_not_found")
     flip(site.registry / "g.kiln-hf/train.jsonl", 20)
@@ -189,7 +190,8 @@ def test_any_fault_in_an_export_request_is_400(site, server):
         server.post(path, value).expect(400, "hf_trl_invalid_request")
     for body, headers in [("", JSON), ("{", JSON), (json.dumps(good), {})]:
         server.request("POST", path, body, headers).expect(400, "hf_trl_invalid_request")
-    server.begin("POST", path, JSON | {"Content-Length": (256 << 20) + 1}).cut().reply().expect(400, "hf_trl_invalid_request")
+    server.begin("POST", path,
+                 JSON | {"Content-Length": (256 << 20) + 1}).cut().reply().expect(400, "hf_trl_invalid_request")
     server.post(path, good | {"input_adapter": "none"}).expect(404, "adapter_not_found")
     assert server.get(HF + "/exports").json == {"data": []} and not list(site.gate.home.glob(".request-*"))
 
@@ -237,7 +239,8 @@ def test_a_named_dataset_is_kept_listed_exported_and_deleted(site, server):
     manifest = upload(file=json.dumps([chat(), chat()]).encode(), name="d", format="sft", description="é").expect(200)
     assert (manifest["format"], manifest["num_rows"], manifest["description"]) == ("sft_chat", 2, "é")
     upload(name="d", file=b"{}").expect(409, "dataset_exists")
-    for parts in [{"name": "x"}, {"file": b"{}"}, {"name": "a/b", "file": b"{}"}, {"name": "x", "format": "csv", "file": b""}]:
+    for parts in [{"name": "x"}, {"file": b"{}"}, {"name": "a/b", "file": b"{}"},
+                  {"name": "x", "format": "csv", "file": b""}]:
         upload(**parts).expect(400, "dataset_invalid")
     assert server.get(DATASETS).expect(200) == {"datasets": [manifest]}
     assert server.get(DATASETS + "/d").expect(200) == manifest

@@ -44,8 +44,10 @@ def test_the_hash_is_the_one_that_kiln_computes(gate):
         "OK: request-lineage integrity at ex/my-lora verifies; no training or output replay was performed\n")
     assert kiln_replay(gate, "show", "ex/my-lora") == (
         "chain length: 2\n"
-        "  0 d231d8b7c72dff165b7835e08a3c692e9ee434dd35c05e0e849ffb2a1d313170  parent=<root>  base=m  dir=ex/base-tune\n"
-        "  1 056bee1ca86af5bec8e28197996c13f4687cea00354b3ca2cef8cc62177ca6e9  parent=base-tune  base=m  dir=ex/my-lora\n")
+        "  0 d231d8b7c72dff165b7835e08a3c692e9ee434dd35c05e0e849ffb2a1d313170"
+        "  parent=<root>  base=m  dir=ex/base-tune\n"
+        "  1 056bee1ca86af5bec8e28197996c13f4687cea00354b3ca2cef8cc62177ca6e9"
+        "  parent=base-tune  base=m  dir=ex/my-lora\n")
 
 
 # The file to edit and how; what provgate says, and where; how kiln-replay's message starts.
@@ -109,7 +111,8 @@ def test_kiln_replay_refuses_bad_arguments_as_kiln_does(gate, args, message):
 def test_kiln_replay_seeks_parents_by_the_text_of_the_path(gate, leaf):
     for cwd, spellings, sought in [
         (".", ["ad/leaf/", "ad//leaf", "ad/./leaf", "ad/leaf/."], "ad/middle"), (".", ["./ad/leaf"], "./ad/middle"),
-        ("ad", ["leaf", "leaf/"], "middle"), ("ad", ["./leaf", ".//leaf"], "./middle"), ("ad/root", ["../leaf"], "../middle"),
+        ("ad", ["leaf", "leaf/"], "middle"), ("ad", ["./leaf", ".//leaf"], "./middle"),
+        ("ad/root", ["../leaf"], "../middle"),
     ]:
         for spelling in spellings:
             rows = kiln_replay(gate, "show", spelling, cwd=gate.tmp / cwd).splitlines()
@@ -143,7 +146,8 @@ def test_a_large_log_is_hashed_in_place_only_if_kiln_spelt_it(gate, jobs):
 @pytest.mark.parametrize("odd", [None, 0, 450, 899])
 def test_a_log_of_many_lines_is_counted_in_order_and_checked_in_every_slice(gate, odd):
     requests = [hashed_form(f'{{"text":"{"x" * 5000}"}}', seed=seed) for seed in range(900)]
-    lines = [log_line(request.replace('":"x', '": "x') if index == odd else request) for index, request in enumerate(requests)]
+    lines = [log_line(request.replace('":"x', '": "x') if index == odd else request) for index,
+             request in enumerate(requests)]
     link = make_link(gate.tmp / "a", requests, log="".join(lines))
     assert gate.json("verify", link, "--jobs", 3)["targets"][0]["facts"]["lineage.seeds"] == list(range(900))
     if odd is not None:

@@ -72,7 +72,8 @@ def test_a_bad_record_changes_nothing(gate, options, body, status, words):
 
 def test_a_parent_must_be_a_sibling_whose_chain_verifies(gate):
     edit(make_chain(gate.tmp, "root", "middle").parent / "root/replay.jsonl", '"seed":0', '"seed":1')
-    for parent, status, words in [("../x", 2, "beside"), ("a", 2, "another"), ("gone", 1, "missing"), ("middle", 1, "mismatch")]:
+    for parent, status, words in [("../x", 2, "beside"), ("a", 2, "another"), ("gone", 1, "missing"),
+                                  ("middle", 1, "mismatch")]:
         assert words in record(gate, "a", "--base-model", "m", "--parent", parent, status=status).text
     assert not list(gate.tmp.glob("a/*"))
 
@@ -101,7 +102,8 @@ def test_an_append_that_fails_is_taken_back(gate):
     assert contents(adapter) == before
 
 
-@pytest.mark.parametrize("written, sealed, seeds", [(20, False, [1, 7]), (None, False, [1, 7]), (None, True, [1, 2, 7])])
+@pytest.mark.parametrize("written, sealed, seeds",
+                         [(20, False, [1, 7]), (None, False, [1, 7]), (None, True, [1, 2, 7])])
 def test_the_next_writer_mends_what_a_killed_one_left(gate, written, sealed, seeds):
     requests = [hashed_form(seed=1), hashed_form(seed=2)]
     first, second = map(log_line, requests)

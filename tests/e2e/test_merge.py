@@ -277,11 +277,13 @@ def test_merge__records_the_digest_and_caches_the_hints_of_what_it_wrote(adapter
     for name in "ab":
         rng = np.random.default_rng(ord(name))
         adapters.add(name, {STEM.format(layer, half): rng.standard_normal(shape, np.float32)
-                            for layer, width in enumerate(widths) for half, shape in (("A", (2, width)), ("B", (9, 2)))})
+                            for layer, width in enumerate(widths) for half,
+                            shape in (("A", (2, width)), ("B", (9, 2)))})
     adapters.merge("out", "a=0.5", "b=2", "--jobs", jobs, *hasher)
     sources = [read_tensors(adapters.weights(name)) for name in "ab"]
     for name, tensor in read_tensors(adapters.weights("out")).items():
-        assert np.array_equal(tensor, merge_tensor(name, [each[name] for each in sources], [0.5, 2], "weighted_average", None))
+        assert np.array_equal(tensor,
+                              merge_tensor(name, [each[name] for each in sources], [0.5, 2], "weighted_average", None))
     record = json.loads((adapters.path / ".provgate-installed/out").read_text())
     assert gate.run("pin", adapters.path / "out", "--no-cache", *hasher).out.split()[-1] == record["fingerprint"]
     hints = json.loads((adapters.path / "out/provgate.lock").read_text()).get("hints", {})

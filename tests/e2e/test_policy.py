@@ -20,7 +20,8 @@ def levels(gate, name):
     return {entry["id"]: entry["level"] for entry in gate.json("policy", "show", name)["verifiers"]}
 
 
-@pytest.mark.parametrize("level, present, absent", [("required", 1, 1), ("enforce", 1, 0), ("advisory", 0, 0), ("off", 0, 0)])
+@pytest.mark.parametrize("level, present, absent",
+                         [("required", 1, 1), ("enforce", 1, 0), ("advisory", 0, 0), ("off", 0, 0)])
 def test_levels_decide_on_failure_and_on_absence(gate, adapter, level, present, absent):
     path = policy(gate, f"verifiers:\n  adapter.manifest: {level}\n")
     gate.run("verify", adapter, "--policy", path, status=absent)
@@ -31,17 +32,20 @@ def test_levels_decide_on_failure_and_on_absence(gate, adapter, level, present, 
 
 
 def test_no_policy_passes_a_target_in_which_nothing_was_checked(gate, adapter):
-    assert "nothing is verified" in gate.run("verify", adapter, "--policy", policy(gate, 'verifiers: {"*": off}'), status=1).text
+    assert "nothing is verified" in gate.run("verify", adapter, "--policy", policy(gate, 'verifiers: {"*": off}'),
+                                             status=1).text
     for name in ("adapter_config.json", "adapter_model.safetensors"):
         flip(adapter / name)
-    assert "nothing is verified" in gate.run("verify", adapter, "--policy", policy(gate, 'verifiers: {"*": advisory}'), status=1).text
+    assert "nothing is verified" in gate.run("verify", adapter, "--policy", policy(gate, 'verifiers: {"*": advisory}'),
+                                             status=1).text
 
 
 @pytest.mark.parametrize("name, status", [("default", 0), ("production", 1), ("ci", 1)])
 def test_shipped_policies_differ_on_a_pickle(gate, adapter, name, status):
     write(adapter / "training_args.bin", "pickle")
     gate.run("pin", adapter)
-    assert "files.no-pickle" in [finding["verifier"] for finding in findings(gate.json("verify", adapter, "--policy", name, status=status))]
+    assert "files.no-pickle" in [finding["verifier"]
+                                 for finding in findings(gate.json("verify", adapter, "--policy", name, status=status))]
 
 
 def test_the_most_specific_pattern_wins(gate):
@@ -101,11 +105,13 @@ def test_a_missing_fact_names_the_nearest(gate, adapter):
     ("assert:\n  - {fact: adapter.rank, matches: '('}", 3, "POSIX"),
     *((f"assert:\n  - {{fact: a.b, matches: '{pattern}'}}", 3, words) for pattern, words in [
         (r"\d+", "[0-9]"), (r"(a)\1", "POSIX has no"), (r"[\w-]+", "no class"), ("[\u00e9a]", "one byte"),
-        ("(^|$){99}", "anchor"), ("a{1,32767}", "1024 parts"), ("((a{99}[(]){99}){99}", "1024 parts"), ("a" + "+" * 40, "1024 parts"),
+        ("(^|$){99}", "anchor"), ("a{1,32767}", "1024 parts"), ("((a{99}[(]){99}){99}", "1024 parts"),
+        ("a" + "+" * 40, "1024 parts"),
     ]),
     ("exclude:\n  - a\n  - \u201ccheckpoint-*\u201d", 4, "curly quote"),
     ("exclude: ['logs\\*.txt']", 2, "between directories"),
-    pytest.param("verifiers:\n" + "".join(f"  f{'*' * n}: off\n" for n in range(1, 1000)), 2, "more than 1000", id="rules"),
+    pytest.param("verifiers:\n" + "".join(f"  f{'*' * n}: off\n" for n in range(1, 1000)), 2, "more than 1000",
+                 id="rules"),
     ("override: forbiden", 2, "forbidden"),
     ("with:\n  base_model: x", 3, "did you mean `base-model`"),
     ("override:", 2, "no value"),
@@ -136,7 +142,8 @@ def test_nothing_is_picked_up_from_the_working_directory(gate, adapter):
         policy(gate, 'verifiers: {"*": off}', name)
     write(gate.tmp / "provgate/provgate.ini", "broken")
     write(gate.tmp / "verifier-x.so", "broken")
-    done = gate.run("verify", adapter, "--policy", "default", status=1, env={"XDG_CONFIG_HOME": ".", "PROVGATE_PLUGIN_PATH": ":"})
+    done = gate.run("verify", adapter, "--policy", "default", status=1,
+                    env={"XDG_CONFIG_HOME": ".", "PROVGATE_PLUGIN_PATH": ":"})
     assert "files.lock" in done.text
 
 
@@ -218,7 +225,8 @@ def test_settings_saved_as_utf_16_are_read(gate, encoding):
 
 def test_a_mistyped_configured_policy_names_its_line(gate):
     gate.configure("\npolicy = Production\n")
-    assert "provgate.ini:2: unknown policy `Production`; did you mean `production`" in gate.run("policy", "check", status=2).text
+    assert "provgate.ini:2: unknown policy `Production`; did you mean `production`" in gate.run("policy", "check",
+                                                                                                status=2).text
 
 
 def test_a_misnamed_verifier_plugin_is_not_passed_over(gate, adapter):

@@ -120,7 +120,8 @@ def test_a_large_object_goes_up_in_parts_that_the_server_checks(gate, bucket, pr
 
 
 @pytest.mark.parametrize("fault, uploads", [
-    ("lose", 1), (error(200, "InternalError"), 1), ((200, [], b"  \n"), 1), (error(409, "ConditionalRequestConflict"), 2),
+    ("lose", 1), (error(200, "InternalError"), 1), ((200, [], b"  \n"), 1),
+    (error(409, "ConditionalRequestConflict"), 2),
 ], ids=["lost", "error-in-200", "empty-200", "conflict"])
 def test_a_troubled_completion_still_stores_the_object(gate, bucket, proxy, fault, uploads):
     pending = proxy.once(is_completion, fault)
@@ -141,7 +142,8 @@ def test_a_failed_upload_is_aborted(gate, bucket, proxy):
 
 def test_gc_aborts_only_old_uploads_of_the_store(gate, bucket, proxy):
     def upload(key, name, year):
-        return f"<Upload><Key>{key}</Key><UploadId>{name}</UploadId><Initiated>{year}-01-01T00:00:00.000Z</Initiated></Upload>"
+        return (f"<Upload><Key>{key}</Key><UploadId>{name}</UploadId>"
+                f"<Initiated>{year}-01-01T00:00:00.000Z</Initiated></Upload>")
 
     def pages(request):
         if request.method == "DELETE":
@@ -151,7 +153,8 @@ def test_gc_aborts_only_old_uploads_of_the_store(gate, bucket, proxy):
         body = upload("store/objects/aa/2", "second", 2001) + upload("elsewhere", "foreign", 2001)
         if "upload-id-marker" not in request.target:
             body = upload("store/objects/aa/1", "first", 2001) + upload("store/objects/aa/1", "young", 2999)
-            body += "<IsTruncated>true</IsTruncated><NextKeyMarker>k</NextKeyMarker><NextUploadIdMarker>u</NextUploadIdMarker>"
+            body += "<IsTruncated>true</IsTruncated><NextKeyMarker>k</NextKeyMarker>"
+            body += "<NextUploadIdMarker>u</NextUploadIdMarker>"
         return 200, [], f"<ListMultipartUploadsResult>{body}</ListMultipartUploadsResult>".encode()
 
     gate.run("store", "add", pinned(gate))
@@ -232,7 +235,8 @@ def test_a_key_that_is_no_clean_path_is_refused(gate, proxy, remote):
 def test_temporary_credentials_work(gate, minio, remote):
     form = {"Content-Type": "application/x-www-form-urlencoded"}
     reply = minio.request("POST", "/", b"Action=AssumeRole&Version=2011-06-15", service="sts", headers=form).decode()
-    names = {"AWS_ACCESS_KEY_ID": "AccessKeyId", "AWS_SECRET_ACCESS_KEY": "SecretAccessKey", "AWS_SESSION_TOKEN": "SessionToken"}
+    names = {"AWS_ACCESS_KEY_ID": "AccessKeyId", "AWS_SECRET_ACCESS_KEY": "SecretAccessKey",
+             "AWS_SESSION_TOKEN": "SessionToken"}
     env = {variable: re.search(f"<{tag}>(.*?)<", reply)[1] for variable, tag in names.items()}
     gate.run("activate", "prod", remote, env=env)
     gate.run("verify", remote, env={**env, "AWS_SESSION_TOKEN": ""}, status=3)
@@ -259,7 +263,8 @@ def test_without_keys_a_public_bucket_can_be_read(gate, minio, bucket, remote):
     assert "set $AWS_ACCESS_KEY_ID" in gate.run("verify", remote, env=anonymous, status=3).text
     rule = {"Effect": "Allow", "Principal": "*", "Action": ["s3:GetObject", "s3:ListBucket"],
             "Resource": [f"arn:aws:s3:::{bucket.name}", f"arn:aws:s3:::{bucket.name}/*"]}
-    minio.request("PUT", f"/{bucket.name}", json.dumps({"Version": "2012-10-17", "Statement": [rule]}).encode(), policy="")
+    minio.request("PUT", f"/{bucket.name}", json.dumps({"Version": "2012-10-17", "Statement": [rule]}).encode(),
+                  policy="")
     gate.run("verify", remote, env=anonymous)
 
 

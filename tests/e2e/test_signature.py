@@ -367,7 +367,8 @@ def test_sign_passes_over_text_in_a_code_page_around_the_blocks(gate, model, pki
 
 
 def test_every_key_of_joined_files_is_trusted(gate, model, pki):
-    joined = write(gate.tmp / "keys.pub", b"".join(b"\xef\xbb\xbf" + key.public.read_bytes() for key in (pki.alice, pki.bob)))
+    joined = write(gate.tmp / "keys.pub",
+                   b"".join(b"\xef\xbb\xbf" + key.public.read_bytes() for key in (pki.alice, pki.bob)))
     sign(model, [pki.alice, pki.bob])
     gate.run("verify", model, "--policy", policy(gate, keys=[joined], threshold=2))
 
@@ -381,7 +382,8 @@ def test_unknown_members_are_passed_over_and_known_ones_may_not_repeat(gate, mod
     gate.run("verify", model, "--key", pki.alice.public)
     for key in "name", "resources", "predicate":
         twice = json.dumps(signed).replace(f'"{key}": ', f'"{key}": "a", "{key}": ')
-        write(model / "model.sig", bundle | {"dsseEnvelope": bundle["dsseEnvelope"] | {"payload": encode(twice.encode())}})
+        write(model / "model.sig",
+              bundle | {"dsseEnvelope": bundle["dsseEnvelope"] | {"payload": encode(twice.encode())}})
         assert f'repeated key "{key}"' in refusal(gate, model)
 
 
@@ -424,7 +426,8 @@ def test_sign_refuses_a_wrong_call_and_writes_nothing(gate, model, pki):
     edwards = write(gate.tmp / "ed.pem", openssl("genpkey", "-algorithm", "ed25519"))
     for args, reason in (
         ([model, "--key", pki.alice.public], "no private key"),
-        ([model, "--key", write(gate.tmp / "k.der", openssl("pkey", "-in", pki.bob.private, "-outform", "DER"))], "convert DER"),
+        ([model, "--key", write(gate.tmp / "k.der", openssl("pkey", "-in", pki.bob.private, "-outform", "DER"))],
+         "convert DER"),
         ([model, "--key", edwards], "not an ECDSA key"),
         ([model, "--key", "absent.pem"], "absent.pem"),
         (["absent", "--key", pki.alice.private], "not a directory or a file"),

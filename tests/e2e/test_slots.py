@@ -60,7 +60,8 @@ def test_activation_serves_a_read_only_copy_and_logs_it(gate, abc):
         "reason": None, "actor": "deploy",
     }
     assert json.loads(gate.run("store", "get", event["report"]).out)["policy"]["fingerprint"] == event["policy"]
-    assert [file["path"] for file in json.loads(stored(gate, event["evidence"]).read_text())["files"]] == ["self/provgate.lock"]
+    assert [file["path"]
+            for file in json.loads(stored(gate, event["evidence"]).read_text())["files"]] == ["self/provgate.lock"]
     assert (gate.home / "store/format").read_text() == "1"
     assert digest(text) in gate.run("audit", "verify").out
 
@@ -166,7 +167,8 @@ def test_racers_all_land_and_the_link_follows_the_last(gate, abc):
     assert served(gate) == next(adapter.weights for adapter in abc if adapter.id == log[-1]["active"])
     with ThreadPoolExecutor(2) as pool:
         others = [adapter for adapter in abc if adapter.id != log[-1]["active"]]
-        done = pool.map(lambda adapter: gate.run("activate", "prod", adapter, "--if-active", log[-1]["active"], status=None), others)
+        done = pool.map(lambda adapter: gate.run("activate", "prod", adapter, "--if-active", log[-1]["active"],
+                                                 status=None), others)
     assert sorted(each.returncode for each in done) == [0, 1]
 
 
@@ -387,7 +389,8 @@ def a_busy_history(gate, abc):
 
 def test_showing_and_rolling_back_step_over_events_that_changed_nothing(gate, abc):
     a_busy_history(gate, abc)
-    assert {event["sequence"]: event["since"] for event in events(gate) if "since" in event} == {20: 2, 22: 2, 24: 2, 41: 24}
+    assert {event["sequence"]: event["since"] for event in events(gate) if "since" in event} == {20: 2, 22: 2, 24: 2,
+                                                                                                 41: 24}
     gate.run("audit", "verify")
     for sequence in {*range(3, 41)} - {24}:
         edit(gate, sequence, lambda _: "unread")
@@ -420,7 +423,8 @@ def test_a_clock_that_ran_ahead_does_not_hide_the_events_after_it(gate, abc):
     gate.run("activate", "prod", abc[0])
     years = [2001, 2002, 2003, 2099, 2005, 2006, 2007, 2008]
     rewrite(gate, lambda log: [{**log[0], "time": f"{year}-01-01T00:00:00.000000Z"} for year in years])
-    found = [gate.json("slot", "show", "prod", "--at", f"{year}-06-01")["event"]["sequence"] for year in range(2001, 2009)]
+    found = [gate.json("slot", "show", "prod", "--at", f"{year}-06-01")["event"]["sequence"]
+             for year in range(2001, 2009)]
     assert found == [1, 2, 3, 3, 5, 6, 7, 8]
 
 
@@ -428,7 +432,8 @@ def test_what_was_live_is_not_told_from_an_edited_log(gate, abc):
     for adapter in abc:
         gate.run("activate", "prod", adapter)
     edit(gate, 1, lambda text: text.replace(abc[0].id.encode(), abc[2].id.encode()))
-    assert "was altered" in gate.run("slot", "show", "prod", "--at", json.loads(event_file(gate, 1).read_text())["time"], status=1).text
+    assert "was altered" in gate.run("slot", "show", "prod", "--at",
+                                     json.loads(event_file(gate, 1).read_text())["time"], status=1).text
 
 
 @pytest.mark.parametrize("length, gap", [(3, 1), (400, 1), (400, 100)])
