@@ -1,5 +1,6 @@
 /* Runs one command, prints its output or its error, and gives the exit status. */
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -90,6 +91,42 @@ static bool write_report(const char *path, print_function print, json_object *ou
 	return true;
 }
 
+static bool flush_output(pvg_error **err)
+{
+	if (fflush(stdout) != 0 || ferror(stdout))
+		return pvg_fail(err, PVG_EIO, "cannot write to standard output: %m");
+	return true;
+}
+
+static bool print_output(const struct pvg_printer *printer, const struct cli_command *command,
+			 print_function print, json_object *output, pvg_error **err)
+{
+	if (!output)
+		return true;
+	if (!command->report_file) {
+		print(printer, output);
+		return true;
+	}
+	find_format(command->operation, NULL, NULL)(printer, output);
+	return write_report(command->report_file, print, output, err);
+}
+
+/* The exit status must tell of the change, or a script would make it a second time. */
+static void print_committed(const struct pvg_printer *printer, const struct cli_command *command,
+			    print_function print, json_object *output)
+{
+	PVG_AUTO(pvg_error) error = NULL;
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	const bool printed = print_output(printer, command, print, output, &error);
+	if (!flush_output(printed ? &error : NULL) || !printed) {
+		const struct pvg_printer errors = printer_for(stderr, false);
+		pvg_print_line(&errors, "provgate: warning: the command took effect, but %s",
+			       error->message);
+		clearerr(stdout);
+	}
+}
+
 static bool run_operation(enum pvg_status *status, pvg_context *context,
 			  const struct cli_command *command, const struct cli_options *options,
 			  pvg_error **err)
@@ -116,12 +153,9 @@ static bool run_operation(enum pvg_status *status, pvg_context *context,
 
 	PVG_AUTO(json_object) output = call.output;
 	*status = call.status;
-	if (output && command->report_file) {
-		print_text(&printer, output);
-		return write_report(command->report_file, print, output, err);
-	}
-	if (output)
-		print(&printer, output);
+	if (!call.committed)
+		return print_output(&printer, command, print, output, err);
+	print_committed(&printer, command, print, output);
 	return true;
 }
 
@@ -203,9 +237,7 @@ int main(int argc, char **argv)
 	struct cli_options options = { .context.size = sizeof options.context };
 	enum pvg_status status = PVG_FAILED;
 	PVG_AUTO(pvg_error) error = NULL;
-	if (run(&status, &options, arguments, &error) && (fflush(stdout) != 0 || ferror(stdout)))
-		pvg_error_set(&error, PVG_EIO, "cannot write to standard output: %m");
-	if (!error)
+	if (run(&status, &options, arguments, &error) && flush_output(&error))
 		return (int)status;
 	print_error(error, &options);
 	return (int)pvg_error_status(error);

@@ -77,6 +77,23 @@ json_object *pvg_config_sections(const pvg_context *context, const char *kind)
 	return names;
 }
 
+const char *pvg_config_section(const pvg_context *context, const char *kind, const char *name,
+			       const char *key)
+{
+	g_autofree char *exact = g_strconcat(kind, " ", name, NULL);
+	const char *best = NULL;
+	json_object_object_foreach(context->settings, section, entry) {
+		if (!entry || strncmp(section, exact, strlen(kind) + 1) != 0)
+			continue;
+		if (strcmp(section, exact) == 0 && find(context, section, key))
+			return section;
+		if (strpbrk(section, "*?") && (!best || strlen(section) > strlen(best)) &&
+		    g_pattern_match_simple(section, exact) && find(context, section, key))
+			best = section;
+	}
+	return best;
+}
+
 static bool is_listed(const char *key, const char *const *patterns)
 {
 	for (; *patterns; patterns++)
@@ -121,8 +138,11 @@ static bool check_store(const pvg_context *context, pvg_error **err)
 
 static bool check_slot(const pvg_context *context, const char *section, pvg_error **err)
 {
-	if (!pvg_slot_check_name(section + strlen("slot "), err) ||
-	    !pvg_config_check(context, section, PVG_WORDS("policy", "runtime", "runtime_*"), err))
+	const char *pattern = section + strlen("slot ");
+	g_autofree char *sample = g_strdelimit(g_strdup(pattern), "*?", 'a');
+	if (!pvg_slot_check_name(sample, NULL))
+		return pvg_slot_check_name(pattern, err);
+	if (!pvg_config_check(context, section, PVG_WORDS("policy", "runtime", "runtime_*"), err))
 		return false;
 	return find(context, section, "runtime") || !find(context, section, "runtime_url") ||
 	       pvg_fail(err, PVG_EUSAGE,

@@ -154,6 +154,8 @@ bool pvg_operation_run(struct pvg_call *given, const char *name, pvg_error **err
 	}
 	given->output = call.output;
 	given->status = call.status;
+	if (given->size > offsetof(struct pvg_call, committed))
+		given->committed = call.committed;
 	return true;
 }
 

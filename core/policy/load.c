@@ -274,16 +274,9 @@ bool pvg_policy_load(pvg_policy **out, pvg_context *context, const char *name, p
 	return name ? load(out, context, name, NULL, err) : load_configured(out, context, "", err);
 }
 
-const char *pvg_policy_bound_to(const pvg_context *context, const char *slot)
-{
-	g_autofree char *section = g_strconcat("slot ", slot, NULL);
-	return pvg_config_get(context, section, "policy");
-}
-
 bool pvg_policy_load_for_slot(pvg_policy **out, pvg_context *context, const char *slot,
 			      pvg_error **err)
 {
-	g_autofree char *section = g_strconcat("slot ", slot, NULL);
-	return load_configured(out, context, pvg_policy_bound_to(context, slot) ? section : "",
-			       err);
+	const char *section = pvg_config_section(context, "slot", slot, "policy");
+	return load_configured(out, context, section ? section : "", err);
 }

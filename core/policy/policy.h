@@ -25,8 +25,6 @@ pvg_policy *pvg_policy_new(const char *name);
 /** Reads a stored policy back. Fails if it names a verifier that is not installed. */
 PVG_MUST_USE bool pvg_policy_restore(pvg_policy **out, pvg_context *context, const char *name,
 				     json_object *document, pvg_error **err);
-/** The policy that the configuration binds @slot to, as it is written there; or NULL. */
-const char *pvg_policy_bound_to(const pvg_context *context, const char *slot);
 void pvg_policy_exclude_also(pvg_policy *policy, json_object *globs);
 
 /** Sets the rule for @pattern, over what the policy extends. @options may be NULL. */

@@ -65,8 +65,14 @@ static void print_change(const struct pvg_printer *printer, json_object *output)
 	if (printer->quiet && !overridden && (!unchanged || !report))
 		return;
 
+	if (pvg_json_true(output, "created") && !printer->quiet)
+		pvg_print_line(printer, "created the slot %s%s", slot,
+			       pvg_json_true(output, "bound") ? ""
+							      : ", which is bound to no policy");
 	pvg_print(printer, PVG_STRONG, "slot %s: ", slot);
-	if (unchanged)
+	if (pvg_json_is(event, "outcome", "unbound"))
+		pvg_print(printer, PVG_PLAIN, "unbound");
+	else if (unchanged)
 		pvg_print(printer, PVG_PLAIN, "%s",
 			  event ? "unchanged; the refusal is logged" : "unchanged");
 	else
@@ -76,7 +82,7 @@ static void print_change(const struct pvg_printer *printer, json_object *output)
 	if (pvg_json_u64(&sequence, event, "sequence"))
 		pvg_print(printer, PVG_PLAIN, " (event %" PRIu64 ")", sequence);
 	fputc('\n', printer->file);
-	if (!unchanged && pvg_json_string(event, "active"))
+	if (!unchanged && pvg_json_string(event, "active") && pvg_json_string(event, "subject"))
 		pvg_print_line(printer, "served from %s", pvg_json_string(output, "path"));
 }
 
@@ -86,7 +92,7 @@ static bool run_activate(struct pvg_call *call, pvg_error **err)
 	g_auto(pvg_trial) trial = { 0 };
 	if (!check_input(call->input, err) ||
 	    !pvg_slot_open(&slot, call->context, pvg_json_string(call->input, "slot"), err) ||
-	    !pvg_trial_of_target(&trial, slot, call, err))
+	    !pvg_slot_check_binding(slot, err) || !pvg_trial_of_target(&trial, slot, call, err))
 		return false;
 	const char *target = pvg_json_string(call->input, "target");
 	const bool is_directory =
@@ -150,7 +156,16 @@ static bool run_rollback(struct pvg_call *call, pvg_error **err)
 	g_auto(pvg_event) event = { 0 };
 	g_auto(pvg_trial) trial = { 0 };
 	if (!check_input(call->input, err) || !pvg_slot_open_existing(&slot, call, err) ||
-	    !find_destination(&event, slot, call->input, err))
+	    !pvg_slot_check_binding(slot, err))
+		return false;
+	/* The retry of a rollback that died after its event must not go a second step back. */
+	if (slot->mended && !pvg_json_get(call->input, "to") &&
+	    pvg_json_is(slot->head.json, "action", "rollback") &&
+	    pvg_event_is_change(&slot->head)) {
+		pvg_slot_tell_done(call, slot, &slot->head);
+		return true;
+	}
+	if (!find_destination(&event, slot, call->input, err))
 		return false;
 	if (!pvg_event_active(&event))
 		return fail_nothing_earlier(slot, err);
@@ -195,4 +210,27 @@ const struct pvg_operation pvg_slot_deactivate_operation = {
 	.parameters = PVG_PARAMETERS(&pvg_slot_parameter, &reason_parameter, &if_active_parameter),
 	.formats = PVG_FORMATS({ "text", print_change }),
 	.run = run_deactivate,
+};
+
+static bool run_unbind(struct pvg_call *call, pvg_error **err)
+{
+	PVG_AUTO(pvg_slot) slot = NULL;
+	if (!check_input(call->input, err))
+		return false;
+	if (is_blank(pvg_json_string(call->input, "reason"))) {
+		pvg_error_set(err, PVG_EUSAGE,
+			      "unbinding needs a reason for the audit log: give --reason TEXT");
+		return pvg_named(err, "invalid_request");
+	}
+	return pvg_slot_open_existing(&slot, call, err) && pvg_slot_unbind(call, slot, err);
+}
+
+const struct pvg_operation pvg_slot_unbind_operation = {
+	.size = sizeof(struct pvg_operation),
+	.name = "slot.unbind",
+	.summary = "Let a slot that was bound to a policy be changed without one",
+	.example = "provgate slot unbind prod --reason 'now a sandbox'",
+	.parameters = PVG_PARAMETERS(&pvg_slot_parameter, &reason_parameter),
+	.formats = PVG_FORMATS({ "text", print_change }),
+	.run = run_unbind,
 };

@@ -47,8 +47,7 @@ static bool is_selected(struct listing *listing, const pvg_event *event)
 	if (listing->active) {
 		const bool was_active = listing->was_active;
 		listing->was_active = pvg_json_is(event->json, "active", listing->active);
-		if (!(was_active || listing->was_active) ||
-		    pvg_json_is(event->json, "outcome", "refused"))
+		if (!(was_active || listing->was_active) || !pvg_event_is_change(event))
 			return false;
 	}
 	g_autoptr(GDateTime) time = listing->since || listing->until ? pvg_event_time(event) : NULL;

@@ -60,13 +60,27 @@ static void try_override(const struct change *change)
 		pvg_json_set_string(change->fields, "outcome", "overridden");
 }
 
+static bool serves_a_file(const pvg_target *target)
+{
+	for (guint i = 0; target->stored && i < target->stored->pins->len; i++)
+		if (g_array_index(target->stored->pins, struct pvg_pin, i).served)
+			return true;
+	return !target->stored;
+}
+
 static void decide(const struct change *change)
 {
+	const struct pvg_finding nothing = {
+		.code = "nothing_to_serve",
+		.hint = "activate a model's tree, or a bundle that pins this"
+	};
 	const bool passed = pvg_report_status(change->trial->result) == PVG_OK;
 	pvg_json_set_string(change->fields, "outcome", passed ? "activated" : "refused");
 	if (!passed && pvg_override_is_asked(change->call->input))
 		try_override(change);
 	check_live(change);
+	if (change->trial->target && !is_refused(change) && !serves_a_file(change->trial->target))
+		refuse(change, &nothing, "this holds no model: it would leave the slot empty");
 }
 
 static json_object *new_fields(json_object *input, const char *action)
@@ -115,16 +129,24 @@ static bool write_event(const struct change *change, const char *active, pvg_err
 	if (change->trial)
 		pvg_json_u64(&restores, change->trial->report, "restores");
 	pvg_log_set_since(change->fields, slot, restores);
-	if (!pvg_event_new(&event, slot, change->fields, err) ||
-	    !(is_refused(change) ? pvg_slot_log_refusal(output, slot, &event, err)
-				 : pvg_slot_switch(output, slot, &event, change->checkout, err)))
+	if (slot->binding && !pvg_json_is(change->fields, "action", "unbind"))
+		pvg_json_set_bool(change->fields, "bound", true);
+	if (!pvg_event_new(&event, slot, change->fields, change->call->actor, err) ||
+	    !(pvg_event_is_change(&event)
+		      ? pvg_slot_switch(output, slot, &event, change->checkout, err)
+		      : pvg_slot_log_refusal(output, slot, &event, err)))
 		return false;
+	change->call->committed = true;
+	pvg_json_set_bool(output, "created", slot->head.sequence == 1);
+	pvg_json_set_bool(output, "bound", slot->binding != NULL);
 	pvg_json_set(output, "event", pvg_event_describe(&slot->head));
 	return true;
 }
 
 static bool attempt_activation(const struct change *change, pvg_error **err)
 {
+	if (!pvg_slot_check_binding(change->slot, err))
+		return false;
 	if (!is_refused(change) && !has_live(change)) {
 		check_live(change);
 		if (!store_decision(change, err))
@@ -138,6 +160,8 @@ static bool attempt_activation(const struct change *change, pvg_error **err)
 static bool attempt_deactivation(const struct change *change, pvg_error **err)
 {
 	pvg_slot *slot = change->slot;
+	if (!pvg_slot_check_binding(slot, err))
+		return false;
 	if (!has_live(change)) {
 		pvg_error_set(err, PVG_EINVALID, "the slot %s has %s live, not %s", slot->name,
 			      live_or_none(slot), change->if_active);
@@ -148,6 +172,13 @@ static bool attempt_deactivation(const struct change *change, pvg_error **err)
 		return pvg_slot_switch(change->call->output, slot, &slot->head, "", err);
 	pvg_json_set_string(change->fields, "subject", pvg_event_active(&slot->head));
 	return write_event(change, NULL, err);
+}
+
+static bool attempt_unbinding(const struct change *change, pvg_error **err)
+{
+	const pvg_event *head = &change->slot->head;
+	return !pvg_json_true(head->json, "bound") ||
+	       write_event(change, pvg_event_active(head), err);
 }
 
 /* Runs @attempt on the settled slot until no other writer is first. A writer loses a round only
@@ -216,4 +247,29 @@ bool pvg_slot_deactivate(struct pvg_call *call, pvg_slot *slot, pvg_error **err)
 	const struct change change = { call, slot,  NULL, pvg_json_string(call->input, "if_active"),
 				       "",   fields };
 	return record(&change, attempt_deactivation, err);
+}
+
+bool pvg_slot_unbind(struct pvg_call *call, pvg_slot *slot, pvg_error **err)
+{
+	PVG_AUTO(json_object) fields = new_fields(call->input, "unbind");
+	pvg_json_set_string(fields, "outcome", "unbound");
+	start_output(call, slot);
+	if (slot->binding)
+		pvg_json_set_string(call->output, "warning",
+				    "this configuration still binds the slot, and its next event "
+				    "will record that");
+	const struct change change = {
+		.call = call, .slot = slot, .checkout = "", .fields = fields
+	};
+	return record(&change, attempt_unbinding, err);
+}
+
+void pvg_slot_tell_done(struct pvg_call *call, const pvg_slot *slot, const pvg_event *event)
+{
+	start_output(call, slot);
+	pvg_json_set(call->output, "event", pvg_event_describe(event));
+	pvg_json_set_string(
+		call->output, "warning",
+		"an earlier rollback was cut short; it is now complete, and no other was made");
+	call->committed = true;
 }

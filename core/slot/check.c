@@ -1,7 +1,10 @@
 /* `slot check`: the served bytes against the log. */
 #include "slot.h"
 
-static bool run_check(struct pvg_call *call, pvg_error **err)
+/* A switch that overtakes the check may clear the directory that is being read. */
+#define MAX_TRIES 8
+
+static bool check_once(bool *moved, struct pvg_call *call, pvg_error **err)
 {
 	PVG_AUTO(pvg_slot) slot = NULL;
 	g_auto(pvg_event) event = { 0 };
@@ -10,7 +13,18 @@ static bool run_check(struct pvg_call *call, pvg_error **err)
 	    !pvg_trial_of_event(&trial, slot, &event, PVG_REPLAY_CHECK, call, err))
 		return false;
 	call->status = pvg_report_status(trial.report);
+	json_object_put(call->output);
 	call->output = pvg_steal(&trial.report);
+	*moved = call->status != PVG_OK && pvg_slot_has_moved(slot);
+	return true;
+}
+
+static bool run_check(struct pvg_call *call, pvg_error **err)
+{
+	bool moved = true;
+	for (int tries = 0; moved && tries < MAX_TRIES; tries++)
+		if (!check_once(&moved, call, err))
+			return false;
 	return true;
 }
 

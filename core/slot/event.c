@@ -33,6 +33,12 @@ const char *pvg_event_active(const pvg_event *event)
 	return pvg_json_string(event->json, "active");
 }
 
+bool pvg_event_is_change(const pvg_event *event)
+{
+	return event->sequence && !pvg_json_is(event->json, "outcome", "refused") &&
+	       !pvg_json_is(event->json, "outcome", "unbound");
+}
+
 json_object *pvg_event_describe(const pvg_event *event)
 {
 	json_object *copy = json_object_new_object();
@@ -86,15 +92,16 @@ static const struct pvg_field event_shape = {
 			{ "previous", PVG_DIGEST, .optional = true },
 			{ "since", PVG_U64, .optional = true },
 			{ "action", PVG_STRING,
-			  .one_of = PVG_WORDS("activate", "rollback", "deactivate") },
+			  .one_of = PVG_WORDS("activate", "rollback", "deactivate", "unbind") },
 			{ "outcome", PVG_STRING,
-			  .one_of =
-				  PVG_WORDS("activated", "overridden", "refused", "deactivated") },
+			  .one_of = PVG_WORDS("activated", "overridden", "refused", "deactivated",
+					      "unbound") },
 			{ "subject", PVG_DIGEST, .optional = true },
 			{ "evidence", PVG_DIGEST, .optional = true },
 			{ "active", PVG_DIGEST, .optional = true },
 			{ "policy", PVG_DIGEST, .optional = true },
 			{ "report", PVG_DIGEST, .optional = true },
+			{ "bound", PVG_BOOL, .optional = true },
 			{ "allow_mismatch", PVG_BOOL },
 			{ "reason", PVG_STRING, .optional = true },
 			{ "actor", PVG_STRING },
@@ -122,20 +129,21 @@ bool pvg_event_parse(pvg_event *out, const pvg_slot *slot, uint64_t sequence, co
 	return true;
 }
 
-static char *actor(void)
+static char *actor_name(const char *given)
 {
-	const char *named = getenv("PROVGATE_ACTOR");
+	const char *named = given ? given : getenv("PROVGATE_ACTOR");
 	g_autofree char *own =
 		named && *named ? NULL
 				: g_strconcat(g_get_user_name(), "@", g_get_host_name(), NULL);
 	return g_utf8_make_valid(own ? own : named, -1);
 }
 
-bool pvg_event_new(pvg_event *out, const pvg_slot *slot, json_object *fields, pvg_error **err)
+bool pvg_event_new(pvg_event *out, const pvg_slot *slot, json_object *fields, const char *actor,
+		   pvg_error **err)
 {
 	g_autoptr(GDateTime) now = g_date_time_new_now_utc();
 	g_autofree char *time = g_date_time_format(now, "%Y-%m-%dT%H:%M:%S.%fZ");
-	g_autofree char *who = actor(), *text = NULL;
+	g_autofree char *who = actor_name(actor), *text = NULL;
 	size_t length = 0;
 	out->sequence = slot->head.sequence + 1;
 	pvg_json_set_string(fields, "type", PVG_EVENT_TYPE);

@@ -28,7 +28,7 @@ bool pvg_log_last_change(pvg_event *out, const pvg_slot *slot, uint64_t sequence
 {
 	if (!pvg_log_read(out, slot, sequence, err))
 		return false;
-	while (pvg_json_is(out->json, "outcome", "refused")) {
+	while (out->sequence && !pvg_event_is_change(out)) {
 		uint64_t since = 0;
 		if (!go_back(out, slot,
 			     pvg_json_u64(&since, out->json, "since") ? since : out->sequence - 1,
@@ -84,7 +84,7 @@ bool pvg_log_previous(pvg_event *out, const pvg_slot *slot, pvg_error **err)
 void pvg_log_set_since(json_object *fields, const pvg_slot *slot, uint64_t restores)
 {
 	const pvg_event *head = &slot->head;
-	const bool refused = pvg_json_is(fields, "outcome", "refused");
+	const bool refused = !pvg_event_is_change(&(const pvg_event){ 1, .json = fields });
 	const bool repeats =
 		g_strcmp0(pvg_json_string(fields, "active"), pvg_event_active(head)) == 0;
 	const uint64_t from = restores && !refused ? restores : head->sequence;

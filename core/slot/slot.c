@@ -4,6 +4,8 @@
 #include "slot.h"
 
 #define MAX_SLOT_NAME 63
+#define UNLOCKED_TRIES 50
+#define UNLOCKED_PAUSE_US 10000
 
 const struct pvg_parameter pvg_slot_parameter = {
 	"slot",		  PVG_TEXT,	     .positional = true,
@@ -35,14 +37,15 @@ bool pvg_slot_new(pvg_slot **out, pvg_context *context, const char *name, pvg_er
 	pvg_store *store = home ? pvg_context_store(context, err) : NULL;
 	if (!store)
 		return false;
+	const char *runtime = pvg_config_section(context, "slot", name, "runtime");
 	*out = g_new(pvg_slot, 1);
 	**out = (pvg_slot){ .context = context,
 			    .store = store,
 			    .home = home,
 			    .name = g_strdup(name),
 			    .prefix = g_strconcat(PVG_SLOT_KEYS, name, "/", NULL),
-			    .section = g_strconcat("slot ", name, NULL),
-			    .bound = pvg_policy_bound_to(context, name),
+			    .section = runtime ? runtime : "",
+			    .binding = pvg_config_section(context, "slot", name, "policy"),
 			    .lock = -1 };
 	return true;
 }
@@ -56,7 +59,6 @@ void pvg_slot_free(pvg_slot *slot)
 	g_free(slot->checkout);
 	g_free(slot->name);
 	g_free(slot->prefix);
-	g_free(slot->section);
 	g_free(slot);
 }
 
@@ -64,11 +66,14 @@ bool pvg_slot_settle(pvg_slot *slot, pvg_error **err)
 {
 	struct pvg_mark served;
 	bool broken = false;
-	return pvg_slot_lock(slot, err) && pvg_log_find_head(slot, err) &&
-	       pvg_slot_needs_mending(&broken, &served, slot, err) &&
-	       (!broken ||
-		(pvg_link_prepare(slot, served.checkout, err) &&
-		 pvg_link_switch(slot, served.checkout, err) && pvg_link_flush(slot, err)));
+	if (!pvg_slot_lock(slot, err) || !pvg_log_find_head(slot, err) ||
+	    !pvg_slot_needs_mending(&broken, &served, slot, err))
+		return false;
+	if (!broken)
+		return true;
+	slot->mended = true;
+	return pvg_link_prepare(slot, served.checkout, err) &&
+	       pvg_link_switch(slot, served.checkout, err) && pvg_link_flush(slot, err);
 }
 
 /* A reader's home may be read-only. Leaves the slot unlocked. */
@@ -82,23 +87,68 @@ static void try_to_remember(pvg_slot *slot)
 	pvg_close(&slot->lock);
 }
 
-/* Takes no lock unless there is something to mend, so a switch may come between reading the link
- * and reading the log. Then both are read again. */
+/* Whether this home has begun a switch that the link does not show. */
+static bool is_switching(const pvg_slot *slot)
+{
+	struct pvg_mark served;
+	return pvg_mark_read(&served, slot, PVG_MARK_SERVED, NULL) &&
+	       served.sequence >= slot->head.sequence;
+}
+
+static bool read_link_and_head(bool *broken, pvg_slot *slot, pvg_error **err)
+{
+	struct pvg_mark served;
+	g_free(slot->checkout);
+	slot->checkout = pvg_slot_checkout(slot);
+	return pvg_log_find_head(slot, err) && pvg_slot_needs_mending(broken, &served, slot, err);
+}
+
+/* Most of the time the link and the log agree, and no lock is needed. If they do not, a switch may
+ * be under way, and only the slot's lock gives a state that held at one moment. A reader who cannot
+ * take the lock, in a home that is mounted read-only, waits for the switch instead. */
 static bool read_state(pvg_slot *slot, pvg_error **err)
 {
-	for (;;) {
-		g_autofree char *before = pvg_slot_checkout(slot);
-		struct pvg_mark served;
-		bool broken = false;
-		if (!pvg_log_find_head(slot, err) ||
-		    !pvg_slot_needs_mending(&broken, &served, slot, err) ||
-		    (broken && !pvg_slot_settle(slot, err)))
+	bool broken = false;
+	for (int tries = 0;; tries++) {
+		if (!read_link_and_head(&broken, slot, err))
 			return false;
-		g_free(slot->checkout);
-		slot->checkout = pvg_slot_checkout(slot);
-		if (g_str_equal(before, slot->checkout))
+		if (!broken && (pvg_slot_in_step(slot) || !is_switching(slot)))
 			return true;
+		if (pvg_slot_lock(slot, NULL))
+			break;
+		if (tries == UNLOCKED_TRIES)
+			return true;
+		g_usleep(UNLOCKED_PAUSE_US);
 	}
+	if (!pvg_slot_settle(slot, err))
+		return false;
+	g_free(slot->checkout);
+	slot->checkout = pvg_slot_checkout(slot);
+	return true;
+}
+
+bool pvg_slot_has_moved(const pvg_slot *slot)
+{
+	g_autofree char *checkout = pvg_slot_checkout(slot);
+	struct pvg_mark seen;
+	return !g_str_equal(checkout, slot->checkout) ||
+	       (pvg_mark_read(&seen, slot, PVG_MARK_HEAD, NULL) &&
+		seen.sequence > slot->head.sequence);
+}
+
+bool pvg_slot_check_binding(const pvg_slot *slot, pvg_error **err)
+{
+	if (slot->binding || !pvg_json_true(slot->head.json, "bound"))
+		return true;
+	pvg_error_set(err, PVG_EUSAGE,
+		      "the slot %s was bound to a policy at its last event, and no [slot %s] of "
+		      "this configuration binds it",
+		      slot->name, slot->name);
+	pvg_error_hint(err,
+		       "check $PROVGATE_CONFIG or --config; to end the binding on purpose, run "
+		       "`provgate slot unbind %s --reason TEXT`",
+		       slot->name);
+	return pvg_named(err, "slot_binding_missing");
 }
 
 bool pvg_slot_open(pvg_slot **out, pvg_context *context, const char *name, pvg_error **err)

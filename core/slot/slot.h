@@ -26,6 +26,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(pvg_event, pvg_event_clear)
 void pvg_event_move(pvg_event *to, pvg_event *from);
 /** The fingerprint that is live after @event, or NULL. */
 const char *pvg_event_active(const pvg_event *event);
+/** False for a refusal or an unbinding, which leave live what was, and for the empty event. */
+bool pvg_event_is_change(const pvg_event *event);
 /** The event with its `fingerprint`, for output. */
 json_object *pvg_event_describe(const pvg_event *event);
 GDateTime *pvg_event_time(const pvg_event *event);
@@ -38,9 +40,10 @@ typedef struct pvg_slot {
 	pvg_store *store;
 	const char *home;
 	char *name;
-	char *prefix;	   /* of its events' keys */
-	char *section;	   /* of the configuration */
-	const char *bound; /* the policy that it is bound to, or NULL */
+	char *prefix;	     /* of its events' keys */
+	const char *section; /* of the configuration that names its runtime, or "" */
+	const char *binding; /* the section that binds it to a policy, or NULL */
+	bool mended;	     /* opening it finished a switch that was cut short */
 	pvg_event head;
 	char *checkout; /* what the link pointed to when the slot was opened */
 	int lock;
@@ -64,6 +67,10 @@ PVG_DEFINE_AUTO(pvg_slot, pvg_slot_free)
 GPtrArray *pvg_slot_names(const struct pvg_call *call, pvg_error **err);
 /** Locks the slot, finds its head and finishes a switch that was cut short. */
 PVG_MUST_USE bool pvg_slot_settle(pvg_slot *slot, pvg_error **err);
+/** Fails with PVG_EUSAGE if the log has the slot bound, and the configuration does not. */
+PVG_MUST_USE bool pvg_slot_check_binding(const pvg_slot *slot, pvg_error **err);
+/** Whether the log or the link has moved on since the slot was opened. */
+bool pvg_slot_has_moved(const pvg_slot *slot);
 bool pvg_fail_no_slot(pvg_error **err, const char *name);
 /** The event that made live what is. Fails with PVG_ENOTFOUND if nothing is. */
 PVG_MUST_USE bool pvg_slot_live_event(pvg_event *out, const pvg_slot *slot, pvg_error **err);
@@ -72,7 +79,7 @@ PVG_MUST_USE bool pvg_slot_live_event(pvg_event *out, const pvg_slot *slot, pvg_
 
 /** The event that would follow the head. Completes @fields with what the log knows. */
 PVG_MUST_USE bool pvg_event_new(pvg_event *out, const pvg_slot *slot, json_object *fields,
-				pvg_error **err);
+				const char *actor, pvg_error **err);
 /** Fails with PVG_EINVALID unless @text is the event @sequence of @slot. */
 PVG_MUST_USE bool pvg_event_parse(pvg_event *out, const pvg_slot *slot, uint64_t sequence,
 				  const char *text, size_t length, pvg_error **err);
@@ -237,6 +244,9 @@ bool pvg_override_covers(json_object *earlier, json_object *result);
 PVG_MUST_USE bool pvg_slot_change(struct pvg_call *call, pvg_slot *slot, const char *action,
 				  pvg_trial *trial, const char *if_active, pvg_error **err);
 PVG_MUST_USE bool pvg_slot_deactivate(struct pvg_call *call, pvg_slot *slot, pvg_error **err);
+PVG_MUST_USE bool pvg_slot_unbind(struct pvg_call *call, pvg_slot *slot, pvg_error **err);
+/** Sets the call's output as if it had just written the @event that is live. */
+void pvg_slot_tell_done(struct pvg_call *call, const pvg_slot *slot, const pvg_event *event);
 /** With the slot settled: tells the runtime and switches the link, for @event, which is in the
  * log or is written as the next. Adds to @output what went wrong once that could not be undone. */
 PVG_MUST_USE bool pvg_slot_switch(json_object *output, pvg_slot *slot, pvg_event *event,

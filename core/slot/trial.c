@@ -14,14 +14,14 @@ static bool fail_bound(const pvg_slot *slot, const char *what, pvg_error **err)
 {
 	pvg_error_set(err, PVG_EUSAGE,
 		      "the slot %s is bound to the policy %s, which %s cannot replace", slot->name,
-		      slot->bound, what);
+		      pvg_config_get(slot->context, slot->binding, "policy"), what);
 	return pvg_hint(err, "leave %s out, or change [%s] in the configuration", what,
-			slot->section);
+			slot->binding);
 }
 
 static bool load_policy(pvg_policy **out, const pvg_slot *slot, const char *asked, pvg_error **err)
 {
-	if (!slot->bound)
+	if (!slot->binding)
 		return pvg_policy_load(out, slot->context, asked, err);
 	PVG_AUTO(pvg_policy) other = NULL;
 	return pvg_policy_load_for_slot(out, slot->context, slot->name, err) &&
@@ -36,7 +36,7 @@ static bool read_request(pvg_trial *trial, const pvg_slot *slot, const struct pv
 	if (!pvg_request_read(&trial->request, trial->policy, call, err))
 		return false;
 	trial->request.gate.activating = true;
-	json_object *fixed = slot->bound ? pvg_json_get(trial->policy->document, "with") : NULL;
+	json_object *fixed = slot->binding ? pvg_json_get(trial->policy->document, "with") : NULL;
 	json_object_object_foreach(trial->request.gate.with, name, target) {
 		if (target && json_object_object_get(fixed, name))
 			return fail_bound(slot, "--with", err);
@@ -85,7 +85,7 @@ static bool restore_policy(pvg_policy **out, const pvg_slot *slot, const pvg_eve
 	PVG_AUTO(json_object) document = NULL;
 	if (!pvg_event_object(&document, slot, event, "policy", err))
 		return false;
-	if (!slot->bound)
+	if (!slot->binding)
 		return pvg_policy_restore(out, slot->context,
 					  pvg_json_string(earlier, "policy/name"), document, err);
 	if (!pvg_policy_load_for_slot(out, slot->context, slot->name, err))

@@ -76,7 +76,7 @@ static bool follows_from_outcome(const walk *self, const pvg_event *event)
 	uint64_t since = 0;
 	if (pvg_json_is(event->json, "outcome", "deactivated"))
 		return !active;
-	if (!pvg_json_is(event->json, "outcome", "refused"))
+	if (pvg_event_is_change(event))
 		return g_strcmp0(active, pvg_json_string(event->json, "subject")) == 0;
 	return g_strcmp0(active, pvg_event_active(&self->previous)) == 0 &&
 	       (!pvg_json_u64(&since, event->json, "since") || since == self->change);
@@ -122,7 +122,7 @@ bool pvg_log_walk(const pvg_slot *slot, pvg_event_visit visit, void *data, pvg_e
 			if (!check_link(self, event, err) ||
 			    !pvg_mark_check(&seen, slot, event, err) || !visit(data, event, err))
 				return false;
-			if (!pvg_json_is(event->json, "outcome", "refused"))
+			if (pvg_event_is_change(event))
 				self->change = event->sequence;
 			pvg_event_move(&self->previous, event);
 		}

@@ -88,7 +88,8 @@ bool runtime_open(runtime **out, pvg_context *context, const char *slot, pvg_err
 	PVG_AUTO(runtime) self = g_new0(runtime, 1);
 
 	self->context = context;
-	self->section = g_strconcat("slot ", slot, NULL);
+	const char *section = pvg_config_section(context, "slot", slot, "runtime");
+	self->section = section ? g_strdup(section) : g_strconcat("slot ", slot, NULL);
 	if (!pvg_config_check(context, self->section, keys, err))
 		return false;
 	if (!read_driver(self, err) || !read_url(self, err) || !read_timeout(self, err) ||

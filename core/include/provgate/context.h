@@ -38,6 +38,10 @@ PVG_API const char *pvg_config_get(const pvg_context *context, const char *secti
 PVG_API char *pvg_config_path(const pvg_context *context, const char *section, const char *key);
 /** The NAME of every [@kind NAME] section, as a JSON array that the caller puts. */
 PVG_API json_object *pvg_config_sections(const pvg_context *context, const char *kind);
+/** The section that sets @key for @name: [@kind @name] itself, else the longest [@kind GLOB] that
+ *  matches, and of two as long the first. NULL if there is none. */
+PVG_API const char *pvg_config_section(const pvg_context *context, const char *kind,
+				       const char *name, const char *key);
 /** Fails with PVG_EUSAGE, naming file and line, if [@section] has a key outside @keys (which
  *  ends with NULL). A plugin `*-NAME.so` may own [NAME] and [NAME anything]; it calls this
  *  before it reads them. [server] belongs to the plugins that serve. */

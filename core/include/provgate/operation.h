@@ -59,6 +59,10 @@ struct pvg_call {
 	/** Who asks, for the audit log: the name of a server's token. NULL stands for the local
 	 *  user. An operation that calls another on its own thread hands this on. */
 	const char *actor;
+
+	/** Set by the operation once it has made a change that a second call would add to. A
+	 * failure to deliver the output must then not look like a failure of the call. */
+	bool committed;
 };
 
 /** A way to print the output, chosen by `--format`. "json" is built in, and so is a plain "text".
