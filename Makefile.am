@@ -37,6 +37,7 @@ include core/store/local.mk
 include core/target/local.mk
 include core/document/local.mk
 include hashers/local.mk
+include plugins/http-client/local.mk
 include storage/fs/local.mk
 include storage/tar/local.mk
 include storage/s3/local.mk

@@ -18,6 +18,11 @@ PROVGATE = BIN / "provgate"
 SHARED = SOURCE.parent / "shared"
 HAS_X86 = any(BUILD.glob("stage/lib/provgate/hasher-x86.so")) and "avx2" in Path("/proc/cpuinfo").read_text()
 SANITIZER_EXIT = 99
+# No test or benchmark may reach a cloud's metadata address or the real Hub. Children that do not get a Gate's
+# environment inherit this process's.
+OFFLINE = {"AWS_EC2_METADATA_DISABLED": "true", "HF_ENDPOINT": "http://127.0.0.1:9",
+           "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
+os.environ.update(OFFLINE)
 
 
 class Gate:
@@ -28,6 +33,7 @@ class Gate:
         self.home = self.tmp / "home"
         self.prefix = []  # a command to run it under
         self.env = {
+            **OFFLINE,
             "PATH": f"{PROVGATE.parent}:{os.environ['PATH']}",
             "HOME": str(self.tmp / "user"),
             "PROVGATE_HOME": str(self.home),

@@ -1,7 +1,7 @@
 /* An inference server that a slot hands its adapter to. */
 #pragma once
 
-#include <common/http-client.h>
+#include <http-client/client.h>
 #include <provgate/context.h>
 
 typedef struct runtime {

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "common/http-client.h"
+#include "http-client/client.h"
 #include "identity.h"
 
 #define SECONDS 10

@@ -29,30 +29,9 @@ uint64_t s3_version(const s3_bucket *bucket, const char *etag)
 	return version;
 }
 
-/* Checks that the reply holds the range asked for, or as much of it as the object has, and gives
- * the object's size. */
-static bool check_range(uint64_t *size, const s3_reply *reply, const s3_bucket *bucket,
-			const struct s3_request *request, pvg_error **err)
-{
-	*size = reply->received;
-	if (reply->status == 200 && request->offset == 0 && !reply->range)
-		return true;
-
-	uint64_t end = request->offset + reply->received;
-	g_autofree char *start =
-		g_strdup_printf("bytes %" PRIu64 "-%" PRIu64 "/", request->offset, end - 1);
-	if (reply->range && g_str_has_prefix(reply->range, start) &&
-	    g_ascii_string_to_unsigned(reply->range + strlen(start), 10, end, INT64_MAX, size,
-				       NULL) &&
-	    (reply->received == request->length || end == *size))
-		return true;
-	return s3_fail(bucket, request, "the server sent other bytes than were asked for", err);
-}
-
 /* This asks for the first byte. A failed HEAD has no body, so it cannot tell a missing key from a
  * missing bucket, or name what is wrong with the credentials. */
-bool s3_probe(uint64_t *size, s3_reply *reply, s3_bucket *bucket, const char *key, bool parting,
-	      pvg_error **err)
+bool s3_probe(s3_reply *reply, s3_bucket *bucket, const char *key, bool parting, pvg_error **err)
 {
 	char byte;
 	struct s3_request request = { .action = "read",
@@ -63,12 +42,11 @@ bool s3_probe(uint64_t *size, s3_reply *reply, s3_bucket *bucket, const char *ke
 				      .parting = parting };
 	PVG_AUTO(pvg_error) error = NULL;
 	if (s3_send(reply, bucket, &request, &error))
-		return check_range(size, reply, bucket, &request, err);
-	if (reply->status != 416)
+		return true;
+	if (reply->http->status != 416)
 		return pvg_forward(err, &error);
 
 	/* It has no first byte. */
-	*size = 0;
 	request.method = "HEAD";
 	request.buffer = NULL;
 	return s3_send(reply, bucket, &request, err);
@@ -77,10 +55,10 @@ bool s3_probe(uint64_t *size, s3_reply *reply, s3_bucket *bucket, const char *ke
 static bool s3_stat(struct pvg_entry *out, void *self, const char *key, pvg_error **err)
 {
 	g_auto(s3_reply) reply = { 0 };
-	uint64_t size;
-	if (!s3_probe(&size, &reply, self, key, false, err))
+	if (!s3_probe(&reply, self, key, false, err))
 		return false;
-	*out = (struct pvg_entry){ .size = size, .version = s3_version(self, reply.etag) };
+	*out = (struct pvg_entry){ .size = reply.size,
+				   .version = s3_version(self, http_header(reply.http, "etag")) };
 	return true;
 }
 
@@ -94,14 +72,12 @@ static bool s3_read(void *self, const char *key, void *buffer, size_t length, ui
 					    .length = length,
 					    .offset = offset };
 	g_auto(s3_reply) reply = { 0 };
-	uint64_t size;
-	if (!s3_send(&reply, self, &request, err) ||
-	    !check_range(&size, &reply, self, &request, err))
+	if (!s3_send(&reply, self, &request, err))
 		return false;
-	if (reply.received == length)
+	if (reply.http->received == length)
 		return true;
 	g_autofree char *why = g_strdup_printf("it ends after %" PRIu64 " bytes, before %" PRIu64,
-					       size, offset + length);
+					       reply.size, offset + length);
 	s3_fail(self, &request, why, err);
 	return pvg_recode(err, PVG_EINVALID);
 }

@@ -2,13 +2,10 @@
  * message here quotes a variable: any of them may hold a secret that was set by mistake. */
 #include "s3.h"
 
-#include <curl/curl.h>
 #include <provgate/context.h>
 #include <provgate/shape.h>
 #include <string.h>
 
-#define DEFAULT_ATTEMPTS 5
-#define DEFAULT_TIMEOUT 15
 #define LOWER_NAME "abcdefghijklmnopqrstuvwxyz0123456789-"
 #define ANY_NAME LOWER_NAME "ABCDEFGHIJKLMNOPQRSTUVWXYZ._"
 
@@ -58,12 +55,11 @@ static bool read_location(s3_bucket *bucket, const char *location, pvg_error **e
 
 static bool read_credentials(s3_bucket *bucket, pvg_error **err)
 {
-	if (!variable(&bucket->access_key, PVG_WORDS("AWS_ACCESS_KEY_ID"), err) ||
-	    !variable(&bucket->secret_key, PVG_WORDS("AWS_SECRET_ACCESS_KEY"), err) ||
-	    !variable(&bucket->token, PVG_WORDS("AWS_SESSION_TOKEN"), err) ||
-	    !variable(&bucket->ca_bundle, PVG_WORDS("AWS_CA_BUNDLE"), err))
+	if (!variable(&bucket->keys.id, PVG_WORDS("AWS_ACCESS_KEY_ID"), err) ||
+	    !variable(&bucket->keys.secret, PVG_WORDS("AWS_SECRET_ACCESS_KEY"), err) ||
+	    !variable(&bucket->keys.token, PVG_WORDS("AWS_SESSION_TOKEN"), err))
 		return false;
-	if (!bucket->access_key != !bucket->secret_key || (bucket->token && !bucket->access_key))
+	if (!bucket->keys.id != !bucket->keys.secret || (bucket->keys.token && !bucket->keys.id))
 		return pvg_fail(err, PVG_EUSAGE,
 				"set both $AWS_ACCESS_KEY_ID and $AWS_SECRET_ACCESS_KEY, or no "
 				"credentials at all for a public bucket");
@@ -79,14 +75,6 @@ static char *aws_url(const char *name, const char *region)
 	return g_strdup_printf("https://s3.%s.%s/%s", region, domain, name);
 }
 
-static bool is_endpoint(const char *text)
-{
-	g_autoptr(GUri) uri = g_uri_parse(text, G_URI_FLAGS_ENCODED, NULL);
-	return uri && g_strv_contains(PVG_WORDS("http", "https"), g_uri_get_scheme(uri)) &&
-	       g_uri_get_host(uri) && *g_uri_get_host(uri) && !g_uri_get_userinfo(uri) &&
-	       !g_uri_get_query(uri) && !g_uri_get_fragment(uri);
-}
-
 static bool read_endpoint(s3_bucket *bucket, pvg_error **err)
 {
 	g_autofree char *given = NULL;
@@ -99,11 +87,11 @@ static bool read_endpoint(s3_bucket *bucket, pvg_error **err)
 	if (!made_of(region, endpoint ? ANY_NAME : LOWER_NAME))
 		return pvg_fail(err, PVG_EUSAGE,
 				"$AWS_REGION or $AWS_DEFAULT_REGION is not a region's name");
-	bucket->scope = g_strdup_printf("aws:amz:%s:s3", region);
+	bucket->region = g_strdup(region);
 
 	if (!endpoint)
 		bucket->url = aws_url(bucket->name, region);
-	else if (is_endpoint(endpoint))
+	else if (http_is_endpoint(endpoint))
 		bucket->url = g_build_path("/", endpoint, bucket->name, NULL);
 	else
 		return pvg_fail(err, PVG_EUSAGE,
@@ -112,47 +100,30 @@ static bool read_endpoint(s3_bucket *bucket, pvg_error **err)
 	return true;
 }
 
-/* Leaves *@out as it is if there is no @text. */
-static bool read_count(uint32_t *out, const char *text, const char *what, uint32_t max,
-		       pvg_error **err)
+static bool make_client(s3_bucket *bucket, pvg_error **err)
 {
-	guint64 value = *out;
-	if (text && *text && !g_ascii_string_to_unsigned(text, 10, 1, max, &value, NULL))
-		return pvg_fail(err, PVG_EUSAGE, "%s must be a whole number from 1 to %u", what,
-				max);
-	*out = value;
+	struct http_settings settings = HTTP_DEFAULT_SETTINGS;
+	g_autofree char *ca_bundle = NULL;
+	if (!pvg_config_check(bucket->context, "s3", PVG_WORDS("timeout"), err) ||
+	    !http_read_setting(&settings.timeout, pvg_config_get(bucket->context, "s3", "timeout"),
+			       "`timeout` in [s3] of the configuration", 3600, err) ||
+	    !http_read_setting(&settings.attempts, getenv("AWS_MAX_ATTEMPTS"), "$AWS_MAX_ATTEMPTS",
+			       100, err) ||
+	    !variable(&ca_bundle, PVG_WORDS("AWS_CA_BUNDLE"), err))
+		return false;
+	settings.ca_file = ca_bundle;
+	bucket->client = http_client_new(&settings);
+	bucket->attempts = settings.attempts;
 	return true;
-}
-
-static bool read_limits(s3_bucket *bucket, pvg_error **err)
-{
-	bucket->attempts = DEFAULT_ATTEMPTS;
-	bucket->timeout = DEFAULT_TIMEOUT;
-	return pvg_config_check(bucket->context, "s3", PVG_WORDS("timeout"), err) &&
-	       read_count(&bucket->timeout, pvg_config_get(bucket->context, "s3", "timeout"),
-			  "`timeout` in [s3] of the configuration", 3600, err) &&
-	       read_count(&bucket->attempts, getenv("AWS_MAX_ATTEMPTS"), "$AWS_MAX_ATTEMPTS", 100,
-			  err);
-}
-
-static void start_curl(void)
-{
-	/* If this fails, so does curl_easy_init(), which is checked. */
-	curl_global_init(CURL_GLOBAL_DEFAULT);
 }
 
 bool s3_bucket_new(s3_bucket **out, pvg_context *context, const char *location, pvg_error **err)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	pthread_once(&once, start_curl);
-
 	PVG_AUTO(s3_bucket) bucket = g_new0(s3_bucket, 1);
 	bucket->context = context;
-	bucket->idle = g_ptr_array_new_with_free_func(curl_easy_cleanup);
-	pthread_mutex_init(&bucket->lock, NULL);
 	sem_init(&bucket->parts, 0, S3_PARTS_AT_ONCE);
 	if (!read_location(bucket, location, err) || !read_credentials(bucket, err) ||
-	    !read_endpoint(bucket, err) || !read_limits(bucket, err))
+	    !read_endpoint(bucket, err) || !make_client(bucket, err))
 		return false;
 	*out = pvg_steal(&bucket);
 	return true;
@@ -162,17 +133,20 @@ void s3_bucket_free(s3_bucket *bucket)
 {
 	if (!bucket)
 		return;
-	g_ptr_array_unref(bucket->idle);
-	pthread_mutex_destroy(&bucket->lock);
+	http_client_free(bucket->client);
 	sem_destroy(&bucket->parts);
 	g_free(bucket->name);
 	g_free(bucket->prefix);
 	g_free(bucket->url);
-	g_free(bucket->scope);
-	g_free(bucket->access_key);
-	g_free(bucket->secret_key);
-	g_free(bucket->token);
-	g_free(bucket->ca_bundle);
-	g_free(bucket->outage);
+	g_free(bucket->region);
+	s3_keys_clear(&bucket->keys);
 	g_free(bucket);
+}
+
+void s3_keys_clear(s3_keys *keys)
+{
+	g_free(keys->id);
+	g_free(keys->secret);
+	g_free(keys->token);
+	*keys = (s3_keys){ 0 };
 }

@@ -76,11 +76,11 @@ bool s3_list(void *self, const char *prefix, const char *after, pvg_visit visit,
 
 	for (;;) {
 		g_autoptr(GString) query = g_string_new(NULL);
-		s3_query_add(query, "continuation-token", token);
-		s3_query_add(query, "encoding-type", "url");
-		s3_query_add(query, "list-type", "2");
-		s3_query_add(query, "prefix", whole_prefix);
-		s3_query_add(query, "start-after", token ? NULL : start);
+		http_query_add(query, "continuation-token", token);
+		http_query_add(query, "encoding-type", "url");
+		http_query_add(query, "list-type", "2");
+		http_query_add(query, "prefix", whole_prefix);
+		http_query_add(query, "start-after", token ? NULL : start);
 		request.query = query->str;
 		g_auto(s3_reply) reply = { 0 };
 		if (!s3_send(&reply, bucket, &request, err))
@@ -132,10 +132,10 @@ bool s3_sweep(size_t *count, void *self, pvg_error **err)
 	g_autofree char *upload = NULL;
 	for (;;) {
 		g_autoptr(GString) query = g_string_new(NULL);
-		s3_query_add(query, "key-marker", key);
-		s3_query_add(query, "prefix", prefix);
-		s3_query_add(query, "upload-id-marker", upload);
-		s3_query_add(query, "uploads", "");
+		http_query_add(query, "key-marker", key);
+		http_query_add(query, "prefix", prefix);
+		http_query_add(query, "upload-id-marker", upload);
+		http_query_add(query, "uploads", "");
 		const struct s3_request request = { .action = "list the unfinished uploads of",
 						    .method = "GET",
 						    .query = query->str,

@@ -1,15 +1,21 @@
-/* Judges S3's replies: which failures to try again, for how long, and what to tell the user. */
+/* Makes S3's requests and judges its replies: what to try again, and what to tell the user. */
 #include "s3.h"
 
 #include <provgate/shape.h>
 #include <string.h>
 
-#define FIRST_PAUSE_MS 100
-#define LONGEST_PAUSE_MS 5000
-/* Each stall costs a whole timeout, so few are allowed. */
-#define MAX_STALLS 2
-/* Once one request has given up, the thousand that may be queued behind it should not each wait. */
-#define OUTAGE_US G_USEC_PER_SEC
+/* A page of 1,000 keys of 1,024 bytes, all escaped, is below 4 MiB. */
+#define MAX_DOCUMENT (16 << 20)
+
+/* One request, over all its attempts. */
+struct exchange {
+	s3_bucket *bucket;
+	const struct s3_request *request;
+	s3_reply *reply;
+	const char *url;
+	pvg_digest payload;
+	bool sent_md5;
+};
 
 static const struct refusal {
 	const char *code;
@@ -35,14 +41,57 @@ bool s3_reply_is(const s3_reply *reply, const char *code)
 	return pvg_json_is(reply->document, "Code", code);
 }
 
-/* A 200 can carry an error, or a document that stops half way. */
-static bool succeeded(const s3_reply *reply, const struct s3_request *request)
+void s3_reply_clear(s3_reply *reply)
 {
-	return reply->status / 100 == 2 &&
+	http_reply_free(reply->http);
+	json_object_put(reply->document);
+	*reply = (s3_reply){ 0 };
+}
+
+static char *md5_of(const struct pvg_span *body)
+{
+	uint8_t sum[16];
+	size_t length = sizeof sum;
+	g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_MD5);
+	g_checksum_update(checksum, body->bytes, body->length);
+	g_checksum_get_digest(checksum, sum, &length);
+	return g_base64_encode(sum, length);
+}
+
+static char *authorize(void *data, GPtrArray *headers)
+{
+	struct exchange *exchange = data;
+	const struct s3_request *request = exchange->request;
+	s3_bucket *bucket = exchange->bucket;
+	const char *payload = PVG_DIGEST_HEX(&exchange->payload);
+	s3_reply_clear(exchange->reply);
+
+	g_ptr_array_add(headers, g_strconcat("x-amz-content-sha256: ", payload, NULL));
+	if (request->body)
+		g_ptr_array_add(headers, g_strdup("content-type: application/octet-stream"));
+	exchange->sent_md5 = bucket->wants_md5;
+	if (request->body && exchange->sent_md5) {
+		g_autofree char *md5 = md5_of(request->body);
+		g_ptr_array_add(headers, g_strconcat("content-md5: ", md5, NULL));
+	}
+	if (request->writer)
+		g_ptr_array_add(headers, g_strconcat(S3_WRITER_HEADER ": ", request->writer, NULL));
+	if (request->if_absent)
+		g_ptr_array_add(headers, g_strdup("if-none-match: *"));
+	if (bucket->keys.id)
+		s3_sign(headers, &bucket->keys, bucket->region, request->method, exchange->url,
+			payload);
+	return NULL;
+}
+
+/* A 200 can carry an error, or a document that stops half way. */
+static bool succeeded(int status, const s3_reply *reply, const struct s3_request *request)
+{
+	return status / 100 == 2 &&
 	       (!request->document || pvg_json_is(reply->document, "root", request->document));
 }
 
-static bool may_pass(const s3_reply *reply, const struct s3_request *request)
+static bool may_pass(int status, const s3_reply *reply, const struct s3_request *request)
 {
 	const char *code = pvg_json_string(reply->document, "Code");
 	if (code &&
@@ -53,33 +102,47 @@ static bool may_pass(const s3_reply *reply, const struct s3_request *request)
 	/* After this a PUT may be sent again, but a multipart upload must start anew. */
 	if (s3_reply_is(reply, S3_CONFLICT))
 		return g_str_equal(request->method, "PUT");
-	if (reply->status / 100 == 2)
-		return !code;
-	return reply->status == 408 || reply->status == 429 ||
-	       (reply->status / 100 == 5 && reply->status != 501);
+	return status / 100 == 2 ? !code : http_may_pass(status);
 }
 
-static bool asks_for_md5(const s3_reply *reply)
+static bool asks_for_md5(int status, const s3_reply *reply)
 {
 	const char *message = pvg_json_string(reply->document, "Message");
-	return reply->status == 400 && message && strcasestr(message, "Content-MD5");
+	return status == 400 && message && strcasestr(message, "Content-MD5");
 }
 
-static char *describe(const s3_bucket *bucket, const s3_reply *reply)
+static enum http_verdict judge(void *data, const http_reply *http)
 {
+	const struct exchange *exchange = data;
+	s3_reply *reply = exchange->reply;
+	reply->document = http->length ? s3_xml_parse(http->body, http->length) : NULL;
+	if (succeeded(http->status, reply, exchange->request))
+		return HTTP_FINAL;
+	if (!exchange->sent_md5 && asks_for_md5(http->status, reply)) {
+		exchange->bucket->wants_md5 = true;
+		return HTTP_RETRY_AT_ONCE;
+	}
+	return may_pass(http->status, reply, exchange->request) ? HTTP_RETRY : HTTP_FINAL;
+}
+
+static char *describe(void *data, const http_reply *http)
+{
+	const struct exchange *exchange = data;
+	const s3_reply *reply = exchange->reply;
+	const s3_keys *keys = &exchange->bucket->keys;
 	const char *code = pvg_json_string(reply->document, "Code");
 	const char *message = pvg_json_string(reply->document, "Message");
-	GString *text = g_string_new(reply->failure);
+	GString *text = g_string_new(NULL);
 	if (code)
 		g_string_printf(text, "%s: %s", code, message ? message : "no reason given");
-	else if (reply->status)
-		g_string_printf(text, "HTTP status %ld, with no S3 document", reply->status);
+	else
+		g_string_printf(text, "HTTP status %d, with no S3 document", http->status);
 
 	/* A server may quote the request back. */
-	if (bucket->token)
-		g_string_replace(text, bucket->token, "[token]", 0);
-	if (bucket->secret_key)
-		g_string_replace(text, bucket->secret_key, "[secret]", 0);
+	if (keys->token)
+		g_string_replace(text, keys->token, "[token]", 0);
+	if (keys->secret)
+		g_string_replace(text, keys->secret, "[secret]", 0);
 	return g_string_free(text, false);
 }
 
@@ -90,15 +153,20 @@ bool s3_fail(const s3_bucket *bucket, const struct s3_request *request, const ch
 			bucket->prefix, request->key ? request->key : "", why);
 }
 
-static bool refuse(const s3_bucket *bucket, const struct s3_request *request, const s3_reply *reply,
-		   pvg_error **err)
+static bool refuse(struct exchange *exchange, pvg_error **err)
 {
-	g_autofree char *why = describe(bucket, reply);
-	s3_fail(bucket, request, why, err);
-	if (reply->region &&
-	    (reply->status / 100 == 3 || s3_reply_is(reply, "AuthorizationHeaderMalformed")))
-		return pvg_hint(err, "the bucket is in %s: set $AWS_REGION to that", reply->region);
-	if (reply->status == 403 && !bucket->access_key)
+	const s3_bucket *bucket = exchange->bucket;
+	const s3_reply *reply = exchange->reply;
+	const http_reply *http = reply->http;
+	const char *region = http_header(http, "x-amz-bucket-region");
+	g_autofree char *why = http->failure ? g_strdup(http->failure) : describe(exchange, http);
+	s3_fail(bucket, exchange->request, why, err);
+	if (http->gave_up)
+		return pvg_hint(err, "check the network and %s, then try again", bucket->url);
+	if (region &&
+	    (http->status / 100 == 3 || s3_reply_is(reply, "AuthorizationHeaderMalformed")))
+		return pvg_hint(err, "the bucket is in %s: set $AWS_REGION to that", region);
+	if (http->status == 403 && !bucket->keys.id)
 		return pvg_hint(err, "set $AWS_ACCESS_KEY_ID and $AWS_SECRET_ACCESS_KEY; "
 				     "profiles and instance roles are not read");
 
@@ -112,65 +180,50 @@ static bool refuse(const s3_bucket *bucket, const struct s3_request *request, co
 	return false;
 }
 
-static bool unreachable(const s3_bucket *bucket, const struct s3_request *request, const char *why,
-			pvg_error **err)
+static char *make_url(const s3_bucket *bucket, const struct s3_request *request)
 {
-	s3_fail(bucket, request, why, err);
-	return pvg_hint(err, "check the network and %s, then try again", bucket->url);
+	GString *url = g_string_new(bucket->url);
+	g_string_append_c(url, '/');
+	if (request->key) {
+		g_string_append_uri_escaped(url, bucket->prefix, "/", false);
+		g_string_append_uri_escaped(url, request->key, "/", false);
+	}
+	if (request->query)
+		g_string_append_printf(url, "?%s", request->query);
+	return g_string_free(url, false);
 }
 
-static bool give_up(s3_bucket *bucket, const struct s3_request *request, const s3_reply *reply,
-		    uint32_t attempts, pvg_error **err)
+static pvg_digest digest_body(const s3_bucket *bucket, const struct s3_request *request)
 {
-	g_autofree char *cause = describe(bucket, reply);
-	g_autofree char *why = g_strdup_printf("%s (gave up after attempt %u)", cause, attempts);
-	pthread_mutex_lock(&bucket->lock);
-	g_free(bucket->outage);
-	bucket->outage = g_strdup(why);
-	bucket->outage_ends = g_get_monotonic_time() + OUTAGE_US;
-	pthread_mutex_unlock(&bucket->lock);
-	return unreachable(bucket, request, why, err);
-}
-
-static char *present_outage(s3_bucket *bucket)
-{
-	pthread_mutex_lock(&bucket->lock);
-	char *why = g_get_monotonic_time() < bucket->outage_ends ? g_strdup(bucket->outage) : NULL;
-	pthread_mutex_unlock(&bucket->lock);
-	return why;
-}
-
-void s3_back_off(uint32_t failures)
-{
-	int32_t longest = MIN(FIRST_PAUSE_MS << MIN(failures - 1, 16), LONGEST_PAUSE_MS);
-	/* The jitter keeps a fleet from returning all at once. */
-	g_usleep(1000UL * g_random_int_range(longest / 2, longest + 1));
+	if (request->body_digest)
+		return *request->body_digest;
+	const struct pvg_span body = request->body ? *request->body : (struct pvg_span){ "", 0 };
+	return pvg_sha256(bucket->context, body.bytes, body.length);
 }
 
 bool s3_send(s3_reply *reply, s3_bucket *bucket, const struct s3_request *request, pvg_error **err)
 {
-	uint32_t failures = 0, stalls = 0;
-	for (;;) {
-		g_autofree char *outage = request->parting ? NULL : present_outage(bucket);
-		if (outage)
-			return unreachable(bucket, request, outage, err);
-
-		bool sent = reply->sent, had_md5 = bucket->wants_md5;
-		s3_reply_clear(reply);
-		enum s3_outcome outcome = s3_transfer(reply, bucket, request);
-		reply->sent |= sent;
-		if (succeeded(reply, request))
-			return true;
-		if (!had_md5 && asks_for_md5(reply)) {
-			bucket->wants_md5 = true;
-			continue;
-		}
-		if (outcome == S3_HOPELESS || (outcome == S3_ANSWERED && !may_pass(reply, request)))
-			return refuse(bucket, request, reply, err);
-
-		stalls += outcome == S3_STALLED;
-		if (++failures == bucket->attempts || stalls == MAX_STALLS || request->parting)
-			return give_up(bucket, request, reply, failures, err);
-		s3_back_off(failures);
-	}
+	g_autofree char *url = make_url(bucket, request);
+	struct exchange exchange = { bucket, request, reply, url, digest_body(bucket, request) };
+	const struct http_request http = {
+		.url = url,
+		.method = request->method,
+		.max_bytes = MAX_DOCUMENT,
+		.content = request->body,
+		.buffer = request->buffer,
+		.length = request->length,
+		.ranged = request->buffer != NULL,
+		.offset = request->offset,
+		.service = &(struct http_service){ authorize, judge, describe, &exchange },
+		.patient = request->patient,
+		.once = request->parting,
+	};
+	s3_reply_clear(reply);
+	reply->http = http_fetch(bucket->client, &http);
+	if (!succeeded(reply->http->status, reply, request))
+		return refuse(&exchange, err);
+	if (request->buffer && !http_holds_range(&reply->size, reply->http, &http))
+		return s3_fail(bucket, request, "the server sent other bytes than were asked for",
+			       err);
+	return true;
 }

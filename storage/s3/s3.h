@@ -2,10 +2,9 @@
 #ifndef STORAGE_S3_H
 #define STORAGE_S3_H
 
-#include <glib.h>
+#include <http-client/client.h>
 #include <provgate/json.h>
 #include <provgate/storage.h>
-#include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 
@@ -16,24 +15,27 @@
 /** Parts on their way at once, over all uploads to one bucket. */
 #define S3_PARTS_AT_ONCE 8
 
+/** Who signs. Without an @id, requests are anonymous. */
+typedef struct s3_keys {
+	char *id, *secret, *token;
+} s3_keys;
+
+void s3_keys_clear(s3_keys *keys);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(s3_keys, s3_keys_clear)
+
 /** A prefix of a bucket, and how to reach it. */
 typedef struct s3_bucket {
 	pvg_context *context;
 	char *name;
-	char *prefix;					   /* empty, or ends with `/` */
-	char *url;					   /* of the bucket, with no final `/` */
-	char *scope;					   /* for CURLOPT_AWS_SIGV4 */
-	char *access_key, *secret_key, *token, *ca_bundle; /* each may be NULL */
+	char *prefix; /* empty, or ends with `/` */
+	char *url;    /* of the bucket, with no final `/` */
+	char *region;
+	s3_keys keys;
+	http_client *client;
 	uint32_t attempts;
-	uint32_t timeout; /* seconds without progress */
 
 	atomic_bool wants_md5; /* it has Object Lock, which refuses a PUT without Content-MD5 */
 	sem_t parts;
-
-	pthread_mutex_t lock; /* guards the rest */
-	GPtrArray *idle;      /* libcurl handles, each with its open connection */
-	char *outage;	      /* why a request last gave up */
-	int64_t outage_ends;  /* until then, on the monotonic clock, others give up at once */
 } s3_bucket;
 
 /** Reads `BUCKET/PREFIX`, the AWS_* variables and [s3] of the configuration. */
@@ -46,7 +48,7 @@ struct s3_request {
 	const char *action; /* for messages: "cannot ACTION s3://..." */
 	const char *method;
 	const char *key;   /* below the prefix; NULL for the bucket itself */
-	const char *query; /* made by s3_query_add(), or NULL */
+	const char *query; /* made by http_query_add(), in the order of the names; or NULL */
 	/** The root element that a successful reply must have; NULL if it has no document. */
 	const char *document;
 
@@ -64,12 +66,9 @@ struct s3_request {
 };
 
 typedef struct s3_reply {
-	long status;			      /* 0 if no whole reply came */
-	json_object *document;		      /* see s3_xml_parse(); NULL if there is none */
-	char *etag, *range, *region, *writer; /* headers; each may be NULL */
-	uint64_t received;		      /* bytes in the request's buffer */
-	bool sent;			      /* some attempt may have reached the server */
-	char *failure;			      /* why no whole reply came */
+	http_reply *http;      /* of the last attempt; NULL before s3_send() */
+	json_object *document; /* see s3_xml_parse(); NULL if there is none */
+	uint64_t size;	       /* of the object that a range was read from */
 } s3_reply;
 
 void s3_reply_clear(s3_reply *reply);
@@ -77,24 +76,14 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(s3_reply, s3_reply_clear)
 /** Whether the reply is the S3 error @code. */
 bool s3_reply_is(const s3_reply *reply, const char *code);
 
-enum s3_outcome {
-	S3_ANSWERED,
-	S3_BROKEN,
-	S3_STALLED,
-	S3_HOPELESS, /* another attempt would end the same way */
-};
-
-/** Sends @request once. @reply starts zeroed. */
-enum s3_outcome s3_transfer(s3_reply *reply, s3_bucket *bucket, const struct s3_request *request);
+/** Signs all @headers, whose names are lower-case, and adds those that the signature needs. The
+ * path and query of @url are in canonical form; @payload is the body's SHA-256. */
+void s3_sign(GPtrArray *headers, const s3_keys *keys, const char *region, const char *method,
+	     const char *url, const char *payload);
 /** Sends @request, and repeats it after failures that may pass. Fails unless the reply is a
- *  success; either way @reply, which starts zeroed, describes the last attempt. */
+ *  success; either way @reply, which may be used again, describes the last attempt. */
 PVG_MUST_USE bool s3_send(s3_reply *reply, s3_bucket *bucket, const struct s3_request *request,
 			  pvg_error **err);
-/** Sleeps before the next try, longer for each of the @failures so far. */
-void s3_back_off(uint32_t failures);
-/** Appends a parameter unless @value is NULL. libcurl signs a query as given, so add parameters in
- *  the order of their names. */
-void s3_query_add(GString *query, const char *name, const char *value);
 /** Fails with PVG_EIO, saying what @request was for and @why it came to nothing. */
 bool s3_fail(const s3_bucket *bucket, const struct s3_request *request, const char *why,
 	     pvg_error **err);
@@ -106,8 +95,8 @@ json_object *s3_xml_parse(const char *text, size_t length);
 /** The version of an object with this ETag, which may be NULL. */
 uint64_t s3_version(const s3_bucket *bucket, const char *etag);
 /** Finds an object's size and headers. */
-PVG_MUST_USE bool s3_probe(uint64_t *size, s3_reply *reply, s3_bucket *bucket, const char *key,
-			   bool parting, pvg_error **err);
+PVG_MUST_USE bool s3_probe(s3_reply *reply, s3_bucket *bucket, const char *key, bool parting,
+			   pvg_error **err);
 /** Frees the parts of an unfinished upload. */
 bool s3_abort(s3_bucket *bucket, const char *key, const char *upload, pvg_error **err);
 

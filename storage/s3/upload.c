@@ -53,18 +53,18 @@ static bool taken(const struct upload *upload, pvg_error **err)
 static bool settle(const struct upload *upload, const s3_reply *failed, pvg_error **cause,
 		   pvg_error **err)
 {
-	if (!failed->sent)
+	if (!failed->http || !failed->http->sent)
 		return pvg_forward(err, cause);
 
-	bool refused = failed->status == 412;
+	bool refused = failed->http->status == 412;
 	g_auto(s3_reply) reply = { 0 };
 	PVG_AUTO(pvg_error) error = NULL;
-	uint64_t size;
-	if (s3_probe(&size, &reply, upload->bucket, upload->key, !refused, &error))
-		return g_strcmp0(reply.writer, upload->writer) == 0 || taken(upload, err);
+	if (s3_probe(&reply, upload->bucket, upload->key, !refused, &error))
+		return g_strcmp0(http_header(reply.http, S3_WRITER_HEADER), upload->writer) == 0 ||
+		       taken(upload, err);
 	if (error->code == PVG_ENOTFOUND)
 		return refused ? taken(upload, err) : pvg_forward(err, cause);
-	if (failed->status / 100 == 4 && !refused)
+	if (failed->http->status / 100 == 4 && !refused)
 		return pvg_forward(err, cause);
 	pvg_error_move(err, refused ? &error : cause);
 	return pvg_hint(err, "the write may have landed; look again when the bucket answers");
@@ -85,13 +85,13 @@ static bool send_part(struct upload *upload, size_t index, pvg_error **err)
 {
 	g_autoptr(GString) query = g_string_new(NULL);
 	g_string_printf(query, "partNumber=%zu", index + 1);
-	s3_query_add(query, "uploadId", upload->id);
+	http_query_add(query, "uploadId", upload->id);
 	uint64_t offset = index * upload->part_size;
 	g_auto(s3_reply) reply = { 0 };
 	if (!send_range(&reply, upload, (struct s3_request){ .query = query->str }, offset,
 			MIN(upload->part_size, upload->content->size - offset), err))
 		return false;
-	upload->etags[index] = pvg_steal(&reply.etag);
+	upload->etags[index] = g_strdup(http_header(reply.http, "etag"));
 	return upload->etags[index] ||
 	       pvg_fail(err, PVG_EIO, "the server gave no ETag for a part of %s", upload->key);
 }
@@ -118,7 +118,7 @@ static bool complete(s3_reply *reply, const struct upload *upload, size_t count,
 	g_string_append(text, "</CompleteMultipartUpload>");
 
 	g_autoptr(GString) query = g_string_new(NULL);
-	s3_query_add(query, "uploadId", upload->id);
+	http_query_add(query, "uploadId", upload->id);
 	const struct s3_request request = { .action = "write",
 					    .method = "POST",
 					    .key = upload->key,
@@ -174,8 +174,7 @@ static bool put_in_parts(struct upload *upload, pvg_error **err)
 	/* Only the completion decides, but one request can save sending gigabytes. */
 	g_auto(s3_reply) found = { 0 };
 	PVG_AUTO(pvg_error) absent = NULL;
-	uint64_t size;
-	if (s3_probe(&size, &found, upload->bucket, upload->key, false, &absent))
+	if (s3_probe(&found, upload->bucket, upload->key, false, &absent))
 		return taken(upload, err);
 	if (absent->code != PVG_ENOTFOUND)
 		return pvg_forward(err, &absent);
@@ -187,7 +186,7 @@ static bool put_in_parts(struct upload *upload, pvg_error **err)
 			return true;
 		if (!s3_reply_is(&reply, S3_CONFLICT) || attempt == upload->bucket->attempts)
 			return settle(upload, &reply, &error, err);
-		s3_back_off(attempt);
+		http_back_off(attempt);
 	}
 }
 
@@ -206,7 +205,7 @@ bool s3_put(void *self, const char *key, const struct pvg_content *content, pvg_
 bool s3_abort(s3_bucket *bucket, const char *key, const char *upload, pvg_error **err)
 {
 	g_autoptr(GString) query = g_string_new(NULL);
-	s3_query_add(query, "uploadId", upload);
+	http_query_add(query, "uploadId", upload);
 	const struct s3_request request = { .action = "abort an upload to",
 					    .method = "DELETE",
 					    .key = key,

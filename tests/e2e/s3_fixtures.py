@@ -19,6 +19,7 @@ from dataclasses import dataclass
 from urllib.parse import quote, unquote_plus
 
 import pytest
+from support import OFFLINE
 
 MINIO = os.environ.get("MINIO") or shutil.which("minio")
 USER, PASSWORD = "provgate", "a/secret+of-the=tests"
@@ -71,7 +72,7 @@ def run_minio(directory):
     for name in ("data", "certs"):
         (directory / name).mkdir(parents=True)
     env = {
-        "PATH": os.environ["PATH"], "HOME": str(directory),
+        **OFFLINE, "PATH": os.environ["PATH"], "HOME": str(directory),
         "MINIO_ROOT_USER": USER, "MINIO_ROOT_PASSWORD": PASSWORD,
         "MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "MINIO_CALLHOME_ENABLE": "off", "MINIO_API_ODIRECT": "off",
     }

@@ -10,9 +10,10 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from support import BUILD, findings, flip, make_adapter, write
+from support import BUILD, OFFLINE, findings, flip, make_adapter, write
 
 ENV = {
+    **OFFLINE,
     "PATH": os.environ["PATH"],
     "PKG_CONFIG_PATH": os.environ.get("PROVGATE_PKGCONFIGDIR", str(BUILD / "stage/lib/pkgconfig")),
 }
@@ -36,10 +37,12 @@ def exports(library):
 
 def build_example(name, directory):
     """Builds a copy. A library built with a sanitizer needs the same of a program that links it."""
-    shutil.copytree(installed("docdir") / "examples" / name, directory, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    shutil.copytree(installed("docdir") / "examples" / name, directory,
+                    copy_function=shutil.copyfile, dirs_exist_ok=True)
     directory.chmod(0o755)
     needed = shell(f"readelf -d '{installed('libdir')}/libprovgate.so'")
-    flags = [f"-fsanitize={kind}" for library, kind in (("libasan", "address"), ("libtsan", "thread")) if library in needed]
+    flags = [f"-fsanitize={kind}" for library, kind in (("libasan", "address"), ("libtsan", "thread"))
+             if library in needed]
     shell(f"make clean && make CFLAGS='-Wall -Werror {' '.join(flags)}'", cwd=directory)
     return directory
 
@@ -74,7 +77,8 @@ def test_the_library_is_versioned_and_exports_what_the_headers_declare():
 def test_each_plugin_exports_one_symbol():
     plugins = list(installed("plugindir").iterdir())
     assert len(plugins) > 10
-    assert {plugin.name: exports(plugin) for plugin in plugins} == {plugin.name: {"pvg_plugin_entry"} for plugin in plugins}
+    assert {plugin.name: exports(plugin) for plugin in plugins} == {
+        plugin.name: {"pvg_plugin_entry"} for plugin in plugins}
 
 
 @pytest.mark.parametrize("compiler", ["cc -xc -std=c11", "c++ -xc++ -std=c++17"])
@@ -96,7 +100,8 @@ def test_the_verifier_example_covers_what_is_listed_and_refuses_a_change(gate, s
 
 
 def test_the_verifier_example_reads_lists_as_people_save_them(gate, summed):
-    lines = [f"{hashlib.sha256(file.read_bytes()).hexdigest().upper()} *./{file.name}" for file in summed.glob("adapter_*")]
+    lines = [f"{hashlib.sha256(file.read_bytes()).hexdigest().upper()} *./{file.name}"
+             for file in summed.glob("adapter_*")]
     write(summed / "SHA256SUMS", "\ufeff# release 3\r\n\r\n" + "\r\n".join(lines))
     assert gate.json("verify", summed)["targets"][0]["facts"]["sums.files"] == 2
 
@@ -153,7 +158,8 @@ def test_the_manuals_commands_and_verifier_work(gate):
     write(gate.tmp / "examples/adapter/README.md", "")
     gate.env["PROVGATE_PLUGIN_PATH"] = str(gate.tmp)
     assert "option allow: the licences" in gate.run("plugin", "list").out
-    policy = write(gate.tmp / "card.yaml", textwrap.dedent(re.search(r"^    version: 1\n(    .*\n)+", page, re.MULTILINE)[0]))
+    policy = write(gate.tmp / "card.yaml",
+                   textwrap.dedent(re.search(r"^    version: 1\n(    .*\n)+", page, re.MULTILINE)[0]))
     assert "README.md: names no licence" in gate.run("verify", "examples/adapter", status=1).out
     for licence, status in (("mit", 0), ("other", 1)):
         write(gate.tmp / "examples/adapter/README.md", f"---\r\nlicense: {licence}\r\n---\r\n")
@@ -177,7 +183,8 @@ OLDER = """
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-struct finding { const char *path; uint64_t line; const char *expected, *actual, *hint; bool warning; uint64_t room[2]; };
+struct finding { const char *path; uint64_t line; const char *expected, *actual, *hint;
+    bool warning; uint64_t room[2]; };
 void pvg_check_report(void *check, const struct finding *finding, const char *format, ...);
 static bool claim(void *check, void **err)
 {
@@ -187,9 +194,11 @@ static bool claim(void *check, void **err)
 static const struct verifier {
     uint32_t size; const char *id, *description; const void *caveat, *files, *type; bool last;
     const void *options, *check_options; bool (*claim)(void *, void **); uintptr_t beyond[8];
-} verifier = { offsetof(struct verifier, beyond), "own.check", "old", .claim = claim, .beyond = { 1, 1, 1, 1, 1, 1, 1, 1 } };
+} verifier = { offsetof(struct verifier, beyond), "own.check", "old", .claim = claim,
+    .beyond = { 1, 1, 1, 1, 1, 1, 1, 1 } };
 const struct plugin { uint32_t size, abi; const char *description; const void *verifiers; uintptr_t beyond[8]; }
-pvg_plugin_entry = { offsetof(struct plugin, beyond), ABI, "old", (const void *[]){ &verifier, NULL }, { 1, 1, 1, 1, 1, 1, 1, 1 } };
+pvg_plugin_entry = { offsetof(struct plugin, beyond), ABI, "old", (const void *[]){ &verifier, NULL },
+    { 1, 1, 1, 1, 1, 1, 1, 1 } };
 """
 
 
@@ -216,7 +225,8 @@ def verifier(members):
 BROKEN = {
     "the plugin has ABI 2, and this provgate has ABI 1": OLDER.replace("ABI", "2"),
     "it does not define PVG_PLUGIN": "int something;",
-    "undefined symbol: pvg_of_a_later_release": OLDER.replace("ABI", "1").replace("pvg_check_report", "pvg_of_a_later_release"),
+    "undefined symbol: pvg_of_a_later_release":
+        OLDER.replace("ABI", "1").replace("pvg_check_report", "pvg_of_a_later_release"),
     "a struct lacks its `size`": verifier('.id = "own.check"'),
     "the verifier id `files.lock` is taken": verifier('.size = sizeof own, .id = "files.lock"'),
 }
@@ -230,5 +240,6 @@ def test_a_broken_plugin_stops_the_gate_and_is_named(gate, message):
 
 def test_a_file_that_is_no_library_stops_the_gate_and_is_named(gate):
     plugin = write(gate.tmp / "plugins/verifier-own.so", "cut short")
-    text = gate.run("verify", make_adapter(gate.tmp / "model"), status=2, env={"PROVGATE_PLUGIN_PATH": str(plugin.parent)}).text
+    text = gate.run("verify", make_adapter(gate.tmp / "model"), status=2,
+                    env={"PROVGATE_PLUGIN_PATH": str(plugin.parent)}).text
     assert f"{plugin}: the plugin cannot be loaded" in text
