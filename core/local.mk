@@ -11,12 +11,16 @@ POLICIES_FROM_LIBRARY := $(call relative,$(libdir),$(policydir))
 libprovgate_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,-Bsymbolic-functions
 libprovgate_la_LIBADD = $(BASE_LIBS) $(CORE_LIBS) -lm
 libprovgate_la_SOURCES += \
+	%D%/base/digest.c \
 	%D%/base/error.c \
+	%D%/base/fold.c \
 	%D%/base/io.c \
 	%D%/base/parallel.c \
 	%D%/base/paths.c \
 	%D%/base/scratch.c \
 	%D%/base/text.c \
+	%D%/base/view.c \
+	%D%/base/view.h \
 	%D%/gate/check.c \
 	%D%/gate/claims.c \
 	%D%/gate/gate.h \
@@ -29,6 +33,8 @@ libprovgate_la_SOURCES += \
 	%D%/host/config.c \
 	%D%/host/context.c \
 	%D%/host/cpus.c \
+	%D%/host/digest-operation.c \
+	%D%/host/hashers.c \
 	%D%/host/host.h \
 	%D%/host/operation.c \
 	%D%/host/operations.c \

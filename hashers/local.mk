@@ -1,3 +1,7 @@
+# The order in which hashers are asked what they offer: fastest first. Any other comes after these.
+AM_CPPFLAGS += -DHASHER_ORDER='"$(strip $(CPU_HASHER) gcrypt)"'
+core/host/hashers.lo: $(srcdir)/%D%/local.mk
+
 plugin_LTLIBRARIES += hasher-gcrypt.la
 hasher_gcrypt_la_SOURCES = %D%/gcrypt/gcrypt.c
 hasher_gcrypt_la_CPPFLAGS = $(AM_CPPFLAGS) $(GCRYPT_CFLAGS)
@@ -11,6 +15,7 @@ hasher_openssl_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 hasher_openssl_la_LIBADD = $(CRYPTO_LIBS)
 
 if X86
+CPU_HASHER = x86
 plugin_LTLIBRARIES += hasher-x86.la
 hasher_x86_la_SOURCES = %D%/x86/avx2.c %D%/x86/avx512.c %D%/x86/kernels.h %D%/x86/plugin.c \
 	%D%/x86/sha-ni.c %D%/x86/wide.h

@@ -21,7 +21,7 @@ pvg_digest pvg_cache_key(pvg_context *context, const char *place)
 
 static char *entry_path(const pvg_context *context, pvg_digest key)
 {
-	const char *cache = pvg_context_cache(context);
+	const char *cache = pvg_context_engine(context)->settings.cache;
 
 	return cache ? g_build_filename(cache, "hints", PVG_DIGEST_HEX(&key), NULL) : NULL;
 }

@@ -3,12 +3,24 @@
 
 #include <provgate.h>
 
-/** The hashers that one context has chosen. */
 typedef struct pvg_engine pvg_engine;
 
-/** @hasher is --hasher's value, or NULL for the best that this machine can run. */
-PVG_MUST_USE bool pvg_engine_new(pvg_engine **out, pvg_context *context, const char *hasher,
-				 pvg_error **err);
+/** All that the engine knows of its context. */
+struct pvg_engine_settings {
+	const struct pvg_hasher *sha256; /* offers that, as kernels or as a whole hash */
+	/** The hasher that offers a whole hash of @algorithm; NULL if there is none. */
+	const struct pvg_hasher *(*find_hasher)(pvg_context *context, const char *algorithm,
+						pvg_error **err);
+	uint32_t jobs;
+	const char *cache; /* the directory, which must outlive the engine; or NULL */
+	void (*progress)(void *data, uint64_t done, uint64_t total); /* or NULL */
+	void *progress_data;
+};
+
+/** The kernels of @hasher that this CPU can run; NULL if there are none. */
+const struct pvg_kernel *const *pvg_hasher_kernels(const struct pvg_hasher *hasher);
+
+pvg_engine *pvg_engine_new(const struct pvg_engine_settings *settings);
 void pvg_engine_free(pvg_engine *engine);
 
 /** How to reach a job's bytes: @open if it is set, else @read. Both come from any thread. */
@@ -28,6 +40,8 @@ struct pvg_job {
 	const pvg_hints *offered;
 	const pvg_digest *likely; /* the cache's hints for this digest */
 	const char *place; /* the cache's hints for any text that names this file's version */
+	const struct pvg_observer *observers;
+	size_t observer_count;
 
 	/* Results, which are the caller's. */
 	pvg_error *error; /* PVG_EINVALID if the file shrank; the rest is then unset */
@@ -45,7 +59,8 @@ bool pvg_job_take_hash(pvg_context *context, struct pvg_job *job, pvg_hash *hash
 #define PVG_REMOTE_CHUNK (UINT64_C(8) << 20)
 #define PVG_REMOTE_READERS 8
 
-/* What the engine needs of its context. */
-pvg_engine *pvg_context_engine(const pvg_context *context);
-/** Passes progress on to the caller's callback, if there is one. */
-void pvg_context_progress(const pvg_context *context, uint64_t done, uint64_t total);
+/** A context starts with its engine, so that this floor need not know the rest of it. */
+static inline pvg_engine *pvg_context_engine(const pvg_context *context)
+{
+	return *(pvg_engine *const *)context;
+}

@@ -11,7 +11,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "view.h"
+#include "../base/view.h"
 
 /* How much a lane gets at a time. Only that much stays mapped, whatever the file's size. */
 #define MAPPED_WINDOW (UINT64_C(4) << 20)

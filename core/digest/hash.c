@@ -22,9 +22,15 @@ bool pvg_hash_new(pvg_hash **out, pvg_context *context, const char *algorithm, p
 	const pvg_engine *engine = pvg_context_engine(context);
 	pvg_hash hash = { .engine = engine, .state = pvg_sha256_initial };
 
-	if ((!engine->kernels || strcmp(algorithm, "sha256") != 0) &&
-	    !pvg_hasher_start(&hash.handle, &hash.hasher, context, algorithm, err))
-		return false;
+	if (strcmp(algorithm, "sha256") != 0) {
+		hash.hasher = engine->settings.find_hasher(context, algorithm, err);
+		if (!hash.hasher)
+			return false;
+	} else if (!engine->kernels) {
+		hash.hasher = engine->settings.sha256;
+	}
+	if (hash.hasher && !(hash.handle = hash.hasher->open(algorithm)))
+		return pvg_fail(err, PVG_EIO, "the hasher could not start a %s hash", algorithm);
 	*out = g_memdup2(&hash, sizeof hash);
 	return true;
 }
@@ -33,7 +39,7 @@ pvg_hash *pvg_sha256_new(pvg_context *context)
 {
 	pvg_hash *hash = NULL;
 
-	/* pvg_engine_new() saw it work, so the hasher has run out of memory. */
+	/* It worked when the context was made, so the hasher has run out of memory. */
 	if (!pvg_hash_new(&hash, context, "sha256", NULL))
 		abort();
 	return hash;

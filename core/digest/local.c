@@ -1,7 +1,7 @@
 /* Hashing local files. Each thread keeps its lanes full of pieces: segments of files that have
  * hints, and whole files that have none. */
+#include "../base/view.h"
 #include "feed.h"
-#include "view.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -70,6 +70,7 @@ static bool end_piece(struct crew *crew, struct pvg_piece *piece)
 		return false;
 	while (!file->feed.failed && file->linked + 1 < task->segments) {
 		if (!pvg_task_link(piece, task, file->linked++)) {
+			piece->seen = true;
 			file->pending = 1;
 			crew->batch->total += piece->end - piece->position;
 			return true;
@@ -246,7 +247,7 @@ void pvg_run_local(struct pvg_batch *batch, struct pvg_task *tasks, size_t count
 		files[i] = (struct file){ PVG_FEED_INIT, .pending = tasks[i].segments };
 		pieces += tasks[i].segments;
 	}
-	uint32_t allowed = MIN(pvg_context_jobs(batch->context), MAX_THREADS);
+	uint32_t allowed = MIN(batch->engine->settings.jobs, MAX_THREADS);
 	crew.threads = CLAMP(MIN(worthwhile, 2 * pieces), 1, allowed);
 	crew.scouted = crew.threads > pieces;
 	crew.width = pieces > 1 && batch->total >= LANES_WORTH ? pvg_lanes_width(batch->engine) : 1;

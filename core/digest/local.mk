@@ -1,9 +1,12 @@
-libprovgate_la_SOURCES += %D%/cache.c %D%/digest.c %D%/engine.c %D%/engine.h %D%/feed.c %D%/feed.h \
-	%D%/hash.c %D%/hasher.c \
-	%D%/hints.c %D%/hints.h %D%/lanes.c %D%/local.c %D%/operation.c %D%/remote.c \
-	%D%/sha256.c %D%/sha256.h %D%/task.c %D%/task.h %D%/view.c %D%/view.h
-# The SIGBUS handler of view.c must outlive a dlclose().
+libprovgate_la_SOURCES += %D%/cache.c %D%/canonical.c %D%/engine.c %D%/engine.h %D%/feed.c \
+	%D%/feed.h %D%/hash.c %D%/hints.c %D%/hints.h %D%/lanes.c %D%/local.c %D%/remote.c \
+	%D%/sha256.c %D%/sha256.h %D%/task.c %D%/task.h
+# The SIGBUS handler of base/view.c must outlive a dlclose().
 libprovgate_la_LDFLAGS += -Wl,-z,nodelete
+
+check_PROGRAMS += tests/unit/test-fold
+tests_unit_test_fold_LDFLAGS = $(UNIT_LINK_FLAGS)
+tests_unit_test_fold_LDADD = $(UNIT_LIBS)
 
 check_PROGRAMS += tests/unit/test-digest
 tests_unit_test_digest_SOURCES = tests/unit/test-digest.c

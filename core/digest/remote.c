@@ -111,6 +111,7 @@ static void join_chain(const struct chunk *chunk)
 		if (hashed && !transfer->linked)
 			task->batch->total += chain->end - chain->position;
 		if (!hashed || !transfer->linked) {
+			chain->seen = hashed;
 			feed(chain, 1, chunk);
 			if (chain->position < chain->end || chain->segment + 1 == task->segments)
 				return;

@@ -9,9 +9,7 @@
 #include <stdatomic.h>
 
 struct pvg_engine {
-	const struct pvg_hasher *hasher;
-	char *name;
-	bool chosen; /* by the user, so no other hasher may stand in */
+	struct pvg_engine_settings settings;
 
 	const struct pvg_kernel *const *kernels; /* NULL if the hasher has none */
 	/* Once @tuned: the kernel to start with for each number of full lanes, and the number of
@@ -24,10 +22,6 @@ struct pvg_engine {
 	/* How many more files may be open: for a moment, and for as long as they are hashed. */
 	sem_t opening_files, held_files;
 };
-
-/** Starts a whole hash with the hasher that the context has for @algorithm. */
-PVG_MUST_USE bool pvg_hasher_start(void **handle, const struct pvg_hasher **hasher,
-				   pvg_context *context, const char *algorithm, pvg_error **err);
 
 extern const struct pvg_sha256_state pvg_sha256_initial;
 

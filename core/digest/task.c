@@ -8,6 +8,8 @@
 #include <string.h>
 
 #define PROGRESS_STEP (UINT64_C(8) << 20)
+/* With this much in each lane, all of it is still in the core's own cache when observers get it. */
+#define OBSERVED_STEP (UINT64_C(16) << 10)
 
 static void consider(struct pvg_task *task, const pvg_hints *hints, enum pvg_hints_origin origin)
 {
@@ -93,7 +95,15 @@ static uint64_t steppable(const struct pvg_piece *piece)
 	const pvg_hints *made = piece->task->job->hints;
 	uint64_t length = piece->ready - piece->position;
 
+	if (piece->task->job->observer_count)
+		length = MIN(length, OBSERVED_STEP);
 	return made ? MIN(length, made->stride - piece->position % made->stride) : length;
+}
+
+static void show(const struct pvg_job *job, const uint8_t *bytes, size_t length, uint64_t offset)
+{
+	for (size_t i = 0; length && i < job->observer_count; i++)
+		job->observers[i].see(job->observers[i].data, bytes, length, offset);
 }
 
 /* A segment that started from a false state is hashed again, which overwrites what it wrote. */
@@ -126,6 +136,8 @@ void pvg_pieces_step(struct pvg_piece *pieces, size_t count)
 	for (size_t i = 0; i < count; i++) {
 		if (pieces[i].task->hash)
 			pvg_hash_update(pieces[i].task->hash, pieces[i].bytes, length);
+		if (!pieces[i].seen)
+			show(pieces[i].task->job, pieces[i].bytes, length, pieces[i].position);
 		move_on(&pieces[i], length);
 	}
 	pvg_batch_count(batch, length * count);
@@ -136,7 +148,15 @@ void pvg_batch_count(struct pvg_batch *batch, uint64_t bytes)
 	uint64_t before = atomic_fetch_add(&batch->done, bytes);
 
 	if (before / PROGRESS_STEP != (before + bytes) / PROGRESS_STEP)
-		pvg_context_progress(batch->context, before + bytes, batch->total);
+		pvg_batch_report(batch, before + bytes);
+}
+
+void pvg_batch_report(const struct pvg_batch *batch, uint64_t done)
+{
+	const struct pvg_engine_settings *settings = &batch->engine->settings;
+
+	if (settings->progress)
+		settings->progress(settings->progress_data, done, batch->total);
 }
 
 static void keep_hints(const struct pvg_task *task)
@@ -156,9 +176,11 @@ static void keep_hints(const struct pvg_task *task)
 static void set_results(struct pvg_task *task, const uint8_t *tail)
 {
 	struct pvg_job *job = task->job;
+	const size_t rest = job->size % PVG_SHA256_BLOCK;
 
+	show(job, tail, rest, job->size - rest);
 	if (task->hash) {
-		pvg_hash_update(task->hash, tail, job->size % PVG_SHA256_BLOCK);
+		pvg_hash_update(task->hash, tail, rest);
 		job->digest = pvg_sha256_finish(task->hash);
 		return;
 	}

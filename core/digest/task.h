@@ -33,6 +33,7 @@ struct pvg_piece {
 	uint64_t ready;
 	const uint8_t *bytes;
 	struct pvg_sha256_state state;
+	bool seen; /* it is being hashed again, and the observers have had its bytes */
 
 	/* For a local file. */
 	uint8_t *buffer;
@@ -56,6 +57,7 @@ bool pvg_task_link(struct pvg_piece *next, struct pvg_task *task, size_t segment
 void pvg_pieces_step(struct pvg_piece *pieces, size_t count);
 /** Counts @bytes as done, and now and then reports progress. */
 void pvg_batch_count(struct pvg_batch *batch, uint64_t bytes);
+void pvg_batch_report(const struct pvg_batch *batch, uint64_t done);
 
 /* Each runs, and ends, an array of tasks. */
 void pvg_run_local(struct pvg_batch *batch, struct pvg_task *tasks, size_t count);

@@ -84,16 +84,11 @@ bool pvg_context_new(pvg_context **out, const struct pvg_context_options *given,
 	context->policies = g_canonicalize_filename(POLICIES_FROM_LIBRARY, library);
 	context->home = choose_home(options.home);
 	context->cache = options.no_cache ? NULL : pvg_xdg_path("XDG_CACHE_HOME", ".cache", NULL);
-	context->progress = options.progress;
-	context->progress_data = options.progress_data;
 
 	if (!pvg_config_read(context, options.config, err) ||
 	    !pvg_plugins_scan(context, plugins, err) || !pvg_config_validate(context, err) ||
-	    !choose_jobs(context, options.jobs, err))
-		return false;
-	const char *hasher =
-		options.hasher ? options.hasher : pvg_config_get(context, "", "hasher");
-	if (!pvg_engine_new(&context->engine, context, hasher, err))
+	    !choose_jobs(context, options.jobs, err) ||
+	    !pvg_context_start_engine(context, &options, err))
 		return false;
 	*out = pvg_steal(&context);
 	return true;
@@ -110,6 +105,7 @@ void pvg_context_free(pvg_context *context)
 	g_free(context->config_path);
 	g_free(context->home);
 	g_free(context->cache);
+	g_free(context->hasher);
 	g_free(context->policies);
 	g_free(context);
 }
@@ -148,15 +144,4 @@ const char *pvg_context_policies(const pvg_context *context)
 uint32_t pvg_context_jobs(const pvg_context *context)
 {
 	return context->jobs;
-}
-
-pvg_engine *pvg_context_engine(const pvg_context *context)
-{
-	return context->engine;
-}
-
-void pvg_context_progress(const pvg_context *context, uint64_t done, uint64_t total)
-{
-	if (context->progress)
-		context->progress(context->progress_data, done, total);
 }

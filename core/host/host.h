@@ -8,13 +8,12 @@
 #define PVG_PLUGIN_KINDS 4
 
 struct pvg_context {
+	pvg_engine *engine;    /* must come first: see pvg_context_engine() */
 	char *config_path;     /* NULL without a configuration file */
 	json_object *settings; /* {section: {"line", "keys": {key: {"line", "value"}}}} */
 	char *home, *cache, *policies;
 	uint32_t jobs;
-	void (*progress)(void *data, uint64_t done, uint64_t total);
-	void *progress_data;
-	pvg_engine *engine;
+	char *hasher; /* the one that the user named, or NULL */
 
 	GPtrArray *plugin_names[PVG_PLUGIN_KINDS];
 	GHashTable *plugins; /* "KIND-NAME" -> struct pvg_installed */
@@ -39,6 +38,11 @@ bool pvg_config_locate(const pvg_context *context, const char *section, const ch
 		       pvg_error **err);
 /** `provgate/@name` in the XDG directory @variable, which defaults to $HOME/@fallback; or NULL. */
 char *pvg_xdg_path(const char *variable, const char *fallback, const char *name);
+
+/** Chooses the hasher, and makes the digest engine. */
+PVG_MUST_USE bool pvg_context_start_engine(pvg_context *context,
+					   const struct pvg_context_options *options,
+					   pvg_error **err);
 
 /** What CPU affinity and the cgroup quota allow. */
 uint32_t pvg_available_cpus(void);

@@ -24,3 +24,6 @@ struct survey {
 /** Passes over the next value. The caller frees @out->plans, also after a failure. */
 bool pvg_survey(struct survey *out, struct pvg_scanner *scanner, enum pvg_dialect dialect,
 		pvg_error **err);
+
+/** The canonical text of @value; NULL if it has none. */
+char *pvg_json_print_canonical(size_t *length, json_object *value, pvg_error **err);

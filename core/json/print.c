@@ -1,4 +1,5 @@
 /* Prints json-c objects as Kiln would, and through that in canonical form. */
+#include "canonical.h"
 #include "unicode.h"
 #include <json-c/json.h>
 #include <math.h>
@@ -175,8 +176,7 @@ static bool collect(void *data, const void *bytes, size_t length, pvg_error **er
 	return true;
 }
 
-bool pvg_json_canonical(char **text, size_t *length, pvg_digest *fingerprint, pvg_context *context,
-			json_object *value, pvg_error **err)
+char *pvg_json_print_canonical(size_t *length, json_object *value, pvg_error **err)
 {
 	size_t size;
 	g_autofree char *printed = pvg_json_print(&size, value, NAME_NON_FINITE);
@@ -188,13 +188,7 @@ bool pvg_json_canonical(char **text, size_t *length, pvg_digest *fingerprint, pv
 				      err)) {
 		if (err)
 			(*err)->line = 0; /* the caller never saw that text */
-		return false;
+		return NULL;
 	}
-	if (fingerprint)
-		*fingerprint = pvg_sha256(context, out->str, out->len);
-	if (length)
-		*length = out->len;
-	if (text)
-		*text = release(NULL, g_steal_pointer(&out));
-	return true;
+	return release(length, g_steal_pointer(&out));
 }

@@ -60,8 +60,12 @@ static struct pvg_job job_for(struct pvg_blob *blob, GStringChunk *texts)
 	struct pvg_job job = { .source = pvg_blob_is_far(blob) ? &far_source : &near_source,
 			       .data = blob,
 			       .size = blob->size,
-			       .offered = blob->offered,
+			       .offered = blob->hashed ? blob->hints : blob->offered,
 			       .likely = blob->has_likely ? &blob->likely : NULL };
+	if (blob->observers) {
+		job.observers = (const struct pvg_observer *)blob->observers->data;
+		job.observer_count = blob->observers->len;
+	}
 	/* Not by its directory, so that the hints still serve once that is renamed. */
 	if (blob->watched && blob->version && blob->size >= PVG_HINTS_MIN_SIZE) {
 		g_autofree char *place = g_strdup_printf("%s %" PRIu64 " %" PRIu64, blob->key,
@@ -75,6 +79,14 @@ static void take_results(const struct pvg_job *job)
 {
 	struct pvg_blob *blob = job->data;
 	blob->error = job->error;
+	if (blob->hashed) {
+		/* It was read again for new observers, and they must have seen the same bytes. */
+		if (!job->error && !pvg_digest_equal(&job->digest, &blob->digest))
+			pvg_fail_changed(&blob->error);
+		blob->hashed = !blob->error;
+		pvg_hints_free(job->hints);
+		return;
+	}
 	blob->hashed = !job->error;
 	blob->digest = job->digest;
 	blob->hints = job->hints;
@@ -96,10 +108,11 @@ void pvg_blobs_hash(pvg_context *context, struct pvg_blob *const *blobs, size_t 
 {
 	g_autoptr(GPtrArray) batch = g_ptr_array_new();
 	for (size_t i = 0; i < count; i++) {
-		if (blobs[i] && !blobs[i]->queued && !blobs[i]->hashed && !blobs[i]->error) {
-			blobs[i]->queued = true;
-			g_ptr_array_add(batch, blobs[i]);
-		}
+		struct pvg_blob *blob = blobs[i];
+		if (!blob || blob->queued || blob->error || (blob->hashed && !blob->observers))
+			continue;
+		blob->queued = true;
+		g_ptr_array_add(batch, blob);
 	}
 	if (!batch->len)
 		return;
@@ -117,4 +130,9 @@ void pvg_blobs_hash(pvg_context *context, struct pvg_blob *const *blobs, size_t 
 
 	for (size_t i = 0; i < job_count; i++)
 		take_results(&jobs[i]);
+	for (guint i = 0; i < batch->len; i++) {
+		struct pvg_blob *blob = batch->pdata[i];
+		blob->queued = false;
+		g_clear_pointer(&blob->observers, g_array_unref);
+	}
 }

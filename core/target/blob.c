@@ -11,6 +11,7 @@ static void free_blob(void *data)
 	pvg_hints_free(blob->offered);
 	pvg_hints_free(blob->hints);
 	pvg_error_free(blob->error);
+	g_clear_pointer(&blob->observers, g_array_unref);
 	g_free(blob->copy);
 	g_free(blob);
 }
@@ -57,6 +58,21 @@ void pvg_blob_expect(struct pvg_blob *blob, const pvg_digest *likely)
 		blob->likely = *likely;
 		blob->has_likely = true;
 	}
+}
+
+void pvg_blob_set_listed_digest(struct pvg_blob *blob, const pvg_digest *digest)
+{
+	blob->likely = *digest;
+	blob->has_likely = blob->listed_digest = true;
+}
+
+void pvg_blob_observe(struct pvg_blob *blob, const struct pvg_observer *observer)
+{
+	pthread_mutex_lock(&blob->pool->lock);
+	if (!blob->observers)
+		blob->observers = g_array_new(false, false, sizeof *observer);
+	g_array_append_vals(blob->observers, observer, 1);
+	pthread_mutex_unlock(&blob->pool->lock);
 }
 
 bool pvg_fail_changed(pvg_error **err)

@@ -30,6 +30,8 @@ struct pvg_blob {
 	pvg_hints *offered;
 	bool has_likely;
 	pvg_digest likely;
+	bool listed_digest; /* @likely comes from the storage's own listing */
+	GArray *observers;  /* of struct pvg_observer, for the next batch; or NULL */
 
 	bool queued; /* in the batch that is being made */
 	bool hashed;
@@ -51,6 +53,10 @@ struct pvg_blob *pvg_blob_new(struct pvg_pool *pool, pvg_storage *storage, const
 PVG_MUST_USE bool pvg_blob_find(struct pvg_blob **out, struct pvg_pool *pool, pvg_storage *storage,
 				const char *key, pvg_error **err);
 void pvg_blob_expect(struct pvg_blob *blob, const pvg_digest *likely);
+/** Notes the SHA-256 that the storage's listing gives for the blob. */
+void pvg_blob_set_listed_digest(struct pvg_blob *blob, const pvg_digest *digest);
+/** See pvg_file_observe(). */
+void pvg_blob_observe(struct pvg_blob *blob, const struct pvg_observer *observer);
 
 /** For local storage only. Fails if the file is no longer as it was listed. */
 PVG_MUST_USE bool pvg_blob_open_original(int *fd, uint64_t *offset, const struct pvg_blob *blob,

@@ -71,6 +71,12 @@ bool pvg_files_hash(const pvg_file *const *files, size_t count, pvg_error **err)
 	return true;
 }
 
+void pvg_file_observe(const pvg_file *file, const struct pvg_observer *observer)
+{
+	if (pvg_file_check(file, NULL))
+		pvg_blob_observe(PVG_LISTED(file)->blob, observer);
+}
+
 void pvg_file_take_hash(const pvg_file *file, pvg_hash *hash)
 {
 	if (pvg_file_check(file, NULL))

@@ -85,6 +85,7 @@ static pvg_context *context_with(const char *hasher, uint32_t jobs, bool cache)
 		if (!pvg_context_engine(context)->kernels) {   \
 			pvg_context_free(pvg_steal(&context)); \
 			skip();                                \
+			return;                                \
 		}                                              \
 	} while (0)
 
@@ -128,6 +129,43 @@ static void assert_results(pvg_context *context, struct pvg_job *job)
 	}
 }
 
+/* How often each block of a sample was shown, with the right bytes. */
+struct tally {
+	const struct sample *sample;
+	atomic_uchar *blocks;
+	atomic_size_t bytes;
+};
+
+static void tally_piece(void *data, const void *bytes, size_t length, uint64_t offset)
+{
+	struct tally *tally = data;
+
+	tally->bytes += length;
+	if (offset % 64 || length > 16384 ||
+	    memcmp(bytes, pool + tally->sample->start + offset, length) != 0)
+		return;
+	for (uint64_t at = offset; at < offset + length; at += 64)
+		tally->blocks[at / 64]++;
+}
+
+/* Runs @job, and asserts that an observer saw each of its bytes once. */
+static void run_observed(pvg_context *context, struct pvg_job *job)
+{
+	const size_t count = (job->size + 63) / 64;
+	g_autofree atomic_uchar *blocks = g_new0(atomic_uchar, count);
+	struct tally tally = { job->data, blocks };
+	size_t once = 0;
+
+	job->observers = &(struct pvg_observer){ .see = tally_piece, .data = &tally };
+	job->observer_count = 1;
+	pvg_engine_run(context, job, 1);
+	job->observers = NULL;
+	for (size_t i = 0; i < count; i++)
+		once += blocks[i] == 1;
+	assert_int_equal(once, count);
+	assert_int_equal(tally.bytes, job->size);
+}
+
 /* Hashes the sample from near and from far, which must agree. */
 static struct pvg_job hash_with(pvg_context *context, struct sample *sample, const pvg_hints *hints)
 {
@@ -137,7 +175,7 @@ static struct pvg_job hash_with(pvg_context *context, struct sample *sample, con
 	for (size_t i = 0; i < 2; i++) {
 		jobs[i] = job_for(sample, sources[i]);
 		jobs[i].offered = hints;
-		pvg_engine_run(context, &jobs[i], 1);
+		run_observed(context, &jobs[i]);
 		assert_results(context, &jobs[i]);
 	}
 	assert_int_equal(sample->bytes_read, sample->size);

@@ -86,6 +86,24 @@ PVG_API PVG_MUST_USE bool pvg_file_json(json_object **out, const pvg_file *file,
 /** Hashes in one batch, on the digest engine, those of @files that are not hashed yet. */
 PVG_API PVG_MUST_USE bool pvg_files_hash(const pvg_file *const *files, size_t count,
 					 pvg_error **err);
+
+/** Looks at a file's bytes while they are being hashed, and so still in the CPU's cache. */
+struct pvg_observer {
+	/** Gets each byte once, whatever the hints and retries: in pieces of at most 16 KiB, in any
+	 *  order, on several threads at once. @offset is a multiple of 64. */
+	void (*see)(void *data, const void *bytes, size_t length, uint64_t offset);
+	/** Must forget all that it has seen: that came from a damaged copy, and the right bytes
+	 *  follow. Never called during `see`. */
+	void (*restart)(void *data);
+	void *data;
+	PVG_RESERVED;
+};
+
+/** Shows @file to a copy of @observer in the next batch that has the file, even if it was hashed
+ *  before. Follow this with pvg_check_want() or pvg_files_hash(), and keep the observer's data
+ * until that batch is over. If hashing fails, the observer may have seen only a part. */
+PVG_API void pvg_file_observe(const pvg_file *file, const struct pvg_observer *observer);
+
 /** Spares reading back a file that the caller has just written, in a place of its own. @hash, from
  *  pvg_sha256_new_for_file(), was given the same bytes, and can then only be freed. Its digest
  *  becomes the file's, and its hints are cached. If the lengths differ, the file stays unhashed. */

@@ -1,6 +1,6 @@
 /* `provgate digest`: the digests of files and pipes, printed as sha256sum prints them. */
-#include "engine.h"
-#include "view.h"
+#include "../base/view.h"
+#include "../digest/engine.h"
 
 #include <errno.h>
 #include <fcntl.h>

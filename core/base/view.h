@@ -1,4 +1,4 @@
-/* What the digest engine knows of views beyond io.h. */
+/* What the core knows of views beyond io.h. */
 #pragma once
 
 #include <provgate/io.h>
