@@ -2,18 +2,30 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "../internal.h"
+#include "home.h"
+
+char *pvg_random_name(const char *prefix)
+{
+	static const char letters[] = "abcdefghijklmnopqrstuvwxyz0123456789";
+	char suffix[7] = "";
+	for (size_t i = 0; i + 1 < sizeof suffix; i++)
+		suffix[i] = letters[g_random_int_range(0, sizeof letters - 1)];
+	return g_strconcat(prefix, suffix, NULL);
+}
 
 bool pvg_write_file(const char *path, const void *bytes, size_t length, pvg_error **err)
 {
 	/* Trees leave `._*` out, so what a killed writer leaves changes no fingerprint. */
 	g_autofree char *directory = g_path_get_dirname(path);
-	g_autofree char *temporary = g_strconcat(directory, "/._provgate-XXXXXX", NULL);
-	PVG_AUTO_FD fd = g_mkstemp_full(temporary, O_WRONLY | O_CLOEXEC, 0666);
+	g_autofree char *prefix = g_strconcat(directory, "/._provgate-", NULL);
+	g_autofree char *temporary = pvg_random_name(prefix);
+	PVG_AUTO_FD fd = pvg_create_file(temporary, O_WRONLY, 0666);
 	if (fd < 0)
 		return pvg_fail(err, PVG_EIO, "cannot write %s: %m", path);
 	if (!pvg_write_all(fd, bytes, length, err) || fsync(fd) != 0 ||
@@ -51,9 +63,24 @@ bool pvg_sync_path(const char *path, pvg_error **err)
 	return true;
 }
 
+static bool make_with_parents(const char *path)
+{
+	if (g_file_test(path, G_FILE_TEST_IS_DIR))
+		return true;
+	g_autofree char *parent = g_path_get_dirname(path);
+	if (!g_str_equal(parent, path) && !make_with_parents(parent))
+		return false;
+	if (pvg_create_directory(path, 0777) == 0)
+		return true;
+	if (errno != EEXIST)
+		return false;
+	errno = ENOTDIR;
+	return g_file_test(path, G_FILE_TEST_IS_DIR); /* another process may have made it */
+}
+
 bool pvg_make_directory(const char *path, pvg_error **err)
 {
-	if (g_mkdir_with_parents(path, 0777) != 0)
+	if (!make_with_parents(path))
 		return pvg_fail(err, PVG_EIO, "cannot create the directory %s: %m", path);
 	return true;
 }
@@ -76,10 +103,25 @@ bool pvg_remove_tree(const char *path, pvg_error **err)
 	return removed;
 }
 
+/* NFS grants an exclusive lock only to a descriptor that may write. A directory cannot have one,
+ * and a reader of a read-only home need not. */
+static int open_lock(const char *path)
+{
+	for (;;) {
+		int fd = open(path, O_RDWR | O_CLOEXEC);
+		if (fd >= 0)
+			return fd;
+		if (errno != ENOENT)
+			return open(path, O_RDONLY | O_CLOEXEC);
+		fd = pvg_create_file(path, O_RDWR, 0666);
+		if (fd >= 0 || errno != EEXIST || g_file_test(path, G_FILE_TEST_IS_SYMLINK))
+			return fd;
+	}
+}
+
 bool pvg_lock(int *fd, const char *path, bool shared, pvg_error **err)
 {
-	const int create = g_file_test(path, G_FILE_TEST_EXISTS) ? 0 : O_CREAT;
-	*fd = open(path, O_RDONLY | O_CLOEXEC | create, 0666);
+	*fd = open_lock(path);
 	if (*fd < 0 || TEMP_FAILURE_RETRY(flock(*fd, shared ? LOCK_SH : LOCK_EX)) != 0) {
 		pvg_close(fd);
 		return pvg_fail(err, PVG_EIO, "cannot lock %s: %m", path);

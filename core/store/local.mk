@@ -1,4 +1,6 @@
 libprovgate_la_SOURCES += \
+	core/base/home.c \
+	core/base/home.h \
 	%D%/add-objects.c \
 	%D%/add.c \
 	%D%/command-add.c \

@@ -19,7 +19,7 @@ static bool make_directories(const char *path, bool durable, pvg_error **err)
 
 static bool write_copy(const char *path, const struct pvg_content *content, pvg_error **err)
 {
-	PVG_AUTO_FD to = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
+	PVG_AUTO_FD to = pvg_create_file(path, O_WRONLY, 0444);
 	if (to < 0)
 		return pvg_fail(err, PVG_EIO, "cannot create %s: %m", path);
 	if (!content->path)
@@ -41,7 +41,7 @@ static bool publish_copy(const struct fs *fs, const char *path, const struct pvg
 	PVG_AUTO(pvg_scratch) scratch = NULL;
 	if (!pvg_scratch_new(&scratch, fs->root, SCRATCH_PREFIX, err))
 		return false;
-	g_autofree char *copy = g_build_filename(scratch->path, "content", NULL);
+	const char *copy = scratch->draft;
 	if (!write_copy(copy, content, err))
 		return pvg_locate(err, path, 0);
 	return (content->deferred || pvg_sync_path(copy, err)) &&

@@ -48,6 +48,17 @@ PVG_API PVG_MUST_USE bool pvg_write_output(const char *path, const void *bytes, 
 PVG_API bool pvg_output_is_stream(const char *path);
 /** fsync() on a file or a directory. */
 PVG_API PVG_MUST_USE bool pvg_sync_path(const char *path, pvg_error **err);
+/* What the next four create in a home takes the permissions and the owner of the home's directory,
+ * as far as @mode allows, whatever the umask and the user. So does what pvg_write_file(),
+ * pvg_lock() and pvg_scratch_new() create. The first three return and set errno as the system calls
+ * do. */
+
+/** open() with O_CREAT, O_EXCL and O_CLOEXEC added to @flags. */
+PVG_API int pvg_create_file(const char *path, int flags, uint32_t mode);
+/** mkdir(). */
+PVG_API int pvg_create_directory(const char *path, uint32_t mode);
+/** symlink(). */
+PVG_API int pvg_create_link(const char *target, const char *path);
 /** mkdir -p. */
 PVG_API PVG_MUST_USE bool pvg_make_directory(const char *path, pvg_error **err);
 /** rm -rf, read-only directories included. Follows no link. A missing @path is no error. */
@@ -65,6 +76,8 @@ PVG_API PVG_MUST_USE bool pvg_lock(int *fd, const char *path, bool shared, pvg_e
 /** A private directory (mode 0700) to build something in. */
 typedef struct pvg_scratch {
 	const char *path;
+	const char
+		*draft; /* in it: where to create a file or a directory that is to be published */
 } pvg_scratch;
 
 /** Makes `@parent/@prefix` + random characters, and @parent if need be. */
@@ -75,5 +88,17 @@ PVG_API void pvg_scratch_free(pvg_scratch *scratch);
 PVG_DEFINE_AUTO(pvg_scratch, pvg_scratch_free)
 /** Removes the scratch directories with @prefix whose process has died. Returns how many. */
 PVG_API size_t pvg_scratch_sweep(const char *parent, const char *prefix);
+/** pvg_scratch_sweep(), then pvg_scratch_new(). */
+PVG_API PVG_MUST_USE bool pvg_scratch_stage(pvg_scratch **out, const char *parent,
+					    const char *prefix, pvg_error **err);
+/** Makes the draft durable and renames it to @path, durably. That replaces a file, but fails with
+ *  PVG_EEXISTS if a directory there holds anything. */
+PVG_API PVG_MUST_USE bool pvg_scratch_publish(pvg_scratch *scratch, const char *path,
+					      pvg_error **err);
+/** The first, slow step of that, for a caller who wants it done before taking a lock. */
+PVG_API PVG_MUST_USE bool pvg_scratch_sync(pvg_scratch *scratch, pvg_error **err);
+/** Takes the directory @path away by one rename, then removes it. What a kill leaves is a scratch
+ *  directory with @prefix beside it. */
+PVG_API PVG_MUST_USE bool pvg_withdraw_tree(const char *path, const char *prefix, pvg_error **err);
 
 #endif
