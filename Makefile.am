@@ -12,7 +12,9 @@ policydir = $(pkgdatadir)/policies
 # An installation finds its parts relative to one another, so it works wherever it is unpacked.
 relative = $(shell realpath -sm --relative-to='$(1)' '$(2)')
 
-PLUGIN_LINK_FLAGS = $(AM_LDFLAGS) -module -avoid-version -Wl,-z,defs
+LIBRARY_LINK_FLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,-Bsymbolic-functions
+PLUGIN_LINK_FLAGS = $(AM_LDFLAGS) -module -avoid-version -Wl,-z,defs \
+	-Wl,-rpath,'$$ORIGIN/..'
 PROGRAM_LINK_FLAGS = $(AM_LDFLAGS) -Wl,-rpath,'$$ORIGIN/$(call relative,$(bindir),$(libdir))'
 UNIT_LINK_FLAGS = $(AM_LDFLAGS) -no-install
 PLUGIN_LIBS = libprovgate.la $(BASE_LIBS)
@@ -41,7 +43,7 @@ include plugins/http-client/local.mk
 include storage/fs/local.mk
 include storage/tar/local.mk
 include storage/s3/local.mk
-include plugins/common/local.mk
+include plugins/formats/local.mk
 include plugins/files/local.mk
 include plugins/adapter/local.mk
 include plugins/lineage/local.mk
@@ -59,9 +61,9 @@ include tests/fuzz/local.mk
 # stage/bin/provgate runs from the build tree as it will once installed, without libtool's wrapper.
 STAGE = stage/root
 STAGE_COPY = cp -Pu --remove-destination
-all-local: $(lib_LTLIBRARIES) $(plugin_LTLIBRARIES) $(bin_PROGRAMS) provgate.pc
+all-local: $(lib_LTLIBRARIES) $(plugin_LTLIBRARIES) $(bin_PROGRAMS) $(pkgconfig_DATA)
 	@$(MKDIR_P) $(STAGE)$(libdir)/pkgconfig $(STAGE)$(bindir) $(STAGE)$(plugindir) $(STAGE)$(policydir)
-	@$(STAGE_COPY) .libs/libprovgate.so* $(STAGE)$(libdir)
+	@$(STAGE_COPY) $(lib_LTLIBRARIES:%.la=.libs/%.so*) $(STAGE)$(libdir)
 	@$(STAGE_COPY) $(plugin_LTLIBRARIES:%.la=.libs/%.so) $(STAGE)$(plugindir)
 	@$(STAGE_COPY) $(bin_PROGRAMS:%=.libs/%) $(STAGE)$(bindir)
 	@$(STAGE_COPY) $(dist_policy_DATA:%=$(srcdir)/%) $(STAGE)$(policydir)
@@ -69,6 +71,9 @@ all-local: $(lib_LTLIBRARIES) $(plugin_LTLIBRARIES) $(bin_PROGRAMS) provgate.pc
 	@sed -e 's|^libdir=.*|libdir=$(abs_builddir)/stage/lib|' \
 		-e 's|^includedir=.*|includedir=$(abs_srcdir)/core/include|' \
 		-e 's|^docdir=.*|docdir=$(abs_srcdir)/docs|' provgate.pc >stage/lib/pkgconfig/provgate.pc
+	@sed -e 's|^libdir=.*|libdir=$(abs_builddir)/stage/lib|' \
+		-e 's|^includedir=.*|includedir=$(abs_srcdir)/plugins/formats/include|' \
+		plugins/formats/provgate-formats.pc >stage/lib/pkgconfig/provgate-formats.pc
 
 clean-local:
 	rm -rf stage
@@ -89,7 +94,7 @@ install-data-hook:
 
 # Without its .la files, libtool does not know what it installed.
 uninstall-local:
-	rm -f '$(DESTDIR)$(libdir)'/libprovgate.so* \
+	rm -f $(lib_LTLIBRARIES:%.la='$(DESTDIR)$(libdir)'/%.so*) \
 		$(plugin_LTLIBRARIES:%.la='$(DESTDIR)$(plugindir)/%.so')
 	@rm -f $(DOCUMENTS:%='$(DESTDIR)$(docdir)/%')
 

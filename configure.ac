@@ -28,5 +28,5 @@ AM_CONDITIONAL([X86], [test "$host_cpu" = x86_64 && test "$enable_x86" != no])
 AC_ARG_VAR([PYTHON], [the Python 3 that runs the tests and benchmarks])
 AC_PATH_PROG([PYTHON], [python3], [python3], [/usr/bin:$PATH])
 
-AC_CONFIG_FILES([Makefile provgate.pc])
+AC_CONFIG_FILES([Makefile provgate.pc plugins/formats/provgate-formats.pc])
 AC_OUTPUT

@@ -37,9 +37,6 @@ GPtrArray *pvg_context_containers(pvg_context *context, pvg_error **err);
 PVG_MUST_USE bool pvg_context_container(const struct pvg_container **out, pvg_context *context,
 					const char *type, pvg_error **err);
 
-/** A sink that appends to @text. */
-struct pvg_sink pvg_string_sink(GString *text);
-
 /** Copies a struct that starts with its size to one of today's @size, zeroing what it lacks.
  *  @from may be NULL. */
 void pvg_copy_sized(void *to, size_t size, const void *from);

@@ -8,7 +8,7 @@ AM_CPPFLAGS += -DSYSCONFDIR='"$(sysconfdir)"' \
 PLUGINS_FROM_LIBRARY := $(call relative,$(libdir),$(plugindir))
 POLICIES_FROM_LIBRARY := $(call relative,$(libdir),$(policydir))
 
-libprovgate_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,-Bsymbolic-functions
+libprovgate_la_LDFLAGS = $(LIBRARY_LINK_FLAGS)
 libprovgate_la_LIBADD = $(BASE_LIBS) $(CORE_LIBS) -lm
 libprovgate_la_SOURCES += \
 	%D%/base/digest.c \
@@ -18,6 +18,7 @@ libprovgate_la_SOURCES += \
 	%D%/base/parallel.c \
 	%D%/base/paths.c \
 	%D%/base/scratch.c \
+	%D%/base/secret.c \
 	%D%/base/text.c \
 	%D%/base/view.c \
 	%D%/base/view.h \

@@ -77,15 +77,10 @@ struct pvg_sink pvg_fd_sink(int *fd)
 	return (struct pvg_sink){ write_to_fd, fd };
 }
 
-static bool append_bytes(void *text, const void *bytes, size_t length, pvg_error **err)
+bool pvg_string_write(void *text, const void *bytes, size_t length, pvg_error **err)
 {
 	g_string_append_len(text, bytes, (gssize)length);
 	return true;
-}
-
-struct pvg_sink pvg_string_sink(GString *text)
-{
-	return (struct pvg_sink){ append_bytes, text };
 }
 
 static bool read_from_fd(size_t *got, void *data, void *buffer, size_t capacity, pvg_error **err)

@@ -5,7 +5,7 @@
 static bool add_document(pvg_digest *out, pvg_store *store, const char *path, pvg_error **err)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
-	const struct pvg_sink sink = pvg_string_sink(text);
+	const struct pvg_sink sink = *PVG_STRING_SINK(text);
 	return pvg_document_fingerprint(out, store->context, path, &sink, err) &&
 	       pvg_store_add_bytes(out, store, text->str, text->len, err);
 }

@@ -65,7 +65,7 @@ static void append_size(GString *text, uint64_t size)
 /* Printed directly: a json-c object for each of 200,000 files would cost more than hashing them. */
 static bool print_text(GString *text, const pvg_tree *tree, pvg_error **err)
 {
-	const struct pvg_sink sink = pvg_string_sink(text);
+	const struct pvg_sink sink = *PVG_STRING_SINK(text);
 	g_string_append(text, "{\"files\":[");
 	for (size_t i = 0; i < tree->count; i++) {
 		const struct pvg_tree_entry *entry = &tree->entries[i];

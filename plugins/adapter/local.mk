@@ -1,32 +1,60 @@
 noinst_LTLIBRARIES += libadapter.la
-libadapter_la_SOURCES = %D%/records.h %D%/canary.c %D%/manifest.c %D%/openenv.c
+libadapter_la_SOURCES = \
+	%D%/format/canary.c \
+	%D%/format/manifest.c \
+	%D%/format/openenv.c \
+	%D%/format/records.h \
+	%D%/format/targets.c
+
+# The adapter directory, which also holds Kiln's exports, datasets and teacher registry.
+noinst_LTLIBRARIES += libadapter-directory.la
+libadapter_directory_la_SOURCES = \
+	%D%/directory/directory.c \
+	%D%/directory/directory.h \
+	%D%/directory/install.c \
+	%D%/directory/record.c \
+	%D%/directory/record.h \
+	%D%/directory/settings.c \
+	%D%/directory/settings.h \
+	%D%/directory/transfer.c \
+	%D%/directory/transfer.h
 
 plugin_LTLIBRARIES += verifier-adapter.la
 verifier_adapter_la_SOURCES = \
-	%D%/evidence.c %D%/evidence.h \
-	%D%/modules.c %D%/modules.h \
-	%D%/verifier.c \
-	%D%/verify-base-model.c \
-	%D%/verify-canary.c \
-	%D%/verify-embedded.c \
-	%D%/verify-manifest.c \
-	%D%/verify-receipt.c \
-	%D%/verify-structure.c
+	%D%/verify/base-model.c \
+	%D%/verify/canary.c \
+	%D%/verify/embedded.c \
+	%D%/verify/evidence.c \
+	%D%/verify/evidence.h \
+	%D%/verify/manifest.c \
+	%D%/verify/modules.c \
+	%D%/verify/modules.h \
+	%D%/verify/plugin.c \
+	%D%/verify/receipt.c \
+	%D%/verify/structure.c
 verifier_adapter_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
-verifier_adapter_la_LIBADD = libadapter.la libcommon.la $(PLUGIN_LIBS)
+verifier_adapter_la_LIBADD = libadapter.la libprovgate-formats.la $(PLUGIN_LIBS)
 
 plugin_LTLIBRARIES += commands-adapter.la
 commands_adapter_la_SOURCES = \
-	%D%/commands.c %D%/commands.h \
-	%D%/inspect.c \
-	%D%/installed.c \
-	%D%/lifecycle.c \
-	%D%/list.c \
-	%D%/merge.c %D%/merge.h %D%/merge-fit.c %D%/merge-math.c %D%/merge-math.h \
-	%D%/merge-layout.c %D%/merge-sources.c %D%/merge-write.c \
-	%D%/print.c \
-	%D%/routes.c \
-	%D%/shown-files.c \
-	%D%/transfer.c
+	%D%/commands/commands.c \
+	%D%/commands/commands.h \
+	%D%/commands/inspect.c \
+	%D%/commands/installed.c \
+	%D%/commands/lifecycle.c \
+	%D%/commands/list.c \
+	%D%/commands/print.c \
+	%D%/commands/routes.c \
+	%D%/commands/shown-files.c \
+	%D%/commands/transfer.c \
+	%D%/merge/arithmetic.c \
+	%D%/merge/arithmetic.h \
+	%D%/merge/fit.c \
+	%D%/merge/layout.c \
+	%D%/merge/merge.c \
+	%D%/merge/merge.h \
+	%D%/merge/sources.c \
+	%D%/merge/write.c
 commands_adapter_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
-commands_adapter_la_LIBADD = libadapter.la libcommon.la $(PLUGIN_LIBS) -lm
+commands_adapter_la_LIBADD = libadapter.la libadapter-directory.la libprovgate-formats.la \
+	$(PLUGIN_LIBS) -lm

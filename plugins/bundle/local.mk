@@ -3,7 +3,7 @@ libbundle_format_la_SOURCES = %D%/format.c %D%/format.h %D%/rules.c %D%/rules.h
 libbundle_commands_la_SOURCES = %D%/dataset.c %D%/dataset.h %D%/input.c %D%/input.h \
 	%D%/outline.c %D%/outline.h %D%/packing.c %D%/packing.h %D%/recipe.c %D%/recipe.h \
 	%D%/stored.c %D%/stored.h
-libbundle_commands_la_LIBADD = libbundle-format.la libcommon.la
+libbundle_commands_la_LIBADD = libbundle-format.la libprovgate-formats.la
 
 plugin_LTLIBRARIES += verifier-bundle.la commands-bundle.la commands-dataset.la commands-trace.la
 

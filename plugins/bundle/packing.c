@@ -1,7 +1,7 @@
 /* Turns the entries of a recipe into fingerprints, and at last into stored objects. */
 #include "packing.h"
-#include "common/weights.h"
 #include "stored.h"
+#include <provgate/formats/weights.h>
 
 #include <string.h>
 
@@ -306,7 +306,7 @@ static bool check_no_pointers(const pvg_target *target, pvg_error **err)
 	size_t count;
 	const pvg_file *const *files = pvg_target_files(&count, target);
 	for (size_t i = 0; i < count; i++)
-		if (!weights_check_not_pointer(files[i], err))
+		if (!pvg_weights_check_not_pointer(files[i], err))
 			return false;
 	return true;
 }

@@ -1,6 +1,6 @@
 /* Verifiers that go by each file's name and coverage. */
-#include "common/weights.h"
 #include "files.h"
+#include <provgate/formats/weights.h>
 
 typedef bool (*file_test)(const pvg_check *check, const pvg_file *file);
 
@@ -21,7 +21,7 @@ static bool is_uncovered_weights(const pvg_check *check, const pvg_file *file)
 {
 	const enum pvg_coverage coverage = pvg_check_coverage(check, file);
 	return coverage != PVG_COVERED && coverage != PVG_DISPUTED &&
-	       weights_is_weights(file->path);
+	       pvg_weights_is_weights(file->path);
 }
 
 static bool is_uncovered(const pvg_check *check, const pvg_file *file)
@@ -31,7 +31,7 @@ static bool is_uncovered(const pvg_check *check, const pvg_file *file)
 
 static bool is_pickle(const pvg_check *check, const pvg_file *file)
 {
-	return weights_is_pickle(file->path);
+	return pvg_weights_is_pickle(file->path);
 }
 
 static bool check_format(pvg_check *check, pvg_error **err)
@@ -40,7 +40,7 @@ static bool check_format(pvg_check *check, pvg_error **err)
 	const pvg_file *const *files = pvg_target_files(&count, pvg_check_target(check));
 	for (size_t i = 0; i < count; i++) {
 		PVG_AUTO(pvg_error) error = NULL;
-		if (!weights_check_format(files[i], &error) &&
+		if (!pvg_weights_check_format(files[i], &error) &&
 		    !pvg_check_absorb(check, &error, err))
 			return false;
 	}

@@ -2,11 +2,11 @@ plugin_LTLIBRARIES += verifier-files.la commands-pin.la commands-fingerprint.la
 
 verifier_files_la_SOURCES = %D%/coverage.c %D%/files.h %D%/lock.c %D%/plugin.c
 verifier_files_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
-verifier_files_la_LIBADD = libcommon.la $(PLUGIN_LIBS)
+verifier_files_la_LIBADD = libprovgate-formats.la $(PLUGIN_LIBS)
 
 commands_pin_la_SOURCES = %D%/pin.c
 commands_pin_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
-commands_pin_la_LIBADD = libcommon.la $(PLUGIN_LIBS)
+commands_pin_la_LIBADD = libprovgate-formats.la $(PLUGIN_LIBS)
 
 commands_fingerprint_la_SOURCES = %D%/fingerprint.c
 commands_fingerprint_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)

@@ -3,15 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/weights.h"
 #include "files.h"
+#include <provgate/formats/weights.h>
 
 static bool check_pinnable(const pvg_target *target, pvg_error **err)
 {
 	size_t count = 0;
 	const pvg_file *const *files = pvg_target_files(&count, target);
 	for (size_t i = 0; i < count; i++)
-		if (!weights_check_format(files[i], err))
+		if (!pvg_weights_check_format(files[i], err))
 			return false;
 	return true;
 }

@@ -1,40 +1,64 @@
 noinst_LTLIBRARIES += libhandoff.la
 libhandoff_la_SOURCES = \
-	%D%/batches.c %D%/batches.h \
-	%D%/corpus-grpo.c %D%/corpus-sft.c %D%/corpus.h \
-	%D%/documents.c %D%/documents.h \
-	%D%/handoff.c %D%/handoff.h \
-	%D%/handoff-corpus.c \
-	%D%/handoff-peft.c \
-	%D%/lines.c %D%/lines.h \
-	%D%/rollout.c %D%/rollout.h \
-	%D%/rollout-skim.c \
-	%D%/row-grpo.c %D%/row-sft.c %D%/rows.h \
-	%D%/shapes.c %D%/shapes.h \
-	%D%/wire.c %D%/wire.h \
-	%D%/wire-print.c
+	%D%/format/batches.c \
+	%D%/format/batches.h \
+	%D%/format/corpus-grpo.c \
+	%D%/format/corpus-sft.c \
+	%D%/format/corpus.h \
+	%D%/format/documents.c \
+	%D%/format/documents.h \
+	%D%/format/handoff-corpus.c \
+	%D%/format/handoff-peft.c \
+	%D%/format/handoff.c \
+	%D%/format/handoff.h \
+	%D%/format/lines.c \
+	%D%/format/lines.h \
+	%D%/format/rollout-skim.c \
+	%D%/format/rollout.c \
+	%D%/format/rollout.h \
+	%D%/format/row-grpo.c \
+	%D%/format/row-sft.c \
+	%D%/format/rows.h \
+	%D%/format/shapes.c \
+	%D%/format/shapes.h \
+	%D%/format/wire-print.c \
+	%D%/format/wire.c \
+	%D%/format/wire.h
 
 plugin_LTLIBRARIES += verifier-hf-trl.la
-verifier_hf_trl_la_SOURCES = %D%/verifier.c
+verifier_hf_trl_la_SOURCES = %D%/verify/plugin.c
 verifier_hf_trl_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
-verifier_hf_trl_la_LIBADD = libhandoff.la libcommon.la $(PLUGIN_LIBS)
+verifier_hf_trl_la_LIBADD = libhandoff.la libprovgate-formats.la $(PLUGIN_LIBS)
 
 plugin_LTLIBRARIES += commands-export.la
 commands_export_la_SOURCES = \
-	%D%/commands.c %D%/operations.h \
-	%D%/create.c \
-	%D%/datasets.c \
-	%D%/draft-adapter.c %D%/draft-rows.c %D%/draft-selection.c %D%/draft-split.c %D%/draft.h \
-	%D%/handoff-verify.c \
-	%D%/import.c \
-	%D%/jsonl.c %D%/jsonl.h \
-	%D%/print.c \
-	%D%/registry.c %D%/registry.h \
-	%D%/request.c %D%/request-source.c %D%/request.h \
-	%D%/resident.c %D%/resident.h \
-	%D%/routes.c \
-	%D%/shelf.c %D%/shelf.h \
-	%D%/tokenizer.c \
-	%D%/writer.c %D%/writer.h
+	%D%/commands/commands.c \
+	%D%/commands/create.c \
+	%D%/commands/datasets.c \
+	%D%/commands/draft-adapter.c \
+	%D%/commands/draft-rows.c \
+	%D%/commands/draft-selection.c \
+	%D%/commands/draft-split.c \
+	%D%/commands/draft.h \
+	%D%/commands/handoff-verify.c \
+	%D%/commands/import.c \
+	%D%/commands/jsonl.c \
+	%D%/commands/jsonl.h \
+	%D%/commands/operations.h \
+	%D%/commands/print.c \
+	%D%/commands/registry.c \
+	%D%/commands/registry.h \
+	%D%/commands/request-source.c \
+	%D%/commands/request.c \
+	%D%/commands/request.h \
+	%D%/commands/resident.c \
+	%D%/commands/resident.h \
+	%D%/commands/routes.c \
+	%D%/commands/shelf.c \
+	%D%/commands/shelf.h \
+	%D%/commands/tokenizer.c \
+	%D%/commands/writer.c \
+	%D%/commands/writer.h
 commands_export_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
-commands_export_la_LIBADD = libhandoff.la libcommon.la $(PLUGIN_LIBS)
+commands_export_la_LIBADD = libhandoff.la libadapter-directory.la libprovgate-formats.la \
+	$(PLUGIN_LIBS)

@@ -2,7 +2,7 @@
  * fingerprint or an installed adapter. Nothing here takes a policy, so the configured one holds. */
 #include "operations.h"
 
-#include <common/adapter-dir.h>
+#include "adapter/directory/directory.h"
 #include <glib.h>
 #include <provgate/gate.h>
 #include <provgate/json.h>

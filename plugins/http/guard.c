@@ -7,9 +7,9 @@
 #include "local-user.h"
 #include "peers.h"
 
+#include "adapter/directory/settings.h"
 #include <arpa/inet.h>
-#include <common/server.h>
-#include <common/token.h>
+#include <provgate/text.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -29,9 +29,9 @@ bool guard_load(struct guard *out, const pvg_context *context, pvg_error **err)
 	g_autofree char *path = variable ? NULL : server_path(context, "token_file");
 	g_autofree char *token = NULL;
 
-	if (variable && !token_parse(&token, variable, strlen(variable), err))
+	if (variable && !pvg_secret_parse(&token, variable, strlen(variable), err))
 		return pvg_prefix(err, "PROVGATE_TOKEN: ");
-	if (path && !token_read(&token, path, err))
+	if (path && !pvg_secret_read(&token, path, err))
 		return false;
 	out->has_token = token != NULL;
 	if (token)

@@ -21,6 +21,6 @@ commands_serve_la_SOURCES = \
 	%D%/routes.c %D%/serve.c
 commands_serve_la_CPPFLAGS = $(AM_CPPFLAGS) $(MICROHTTPD_CFLAGS)
 commands_serve_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
-commands_serve_la_LIBADD = libhttp-form.la libcommon.la $(PLUGIN_LIBS) $(MICROHTTPD_LIBS)
+commands_serve_la_LIBADD = libhttp-form.la libadapter-directory.la libprovgate-formats.la $(PLUGIN_LIBS) $(MICROHTTPD_LIBS)
 
 EXTRA_DIST += docs/server.md

@@ -4,7 +4,7 @@
 #include "operations.h"
 #include "request.h"
 
-#include <common/server.h>
+#include "adapter/directory/settings.h"
 #include <inttypes.h>
 #include <malloc.h>
 #include <provgate/json.h>

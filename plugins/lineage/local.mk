@@ -6,7 +6,7 @@ liblineage_la_SOURCES = \
 	%D%/log.c %D%/log.h \
 	%D%/seal.c %D%/seal.h \
 	%D%/source.c
-LINEAGE_LIBS = liblineage.la libcommon.la $(PLUGIN_LIBS)
+LINEAGE_LIBS = liblineage.la libprovgate-formats.la $(PLUGIN_LIBS)
 
 plugin_LTLIBRARIES += verifier-lineage.la
 verifier_lineage_la_SOURCES = %D%/verifier.c

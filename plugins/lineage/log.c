@@ -1,8 +1,8 @@
 /* Reads and hashes `replay.jsonl`. */
 #include "log.h"
 
-#include "common/kiln.h"
 #include "fields.h"
+#include <provgate/formats/kiln.h>
 #include <string.h>
 
 #define REQUEST_TAG "{\"type\":\"request\","
@@ -63,7 +63,7 @@ static bool parse_line(struct line *line, bool only_canonical, pvg_error **err)
 	struct pvg_scanner scanner;
 
 	line->request = false;
-	if (!length || (*line->start != '{' && kiln_is_blank(line->start, length)))
+	if (!length || (*line->start != '{' && pvg_kiln_is_blank(line->start, length)))
 		return true;
 	pvg_scanner_init(&scanner, line->start, length);
 	if (!fields_find(line->found, fields, FIELDS, &scanner, only_canonical, err) ||

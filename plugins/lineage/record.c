@@ -1,7 +1,7 @@
 /* `provgate lineage record`: a trainer's request or outcome becomes a line of the log. */
 #include "commands.h"
-#include "common/string-sink.h"
 #include "writer.h"
+#include <provgate/io.h>
 
 #include <provgate.h>
 #include <string.h>
@@ -127,7 +127,7 @@ static bool read_body(GString *body, const struct pvg_call *call, pvg_error **er
 			   err))
 		return err && (*err)->code == PVG_EIO ? false : pvg_recode(err, PVG_EUSAGE);
 	pvg_scanner_init(&scanner, text->bytes, text->length);
-	return (pvg_scanner_canonicalize(&scanner, PVG_KILN, STRING_SINK(body), err) &&
+	return (pvg_scanner_canonicalize(&scanner, PVG_KILN, PVG_STRING_SINK(body), err) &&
 		pvg_scanner_finish(&scanner, err) && pvg_text_check(text, err)) ||
 	       pvg_locate(err, text->name, 0);
 }

@@ -1,9 +1,9 @@
 /* Kiln, which serves one adapter from a directory of its own and tells what it has loaded. */
 #include "runtime.h"
 
-#include <common/lora.h>
 #include <fcntl.h>
 #include <glib.h>
+#include <provgate/formats/lora.h>
 #include <provgate/json.h>
 #include <provgate/operation.h>
 #include <provgate/target.h>
@@ -118,7 +118,7 @@ static bool load(const runtime *self, const struct handover *adapter, pvg_error 
 	int status;
 
 	if (!pvg_target_open(&target, self->context, adapter->directory, NULL, err) ||
-	    !lora_target_revision(&revision, target, err) || !deliver(self, adapter, err))
+	    !pvg_lora_target_revision(&revision, target, err) || !deliver(self, adapter, err))
 		return false;
 	if (!select_adapter(&status, &answer, self, adapter->name, adapter->override, err))
 		return !countermand(self, adapter, status) &&

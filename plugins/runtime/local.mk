@@ -1,6 +1,6 @@
 plugin_LTLIBRARIES += commands-runtime.la
 commands_runtime_la_SOURCES = %D%/plugin.c %D%/runtime.c %D%/runtime.h %D%/kiln.c %D%/vllm.c
 commands_runtime_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
-commands_runtime_la_LIBADD = libcommon.la libhttpclient.la $(PLUGIN_LIBS)
+commands_runtime_la_LIBADD = libprovgate-formats.la libhttpclient.la $(PLUGIN_LIBS)
 
 EXTRA_DIST += docs/runtimes.md

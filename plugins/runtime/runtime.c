@@ -1,10 +1,10 @@
 /* A slot's `runtime*` settings, and requests made by them. */
 #include "runtime.h"
 
-#include <common/token.h>
 #include <glib.h>
 #include <provgate/json.h>
 #include <provgate/shape.h>
+#include <provgate/text.h>
 #include <string.h>
 
 enum {
@@ -80,7 +80,7 @@ static bool read_credentials(runtime *self, pvg_error **err)
 	g_autofree char *path = pvg_config_path(self->context, self->section, "runtime_token_file");
 
 	self->ca_file = pvg_config_path(self->context, self->section, "runtime_ca_file");
-	return !path || token_read(&self->token, path, err);
+	return !path || pvg_secret_read(&self->token, path, err);
 }
 
 bool runtime_open(runtime **out, pvg_context *context, const char *slot, pvg_error **err)

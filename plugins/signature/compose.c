@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "common/string-sink.h"
+#include <provgate/io.h>
 
 #define MAX_HINTED 512 /* files */
 
@@ -66,7 +66,7 @@ static json_object *hints_of(pvg_target *target)
 
 static void put_string(GString *out, const char *text)
 {
-	if (!pvg_json_write_string(STRING_SINK(out), text, strlen(text), NULL))
+	if (!pvg_json_write_string(PVG_STRING_SINK(out), text, strlen(text), NULL))
 		g_assert_not_reached();
 }
 

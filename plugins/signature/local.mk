@@ -12,4 +12,4 @@ commands_sign_la_SOURCES = %D%/sign.h %D%/compose.c %D%/ecdsa.c %D%/identity.c %
 	%D%/trust.c
 commands_sign_la_CPPFLAGS = $(AM_CPPFLAGS) $(CRYPTO_CFLAGS)
 commands_sign_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
-commands_sign_la_LIBADD = liboms.la libcommon.la $(PLUGIN_LIBS) $(CRYPTO_LIBS)
+commands_sign_la_LIBADD = liboms.la libprovgate-formats.la $(PLUGIN_LIBS) $(CRYPTO_LIBS)

@@ -1,8 +1,8 @@
 /* `provgate sign`: writes model.sig, or joins those who have signed the same files. */
 #include "sign.h"
 
-#include <common/weights.h>
 #include <openssl/err.h>
+#include <provgate/formats/weights.h>
 #include <provgate/plugin.h>
 #include <string.h>
 
@@ -100,7 +100,7 @@ static bool hash_files(signing *self, pvg_error **err)
 	size_t count;
 	const pvg_file *const *files = pvg_target_files(&count, self->target);
 	for (size_t i = 0; i < count; i++)
-		if (!weights_check_format(files[i], err))
+		if (!pvg_weights_check_format(files[i], err))
 			return false;
 	if (!pvg_target_tree(&self->tree, self->target, err))
 		return false;

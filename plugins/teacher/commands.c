@@ -3,7 +3,7 @@
 #include <provgate/plugin.h>
 #include <stdatomic.h>
 
-#include "common/server.h"
+#include "adapter/directory/settings.h"
 #include "entry.h"
 #include "identity.h"
 #include "probe.h"

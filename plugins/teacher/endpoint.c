@@ -9,9 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/kiln.h"
-#include "common/server.h"
-#include "common/token.h"
+#include "adapter/directory/settings.h"
+#include <provgate/formats/kiln.h>
+#include <provgate/text.h>
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CURLU, curl_url_cleanup)
 
@@ -56,7 +56,7 @@ static char *completions_url(const char *origin, char *path)
 /* Fills in @self. Returns what is wrong with the URL, or NULL. */
 static const char *parse_url(endpoint *self, const char *given)
 {
-	g_autofree char *text = kiln_trimmed(given);
+	g_autofree char *text = pvg_kiln_trimmed(given);
 	g_autoptr(CURLU) url = curl_url();
 	if (strpbrk(text, "?#"))
 		return "must have no query or fragment";
@@ -105,10 +105,10 @@ static bool read_secret(char **out, const char *variable, pvg_error **err)
 		return pvg_fail(err, PVG_EUSAGE,
 				"`api_key_env` must be the name of an environment variable");
 	const char *value = getenv(variable);
-	if (!value || kiln_is_blank(value, strlen(value)))
+	if (!value || pvg_kiln_is_blank(value, strlen(value)))
 		return pvg_fail(err, PVG_EUSAGE,
 				"the variable that `api_key_env` names is unset or blank");
-	return token_parse(out, value, strlen(value), err);
+	return pvg_secret_parse(out, value, strlen(value), err);
 }
 
 /* Fills in the origin, secret and CA file of the credential @handle. */

@@ -4,9 +4,9 @@
 #include <glib.h>
 #include <string.h>
 
-#include "common/kiln.h"
 #include "identity.h"
 #include "probe.h"
+#include <provgate/formats/kiln.h>
 
 static const struct {
 	const char *member, *kind;
@@ -25,7 +25,7 @@ static bool is_kind(json_object *spec, const char *kind)
 static bool check_not_blank(json_object *spec, const char *member, pvg_error **err)
 {
 	const char *text = pvg_json_string(spec, member);
-	return (text && !kiln_is_blank(text, strlen(text))) ||
+	return (text && !pvg_kiln_is_blank(text, strlen(text))) ||
 	       pvg_fail(err, PVG_EUSAGE, "`%s` is required and must not be blank", member);
 }
 

@@ -6,7 +6,7 @@
 #include <provgate/text.h>
 #include <string.h>
 
-#include "common/kiln.h"
+#include <provgate/formats/kiln.h>
 
 #define FINGERPRINT_PREFIX "kiln-teacher-v1."
 #define MAX_FINGERPRINT_BYTES 6144
@@ -22,7 +22,7 @@ static bool check_hex(json_object *value, pvg_error **err)
 			"must be 64 lower-case hex digits, with no `sha256:` prefix");
 }
 
-#define NAME KILN_TEXT(256)
+#define NAME PVG_KILN_TEXT(256)
 #define HEX PVG_STRING, .check = check_hex
 
 /* Both tables are in canonical order. */
@@ -109,7 +109,7 @@ bool identity_with_adapter(json_object **out, json_object *identity, json_object
 
 pvg_digest identity_revision(pvg_context *context, json_object *identity)
 {
-	return kiln_hash_json(context, identity, 0);
+	return pvg_kiln_hash_json(context, identity, 0);
 }
 
 pvg_digest identity_digest(json_object *identity, const char *path)
@@ -127,7 +127,7 @@ uint64_t identity_number(json_object *identity, const char *member)
 	return pvg_json_u64(&value, identity, member) ? value : 0;
 }
 
-bool identity_has_vocabulary(json_object *identity, const struct vocabulary *vocabulary)
+bool identity_has_vocabulary(json_object *identity, const struct pvg_vocabulary *vocabulary)
 {
 	pvg_digest claimed = identity_digest(identity, "tokenizer_vocab_sha256");
 	return pvg_digest_equal(&claimed, &vocabulary->plain) ||

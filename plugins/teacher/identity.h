@@ -5,7 +5,7 @@
 #include <provgate/json.h>
 #include <provgate/shape.h>
 
-#include "common/vocabulary.h"
+#include <provgate/formats/vocabulary.h>
 
 #define IDENTITY_MAX_FILE_SIZE (1 << 20)
 #define IDENTITY_LAUNCHER_HINT "a stock vLLM has no identity: start it with Kiln's teacher launcher"
@@ -24,7 +24,7 @@ pvg_digest identity_revision(pvg_context *context, json_object *identity);
 pvg_digest identity_digest(json_object *identity, const char *path);
 uint64_t identity_number(json_object *identity, const char *member);
 /** Kiln hashes the plain vocabulary and the vLLM launcher the extended one: either will do. */
-bool identity_has_vocabulary(json_object *identity, const struct vocabulary *vocabulary);
+bool identity_has_vocabulary(json_object *identity, const struct pvg_vocabulary *vocabulary);
 
 /** Reads exactly a fingerprint, `kiln-teacher-v1.BASE64URL.HEX`. */
 PVG_MUST_USE bool identity_from_fingerprint(json_object **out, pvg_context *context,

@@ -4,7 +4,7 @@ libteacher_la_SOURCES = %D%/identity.c %D%/identity.h
 plugin_LTLIBRARIES += verifier-teacher.la
 verifier_teacher_la_SOURCES = %D%/verifier.c
 verifier_teacher_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
-verifier_teacher_la_LIBADD = libteacher.la libcommon.la $(PLUGIN_LIBS)
+verifier_teacher_la_LIBADD = libteacher.la libprovgate-formats.la $(PLUGIN_LIBS)
 
 plugin_LTLIBRARIES += commands-teacher.la
 commands_teacher_la_SOURCES = %D%/commands.c %D%/endpoint.c %D%/endpoint.h %D%/entry.c \
@@ -12,7 +12,7 @@ commands_teacher_la_SOURCES = %D%/commands.c %D%/endpoint.c %D%/endpoint.h %D%/e
 	%D%/student.h %D%/routes.c %D%/routes.h
 commands_teacher_la_CPPFLAGS = $(AM_CPPFLAGS) $(CURL_CFLAGS)
 commands_teacher_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
-commands_teacher_la_LIBADD = libteacher.la libhttpclient.la libcommon.la $(PLUGIN_LIBS) -lm
+commands_teacher_la_LIBADD = libteacher.la libhttpclient.la libadapter-directory.la libprovgate-formats.la $(PLUGIN_LIBS) -lm
 
 check_PROGRAMS += tests/unit/test-teacher
 tests_unit_test_teacher_SOURCES = tests/unit/test-teacher.c

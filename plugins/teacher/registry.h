@@ -3,7 +3,7 @@
  * of Kiln's TeacherSpec, in wire order. Errors carry the HTTP API's names. */
 #pragma once
 
-#include "common/adapter-dir.h"
+#include "adapter/directory/directory.h"
 
 /** Puts the members of a request or a stored spec in wire order, with @identity, if any. */
 json_object *registry_spec_new(json_object *members, json_object *identity);

@@ -5,16 +5,16 @@
 #include <inttypes.h>
 #include <pthread.h>
 
-#include "common/base-model.h"
-#include "common/lora.h"
-#include "common/server.h"
+#include "adapter/directory/settings.h"
 #include "endpoint.h"
 #include "identity.h"
+#include <provgate/formats/base-model.h>
+#include <provgate/formats/lora.h>
 
 #define MAX_CONFIG_SIZE (16 << 20)
 
 struct tokens {
-	struct vocabulary vocabulary;
+	struct pvg_vocabulary vocabulary;
 	uint64_t width;
 };
 
@@ -79,7 +79,7 @@ static bool hash_sources(pvg_digest *out, const pvg_target *target, pvg_error **
 static bool read_tokens(student *self, pvg_error **err)
 {
 	PVG_AUTO(pvg_target) target = NULL;
-	PVG_AUTO(base_model) model = NULL;
+	PVG_AUTO(pvg_base_model) model = NULL;
 	pvg_digest sources;
 	if (!pvg_target_open(&target, self->context, self->directory, NULL, err) ||
 	    !hash_sources(&sources, target, err))
@@ -88,9 +88,9 @@ static bool read_tokens(student *self, pvg_error **err)
 	pthread_mutex_lock(&last.lock);
 	struct tokens tokens = last.tokens;
 	bool known = pvg_digest_equal(&sources, &last.sources) ||
-		     (base_model_open(&model, target, err) &&
-		      base_model_vocabulary(&tokens.vocabulary, model, err) &&
-		      base_model_vocab_size(&tokens.width, model, err));
+		     (pvg_base_model_open(&model, target, err) &&
+		      pvg_base_model_vocabulary(&tokens.vocabulary, model, err) &&
+		      pvg_base_model_vocab_size(&tokens.width, model, err));
 	if (known) {
 		last.sources = sources;
 		self->tokens = last.tokens = tokens;
@@ -172,10 +172,11 @@ json_object *student_base_identity(student *self, pvg_error **err)
 static bool check_weights(const student *self, pvg_error **err)
 {
 	PVG_AUTO(pvg_target) target = NULL;
-	PVG_AUTO(base_model) model = NULL;
+	PVG_AUTO(pvg_base_model) model = NULL;
 	PVG_AUTO(json_object) manifest = NULL;
 	if (!pvg_target_open(&target, self->context, self->directory, NULL, err) ||
-	    !base_model_open(&model, target, err) || !base_model_manifest(&manifest, model, err))
+	    !pvg_base_model_open(&model, target, err) ||
+	    !pvg_base_model_manifest(&manifest, model, err))
 		return false;
 	pvg_digest claimed = identity_digest(self->base, "base_model_sha256"), actual;
 	return (pvg_json_digest(&actual, manifest, "aggregate_sha256") &&
@@ -186,23 +187,23 @@ static bool check_weights(const student *self, pvg_error **err)
 
 static bool describe_adapter(json_object *out, pvg_target *target, pvg_error **err)
 {
-	const pvg_file *config = pvg_target_find(target, ADAPTER_CONFIG);
-	const pvg_file *weights = pvg_target_find(target, ADAPTER_WEIGHTS);
+	const pvg_file *config = pvg_target_find(target, PVG_ADAPTER_CONFIG);
+	const pvg_file *weights = pvg_target_find(target, PVG_ADAPTER_WEIGHTS);
 	if (!config || !weights)
 		return pvg_fail(err, PVG_EINVALID, "there is no %s",
-				config ? ADAPTER_WEIGHTS : ADAPTER_CONFIG);
+				config ? PVG_ADAPTER_WEIGHTS : PVG_ADAPTER_CONFIG);
 	PVG_AUTO(json_object) settings = NULL;
-	PVG_AUTO(safetensors) header = NULL;
+	PVG_AUTO(pvg_safetensors) header = NULL;
 	if (!pvg_file_json(&settings, config, MAX_CONFIG_SIZE,
 			   PVG_JSON_BOM | PVG_JSON_LAST_WINS | PVG_JSON_BOUNDED, err))
 		return false;
 	if (!json_object_is_type(settings, json_type_object))
-		return pvg_fail(err, PVG_EINVALID, ADAPTER_CONFIG " is not a JSON object");
-	if (!safetensors_read(&header, weights, err) ||
+		return pvg_fail(err, PVG_EINVALID, PVG_ADAPTER_CONFIG " is not a JSON object");
+	if (!pvg_safetensors_read(&header, weights, err) ||
 	    !pvg_files_hash((const pvg_file *[]){ config, weights }, 2, err))
 		return false;
-	pvg_digest digest = lora_weights_identity(pvg_target_context(target),
-						  pvg_file_digest(weights), weights->size);
+	pvg_digest digest = pvg_lora_weights_identity(pvg_target_context(target),
+						      pvg_file_digest(weights), weights->size);
 	pvg_json_set_string(out, "weights_sha256", PVG_DIGEST_HEX(&digest));
 	pvg_json_set_string(out, "config_sha256", PVG_DIGEST_HEX(pvg_file_digest(config)));
 	return true;

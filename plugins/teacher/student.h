@@ -1,7 +1,7 @@
 /* The student: the model in [server] `base_model_dir`, and the local teachers made from it. */
 #pragma once
 
-#include "common/adapter-dir.h"
+#include "adapter/directory/directory.h"
 
 /** Reads each of its files when that is first needed, and once however many teachers ask. */
 typedef struct student student;

@@ -5,10 +5,10 @@
 #include <provgate/text.h>
 #include <string.h>
 
-#include "common/base-model.h"
-#include "common/kiln.h"
-#include "common/lora.h"
 #include "identity.h"
+#include <provgate/formats/base-model.h>
+#include <provgate/formats/kiln.h>
+#include <provgate/formats/lora.h>
 
 #define IDENTITY_FILE "teacher_identity.json"
 #define FINGERPRINT_FILE "teacher_fingerprint.txt"
@@ -29,7 +29,7 @@ static bool parse_fingerprint_file(json_object **out, pvg_context *context, cons
 		fault = "starts with a byte-order mark";
 	else if (length && memchr(view->bytes, '\r', length))
 		fault = "has a CR or CRLF line ending";
-	else if (kiln_trim(&trimmed, &trimmed_length), trimmed_length != length)
+	else if (pvg_kiln_trim(&trimmed, &trimmed_length), trimmed_length != length)
 		fault = "has white space or a blank line around the fingerprint";
 	if (!fault)
 		return identity_from_fingerprint(out, context, view->bytes, length, err);
@@ -136,14 +136,14 @@ static void report_mismatch(pvg_check *check, json_object *identity, const char 
 
 static bool claim_base_model(pvg_check *check, pvg_error **err)
 {
-	base_model *model = NULL;
-	if (!base_model_with(&model, check, err))
+	pvg_base_model *model = NULL;
+	if (!pvg_base_model_with(&model, check, err))
 		return false;
 	if (!model)
 		return true;
 	if (!load(check, evidence_file(check), err))
 		return false;
-	base_model_want(check, model, NULL);
+	pvg_base_model_want(check, model, NULL);
 	return true;
 }
 
@@ -151,18 +151,18 @@ static bool check_base_model(pvg_check *check, pvg_error **err)
 {
 	json_object *identity = pvg_check_kept(check, evidence_file(check));
 	pvg_digest aggregate = identity_digest(identity, "base_model_sha256");
-	base_model *model = NULL;
-	struct vocabulary vocabulary;
+	pvg_base_model *model = NULL;
+	struct pvg_vocabulary vocabulary;
 	uint64_t width = 0;
-	if (!base_model_with(&model, check, err) ||
-	    !base_model_compare(check, model, evidence_file(check), &aggregate, NULL, err) ||
-	    !base_model_vocabulary(&vocabulary, model, err))
+	if (!pvg_base_model_with(&model, check, err) ||
+	    !pvg_base_model_compare(check, model, evidence_file(check), &aggregate, NULL, err) ||
+	    !pvg_base_model_vocabulary(&vocabulary, model, err))
 		return false;
 	if (!identity_has_vocabulary(identity, &vocabulary))
 		report_mismatch(check, identity, "tokenizer_vocab_sha256",
 				PVG_DIGEST_HEX(&vocabulary.plain),
 				"the vocabulary in the base model's tokenizer.json");
-	if (!base_model_vocab_size(&width, model, err))
+	if (!pvg_base_model_vocab_size(&width, model, err))
 		return false;
 	g_autofree char *actual = g_strdup_printf("%" PRIu64, width);
 	if (width != identity_number(identity, "vocab_size"))
@@ -174,7 +174,7 @@ static bool check_base_model(pvg_check *check, pvg_error **err)
 /* The vLLM launcher also takes pickled weights, but never both kinds. */
 static const pvg_file *adapter_weights(const pvg_target *adapter)
 {
-	const pvg_file *weights = pvg_target_find(adapter, ADAPTER_WEIGHTS);
+	const pvg_file *weights = pvg_target_find(adapter, PVG_ADAPTER_WEIGHTS);
 	return weights ? weights : pvg_target_find(adapter, PICKLED_WEIGHTS);
 }
 
@@ -194,16 +194,17 @@ static bool claim_adapter(pvg_check *check, pvg_error **err)
 			"an adapter was given, but the identity is that of a bare base model");
 		return pvg_locate(err, evidence_file(check), 0);
 	}
-	const pvg_file *config = pvg_target_find(adapter, ADAPTER_CONFIG);
+	const pvg_file *config = pvg_target_find(adapter, PVG_ADAPTER_CONFIG);
 	const pvg_file *weights = adapter_weights(adapter);
 	if (!config || !weights)
 		return pvg_fail(err, PVG_EINVALID, "the adapter %s has no %s",
 				pvg_target_name(adapter),
-				config ? ADAPTER_WEIGHTS : ADAPTER_CONFIG);
-	if (pvg_target_find(adapter, ADAPTER_WEIGHTS) && pvg_target_find(adapter, PICKLED_WEIGHTS))
+				config ? PVG_ADAPTER_WEIGHTS : PVG_ADAPTER_CONFIG);
+	if (pvg_target_find(adapter, PVG_ADAPTER_WEIGHTS) &&
+	    pvg_target_find(adapter, PICKLED_WEIGHTS))
 		return pvg_fail(err, PVG_EINVALID,
-				"the adapter %s has both " ADAPTER_WEIGHTS " and " PICKLED_WEIGHTS
-				", and an identity covers only one",
+				"the adapter %s has both " PVG_ADAPTER_WEIGHTS
+				" and " PICKLED_WEIGHTS ", and an identity covers only one",
 				pvg_target_name(adapter));
 	pvg_check_want(check, config, NULL);
 	pvg_check_want(check, weights, NULL);
@@ -223,10 +224,10 @@ static bool check_adapter(pvg_check *check, pvg_error **err)
 {
 	json_object *identity = pvg_check_kept(check, evidence_file(check));
 	const pvg_target *adapter = pvg_check_with(check, "adapter");
-	const pvg_file *config = pvg_target_find(adapter, ADAPTER_CONFIG);
+	const pvg_file *config = pvg_target_find(adapter, PVG_ADAPTER_CONFIG);
 	const pvg_file *weights = adapter_weights(adapter);
-	pvg_digest actual = lora_file_identity(pvg_check_context(check), weights->path,
-					       pvg_file_digest(weights), weights->size);
+	pvg_digest actual = pvg_lora_file_identity(pvg_check_context(check), weights->path,
+						   pvg_file_digest(weights), weights->size);
 	compare_digest(check, identity, "adapter/weights_sha256", &actual, weights);
 	compare_digest(check, identity, "adapter/config_sha256", pvg_file_digest(config), config);
 	return true;

@@ -101,4 +101,8 @@ PVG_API PVG_MUST_USE bool pvg_scratch_sync(pvg_scratch *scratch, pvg_error **err
  *  directory with @prefix beside it. */
 PVG_API PVG_MUST_USE bool pvg_withdraw_tree(const char *path, const char *prefix, pvg_error **err);
 
+/** For plugins that use GLib: a sink that appends to the GString @text. */
+#define PVG_STRING_SINK(text) (&(const struct pvg_sink){ pvg_string_write, (text) })
+PVG_API bool pvg_string_write(void *text, const void *bytes, size_t length, pvg_error **err);
+
 #endif

@@ -33,6 +33,12 @@ PVG_API size_t pvg_bom_length(const char *text, size_t length);
  *  Windows saves it, is converted. Fails with PVG_EINVALID on anything else, and on U+0000. */
 PVG_API PVG_MUST_USE bool pvg_text_decode(char **out, const char *bytes, size_t length,
 					  pvg_error **err);
+/** The secret in @text, such as a bearer token: one word of printable ASCII, without a byte-order
+ *  mark or the white space around it. Fails with PVG_EUSAGE, and no message shows the secret. */
+PVG_API PVG_MUST_USE bool pvg_secret_parse(char **out, const char *text, size_t length,
+					   pvg_error **err);
+/** The same for the file at @path. */
+PVG_API PVG_MUST_USE bool pvg_secret_read(char **out, const char *path, pvg_error **err);
 /** @text as pvg_print() would print it. */
 PVG_API char *pvg_escape(const char *text, size_t length);
 
