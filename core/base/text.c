@@ -4,6 +4,7 @@
 #include "../internal.h"
 
 #define LINE_WIDTH 80
+#define UTF16_STEP (1 << 20)
 
 static bool is_unsafe(gunichar c)
 {
@@ -19,18 +20,41 @@ size_t pvg_bom_length(const char *text, size_t length)
 	return length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
 }
 
+bool pvg_is_utf16(const char *bytes, size_t length)
+{
+	return length >= 2 && (!memcmp(bytes, "\xff\xfe", 2) || !memcmp(bytes, "\xfe\xff", 2));
+}
+
+bool pvg_utf16_convert(const struct pvg_sink *sink, const char *bytes, size_t length,
+		       pvg_error **err)
+{
+	const char *encoding = *bytes == '\xff' ? "UTF-16LE" : "UTF-16BE";
+
+	for (gsize at = 2, used = 0, converted; at < length; at += used) {
+		g_autofree char *piece = g_convert(bytes + at, (gssize)MIN(length - at, UTF16_STEP),
+						   "UTF-8", encoding, &used, &converted, NULL);
+		if (!piece || used == 0)
+			return pvg_fail(err, PVG_EINVALID, "is not valid %s at byte %zu", encoding,
+					at + used + 1);
+		if (!sink->write(sink->data, piece, converted, err))
+			return false;
+	}
+	return true;
+}
+
 bool pvg_text_decode(char **out, const char *bytes, size_t length, pvg_error **err)
 {
-	const bool wide = length >= 2 &&
-			  (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0);
 	const size_t mark = pvg_bom_length(bytes, length);
-	gsize decoded = length - mark;
-	g_autofree char *text =
-		wide ? g_convert(bytes, (gssize)length, "UTF-8", "UTF-16", NULL, &decoded, NULL)
-		     : g_strndup(length ? bytes + mark : "", decoded);
-	if (!text || !g_utf8_validate_len(text, decoded, NULL))
+	g_autoptr(GString) text = g_string_new(NULL);
+	bool valid = true;
+
+	if (pvg_is_utf16(bytes, length))
+		valid = pvg_utf16_convert(PVG_STRING_SINK(text), bytes, length, NULL);
+	else if (length)
+		g_string_append_len(text, bytes + mark, (gssize)(length - mark));
+	if (!valid || !g_utf8_validate_len(text->str, text->len, NULL))
 		return pvg_fail(err, PVG_EINVALID, "is not UTF-8 text; save it as UTF-8");
-	*out = pvg_steal(&text);
+	*out = g_string_free(pvg_steal(&text), false);
 	return true;
 }
 

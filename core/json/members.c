@@ -4,8 +4,7 @@
 #define FEW 24	    /* members that are quicker to sort by insertion */
 #define BUCKETS 257 /* the end of a key, then each byte */
 
-enum fault pvg_member_resolve(struct member *member, struct members *members,
-			      const struct lexeme *key)
+enum fault pvg_key_resolve(struct member *member, struct members *members, const struct lexeme *key)
 {
 	if (!members->scratch)
 		members->scratch = g_string_new(NULL);
@@ -93,7 +92,7 @@ static void radix_sort(struct member *items, size_t count, size_t same)
 	insertion_sort(items, count, same);
 }
 
-size_t pvg_members_sort(struct members *members, size_t first)
+size_t pvg_keys_sort(struct members *members, size_t first)
 {
 	size_t repeat = SIZE_MAX;
 
@@ -115,7 +114,7 @@ size_t pvg_members_sort(struct members *members, size_t first)
 	return repeat;
 }
 
-void pvg_members_clear(struct members *members)
+void pvg_keys_clear(struct members *members)
 {
 	members_pop(members, 0);
 	g_free(members->items);

@@ -20,12 +20,12 @@ struct members {
 };
 
 /** Gives @member a copy of the value of @key. */
-enum fault pvg_member_resolve(struct member *member, struct members *members,
-			      const struct lexeme *key);
+enum fault pvg_key_resolve(struct member *member, struct members *members,
+			   const struct lexeme *key);
 /** Sorts the members from @first on. Of each repeated key it keeps the last, and returns the place
  *  of one such; otherwise SIZE_MAX. */
-size_t pvg_members_sort(struct members *members, size_t first);
-void pvg_members_clear(struct members *members);
+size_t pvg_keys_sort(struct members *members, size_t first);
+void pvg_keys_clear(struct members *members);
 
 HOT enum fault members_push(struct members *members, const struct lexeme *key, size_t place)
 {
@@ -41,7 +41,7 @@ HOT enum fault members_push(struct members *members, const struct lexeme *key, s
 	if (G_LIKELY(!(key->flags & ESCAPED) && string_is_canonical(key, members->dialect)))
 		return NO_FAULT;
 	const struct lexeme copy = *key; /* so that the caller's can stay in registers */
-	return pvg_member_resolve(member, members, &copy);
+	return pvg_key_resolve(member, members, &copy);
 }
 
 HOT void member_release(const struct member *member)

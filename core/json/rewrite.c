@@ -166,7 +166,7 @@ static bool write_planned(struct writer *writer, const struct plan *plan)
 static bool reorder(struct writer *writer, size_t first, size_t from)
 {
 	const struct piece *pieces = (void *)writer->pieces->str;
-	const size_t repeat = pvg_members_sort(&writer->members, first);
+	const size_t repeat = pvg_keys_sort(&writer->members, first);
 	GString *out = writer->out, *unsorted = writer->scratch;
 
 	if (repeat != SIZE_MAX && writer->dialect == PVG_CANONICAL)
@@ -269,6 +269,6 @@ bool pvg_scanner_canonicalize(struct pvg_scanner *scanner, enum pvg_dialect dial
 				 .members = { .dialect = dialect } };
 	const bool written = write_next(&writer) && flush(&writer);
 
-	pvg_members_clear(&writer.members);
+	pvg_keys_clear(&writer.members);
 	return written;
 }

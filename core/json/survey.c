@@ -18,7 +18,7 @@ struct surveyor {
 static size_t plan_object(struct surveyor *surveyor, const struct open_object *object, size_t end)
 {
 	struct members *members = &surveyor->members;
-	const size_t repeat = object->sorted ? SIZE_MAX : pvg_members_sort(members, object->first);
+	const size_t repeat = object->sorted ? SIZE_MAX : pvg_keys_sort(members, object->first);
 	const size_t count = object->sorted ? 0 : members->count - object->first;
 	struct plan *plan = g_malloc(sizeof *plan + count * sizeof *plan->places);
 
@@ -133,7 +133,7 @@ static bool run(struct survey *out, struct pvg_scanner *scanner, enum pvg_dialec
 	surveyor.result = out;
 	surveyor.members = (struct members){ .dialect = dialect };
 	const bool valid = walk(&surveyor, &local, planning, err);
-	pvg_members_clear(&surveyor.members);
+	pvg_keys_clear(&surveyor.members);
 	*scanner = local;
 	return valid;
 }

@@ -13,129 +13,105 @@ struct reader {
 	GString *text; /* the string that was read last */
 };
 
-static bool fail_shape(const struct reader *reader, const char *expected, pvg_error **err)
-{
-	uint64_t line = 1;
-	for (const char *at = reader->scanner->start; at < reader->scanner->at; at++)
-		line += *at == '\n';
-	pvg_error_set(err, PVG_EINVALID, "not a valid tree: expected %s", expected);
-	return pvg_locate(err, NULL, line);
-}
-
-static bool take(struct pvg_token *token, const struct reader *reader, enum pvg_token_kind kind,
-		 const char *expected, pvg_error **err)
-{
-	return pvg_scanner_next(token, reader->scanner, err) &&
-	       (token->kind == kind || fail_shape(reader, expected, err));
-}
-
-static bool take_text(const struct reader *reader, const char *expected, pvg_error **err)
+static bool read_text(const struct reader *reader, const char *expected, pvg_error **err)
 {
 	struct pvg_token token;
-	if (!take(&token, reader, PVG_TOKEN_STRING, expected, err))
+	if (!pvg_scanner_next(&token, reader->scanner, err))
 		return false;
+	if (token.kind != PVG_TOKEN_STRING)
+		return pvg_fail(err, PVG_EINVALID, "expected %s", expected);
 	if (token.length > MAX_TEXT)
-		return fail_shape(reader, "at most 64 KiB of text, which is the limit", err);
+		return pvg_fail(err, PVG_EINVALID, "a text is longer than the limit of 64 KiB");
 	g_string_set_size(reader->text, token.length);
 	g_string_set_size(reader->text, pvg_token_decode(reader->text->str, &token));
-	return strlen(reader->text->str) == reader->text->len || fail_shape(reader, expected, err);
+	if (strlen(reader->text->str) != reader->text->len)
+		return pvg_fail(err, PVG_EINVALID, "expected %s", expected);
+	return true;
 }
 
-typedef bool (*member_reader)(struct reader *reader, size_t member, pvg_error **err);
-
-/* Reads an open object to its end. It must have each of @names once, and nothing else. */
-static bool read_members(struct reader *reader, const char *const *names, member_reader read,
-			 const char *expected, pvg_error **err)
+static bool read_entry(struct pvg_tree_entry *entry, const struct reader *reader, pvg_error **err)
 {
-	const size_t count = g_strv_length((char **)names);
-	uint32_t seen = 0;
-	for (struct pvg_token key; pvg_scanner_next(&key, reader->scanner, err);) {
-		if (key.kind == PVG_TOKEN_OBJECT_END)
-			return seen == (1U << count) - 1 || fail_shape(reader, expected, err);
-		size_t member = 0;
-		while (member < count && !pvg_token_is(&key, names[member]))
-			member++;
-		if (member == count || seen & (1U << member))
-			return fail_shape(reader, expected, err);
-		seen |= 1U << member;
-		if (!read(reader, member, err))
-			return false;
-	}
-	return false;
-}
-
-enum { PATH, SHA256, SIZE };
-
-static bool read_entry_member(struct reader *reader, size_t member, pvg_error **err)
-{
+	enum { PATH, SHA256, SIZE };
+	static const char *const names[] = { "path", "sha256", "size", NULL };
 	static const char a_digest[] = "`sha256:` and 64 lower-case hex digits";
-	struct pvg_tree_entry *entry =
-		&g_array_index(reader->entries, struct pvg_tree_entry, reader->entries->len - 1);
+	struct pvg_members members = PVG_MEMBERS_OF(reader->scanner, names, .required = 3);
 	struct pvg_token token;
-	switch (member) {
-	case PATH:
-		if (!take_text(reader, "a path", err))
-			return false;
-		entry->path = g_string_chunk_insert(reader->paths, reader->text->str);
-		return true;
-	case SHA256:
-		return take_text(reader, a_digest, err) &&
-		       (pvg_digest_parse(&entry->digest, reader->text->str, reader->text->len) ||
-			fail_shape(reader, a_digest, err));
-	default:
-		return pvg_scanner_next(&token, reader->scanner, err) &&
-		       ((pvg_token_u64(&entry->size, &token) && entry->size <= INT64_MAX) ||
-			fail_shape(reader, "a size in bytes", err));
-	}
-}
 
-static bool read_files(struct reader *reader, pvg_error **err)
-{
-	static const char an_entry[] = "a file with exactly `path`, `sha256` and `size`";
-	struct pvg_token token;
-	if (!take(&token, reader, PVG_TOKEN_ARRAY, "a list of files", err))
-		return false;
-	while (pvg_scanner_next(&token, reader->scanner, err)) {
-		if (token.kind == PVG_TOKEN_ARRAY_END)
+	for (size_t row; pvg_members_next(&row, &members, err);) {
+		switch (row) {
+		case PATH:
+			if (!read_text(reader, "a path", err))
+				return false;
+			entry->path = g_string_chunk_insert(reader->paths, reader->text->str);
+			break;
+		case SHA256:
+			if (!read_text(reader, a_digest, err))
+				return false;
+			if (!pvg_digest_parse(&entry->digest, reader->text->str, reader->text->len))
+				return pvg_fail(err, PVG_EINVALID, "expected %s", a_digest);
+			break;
+		case SIZE:
+			if (!pvg_scanner_next(&token, reader->scanner, err))
+				return false;
+			if (!pvg_token_u64(&entry->size, &token) || entry->size > INT64_MAX)
+				return pvg_fail(err, PVG_EINVALID, "expected a size in bytes");
+			break;
+		default:
 			return true;
-		if (token.kind != PVG_TOKEN_OBJECT)
-			return fail_shape(reader, an_entry, err);
-		if (reader->entries->len == PVG_MAX_ENTRIES)
-			return fail_shape(reader,
-					  "at most " G_STRINGIFY(
-						  PVG_MAX_ENTRIES) " files, which is the limit",
-					  err);
-		g_array_set_size(reader->entries, reader->entries->len + 1);
-		if (!read_members(reader, PVG_WORDS("path", "sha256", "size"), read_entry_member,
-				  an_entry, err))
-			return false;
+		}
 	}
 	return false;
 }
 
-enum { FILES, TYPE };
-
-static bool read_tree_member(struct reader *reader, size_t member, pvg_error **err)
+static bool read_files(const struct reader *reader, pvg_error **err)
 {
-	static const char the_type[] = "the type " PVG_TREE_TYPE;
-	if (member == FILES)
-		return read_files(reader, err);
-	return take_text(reader, the_type, err) &&
-	       (strcmp(reader->text->str, PVG_TREE_TYPE) == 0 || fail_shape(reader, the_type, err));
+	struct pvg_tree_entry entry = { 0 };
+
+	if (!pvg_scanner_take(reader->scanner, PVG_TOKEN_ARRAY))
+		return pvg_fail(err, PVG_EINVALID, "expected a list of files");
+	while (!pvg_scanner_take(reader->scanner, PVG_TOKEN_ARRAY_END)) {
+		if (reader->entries->len == PVG_MAX_ENTRIES)
+			return pvg_fail(err, PVG_EINVALID,
+					"expected at most %d files, which is the limit",
+					PVG_MAX_ENTRIES);
+		if (!read_entry(&entry, reader, err))
+			return pvg_prefix(err, "files/%u: ", reader->entries->len);
+		g_array_append_val(reader->entries, entry);
+	}
+	return true;
+}
+
+static bool read_type(const struct reader *reader, pvg_error **err)
+{
+	if (!read_text(reader, "the type " PVG_TREE_TYPE, err))
+		return false;
+	if (!g_str_equal(reader->text->str, PVG_TREE_TYPE))
+		return pvg_fail(err, PVG_EINVALID, "expected the type " PVG_TREE_TYPE);
+	return true;
 }
 
 bool pvg_tree_read(pvg_tree **out, pvg_context *context, struct pvg_scanner *scanner,
 		   pvg_error **err)
 {
-	static const char a_tree[] = "an object with exactly `files` and `type`";
+	enum { FILES, TYPE };
+	static const char *const names[] = { "files", "type", NULL };
 	g_autoptr(GArray) entries = g_array_new(false, true, sizeof(struct pvg_tree_entry));
 	g_autoptr(GStringChunk) paths = g_string_chunk_new(4096);
 	g_autoptr(GString) text = g_string_new(NULL);
-	struct reader reader = { scanner, entries, paths, text };
-	struct pvg_token token;
-	return take(&token, &reader, PVG_TOKEN_OBJECT, a_tree, err) &&
-	       read_members(&reader, PVG_WORDS("files", "type"), read_tree_member, a_tree, err) &&
-	       pvg_tree_new(out, context, (void *)entries->data, entries->len, err);
+	const struct reader reader = { scanner, entries, paths, text };
+	struct pvg_members members = PVG_MEMBERS_OF(scanner, names, .required = 2);
+
+	for (size_t row; pvg_members_next(&row, &members, err);) {
+		if (row == PVG_MEMBERS_END)
+			return pvg_tree_new(out, context, (void *)entries->data, entries->len, err);
+		if (!(row == FILES ? read_files(&reader, err) : read_type(&reader, err)))
+			break;
+	}
+	uint64_t line = 1;
+	for (const char *at = scanner->start; at < scanner->at; at++)
+		line += *at == '\n';
+	pvg_error_prefix(err, "not a valid tree: ");
+	return pvg_locate(err, NULL, line);
 }
 
 bool pvg_tree_parse(pvg_tree **out, pvg_context *context, const pvg_view *view, pvg_error **err)

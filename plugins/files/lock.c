@@ -26,45 +26,40 @@ static bool read_text(struct pvg_token *out, struct pvg_scanner *scanner, pvg_er
 		pvg_fail(err, PVG_EINVALID, "a lock's `type` and `fingerprint` must be strings"));
 }
 
-static bool read_member(lock *out, pvg_context *context, struct pvg_scanner *scanner,
-			const struct pvg_token *key, pvg_error **err)
+static bool read_members(lock *out, pvg_context *context, struct pvg_scanner *scanner,
+			 pvg_error **err)
 {
-	if (pvg_token_is(key, "tree") && !out->tree)
-		return pvg_tree_read(&out->tree, context, scanner, err);
-	if (pvg_token_is(key, "type") && !out->type.text)
-		return read_text(&out->type, scanner, err);
-	if (pvg_token_is(key, "fingerprint") && !out->fingerprint.text)
-		return read_text(&out->fingerprint, scanner, err);
-	if (pvg_token_is(key, "hints"))
-		return pvg_scanner_skip(&out->hints, scanner, err);
-	return pvg_fail(err, PVG_EINVALID, "the member `%.*s` is unknown or repeated",
-			(int)MIN(key->length, 64), key->text);
+	enum { TYPE, FINGERPRINT, TREE, HINTS };
+	static const char *const names[] = { "type", "fingerprint", "tree", "hints", NULL };
+	struct pvg_members members = PVG_MEMBERS_OF(scanner, names, .required = 3);
+
+	for (size_t row; pvg_members_next(&row, &members, err);) {
+		bool read;
+		if (row == PVG_MEMBERS_END)
+			return true;
+		if (row == TREE)
+			read = pvg_tree_read(&out->tree, context, scanner, err);
+		else if (row == HINTS)
+			read = pvg_scanner_skip(&out->hints, scanner, err);
+		else
+			read = read_text(row == TYPE ? &out->type : &out->fingerprint, scanner,
+					 err);
+		if (!read)
+			return false;
+	}
+	return pvg_prefix(err, "not a valid lock: ");
 }
 
 static bool parse_lock(lock *out, pvg_context *context, const pvg_view *view, pvg_error **err)
 {
 	const size_t mark = pvg_bom_length(view->bytes, view->length);
 	struct pvg_scanner scanner;
-	struct pvg_token token;
 	pvg_scanner_init(&scanner, view->bytes + mark, view->length - mark);
-	if (!pvg_scanner_next(&token, &scanner, err))
+	if (!read_members(out, context, &scanner, err) || !pvg_scanner_finish(&scanner, err) ||
+	    !pvg_view_check(view, err))
 		return false;
-	if (token.kind != PVG_TOKEN_OBJECT)
-		return pvg_fail(err, PVG_EINVALID, "a lock must be a JSON object");
-	do {
-		if (!pvg_scanner_next(&token, &scanner, err) ||
-		    (token.kind == PVG_TOKEN_KEY &&
-		     !read_member(out, context, &scanner, &token, err)))
-			return false;
-	} while (token.kind == PVG_TOKEN_KEY);
-	if (!pvg_scanner_finish(&scanner, err) || !pvg_view_check(view, err))
-		return false;
-
-	if (!out->type.text || !pvg_token_is(&out->type, LOCK_TYPE) || !out->tree ||
-	    !out->fingerprint.text)
-		return pvg_fail(err, PVG_EINVALID,
-				"a lock must have the `type` " LOCK_TYPE
-				", a `fingerprint` and a `tree`");
+	if (!out->tree || !pvg_token_is(&out->type, LOCK_TYPE))
+		return pvg_fail(err, PVG_EINVALID, "a lock must have the `type` " LOCK_TYPE);
 	return pvg_token_is(&out->fingerprint, PVG_DIGEST_TEXT(&out->tree->fingerprint)) ||
 	       pvg_fail(err, PVG_EINVALID,
 			"the lock was edited: its fingerprint is not that of its tree, which is %s",

@@ -80,38 +80,27 @@ static bool read_numbers(GArray *numbers, const char *member, struct pvg_scanner
 
 static bool read_members(struct entry *entry, struct pvg_scanner *scanner, pvg_error **err)
 {
+	enum { DTYPE, SHAPE, OFFSETS };
+	static const char *const names[] = { "dtype", "shape", "data_offsets", NULL };
+	struct pvg_members members = PVG_MEMBERS_OF(scanner, names, .required = 3, .open = true);
 	struct pvg_scanner start = *scanner;
-	unsigned dtypes_seen = 0, shapes = 0, spans = 0, members = 0;
-	struct pvg_token key;
 
-	if (!pvg_scanner_next(&key, scanner, err))
-		return false;
-	if (key.kind != PVG_TOKEN_OBJECT)
-		return pvg_fail(err, PVG_EINVALID, "its entry is not an object");
-	for (;; members++) {
-		bool ok;
-
-		if (!pvg_scanner_next(&key, scanner, err))
+	for (size_t row;;) {
+		if (!pvg_members_next(&row, &members, err))
 			return false;
-		if (key.kind == PVG_TOKEN_OBJECT_END)
+		if (row == PVG_MEMBERS_END)
 			break;
-		if (pvg_token_is(&key, "dtype") && !dtypes_seen++)
-			ok = read_dtype(entry, scanner, err);
-		else if (pvg_token_is(&key, "shape") && !shapes++)
-			ok = read_numbers(entry->extents, "shape", scanner, err);
-		else if (pvg_token_is(&key, "data_offsets") && !spans++)
-			ok = read_numbers(entry->offsets, "data_offsets", scanner, err);
-		else
-			ok = pvg_scanner_skip(NULL, scanner, err);
-		if (!ok)
+		GArray *numbers = row == SHAPE ? entry->extents : entry->offsets;
+		if (!(row == DTYPE ? read_dtype(entry, scanner, err)
+				   : read_numbers(numbers, names[row], scanner, err)))
 			return false;
 	}
-	if (!entry->dtype || !shapes || entry->offsets->len != 2)
+	if (!entry->dtype || entry->offsets->len != 2)
 		return pvg_fail(err, PVG_EINVALID,
 				"its entry needs a dtype, a shape and two data_offsets");
-	/* Only an unusual entry can repeat a key, and only that one pays for a full parse. */
+	/* An unknown member may repeat a key too. Only such an entry pays for a full parse. */
 	PVG_AUTO(json_object) whole = NULL;
-	return members == 3 || pvg_scanner_value(&whole, &start, PVG_JSON_BOUNDED, err);
+	return !members.unknown || pvg_scanner_value(&whole, &start, PVG_JSON_BOUNDED, err);
 }
 
 static bool check_span(const struct pvg_tensor *tensor, const struct dtype *dtype, pvg_error **err)

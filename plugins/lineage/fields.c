@@ -5,25 +5,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-static bool is_named(const struct pvg_token *key, const struct field *field)
-{
-	if (key->escaped)
-		return pvg_token_is(key, field->name);
-	return key->length == field->length && memcmp(key->text, field->name, key->length) == 0;
-}
-
-/* Returns @count for an unknown key. Members mostly come in order, so it starts at @likely. */
-static size_t look_up(const struct pvg_token *key, const struct field *fields, size_t count,
-		      size_t likely)
-{
-	for (size_t i = likely; i < likely + count; i++) {
-		size_t index = i < count ? i : i - count;
-		if (is_named(key, &fields[index]))
-			return index;
-	}
-	return count;
-}
-
 static bool read_member(struct found *found, const struct field *field, struct pvg_scanner *scanner,
 			bool only_canonical, pvg_error **err)
 {
@@ -36,27 +17,25 @@ static bool read_member(struct found *found, const struct field *field, struct p
 	return found->canonical || pvg_scanner_skip(&found->value, scanner, err);
 }
 
-bool fields_find(struct found *found, const struct field *fields, size_t count,
-		 struct pvg_scanner *scanner, bool only_canonical, pvg_error **err)
+bool fields_find(struct found *found, const struct field *fields, struct pvg_scanner *scanner,
+		 bool only_canonical, pvg_error **err)
 {
+	/* Kiln minds a repeat only in a member that it reads, so field_check() judges those. */
+	struct pvg_members members = PVG_MEMBERS_OF(scanner, fields, .open = true, .repeats = true);
 	struct pvg_token token;
 
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; fields[i].name; i++)
 		found[i].count = 0;
 	if (!pvg_scanner_next(&token, scanner, err))
 		return false;
 	if (token.kind != PVG_TOKEN_OBJECT)
 		return pvg_fail(err, PVG_EINVALID, "expected a JSON object");
-	for (size_t likely = 0; pvg_scanner_next(&token, scanner, err);) {
-		if (token.kind != PVG_TOKEN_KEY)
+	members.opened = true;
+	for (size_t row; pvg_members_next(&row, &members, err);) {
+		if (row == PVG_MEMBERS_END)
 			return true;
-
-		size_t index = look_up(&token, fields, count, likely);
-		if (index == count ? !pvg_scanner_skip(NULL, scanner, err)
-				   : !read_member(&found[index], &fields[index], scanner,
-						  only_canonical, err))
+		if (!read_member(&found[row], &fields[row], scanner, only_canonical, err))
 			return false;
-		likely = MIN(index + 1, count);
 	}
 	return false;
 }

@@ -5,6 +5,7 @@
 #include <provgate/scanner.h>
 #include <provgate/shape.h>
 
+/** A table ends with a row whose @name is NULL. */
 struct field {
 	const char *name;
 	size_t length;
@@ -28,7 +29,7 @@ struct found {
 
 /** Reads the scanner's next value, an object. found[i] is the member that fields[i] names. With
  *  @only_canonical, it fails as soon as a PVG_ANY shows that it may not be canonical. */
-PVG_MUST_USE bool fields_find(struct found *found, const struct field *fields, size_t count,
+PVG_MUST_USE bool fields_find(struct found *found, const struct field *fields,
 			      struct pvg_scanner *scanner, bool only_canonical, pvg_error **err);
 /** Fails with PVG_EINVALID unless the member is what @field asks for. */
 PVG_MUST_USE bool field_check(const struct found *found, const struct field *field,

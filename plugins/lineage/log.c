@@ -14,7 +14,7 @@
 /* A request's members, in the order in which Kiln writes and hashes them; then an outcome's. */
 enum { TYPE, ID, KIND, BODY, SEED, COMMIT, TIME, STATUS, LOSS, ELAPSED, ERROR, FIELDS };
 
-static const struct field fields[FIELDS] = {
+static const struct field fields[FIELDS + 1] = {
 	[TYPE] = FIELD("type", PVG_STRING, .one_of = PVG_WORDS("request", "outcome")),
 	[ID] = FIELD("request_id", PVG_STRING),
 	[KIND] = FIELD("kind", PVG_STRING, .one_of = PVG_WORDS("sft", "grpo")),
@@ -66,7 +66,7 @@ static bool parse_line(struct line *line, bool only_canonical, pvg_error **err)
 	if (!length || (*line->start != '{' && pvg_kiln_is_blank(line->start, length)))
 		return true;
 	pvg_scanner_init(&scanner, line->start, length);
-	if (!fields_find(line->found, fields, FIELDS, &scanner, only_canonical, err) ||
+	if (!fields_find(line->found, fields, &scanner, only_canonical, err) ||
 	    !pvg_scanner_finish(&scanner, err) || !check_fields(line, TYPE, ID, err))
 		return false;
 

@@ -11,27 +11,23 @@
 
 /* One of the file's three objects, and where each of its strings is kept. */
 struct part {
-	size_t count;
-	struct field fields[MAX_FIELDS];
+	struct field fields[MAX_FIELDS + 1];
 	enum seal_member kept_as[MAX_FIELDS];
 	const struct part *inner[MAX_FIELDS];
 };
 
 static const struct part base_model = {
-	3,
 	{ FIELD("id", PVG_STRING), FIELD("revision", PVG_STRING, .optional = true),
 	  FIELD("config_digest", PVG_STRING, .optional = true) },
 	{ BASE_ID, BASE_REVISION, BASE_CONFIG_DIGEST },
 };
 
 static const struct part parent_lora = {
-	2,
 	{ FIELD("name", PVG_STRING), FIELD("replay_hash", PVG_STRING) },
 	{ PARENT_NAME, PARENT_HASH },
 };
 
 static const struct part top = {
-	7,
 	{ FIELD("base_model", PVG_OBJECT), FIELD("parent_lora", PVG_OBJECT, .optional = true),
 	  FIELD("schema_version", PVG_U64, .max = UINT32_MAX), FIELD("adapter_name", PVG_STRING),
 	  FIELD("kiln_commit", PVG_STRING), FIELD("created_at", PVG_STRING),
@@ -61,9 +57,9 @@ static bool read_part(struct seal *seal, const struct part *part, const char *st
 {
 	struct found found[MAX_FIELDS];
 
-	if (!fields_find(found, part->fields, part->count, scanner, false, err))
+	if (!fields_find(found, part->fields, scanner, false, err))
 		return false;
-	for (size_t i = 0; i < part->count; i++) {
+	for (size_t i = 0; part->fields[i].name; i++) {
 		if (!field_check(&found[i], &part->fields[i], err))
 			return pvg_locate(err, NULL, found_line(&found[i], start));
 		if (!found_present(&found[i]))

@@ -54,6 +54,42 @@ PVG_API PVG_MUST_USE bool pvg_scanner_finish(struct pvg_scanner *scanner, pvg_er
 PVG_API PVG_MUST_USE bool pvg_scanner_value(json_object **out, struct pvg_scanner *scanner,
 					    uint32_t flags, pvg_error **err);
 
+/** Reads the scanner's next value, an object, against a table of its members:
+ *
+ *	struct pvg_members members = PVG_MEMBERS_OF(scanner, PVG_WORDS("path", "size"), .required =
+ *2); for (size_t row; pvg_members_next(&row, &members, err);) { if (row == PVG_MEMBERS_END) return
+ *true;
+ *		... read or skip the value ...
+ *	}
+ *	return false;
+ */
+struct pvg_members {
+	struct pvg_scanner *scanner;
+	/** At most 64 rows, @stride bytes apart. Each starts with its name, and a NULL name ends
+	 *  the table: a list of words will do, and so will a table of struct pvg_field. */
+	const void *table;
+	size_t stride;
+	size_t required; /* how many rows, from the first, must be there */
+	bool open;	 /* members outside the table are passed over, not refused */
+	bool repeats;	 /* a repeated member is shown again, not refused */
+	bool opened;	 /* the object's `{` has been read */
+
+	/* Kept by pvg_members_next(). */
+	uint64_t seen;	/* a bit for each row */
+	size_t unknown; /* how many members were passed over */
+	size_t likely;
+};
+
+#define PVG_MEMBERS_OF(from, rows, ...) \
+	((struct pvg_members){          \
+		.scanner = (from), .table = (rows), .stride = sizeof(rows)[0], __VA_ARGS__ })
+#define PVG_MEMBERS_END SIZE_MAX
+
+/** Moves to the value of the next member that the table has, and gives its row; or passes the
+ *  object's end and gives PVG_MEMBERS_END. */
+PVG_API PVG_MUST_USE bool pvg_members_next(size_t *row, struct pvg_members *members,
+					   pvg_error **err);
+
 /** Decodes a key or string into @out, which holds token->length bytes. Returns the length. */
 PVG_API size_t pvg_token_decode(char *out, const struct pvg_token *token);
 /** Whether a key or string decodes to @text. */

@@ -29,6 +29,11 @@ PVG_API void pvg_print_value(const struct pvg_printer *printer, json_object *val
 PVG_API void pvg_print_fingerprint(const struct pvg_printer *printer, json_object *output);
 /** 3 if @text starts with the UTF-8 byte-order mark, else 0. */
 PVG_API size_t pvg_bom_length(const char *text, size_t length);
+/** Whether @bytes start with a UTF-16 byte-order mark. */
+PVG_API bool pvg_is_utf16(const char *bytes, size_t length);
+/** Writes such text to @sink as UTF-8 with no mark, a piece at a time. A fault is PVG_EINVALID. */
+PVG_API PVG_MUST_USE bool pvg_utf16_convert(const struct pvg_sink *sink, const char *bytes,
+					    size_t length, pvg_error **err);
 /** A text file's @bytes as UTF-8 with a final NUL and no byte-order mark. UTF-16 with a mark, as
  *  Windows saves it, is converted. Fails with PVG_EINVALID on anything else, and on U+0000. */
 PVG_API PVG_MUST_USE bool pvg_text_decode(char **out, const char *bytes, size_t length,

@@ -8,7 +8,6 @@
 #include "writer.h"
 
 #define CONVERTED "converted"
-#define UTF16_STEP (1 << 20)
 
 static bool write_element(const struct pvg_sink *sink, const struct pvg_token *element,
 			  bool compact, pvg_error **err)
@@ -43,32 +42,6 @@ bool jsonl_from_array(const struct pvg_sink *sink, struct pvg_scanner *scanner, 
 	return true;
 }
 
-/* The encoding that a byte-order mark names, if that is UTF-16. */
-static const char *utf16_of(const pvg_view *text)
-{
-	if (text->length < 4 || !(text->bytes[2] || text->bytes[3]))
-		return NULL;
-	if (memcmp(text->bytes, "\xff\xfe", 2) == 0)
-		return "UTF-16LE";
-	return memcmp(text->bytes, "\xfe\xff", 2) == 0 ? "UTF-16BE" : NULL;
-}
-
-static bool write_utf8(writer *file, const pvg_view *text, const char *encoding, pvg_error **err)
-{
-	for (size_t at = 2, used, length; at < text->length; at += used) {
-		g_autofree char *piece =
-			g_convert(text->bytes + at, MIN(text->length - at, UTF16_STEP), "UTF-8",
-				  encoding, &used, &length, NULL);
-
-		if (!piece || used == 0)
-			return pvg_fail(err, PVG_EINVALID, "is not valid %s at byte %zu", encoding,
-					at + used + 1);
-		if (!writer_write(file, piece, length, err))
-			return false;
-	}
-	return true;
-}
-
 /* If so, leaves @scanner inside the array. */
 static bool is_one_array(struct pvg_scanner *scanner, const pvg_view *text)
 {
@@ -97,15 +70,20 @@ static bool replace(pvg_view **text, writer *file, const char *directory, const 
 bool jsonl_convert(pvg_view **text, bool *array, const char *directory, const char *name,
 		   bool compact, pvg_error **err)
 {
-	const char *encoding = utf16_of(*text);
+	const char *bytes = (*text)->bytes;
+	const size_t length = (*text)->length;
 	PVG_AUTO(writer) utf8 = NULL;
 	PVG_AUTO(writer) rows = NULL;
 	struct pvg_scanner scanner;
 
-	if (encoding &&
-	    !(writer_open(&utf8, NULL, directory, CONVERTED, err) &&
-	      write_utf8(utf8, *text, encoding, err) && replace(text, utf8, directory, name, err)))
-		return false;
+	/* UTF-32's mark starts as UTF-16's does. */
+	if (length >= 4 && (bytes[2] || bytes[3]) && pvg_is_utf16(bytes, length)) {
+		if (!writer_open(&utf8, NULL, directory, CONVERTED, err) ||
+		    !pvg_utf16_convert(&(struct pvg_sink){ writer_write, utf8 }, bytes, length,
+				       err) ||
+		    !replace(text, utf8, directory, name, err))
+			return false;
+	}
 	if (!is_one_array(&scanner, *text))
 		return true;
 	if (array)

@@ -90,24 +90,14 @@ static bool read_document(request *self, const pvg_view *document, pvg_error **e
 	const struct pvg_field *fields = shape_of(self)->fields;
 	size_t bom = pvg_bom_length(document->bytes, document->length);
 	struct pvg_scanner scanner;
-	struct pvg_token key;
-	uint32_t seen = 0;
+	struct pvg_members members = PVG_MEMBERS_OF(&scanner, fields, .opened = true);
 
 	pvg_scanner_init(&scanner, document->bytes + bom, document->length - bom);
 	if (!pvg_scanner_take(&scanner, PVG_TOKEN_OBJECT))
 		return pvg_fail(err, PVG_EINVALID, "the request must be a JSON object");
-	while (pvg_scanner_next(&key, &scanner, err)) {
-		size_t i = 0;
-
-		if (key.kind == PVG_TOKEN_OBJECT_END)
+	for (size_t i; pvg_members_next(&i, &members, err);) {
+		if (i == PVG_MEMBERS_END)
 			return pvg_scanner_finish(&scanner, err);
-		while (fields[i].name && !pvg_token_is(&key, fields[i].name))
-			i++;
-		if (!fields[i].name || seen >> i & 1)
-			return pvg_fail(err, PVG_EINVALID, "%s \"%.*s\"",
-					fields[i].name ? "repeated key" : "unknown member",
-					(int)MIN(key.length, 80), key.text);
-		seen |= 1u << i;
 		if (!read_member(self, &scanner, &fields[i], err))
 			break;
 	}

@@ -112,8 +112,9 @@ enum { MESSAGES, COMPLETIONS };
 
 static const struct wire_field group_fields[] = {
 	[MESSAGES] = { WIRE_NAME("messages"), WIRE_ARRAY, .min = 1, .each = &message },
-	[COMPLETIONS] = { WIRE_NAME("completions"), WIRE_ARRAY, .alias = "rollouts", .min = 2,
-			  .max = 1024, .each = &completion },
+	[COMPLETIONS] = { WIRE_NAME("completions"), WIRE_ARRAY, .min = 2, .max = 1024,
+			  .each = &completion },
+	{ WIRE_NAME("rollouts"), .presence = WIRE_OPTIONAL, .alias = true },
 	{ NULL },
 };
 

@@ -175,20 +175,6 @@ static bool read_array(struct wire_value *value, struct wire_reader *reader,
 	return true;
 }
 
-static const struct wire_field *find_member(const struct wire_field *fields,
-					    const struct wire_field *likely,
-					    const struct pvg_token *key)
-{
-	if (likely->name && key->length == likely->name_length &&
-	    memcmp(key->text, likely->name, key->length) == 0)
-		return likely;
-	for (const struct wire_field *field = fields; field->name; field++)
-		if (pvg_token_is(key, field->name) ||
-		    (field->alias && pvg_token_is(key, field->alias)))
-			return field;
-	return NULL;
-}
-
 static void put_key(GString *out, const struct wire_field *field)
 {
 	WIRE_PUT(out, "\"");
@@ -263,48 +249,28 @@ static bool fill_absent(struct wire_value *members, bool *in_order, const struct
 	return true;
 }
 
-static bool pass_unknown(struct wire_reader *reader, const struct wire_field *object,
-			 const struct pvg_token *key, pvg_error **err)
-{
-	if (!object->open)
-		return pvg_fail(err, PVG_EINVALID, "unknown member \"%.*s\"",
-				(int)MIN(key->length, 48), key->text);
-	return pvg_scanner_skip(NULL, &reader->scanner, err);
-}
-
 static bool read_object(struct wire_value *members, struct wire_reader *reader,
-			const struct wire_field *object, const struct pvg_token *token,
-			pvg_error **err)
+			const struct wire_field *object, pvg_error **err)
 {
-	const struct wire_field *next = object->fields;
+	const struct wire_field *fields = object->fields;
+	struct pvg_members walk = PVG_MEMBERS_OF(&reader->scanner, fields, .open = object->open);
 	size_t start = reader->out->len + 1;
-	struct pvg_token key;
 	bool in_order = true;
 	uint32_t seen = 0;
 
-	if (token->kind != PVG_TOKEN_OBJECT)
-		return pvg_fail(err, PVG_EINVALID, "must be an object");
 	WIRE_PUT(reader->out, "{");
-	for (;;) {
-		if (!pvg_scanner_next(&key, &reader->scanner, err))
+	for (size_t row;;) {
+		if (!pvg_members_next(&row, &walk, err))
 			return false;
-		if (key.kind == PVG_TOKEN_OBJECT_END)
+		if (row == PVG_MEMBERS_END)
 			break;
-
-		const struct wire_field *field = find_member(object->fields, next, &key);
-		if (!field) {
-			if (!pass_unknown(reader, object, &key, err))
-				return false;
-			continue;
-		}
-		size_t index = field - object->fields;
-		if (seen >> index & 1)
-			return pvg_fail(err, PVG_EINVALID, "repeated key \"%s\"", field->name);
-		if (!read_member(&members[index], reader, field, err))
+		row -= fields[row].alias;
+		if (seen >> row & 1)
+			return pvg_fail(err, PVG_EINVALID, "repeated key \"%s\"", fields[row].name);
+		if (!read_member(&members[row], reader, &fields[row], err))
 			return false;
-		seen |= 1u << index;
-		in_order &= field >= next;
-		next = field + 1;
+		in_order &= seen >> row == 0;
+		seen |= 1u << row;
 	}
 	if (!fill_absent(members, &in_order, object->fields, seen, err))
 		return false;
@@ -320,6 +286,8 @@ static bool read_typed(struct wire_value *value, struct wire_value *members,
 {
 	struct pvg_token token;
 
+	if (field->type == WIRE_OBJECT)
+		return read_object(members, reader, field, err);
 	if (field->type == WIRE_FREE) {
 		const struct pvg_sink sink = wire_sink(reader->out);
 
@@ -335,8 +303,6 @@ static bool read_typed(struct wire_value *value, struct wire_value *members,
 	case WIRE_F64:
 	case WIRE_F32:
 		return read_float(value, reader, field, &token, err);
-	case WIRE_OBJECT:
-		return read_object(members, reader, field, &token, err);
 	case WIRE_ARRAY:
 		return read_array(value, reader, field, &token, err);
 	case WIRE_ORDERED:

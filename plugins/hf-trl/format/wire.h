@@ -52,7 +52,7 @@ struct wire_field {
 	size_t name_length;
 	enum wire_type type;
 	enum wire_presence presence;
-	const char *alias;    /* another name that is read as this one */
+	bool alias;	      /* another name for the row before it; such a row is optional */
 	const char *fallback; /* the JSON to print for an absent member */
 	bool open;	      /* an object whose unknown members are dropped */
 	uint64_t min, max;    /* of an integer or an array's length; a @max of 0 means none */
