@@ -32,12 +32,12 @@ EXTRA_DIST = LICENSE CHANGELOG.md bootstrap debian/changelog debian/control debi
 	debian/provgate-dev.install debian/provgate.install debian/rules debian/source/format docs
 
 include core/local.mk
-include core/json/local.mk
+include core/base/json/local.mk
 include core/digest/local.mk
 include core/slot/local.mk
 include core/store/local.mk
 include core/target/local.mk
-include core/document/local.mk
+include core/base/document/local.mk
 include hashers/local.mk
 include plugins/http-client/local.mk
 include storage/fs/local.mk

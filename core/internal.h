@@ -4,17 +4,8 @@
 #include <glib.h>
 #include <provgate.h>
 
+#include "base/base.h"
 #include "digest/engine.h"
-
-/** In a variadic function: its @format applied to its arguments, as new text. */
-#define PVG_FORMATTED(format)                                       \
-	__extension__({                                             \
-		va_list arguments_;                                 \
-		va_start(arguments_, format);                       \
-		char *text_ = g_strdup_vprintf(format, arguments_); \
-		va_end(arguments_);                                 \
-		text_;                                              \
-	})
 
 /** Loops over a JSON array; an absent one is empty. Stops at a null element. */
 #define PVG_EACH(element, array)                                    \

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "../internal.h"
+#include "base.h"
 
 static bool is_set(pvg_error *const *err)
 {

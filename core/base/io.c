@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "../internal.h"
+#include "base.h"
 
 /* Small enough that the disk starts early, large enough for long sequential writes. */
 #define COPY_STEP (UINT64_C(8) << 20)

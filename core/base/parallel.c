@@ -2,7 +2,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "../internal.h"
+#include <glib.h>
+#include <provgate/context.h>
 
 struct loop {
 	atomic_size_t next;

@@ -2,7 +2,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#include "../json/unicode.h"
+#include "../base/json/unicode.h"
 #include "target.h"
 
 static bool starts_with_parts(const char *path, const char *parts)

@@ -13,7 +13,7 @@ libhandoff_la_SOURCES = \
 	%D%/format/handoff.h \
 	%D%/format/lines.c \
 	%D%/format/lines.h \
-	%D%/format/rollout-skim.c \
+	%D%/format/rollout-shortcuts.c \
 	%D%/format/rollout.c \
 	%D%/format/rollout.h \
 	%D%/format/row-grpo.c \
@@ -21,9 +21,9 @@ libhandoff_la_SOURCES = \
 	%D%/format/rows.h \
 	%D%/format/shapes.c \
 	%D%/format/shapes.h \
-	%D%/format/wire-print.c \
-	%D%/format/wire.c \
-	%D%/format/wire.h
+	%D%/format/row-print.c \
+	%D%/format/row-parser.c \
+	%D%/format/row-parser.h
 
 plugin_LTLIBRARIES += verifier-hf-trl.la
 verifier_hf_trl_la_SOURCES = %D%/verify/plugin.c
@@ -54,8 +54,8 @@ commands_export_la_SOURCES = \
 	%D%/commands/resident.c \
 	%D%/commands/resident.h \
 	%D%/commands/routes.c \
-	%D%/commands/shelf.c \
-	%D%/commands/shelf.h \
+	%D%/commands/collection.c \
+	%D%/commands/collection.h \
 	%D%/commands/tokenizer.c \
 	%D%/commands/writer.c \
 	%D%/commands/writer.h

@@ -13,7 +13,7 @@
 /* Old versions of Kiln let a client name the variable that holds a secret. */
 #define LEGACY_MEMBER "api_key_env"
 
-/* In wire order. */
+/* In Kiln's order. */
 static const struct pvg_field spec_fields[] = {
 	{ "alias", PVG_STRING },
 	{ "kind", PVG_STRING, .one_of = PVG_WORDS("fixture", "local", "remote") },

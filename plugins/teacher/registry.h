@@ -1,11 +1,11 @@
 /* The registry file, teachers.json in the adapter directory: an object from alias to spec. It is
  * read for every call, so commands and servers can share it. A "spec" is an object with the members
- * of Kiln's TeacherSpec, in wire order. Errors carry the HTTP API's names. */
+ * of Kiln's TeacherSpec, in Kiln's order. Errors carry the HTTP API's names. */
 #pragma once
 
 #include "adapter/directory/directory.h"
 
-/** Puts the members of a request or a stored spec in wire order, with @identity, if any. */
+/** Puts the members of a request or a stored spec in Kiln's order, with @identity, if any. */
 json_object *registry_spec_new(json_object *members, json_object *identity);
 
 /** All specs, by ascending alias. A file that does not parse fails every call and is never

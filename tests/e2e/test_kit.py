@@ -115,6 +115,31 @@ def test_the_verifier_example_refuses_a_bad_list(gate, summed, text, message):
     assert message in gate.run("verify", summed, status=1).out
 
 
+def test_the_formats_example_reads_tensors_as_the_built_in_plugins_do(gate):
+    gate.env["PROVGATE_PLUGIN_PATH"] = str(build_example("formats-plugin", gate.tmp / "plugin"))
+    model = make_adapter(gate.tmp / "model")
+    gate.run("pin", model)
+    assert gate.json("verify", model)["targets"][0]["facts"]["precision.tensors"] == 2
+    policy = write(gate.tmp / "p.yaml", "version: 1\nverifiers: {precision.dtypes: {level: required, refuse: [F32]}}")
+    (finding,) = findings(gate.json("verify", model, "--policy", policy, status=1))
+    assert (finding["verifier"], finding["code"], finding["actual"]) == ("precision.dtypes", "refused_dtype", "F32")
+
+
+def test_the_formats_library_exports_what_its_headers_declare_and_they_compile_alone(tmp_path):
+    include = Path(shell("pkg-config --variable=includedir provgate-formats").strip())
+    headers = list(include.glob("provgate/formats/*.h"))
+    text = "".join(header.read_text() for header in headers)
+    declared = set(re.findall(r"^PVG_API [^;]*?\b(pvg_\w+)\(", text, re.MULTILINE))
+    assert exports(installed("libdir") / "libprovgate-formats.so") == declared | {"pvg_execution_shape"}
+    names = sorted(str(header.relative_to(include)) for header in headers)
+    assert sorted(re.findall(r"#include <(.*)>", (include / "provgate-formats.h").read_text())) == names
+    for index, name in enumerate(names):
+        write(tmp_path / f"{index}.c", f"#include <{name}>\n")
+    for compiler in ("cc -xc -std=c11", "c++ -xc++ -std=c++17"):
+        shell(f"{compiler} -Wall -Wextra -pedantic -Werror -fsyntax-only $(pkg-config --cflags provgate-formats) *.c",
+              cwd=tmp_path)
+
+
 def test_the_storage_example_conforms(gate, database):
     assert gate.json("storage", "check", database, "--large", 2)["conforms"]
 

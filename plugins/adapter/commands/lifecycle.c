@@ -79,9 +79,9 @@ static bool resolve(json_object *out, const installed *adapter, const char *slot
 	    !(slot ? pvg_policy_load_for_slot(&policy, context, slot, err)
 		   : pvg_policy_load(&policy, context, NULL, err)))
 		return false;
-	bool vouched = adapter_record_expect(&expect, record, context, adapter->path, policy);
+	bool recorded = adapter_record_expect(&expect, record, context, adapter->path, policy);
 	pvg_json_set_string(out, "target", adapter->path);
-	pvg_json_set_digest(out, "expect", vouched ? &expect : NULL);
+	pvg_json_set_digest(out, "expect", recorded ? &expect : NULL);
 	return true;
 }
 

@@ -136,7 +136,7 @@ static void add_manifest(json_object *entry, pvg_context *context, const char *p
 		     openenv_check(manifest, &manifest_embedding, &error);
 	bool exists = valid || error->code != PVG_ENOTFOUND;
 
-	pvg_json_set(entry, "adapter_manifest", valid ? manifest_wire(manifest) : NULL);
+	pvg_json_set(entry, "adapter_manifest", valid ? manifest_ordered(manifest) : NULL);
 	set_path(entry, "adapter_manifest_path", path, exists ? PVG_ADAPTER_MANIFEST : NULL);
 	set_error(entry, "adapter_manifest_error", exists ? error : NULL);
 }

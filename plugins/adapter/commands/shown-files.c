@@ -13,37 +13,37 @@
 
 /* Held while hashing too: listings that arrive meanwhile want the same digests. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static json_object *memo; /* a file's stamp -> its digest, for the files of the last listing */
+static json_object *memo; /* a file's version -> its digest, for the files of the last listing */
 
 __attribute__((destructor)) static void forget(void)
 {
 	json_object_put(memo);
 }
 
-struct stamp {
+struct version {
 	char text[128];
 	int64_t changed; /* in microseconds */
 };
 
-static bool take_stamp(struct stamp *stamp, struct shown_file *file)
+static bool take_version(struct version *version, struct shown_file *file)
 {
 	struct stat status;
 
 	if (stat(file->path, &status) || !S_ISREG(status.st_mode))
 		return false;
 	file->size = (uint64_t)status.st_size;
-	stamp->changed = status.st_ctim.tv_sec * G_USEC_PER_SEC + status.st_ctim.tv_nsec / 1000;
-	g_snprintf(stamp->text, sizeof stamp->text, "%jx %jx %jx %jx.%lx %jx.%lx",
+	version->changed = status.st_ctim.tv_sec * G_USEC_PER_SEC + status.st_ctim.tv_nsec / 1000;
+	g_snprintf(version->text, sizeof version->text, "%jx %jx %jx %jx.%lx %jx.%lx",
 		   (uintmax_t)status.st_dev, (uintmax_t)status.st_ino, (uintmax_t)status.st_size,
 		   (uintmax_t)status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
 		   (uintmax_t)status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
 	return true;
 }
 
-/* A write within the tick of the last one would leave the stamp as it is. */
-static void outwait_tick(const struct stamp *stamp)
+/* A write within the tick of the last one would leave the version as it is. */
+static void outwait_tick(const struct version *version)
 {
-	int64_t age = g_get_real_time() - stamp->changed;
+	int64_t age = g_get_real_time() - version->changed;
 
 	if (age >= 0 && age < CLOCK_TICK)
 		g_usleep((gulong)(CLOCK_TICK - age));
@@ -54,11 +54,11 @@ static void hash_batch(struct shown_file **files, size_t count, json_object *kno
 {
 	pvg_target *targets[BATCH] = { NULL };
 	const pvg_file *opened[BATCH] = { NULL }, *batch[BATCH] = { NULL };
-	struct stamp before[BATCH], after;
+	struct version before[BATCH], after;
 	size_t batched = 0, listed;
 
 	for (size_t i = 0; i < count; i++) {
-		if (!take_stamp(&before[i], files[i]))
+		if (!take_version(&before[i], files[i]))
 			continue;
 		outwait_tick(&before[i]);
 		if (!pvg_target_open(&targets[i], context, files[i]->path, NULL, NULL))
@@ -74,7 +74,7 @@ static void hash_batch(struct shown_file **files, size_t count, json_object *kno
 				  pvg_file_digest(opened[i]);
 		if (files[i]->known)
 			files[i]->digest = *pvg_file_digest(opened[i]);
-		if (files[i]->known && take_stamp(&after, files[i]) &&
+		if (files[i]->known && take_version(&after, files[i]) &&
 		    g_str_equal(before[i].text, after.text))
 			pvg_json_set_digest(known, after.text, &files[i]->digest);
 		pvg_target_free(targets[i]);
@@ -101,17 +101,17 @@ void shown_files_hash(struct shown_file *files, size_t count, const adapter_dir 
 	g_autofree struct shown_file **missing = g_new(struct shown_file *, count);
 	json_object *known = json_object_new_object();
 	size_t misses = 0;
-	struct stamp stamp;
+	struct version version;
 
 	pthread_mutex_lock(&lock);
 	if (!memo && cache && !directory_json(&memo, cache, name, NULL))
 		memo = NULL;
 	for (size_t i = 0; i < count; i++) {
-		if (!take_stamp(&stamp, &files[i]))
+		if (!take_version(&version, &files[i]))
 			continue;
-		files[i].known = pvg_json_digest(&files[i].digest, memo, stamp.text);
+		files[i].known = pvg_json_digest(&files[i].digest, memo, version.text);
 		if (files[i].known)
-			pvg_json_set_digest(known, stamp.text, &files[i].digest);
+			pvg_json_set_digest(known, version.text, &files[i].digest);
 		else
 			missing[misses++] = &files[i];
 	}

@@ -79,7 +79,7 @@ static bool survey(uint64_t *bytes, GPtrArray *paths, char *root, pvg_error **er
 
 /* Making the staged files durable waits for the disk and hashing them for the CPU, so the two run
  * side by side. */
-struct sealing {
+struct finishing {
 	pvg_context *context;
 	char *path;
 	pvg_hash *weights;
@@ -87,17 +87,17 @@ struct sealing {
 	pvg_digest fingerprint;
 };
 
-static bool flush(struct sealing *sealing, pvg_error **err)
+static bool flush(struct finishing *finishing, pvg_error **err)
 {
 	g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
 
-	if (!survey(&sealing->bytes, paths, sealing->path, err))
+	if (!survey(&finishing->bytes, paths, finishing->path, err))
 		return false;
 	if (paths->len > SYNC_EACH_MAX) {
-		PVG_AUTO_FD fd = open(sealing->path, O_RDONLY | O_CLOEXEC);
+		PVG_AUTO_FD fd = open(finishing->path, O_RDONLY | O_CLOEXEC);
 
 		return (fd >= 0 && !syncfs(fd)) ||
-		       pvg_fail(err, PVG_EIO, "cannot flush %s: %m", sealing->path);
+		       pvg_fail(err, PVG_EIO, "cannot flush %s: %m", finishing->path);
 	}
 	for (size_t i = 0; i < paths->len; i++)
 		if (!pvg_sync_path(paths->pdata[i], err))
@@ -105,25 +105,25 @@ static bool flush(struct sealing *sealing, pvg_error **err)
 	return true;
 }
 
-static bool fingerprint(struct sealing *sealing, pvg_error **err)
+static bool fingerprint(struct finishing *finishing, pvg_error **err)
 {
 	PVG_AUTO(pvg_target) target = NULL;
 	const pvg_tree *tree;
 
-	if (!pvg_target_open(&target, sealing->context, sealing->path, NULL, err))
+	if (!pvg_target_open(&target, finishing->context, finishing->path, NULL, err))
 		return false;
 	const pvg_file *weights = pvg_target_find(target, PVG_ADAPTER_WEIGHTS);
-	if (weights && sealing->weights)
-		pvg_file_take_hash(weights, sealing->weights);
+	if (weights && finishing->weights)
+		pvg_file_take_hash(weights, finishing->weights);
 	if (!pvg_target_tree(&tree, target, err))
 		return false;
-	sealing->fingerprint = tree->fingerprint;
+	finishing->fingerprint = tree->fingerprint;
 	return true;
 }
 
-static bool seal(void *sealing, size_t index, pvg_error **err)
+static bool finish(void *finishing, size_t index, pvg_error **err)
 {
-	return (index ? flush : fingerprint)(sealing, err);
+	return (index ? flush : fingerprint)(finishing, err);
 }
 
 static bool check_not_live(const adapter_dir *dir, const char *name, pvg_error **err)
@@ -182,13 +182,13 @@ bool adapter_dir_publish(const adapter_dir *dir, const adapter_staging *staging,
 			 json_object *origin, pvg_error **err)
 {
 	g_autofree char *draft = g_build_filename(staging->scratch->path, "record", NULL);
-	struct sealing sealing = { dir->context, staging->path, staging->weights };
+	struct finishing finishing = { dir->context, staging->path, staging->weights };
 	PVG_AUTO_FD lock = -1;
 
-	return adapter_name_check(name, err) && pvg_parallel_try(2, 2, seal, &sealing, err) &&
-	       adapter_record_draft(draft, name, &sealing.fingerprint, origin, err) &&
+	return adapter_name_check(name, err) && pvg_parallel_try(2, 2, finish, &finishing, err) &&
+	       adapter_record_draft(draft, name, &finishing.fingerprint, origin, err) &&
 	       adapter_dir_lock(&lock, dir, false, err) && adapter_dir_check_free(dir, name, err) &&
-	       check_not_live(dir, name, err) && check_cap(dir, sealing.bytes, err) &&
+	       check_not_live(dir, name, err) && check_cap(dir, finishing.bytes, err) &&
 	       install(dir, staging->path, draft, name, err);
 }
 

@@ -74,8 +74,8 @@ bool adapter_record_read(json_object **out, const adapter_dir *dir, const char *
 	return true;
 }
 
-/* A record covers every file, so it vouches for some of them only if all are as they were. In any
- * other case @fingerprint stays, and the gate says what is wrong. */
+/* A record covers every file, so it is evidence for some of them only if all are as they were. In
+ * any other case @fingerprint stays, and the gate says what is wrong. */
 static void leave_out(pvg_digest *fingerprint, pvg_context *context, const char *path,
 		      const char *const *globs)
 {

@@ -16,7 +16,7 @@ bool adapter_record_remove(const adapter_dir *dir, const char *name, pvg_error *
  *  if there is none. A damaged one is PVG_EINVALID. */
 PVG_MUST_USE bool adapter_record_read(json_object **out, const adapter_dir *dir, const char *name,
 				      pvg_error **err);
-/** The fingerprint that @record vouches for, when the adapter at @path is seen without what
+/** The fingerprint that @record demands, when the adapter at @path is seen without what
  *  @policy excludes. False without a record, and for a merge whose origin names a `conflict`: that
  *  must not go live unless someone overrides or pins it. */
 bool adapter_record_expect(pvg_digest *out, json_object *record, pvg_context *context,

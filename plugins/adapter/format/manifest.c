@@ -64,9 +64,9 @@ bool manifest_check(json_object *manifest, pvg_error **err)
 	return true;
 }
 
-static json_object *wire_fields(json_object *record, const struct pvg_field *fields)
+static json_object *order_fields(json_object *record, const struct pvg_field *fields)
 {
-	json_object *wire = json_object_new_object();
+	json_object *ordered = json_object_new_object();
 
 	for (const struct pvg_field *field = fields; field->name; field++) {
 		json_object *value = pvg_json_get(record, field->name);
@@ -75,21 +75,21 @@ static json_object *wire_fields(json_object *record, const struct pvg_field *fie
 		    (field->type == PVG_OBJECT || g_str_equal(field->name, TEMPLATE_HASH)))
 			continue;
 		if (field->fields)
-			value = wire_fields(value, field->fields);
+			value = order_fields(value, field->fields);
 		else if (g_str_equal(field->name, manifest_embedding.execution))
 			value = pvg_kiln_ordered(value, &pvg_execution_shape);
 		else if (g_str_equal(field->name, manifest_embedding.openenv))
 			value = pvg_kiln_ordered(value, &openenv_shape);
 		else /* the API's schema has no empty strings */
 			value = pvg_json_is(value, "", "") ? NULL : json_object_get(value);
-		pvg_json_set(wire, field->name, value);
+		pvg_json_set(ordered, field->name, value);
 	}
-	return wire;
+	return ordered;
 }
 
-json_object *manifest_wire(json_object *manifest)
+json_object *manifest_ordered(json_object *manifest)
 {
-	return wire_fields(manifest, manifest_fields);
+	return order_fields(manifest, manifest_fields);
 }
 
 const struct embedding manifest_embedding = {

@@ -25,7 +25,7 @@ GTree *config_targets(json_object *config);
 /** The constants and types of adapter_manifest.json. */
 PVG_MUST_USE bool manifest_check(json_object *manifest, pvg_error **err);
 /** A manifest that has passed, with its embedded records, as Kiln prints it again. */
-json_object *manifest_wire(json_object *manifest);
+json_object *manifest_ordered(json_object *manifest);
 
 /** Where one file embeds each record. */
 struct embedding {

@@ -128,7 +128,7 @@ static int by_text(const void *left, const void *right)
 	return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
-static json_object *wire_map(json_object *value, const struct pvg_field *each)
+static json_object *order_map(json_object *value, const struct pvg_field *each)
 {
 	g_autoptr(GPtrArray) keys = g_ptr_array_new();
 	json_object *copy = json_object_new_object();
@@ -143,7 +143,7 @@ static json_object *wire_map(json_object *value, const struct pvg_field *each)
 	return copy;
 }
 
-static json_object *wire_record(json_object *value, const struct pvg_field *fields)
+static json_object *order_record(json_object *value, const struct pvg_field *fields)
 {
 	json_object *copy = json_object_new_object();
 
@@ -161,8 +161,8 @@ json_object *pvg_kiln_ordered(json_object *value, const struct pvg_field *shape)
 	const struct pvg_field *each = shape ? shape->each : NULL;
 
 	if (json_object_is_type(value, json_type_object))
-		return shape && shape->fields ? wire_record(value, shape->fields)
-					      : wire_map(value, each);
+		return shape && shape->fields ? order_record(value, shape->fields)
+					      : order_map(value, each);
 	if (!json_object_is_type(value, json_type_array))
 		return json_object_get(value);
 	json_object *copy = json_object_new_array();

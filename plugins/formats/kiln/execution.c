@@ -32,7 +32,7 @@ static bool check_ascending(json_object *features, pvg_error **err)
 	return true;
 }
 
-/* Every table is in wire order, which the record's digest covers. */
+/* Every table is in Kiln's order, which the record's digest covers. */
 
 static const struct pvg_field text = { NULL, TEXT };
 
@@ -110,10 +110,10 @@ static pvg_digest contract_digest(pvg_context *context, json_object *record)
 
 static pvg_digest record_digest(pvg_context *context, json_object *record)
 {
-	PVG_AUTO(json_object) wire = pvg_kiln_ordered(record, &pvg_execution_shape);
+	PVG_AUTO(json_object) ordered = pvg_kiln_ordered(record, &pvg_execution_shape);
 
-	json_object_object_del(wire, "provenance_sha256");
-	return pvg_kiln_hash_json(context, wire, 0);
+	json_object_object_del(ordered, "provenance_sha256");
+	return pvg_kiln_hash_json(context, ordered, 0);
 }
 
 bool pvg_execution_check(pvg_context *context, json_object *record, pvg_error **err)

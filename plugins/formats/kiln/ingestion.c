@@ -89,14 +89,14 @@ bool pvg_ingestion_check(const pvg_ingestion *self, pvg_error **err)
 }
 
 /* A first pass, which finds the two lists of rows and copies the text around them. */
-struct skimming {
+struct outline {
 	struct pvg_scanner scanner;
 	struct pvg_token hashes, rejected; /* of no length if absent */
 	GString *rest;
 	const char *copied; /* up to here */
 };
 
-static bool copy_up_to(struct skimming *self, const char *end, pvg_error **err)
+static bool copy_up_to(struct outline *self, const char *end, pvg_error **err)
 {
 	if (self->rest->len + (size_t)(end - self->copied) > REST_MAX_SIZE)
 		return pvg_fail(err, PVG_EINVALID,
@@ -107,8 +107,8 @@ static bool copy_up_to(struct skimming *self, const char *end, pvg_error **err)
 	return true;
 }
 
-static bool skim_member(struct skimming *self, const struct pvg_token *key, bool in_record,
-			pvg_error **err)
+static bool outline_member(struct outline *self, const struct pvg_token *key, bool in_record,
+			   pvg_error **err)
 {
 	bool hashes = pvg_token_is(key, ROW_HASHES);
 	struct pvg_token value;
@@ -125,7 +125,7 @@ static bool skim_member(struct skimming *self, const struct pvg_token *key, bool
 }
 
 /* Passes over an object that has been opened, and through which @place leads to the record. */
-static bool skim_object(struct skimming *self, const char *const *place, pvg_error **err)
+static bool outline_object(struct outline *self, const char *const *place, pvg_error **err)
 {
 	struct pvg_token key;
 
@@ -134,26 +134,26 @@ static bool skim_object(struct skimming *self, const char *const *place, pvg_err
 			return true;
 		bool leads = *place && pvg_token_is(&key, *place) &&
 			     pvg_scanner_take(&self->scanner, PVG_TOKEN_OBJECT);
-		if (!(leads ? skim_object(self, place + 1, err)
-			    : skim_member(self, &key, !*place, err)))
+		if (!(leads ? outline_object(self, place + 1, err)
+			    : outline_member(self, &key, !*place, err)))
 			return false;
 	}
 	return false;
 }
 
-static bool skim(json_object **out, struct skimming *self, const pvg_view *text,
-		 const char *const *place, pvg_error **err)
+static bool read_outline(json_object **out, struct outline *self, const pvg_view *text,
+			 const char *const *place, pvg_error **err)
 {
 	g_autoptr(GString) rest = g_string_new(NULL);
 	struct pvg_token token;
 
-	*self = (struct skimming){ .rest = rest, .copied = text->bytes };
+	*self = (struct outline){ .rest = rest, .copied = text->bytes };
 	pvg_scanner_init(&self->scanner, text->bytes, text->length);
 	if (!pvg_scanner_next(&token, &self->scanner, err))
 		return false;
 	if (token.kind != PVG_TOKEN_OBJECT)
 		return pvg_fail(err, PVG_EINVALID, "must be a JSON object");
-	if (!skim_object(self, place, err) || !pvg_scanner_finish(&self->scanner, err) ||
+	if (!outline_object(self, place, err) || !pvg_scanner_finish(&self->scanner, err) ||
 	    !copy_up_to(self, text->bytes + text->length, err) || !pvg_view_check(text, err))
 		return false;
 	if (pvg_json_parse(out, rest->str, rest->len, PVG_JSON_BOUNDED, err))
@@ -166,9 +166,9 @@ static bool skim(json_object **out, struct skimming *self, const pvg_view *text,
 bool pvg_ingestion_parse_outline(json_object **out, const pvg_view *text, const char *const *place,
 				 pvg_error **err)
 {
-	struct skimming skimming;
+	struct outline outline;
 
-	return skim(out, &skimming, text, place, err);
+	return read_outline(out, &outline, text, place, err);
 }
 
 /* False for a list that is absent. */
@@ -227,9 +227,9 @@ static bool parse(pvg_ingestion **out, GArray *rows, pvg_context *context, const
 		  const char *const *place, pvg_error **err)
 {
 	PVG_AUTO(pvg_ingestion) self = g_new0(pvg_ingestion, 1);
-	struct skimming lists;
+	struct outline lists;
 
-	if (!skim(&self->document, &lists, text, place, err))
+	if (!read_outline(&self->document, &lists, text, place, err))
 		return false;
 	if (!read_hashes(self, rows, context, &lists.hashes, err) ||
 	    !read_rejections(self, &lists.rejected, err) || !pvg_view_check(text, err)) {

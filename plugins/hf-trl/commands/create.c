@@ -43,7 +43,7 @@ static bool add_manifest(const struct draft *draft, pvg_error **err)
 	pvg_json_set_string(draft->manifest, "manifest_type", EXPORT_TYPE);
 	pvg_json_set_string(draft->manifest, "task", draft->request->sft ? "sft" : "grpo");
 	pvg_json_set(draft->manifest, "data", json_object_get(draft->data));
-	documents_seal(draft->context, draft->manifest, "export_sha256");
+	documents_set_digest(draft->context, draft->manifest, "export_sha256");
 	if (!documents_check_export(draft->context, draft->manifest, err))
 		return pvg_prefix(err, "the export would not verify: ");
 
@@ -52,11 +52,11 @@ static bool add_manifest(const struct draft *draft, pvg_error **err)
 	return writer_whole(draft->directory, EXPORT_MANIFEST, text, length, err);
 }
 
-static bool check_capacity(const shelf *registry, pvg_error **err)
+static bool check_capacity(const collection *registry, pvg_error **err)
 {
 	g_autoptr(GPtrArray) names = NULL;
 
-	if (!shelf_names(&names, registry, err))
+	if (!collection_names(&names, registry, err))
 		return false;
 	if (names->len < MAX_EXPORTS)
 		return true;
@@ -72,7 +72,7 @@ static bool add_sources(const struct draft *draft, const struct pvg_call *call, 
 }
 
 /* A rollout names the weights and the input adapter, so for GRPO those come before the rows. */
-static bool fill(const struct draft *draft, const struct pvg_call *call, const shelf *registry,
+static bool fill(const struct draft *draft, const struct pvg_call *call, const collection *registry,
 		 resident *model, pvg_error **err)
 {
 	bool sft = draft->request->sft;
@@ -83,12 +83,14 @@ static bool fill(const struct draft *draft, const struct pvg_call *call, const s
 	       add_manifest(draft, err);
 }
 
-static bool publish(const shelf *registry, const char *staged, const char *name, pvg_error **err)
+static bool publish(const collection *registry, const char *staged, const char *name,
+		    pvg_error **err)
 {
 	PVG_AUTO_FD lock = -1;
 
-	return shelf_lock(&lock, registry, false, err) && shelf_check_free(registry, name, err) &&
-	       check_capacity(registry, err) && shelf_publish(registry, staged, name, err);
+	return collection_lock(&lock, registry, false, err) &&
+	       collection_check_free(registry, name, err) && check_capacity(registry, err) &&
+	       collection_publish(registry, staged, name, err);
 }
 
 static bool check_template(const resident *model, pvg_error **err)
@@ -104,19 +106,19 @@ static bool check_template(const resident *model, pvg_error **err)
 static bool create(struct pvg_call *call, bool sft, pvg_error **err)
 {
 	PVG_AUTO(request) asked = NULL;
-	PVG_AUTO(shelf) registry = NULL;
+	PVG_AUTO(collection) registry = NULL;
 	PVG_AUTO(resident) model = NULL;
 	PVG_AUTO(pvg_scratch) scratch = NULL;
 	PVG_AUTO(json_object) data = json_object_new_object();
 	g_autofree char *staged = NULL;
 
 	if (!request_read(&asked, call, sft, err) ||
-	    !shelf_open(&registry, &registry_kind, call, err) ||
-	    !shelf_check_free(registry, asked->name, err) ||
+	    !collection_open(&registry, &registry_kind, call, err) ||
+	    !collection_check_free(registry, asked->name, err) ||
 	    !resident_open(&model, call, true, err) || (sft && !check_template(model, err)))
 		return false;
 	if (!request_open_source(asked, call, err) ||
-	    !shelf_stage(&scratch, &staged, registry, asked->name, err) ||
+	    !collection_stage(&scratch, &staged, registry, asked->name, err) ||
 	    !request_convert_source(asked, scratch->path, err))
 		return name_fault(err, INVALID_REQUEST);
 

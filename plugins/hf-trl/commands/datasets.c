@@ -18,8 +18,8 @@
 #define MANIFEST_MAX_SIZE (UINT64_C(16) << 20)
 #define BUFFER_SIZE (256 << 10)
 
-const struct shelf_kind dataset_kind = { ".eval/datasets", "", "dataset", "dataset_not_found",
-					 "dataset_exists" };
+const struct collection_kind dataset_kind = { ".eval/datasets", "", "dataset", "dataset_not_found",
+					      "dataset_exists" };
 
 static bool check_name(const char *name, pvg_error **err)
 {
@@ -32,7 +32,7 @@ static bool check_name(const char *name, pvg_error **err)
 		pvg_error_set(err, PVG_EUSAGE,
 			      "a dataset's name is 1 to 255 bytes, with no /, \\, .. or control "
 			      "character");
-	else if (shelf_is_litter(name))
+	else if (collection_is_scratch(name))
 		pvg_error_set(err, PVG_EUSAGE, "names like \"%s\" are kept for temporary files",
 			      name);
 	else
@@ -75,14 +75,14 @@ static bool describe(description *out, json_object *input, pvg_error **err)
 }
 
 /* Fails unless @incoming more bytes leave the datasets within their cap, and gives what is left. */
-static bool check_room(uint64_t *room, pvg_context *context, const shelf *datasets,
+static bool check_room(uint64_t *room, pvg_context *context, const collection *datasets,
 		       uint64_t incoming, pvg_error **err)
 {
 	g_autoptr(GPtrArray) names = NULL;
 	uint64_t cap, used = 0;
 
 	if (!server_number(&cap, context, "max_disk_bytes", err) ||
-	    !shelf_names(&names, datasets, err))
+	    !collection_names(&names, datasets, err))
 		return false;
 	for (guint i = 0; i < names->len; i++) {
 		g_autofree char *path =
@@ -103,7 +103,7 @@ static bool check_room(uint64_t *room, pvg_context *context, const shelf *datase
 	return pvg_named(err, "adapter_disk_quota_exceeded");
 }
 
-static bool receive(const struct pvg_call *call, const shelf *datasets, const char *directory,
+static bool receive(const struct pvg_call *call, const collection *datasets, const char *directory,
 		    pvg_error **err)
 {
 	g_autofree char *buffer = g_malloc(BUFFER_SIZE);
@@ -172,25 +172,25 @@ bool dataset_upload(struct pvg_call *call, pvg_error **err)
 	g_auto(description) dataset = { NULL };
 	PVG_AUTO(json_object) manifest = NULL;
 	PVG_AUTO(pvg_scratch) scratch = NULL;
-	PVG_AUTO(shelf) datasets = NULL;
+	PVG_AUTO(collection) datasets = NULL;
 	g_autofree char *staged = NULL;
 	PVG_AUTO_FD lock = -1;
 	uint64_t size, room;
 
-	if (!shelf_open(&datasets, &dataset_kind, call, err))
+	if (!collection_open(&datasets, &dataset_kind, call, err))
 		return false;
 	/* In a form, the name and the format may follow the file. */
 	if ((!call->remote || pvg_json_get(call->input, "name")) &&
 	    (!describe(&dataset, call->input, err) ||
-	     !shelf_check_free(datasets, dataset.name, err)))
+	     !collection_check_free(datasets, dataset.name, err)))
 		return false;
-	if (!shelf_stage(&scratch, &staged, datasets, "upload", err) ||
+	if (!collection_stage(&scratch, &staged, datasets, "upload", err) ||
 	    !receive(call, datasets, staged, err) || !describe(&dataset, call->input, err) ||
 	    !finish(&manifest, &dataset, call->input, staged, err) ||
-	    !shelf_lock(&lock, datasets, false, err) ||
+	    !collection_lock(&lock, datasets, false, err) ||
 	    !pvg_json_u64(&size, manifest, "size_bytes") ||
 	    !check_room(&room, call->context, datasets, size, err) ||
-	    !shelf_publish(datasets, staged, dataset.name, err))
+	    !collection_publish(datasets, staged, dataset.name, err))
 		return false;
 	call->output = pvg_steal(&manifest);
 	return true;
@@ -226,15 +226,16 @@ bool dataset_list(struct pvg_call *call, pvg_error **err)
 {
 	PVG_AUTO(json_object) output = json_object_new_object();
 	json_object *list = pvg_json_set(output, "datasets", json_object_new_array());
-	PVG_AUTO(shelf) datasets = NULL;
+	PVG_AUTO(collection) datasets = NULL;
 	g_autoptr(GPtrArray) names = NULL;
 	PVG_AUTO_FD lock = -1;
 
-	if (!shelf_open(&datasets, &dataset_kind, call, err) ||
-	    !shelf_lock(&lock, datasets, true, err) || !shelf_names(&names, datasets, err))
+	if (!collection_open(&datasets, &dataset_kind, call, err) ||
+	    !collection_lock(&lock, datasets, true, err) ||
+	    !collection_names(&names, datasets, err))
 		return false;
 	for (guint i = 0; i < names->len; i++) {
-		g_autofree char *path = shelf_path(datasets, names->pdata[i]);
+		g_autofree char *path = collection_path(datasets, names->pdata[i]);
 		PVG_AUTO(json_object) manifest = NULL;
 
 		if (!g_file_test(path, G_FILE_TEST_IS_DIR))
@@ -249,23 +250,23 @@ bool dataset_list(struct pvg_call *call, pvg_error **err)
 }
 
 /* The lock lasts until *@lock is closed. */
-static bool open_named(shelf **datasets, int *lock, bool shared, const struct pvg_call *call,
+static bool open_named(collection **datasets, int *lock, bool shared, const struct pvg_call *call,
 		       const char *name, pvg_error **err)
 {
-	return check_name(name, err) && shelf_open(datasets, &dataset_kind, call, err) &&
-	       shelf_lock(lock, *datasets, shared, err);
+	return check_name(name, err) && collection_open(datasets, &dataset_kind, call, err) &&
+	       collection_lock(lock, *datasets, shared, err);
 }
 
 bool dataset_show(struct pvg_call *call, pvg_error **err)
 {
 	const char *name = pvg_json_string(call->input, "name");
 	PVG_AUTO(json_object) manifest = NULL;
-	PVG_AUTO(shelf) datasets = NULL;
+	PVG_AUTO(collection) datasets = NULL;
 	g_autofree char *path = NULL;
 	PVG_AUTO_FD lock = -1;
 
 	if (!open_named(&datasets, &lock, true, call, name, err) ||
-	    !shelf_find(&path, datasets, name, err) || !read_manifest(&manifest, path, err))
+	    !collection_find(&path, datasets, name, err) || !read_manifest(&manifest, path, err))
 		return false;
 	call->output = pvg_steal(&manifest);
 	return true;
@@ -274,21 +275,21 @@ bool dataset_show(struct pvg_call *call, pvg_error **err)
 bool dataset_delete(struct pvg_call *call, pvg_error **err)
 {
 	const char *name = pvg_json_string(call->input, "name");
-	PVG_AUTO(shelf) datasets = NULL;
+	PVG_AUTO(collection) datasets = NULL;
 	PVG_AUTO_FD lock = -1;
 
 	return open_named(&datasets, &lock, false, call, name, err) &&
-	       shelf_remove(&call->output, datasets, name, err);
+	       collection_remove(&call->output, datasets, name, err);
 }
 
 bool dataset_find(char **path, const struct pvg_call *call, const char *name, pvg_error **err)
 {
-	PVG_AUTO(shelf) datasets = NULL;
+	PVG_AUTO(collection) datasets = NULL;
 	g_autofree char *directory = NULL;
 	PVG_AUTO_FD lock = -1;
 
 	if (!open_named(&datasets, &lock, true, call, name, err) ||
-	    !shelf_find(&directory, datasets, name, err))
+	    !collection_find(&directory, datasets, name, err))
 		return false;
 	*path = g_build_filename(directory, DATA, NULL);
 	return true;

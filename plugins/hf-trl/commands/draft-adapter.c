@@ -29,7 +29,7 @@ static bool check_name(const pvg_view *text, const char *name, pvg_error **err)
 static bool write_copy(writer *copy, const pvg_view *source, pvg_error **err)
 {
 	for (size_t at = 0; at < source->length; at += COPY_STEP) {
-		wire_put(copy->pending, source->bytes + at, MIN(source->length - at, COPY_STEP));
+		row_put(copy->pending, source->bytes + at, MIN(source->length - at, COPY_STEP));
 		if (!writer_spill(copy, err))
 			return false;
 	}

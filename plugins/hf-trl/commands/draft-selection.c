@@ -34,10 +34,10 @@ static bool print_kept(writer *receipt, const GArray *kept, pvg_error **err)
 			pvg_digest_format(&g_array_index(kept, pvg_digest, i));
 
 		if (i > 0)
-			WIRE_PUT(text, ",");
-		WIRE_PUT(text, "\n    \"");
-		wire_put(text, hash.text, sizeof hash.text - 1);
-		WIRE_PUT(text, "\"");
+			ROW_PUT(text, ",");
+		ROW_PUT(text, "\n    \"");
+		row_put(text, hash.text, sizeof hash.text - 1);
+		ROW_PUT(text, "\"");
 		if (!writer_spill(receipt, err))
 			return false;
 	}
@@ -92,7 +92,7 @@ static void print_head(writer *receipt, const request *asked, const struct selec
 	set_counts(head, asked, rows);
 
 	g_autofree char *text = pvg_json_print(&length, head, PVG_JSON_PRETTY);
-	wire_put(receipt->pending, text, length - strlen("\n}"));
+	row_put(receipt->pending, text, length - strlen("\n}"));
 }
 
 static bool write_receipt(const struct draft *draft, const struct selection *rows,

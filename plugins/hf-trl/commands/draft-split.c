@@ -9,9 +9,9 @@
 
 static void break_line(GString *out, size_t depth)
 {
-	WIRE_PUT(out, "\n");
+	ROW_PUT(out, "\n");
 	while (depth-- > 0)
-		WIRE_PUT(out, "  ");
+		ROW_PUT(out, "  ");
 }
 
 /* Gives compact JSON two spaces a level, as PVG_JSON_PRETTY does. */
@@ -36,15 +36,15 @@ static bool write_indented(writer *file, const GString *compact, pvg_error **err
 		bool quoted = token.kind == PVG_TOKEN_KEY || token.kind == PVG_TOKEN_STRING;
 		depth -= closes;
 		if (!closes && !opened && !keyed)
-			WIRE_PUT(out, ",");
+			ROW_PUT(out, ",");
 		if (!keyed && !(closes && opened))
 			break_line(out, depth);
-		wire_put(out, token.text - quoted, token.length + (quoted ? 2 : 0));
+		row_put(out, token.text - quoted, token.length + (quoted ? 2 : 0));
 		opened = token.kind == PVG_TOKEN_OBJECT || token.kind == PVG_TOKEN_ARRAY;
 		keyed = token.kind == PVG_TOKEN_KEY;
 		depth += opened;
 		if (keyed)
-			WIRE_PUT(out, ": ");
+			ROW_PUT(out, ": ");
 	} while (depth > 0);
 	return true;
 }

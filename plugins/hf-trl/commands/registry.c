@@ -5,8 +5,8 @@
 #include "hf-trl/format/handoff.h"
 #include "operations.h"
 
-const struct shelf_kind registry_kind = { ".hf_trl_exports", EXPORT_SUFFIX, "export",
-					  "hf_trl_export_not_found", "hf_trl_export_exists" };
+const struct collection_kind registry_kind = { ".hf_trl_exports", EXPORT_SUFFIX, "export",
+					       "hf_trl_export_not_found", "hf_trl_export_exists" };
 
 bool is_simple_name(const char *name, const char *others)
 {
@@ -51,13 +51,13 @@ json_object *registry_summary(const char *name, json_object *manifest)
 }
 
 /* Checks the manifest alone, or with @whole everything. */
-static bool read_manifest(json_object **out, pvg_context *context, const shelf *registry,
+static bool read_manifest(json_object **out, pvg_context *context, const collection *registry,
 			  const char *name, bool whole, pvg_error **err)
 {
 	PVG_AUTO(pvg_target) target = NULL;
 	PVG_AUTO(pvg_error) error = NULL;
 	PVG_AUTO(handoff) export = NULL;
-	g_autofree char *path = shelf_path(registry, name), *still = NULL;
+	g_autofree char *path = collection_path(registry, name), *still = NULL;
 
 	if (pvg_target_open(&target, context, path, NULL, &error) &&
 	    (whole ? handoff_verify(&export, target, HANDOFF_EXPORT, &error)
@@ -66,7 +66,7 @@ static bool read_manifest(json_object **out, pvg_context *context, const shelf *
 		return true;
 	}
 	/* It was never there, or was deleted while it was read. */
-	if (!shelf_find(&still, registry, name, err))
+	if (!collection_find(&still, registry, name, err))
 		return false;
 
 	g_autofree char *cause = pvg_error_text(error);
@@ -76,23 +76,25 @@ static bool read_manifest(json_object **out, pvg_context *context, const shelf *
 	return pvg_named(err, EXPORT_FAILED);
 }
 
-static bool open_named(shelf **registry, const char **name, const struct pvg_call *call,
+static bool open_named(collection **registry, const char **name, const struct pvg_call *call,
 		       pvg_error **err)
 {
 	*name = pvg_json_string(call->input, "name");
-	return registry_check_name(*name, err) && shelf_open(registry, &registry_kind, call, err);
+	return registry_check_name(*name, err) &&
+	       collection_open(registry, &registry_kind, call, err);
 }
 
 bool export_list(struct pvg_call *call, pvg_error **err)
 {
 	PVG_AUTO(json_object) output = json_object_new_object();
 	json_object *data = pvg_json_set(output, "data", json_object_new_array());
-	PVG_AUTO(shelf) registry = NULL;
+	PVG_AUTO(collection) registry = NULL;
 	g_autoptr(GPtrArray) names = NULL;
 	PVG_AUTO_FD lock = -1;
 
-	if (!shelf_open(&registry, &registry_kind, call, err) ||
-	    !shelf_lock(&lock, registry, true, err) || !shelf_names(&names, registry, err))
+	if (!collection_open(&registry, &registry_kind, call, err) ||
+	    !collection_lock(&lock, registry, true, err) ||
+	    !collection_names(&names, registry, err))
 		return false;
 	for (guint i = 0; i < names->len; i++) {
 		PVG_AUTO(json_object) manifest = NULL;
@@ -116,7 +118,7 @@ static void announce(struct pvg_call *call, json_object *manifest)
 
 bool export_show(struct pvg_call *call, pvg_error **err)
 {
-	PVG_AUTO(shelf) registry = NULL;
+	PVG_AUTO(collection) registry = NULL;
 	json_object *manifest;
 	const char *name;
 
@@ -133,7 +135,7 @@ bool export_show(struct pvg_call *call, pvg_error **err)
 bool export_download(struct pvg_call *call, pvg_error **err)
 {
 	PVG_AUTO(json_object) manifest = NULL;
-	PVG_AUTO(shelf) registry = NULL;
+	PVG_AUTO(collection) registry = NULL;
 	const char *name;
 
 	if (!open_named(&registry, &name, call, err) ||
@@ -141,7 +143,7 @@ bool export_download(struct pvg_call *call, pvg_error **err)
 		return false;
 	announce(call, manifest);
 
-	g_autofree char *path = shelf_path(registry, name);
+	g_autofree char *path = collection_path(registry, name);
 	g_autofree char *top = g_path_get_basename(path);
 	return transfer_send(call, path, top, err) ||
 	       ((*err)->code == PVG_ENOTFOUND && pvg_named(err, registry_kind.not_found));
@@ -162,7 +164,7 @@ static bool read_if_match(pvg_digest *out, const struct pvg_call *call, pvg_erro
 	return pvg_named(err, INVALID_REQUEST);
 }
 
-static bool check_match(pvg_context *context, const shelf *registry, const char *name,
+static bool check_match(pvg_context *context, const collection *registry, const char *name,
 			const pvg_digest *wanted, pvg_error **err)
 {
 	PVG_AUTO(json_object) manifest = NULL;
@@ -180,28 +182,28 @@ static bool check_match(pvg_context *context, const shelf *registry, const char 
 bool export_delete(struct pvg_call *call, pvg_error **err)
 {
 	bool conditional = pvg_json_get(call->input, "if_match") != NULL;
-	PVG_AUTO(shelf) registry = NULL;
+	PVG_AUTO(collection) registry = NULL;
 	PVG_AUTO_FD lock = -1;
 	pvg_digest wanted;
 	const char *name;
 
 	return open_named(&registry, &name, call, err) &&
 	       (!conditional || read_if_match(&wanted, call, err)) &&
-	       shelf_lock(&lock, registry, false, err) &&
+	       collection_lock(&lock, registry, false, err) &&
 	       (!conditional || check_match(call->context, registry, name, &wanted, err)) &&
-	       shelf_remove(&call->output, registry, name, err);
+	       collection_remove(&call->output, registry, name, err);
 }
 
 bool export_prepare(struct pvg_call *call, pvg_error **err)
 {
-	static const struct shelf_kind *const kinds[] = { &registry_kind, &dataset_kind };
+	static const struct collection_kind *const kinds[] = { &registry_kind, &dataset_kind };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
-		PVG_AUTO(shelf) entries = NULL;
+		PVG_AUTO(collection) entries = NULL;
 
-		if (!shelf_open(&entries, kinds[i], call, err))
+		if (!collection_open(&entries, kinds[i], call, err))
 			return false;
-		shelf_sweep(entries);
+		collection_sweep(entries);
 	}
 	call->output = json_object_new_object();
 	return true;

@@ -1,11 +1,11 @@
-/* The registry: the shelf of exports. */
+/* The registry: the collection of exports. */
 #pragma once
 
-#include "shelf.h"
+#include "collection.h"
 
 #define EXPORT_SUFFIX ".kiln-hf"
 
-extern const struct shelf_kind registry_kind, dataset_kind;
+extern const struct collection_kind registry_kind, dataset_kind;
 
 /** Fails with PVG_EUSAGE, `hf_trl_invalid_request`. NULL is a bad name. */
 PVG_MUST_USE bool registry_check_name(const char *name, pvg_error **err);

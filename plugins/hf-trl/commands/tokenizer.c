@@ -1,7 +1,7 @@
 /* Prints a model's tokenizer.json again, as the `tokenizers` library does for Kiln. */
 #include <provgate/text.h>
 
-#include "hf-trl/format/wire.h"
+#include "hf-trl/format/row-parser.h"
 #include "resident.h"
 
 static bool put_merge(GString *out, const struct pvg_token *merge, pvg_error **err)
@@ -9,7 +9,7 @@ static bool put_merge(GString *out, const struct pvg_token *merge, pvg_error **e
 	size_t start = out->len;
 
 	/* Once printed, a space is never escaped. */
-	wire_put_string(out, merge);
+	row_put_string(out, merge);
 	const char *end = out->str + out->len;
 	const char *space = memchr(out->str + start, ' ', out->len - start);
 	if (!space || memchr(space + 1, ' ', end - space - 1))
@@ -22,7 +22,7 @@ static bool put_merge(GString *out, const struct pvg_token *merge, pvg_error **e
 	out->str[split] = '"';
 	g_string_insert(out, split + 1, ",\"");
 	g_string_insert_c(out, start, '[');
-	WIRE_PUT(out, "]");
+	ROW_PUT(out, "]");
 	return true;
 }
 
@@ -30,16 +30,16 @@ static bool put_merges(GString *out, struct pvg_scanner *scanner, pvg_error **er
 {
 	struct pvg_token token;
 
-	WIRE_PUT(out, "[");
+	ROW_PUT(out, "[");
 	for (bool first = true; pvg_scanner_next(&token, scanner, err); first = false) {
 		if (token.kind == PVG_TOKEN_ARRAY_END) {
-			WIRE_PUT(out, "]");
+			ROW_PUT(out, "]");
 			return true;
 		}
 		if (!first)
-			WIRE_PUT(out, ",");
+			ROW_PUT(out, ",");
 		if (token.kind == PVG_TOKEN_STRING ? !put_merge(out, &token, err)
-						   : !wire_put_ordered(out, scanner, &token, err))
+						   : !row_put_ordered(out, scanner, &token, err))
 			break;
 	}
 	return false;
@@ -56,17 +56,17 @@ static bool put_value(GString *out, struct pvg_scanner *scanner, const char *con
 	if (way && !*way && token.kind == PVG_TOKEN_ARRAY)
 		return put_merges(out, scanner, err);
 	if (!way || !*way || token.kind != PVG_TOKEN_OBJECT)
-		return wire_put_ordered(out, scanner, &token, err);
-	WIRE_PUT(out, "{");
+		return row_put_ordered(out, scanner, &token, err);
+	ROW_PUT(out, "{");
 	for (bool first = true; pvg_scanner_next(&token, scanner, err); first = false) {
 		if (token.kind == PVG_TOKEN_OBJECT_END) {
-			WIRE_PUT(out, "}");
+			ROW_PUT(out, "}");
 			return true;
 		}
 		if (!first)
-			WIRE_PUT(out, ",");
-		wire_put_string(out, &token);
-		WIRE_PUT(out, ":");
+			ROW_PUT(out, ",");
+		row_put_string(out, &token);
+		ROW_PUT(out, ":");
 		if (!put_value(out, scanner, pvg_token_is(&token, *way) ? way + 1 : NULL, err))
 			break;
 	}

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "hf-trl/format/documents.h"
-#include "hf-trl/format/wire.h"
+#include "hf-trl/format/row-parser.h"
 
 #define SPILL_SIZE (256 << 10)
 #define WRITEBACK_STEP (8 << 20)
@@ -85,7 +85,7 @@ bool writer_write(void *data, const void *bytes, size_t length, pvg_error **err)
 
 	if (length >= SPILL_SIZE)
 		return writer_flush(self, err) && pass_on(self, bytes, length, err);
-	wire_put(self->pending, bytes, length);
+	row_put(self->pending, bytes, length);
 	return writer_spill(self, err);
 }
 

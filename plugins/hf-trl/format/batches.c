@@ -28,7 +28,7 @@ struct run {
 
 struct worker {
 	struct run *run;
-	struct wire_reader wire;
+	struct row_parser parser;
 	void *batch;
 	struct lines lines;
 	uint64_t number, rows;
@@ -54,19 +54,19 @@ static bool check_exact(const struct line *line, pvg_error **err)
 			     "with one row and an LF on every line");
 }
 
-static bool check_spelling(const char *text, size_t length, const char *wire, size_t wire_length,
+static bool check_spelling(const char *text, size_t length, const char *parser, size_t row_length,
 			   pvg_error **err)
 {
 	size_t same = 0;
 
-	if (length == wire_length && memcmp(text, wire, length) == 0)
+	if (length == row_length && memcmp(text, parser, length) == 0)
 		return true;
-	while (same < MIN(length, wire_length) && text[same] == wire[same])
+	while (same < MIN(length, row_length) && text[same] == parser[same])
 		same++;
 
 	size_t from = same - MIN(same, EXCERPT / 2);
 	g_autofree char *has = g_utf8_make_valid(text + from, MIN(length - from, EXCERPT));
-	g_autofree char *wants = g_utf8_make_valid(wire + from, MIN(wire_length - from, EXCERPT));
+	g_autofree char *wants = g_utf8_make_valid(parser + from, MIN(row_length - from, EXCERPT));
 	return pvg_fail(
 		err, PVG_EINVALID,
 		"the row is not as Kiln prints it: at byte %zu it has `%s` in place of `%s`",
@@ -76,7 +76,7 @@ static bool check_spelling(const char *text, size_t length, const char *wire, si
 static bool read_line(struct worker *worker, struct line *line, pvg_error **err)
 {
 	bool exact = worker->run->corpus->exact;
-	GString *out = worker->wire.out;
+	GString *out = worker->parser.out;
 	size_t start = out->len;
 
 	if (line->length >= CORPUS_MAX_ROW)
@@ -89,7 +89,7 @@ static bool read_line(struct worker *worker, struct line *line, pvg_error **err)
 	if (line->length == 0)
 		return true;
 	worker->rows++;
-	if (!worker->run->format->read(worker->batch, &worker->wire, line, err) ||
+	if (!worker->run->format->read(worker->batch, &worker->parser, line, err) ||
 	    (exact &&
 	     !check_spelling(line->text, line->length, out->str + start, out->len - start, err)))
 		return false;
@@ -99,7 +99,7 @@ static bool read_line(struct worker *worker, struct line *line, pvg_error **err)
 				"the row prints as more than the limit of %d MiB",
 				CORPUS_MAX_ROW >> 20);
 	if (out->len > start)
-		WIRE_PUT(out, "\n");
+		ROW_PUT(out, "\n");
 	return true;
 }
 
@@ -108,7 +108,7 @@ static void read_batch(struct worker *worker, pvg_error **err)
 {
 	struct line line;
 
-	worker->wire.out->len = worker->rows = 0;
+	worker->parser.out->len = worker->rows = 0;
 	while (lines_next(&line, &worker->lines))
 		if (!read_line(worker, &line, err))
 			return;
@@ -120,7 +120,7 @@ static void read_batch(struct worker *worker, pvg_error **err)
 static void fold_batch(struct worker *worker, pvg_error **err)
 {
 	struct run *run = worker->run;
-	const GString *out = worker->wire.out;
+	const GString *out = worker->parser.out;
 
 	run->lines += worker->lines.count;
 	run->rows += worker->rows;
@@ -179,7 +179,7 @@ static void end_turn(struct run *run, enum step step, pvg_error **error)
 
 static void run_batch(struct worker *worker)
 {
-	const GString *out = worker->wire.out;
+	const GString *out = worker->parser.out;
 	PVG_AUTO(pvg_error) error = NULL;
 
 	read_batch(worker, &error);
@@ -201,10 +201,10 @@ static void run_batches(struct run *run, uint64_t most)
 {
 	struct worker worker = { run, .batch = run->format->batch_new(run->data) };
 
-	wire_reader_init(&worker.wire);
+	row_parser_init(&worker.parser);
 	for (; most > 0 && take_batch(&worker); most--)
 		run_batch(&worker);
-	wire_reader_clear(&worker.wire);
+	row_parser_clear(&worker.parser);
 	run->format->batch_free(worker.batch);
 }
 

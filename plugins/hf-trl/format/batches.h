@@ -10,12 +10,12 @@ struct batch_format {
 	uint64_t max_rows;
 	void *(*batch_new)(void *data);
 	void (*batch_free)(void *batch);
-	/** Appends the row's wire form to @wire's output, or nothing to leave the row out. */
-	bool (*read)(void *batch, struct wire_reader *wire, const struct line *row,
+	/** Appends the row in Kiln's form to @parser's output, or nothing to leave the row out. */
+	bool (*read)(void *batch, struct row_parser *parser, const struct line *row,
 		     pvg_error **err);
 	/** NULL, or runs after a batch's last row. */
 	void (*finish)(void *batch);
-	/** Runs for one batch at a time, in order, and empties it. @rows are its wire rows. */
+	/** Runs for one batch at a time, in order, and empties it. @rows are its printed rows. */
 	bool (*fold)(void *batch, struct lines *rows, pvg_error **err);
 };
 

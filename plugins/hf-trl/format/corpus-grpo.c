@@ -44,9 +44,10 @@ static void batch_free(void *data)
 	g_free(batch);
 }
 
-static bool read_row(void *batch, struct wire_reader *wire, const struct line *row, pvg_error **err)
+static bool read_row(void *batch, struct row_parser *parser, const struct line *row,
+		     pvg_error **err)
 {
-	return grpo_row_read(&((struct batch *)batch)->reader, wire, row->text, row->length, err);
+	return grpo_row_read(&((struct batch *)batch)->reader, parser, row->text, row->length, err);
 }
 
 static bool fold(void *batch, struct lines *rows, pvg_error **err)

@@ -41,14 +41,14 @@ static void batch_free(void *data)
 	g_free(batch);
 }
 
-static bool read_row(void *data, struct wire_reader *wire, const struct line *row, pvg_error **err)
+static bool read_row(void *data, struct row_parser *parser, const struct line *row, pvg_error **err)
 {
 	struct batch *batch = data;
 	enum sft_policy policy = batch->reading->policy;
 	bool exact = batch->reading->corpus->exact;
-	size_t start = wire->out->len, preimage = batch->preimages->len;
+	size_t start = parser->out->len, preimage = batch->preimages->len;
 	struct sft_verdict verdict;
-	bool parsed = sft_row_read(&verdict, batch->preimages, wire, row->text, row->length,
+	bool parsed = sft_row_read(&verdict, batch->preimages, parser, row->text, row->length,
 				   policy == SFT_SKIP ? NULL : err);
 
 	if (!parsed && (exact || policy == SFT_SKIP_TYPED))
@@ -61,7 +61,7 @@ static bool read_row(void *data, struct wire_reader *wire, const struct line *ro
 		return pvg_prefix(err, "rejected as %s: ", sft_reason_name(verdict.reason));
 	}
 	if (verdict.reason != SFT_KEPT)
-		wire->out->len = start;
+		parser->out->len = start;
 
 	struct pvg_span span = { .length = batch->preimages->len - preimage };
 	g_array_append_val(batch->spans, span);

@@ -12,10 +12,10 @@ struct corpus {
 	pvg_context *context;
 	const char *text;
 	size_t length;
-	/** Every line must be a row's wire form and an LF. Otherwise lines are trimmed, and blank
-	 *  ones are no rows. */
+	/** Every line must be a row in Kiln's form and an LF. Otherwise lines are trimmed, and
+	 * blank ones are no rows. */
 	bool exact;
-	/** Each that is set gets the wire rows in order. They run side by side. */
+	/** Each that is set gets the printed rows in order. They run side by side. */
 	struct pvg_sink sinks[CORPUS_SINKS];
 };
 

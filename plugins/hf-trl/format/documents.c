@@ -1,4 +1,5 @@
-/* The digests that seal the three documents, and what each must share with the others. */
+/* The digest that each of the three documents has of itself, and what each must share with the
+ * others. */
 #include "documents.h"
 
 #include <glib.h>
@@ -82,15 +83,15 @@ static pvg_digest digest_without(pvg_context *context, json_object *document, co
 	return pvg_kiln_hash_json(context, rest, PVG_JSON_SORTED);
 }
 
-void documents_seal(pvg_context *context, json_object *document, const char *name)
+void documents_set_digest(pvg_context *context, json_object *document, const char *name)
 {
 	pvg_digest digest = digest_without(context, document, name);
 
 	pvg_json_set_digest(document, name, &digest);
 }
 
-static bool check_seal(pvg_context *context, json_object *document, const char *name,
-		       pvg_error **err)
+static bool check_own_digest(pvg_context *context, json_object *document, const char *name,
+			     pvg_error **err)
 {
 	drop_nulls(document);
 
@@ -154,7 +155,7 @@ bool documents_check_export(pvg_context *context, json_object *export, pvg_error
 		return pvg_prefix(err, PROVENANCE ": ");
 	if (!pvg_shards_manifest_check(context, pvg_json_get(export, SHARDS), err))
 		return pvg_prefix(err, SHARDS ": ");
-	return check_seal(context, export, "export_sha256", err) &&
+	return check_own_digest(context, export, "export_sha256", err) &&
 	       check_model_digests(export, err) && check_data(export, err);
 }
 
@@ -172,7 +173,7 @@ bool documents_check_result(pvg_context *context, json_object *result, json_obje
 	g_autofree char *trainer = g_strdup_printf("trl_%s_trainer", task);
 
 	if (!pvg_shape_check(result, &result_shape, err) ||
-	    !check_seal(context, result, "result_sha256", err) ||
+	    !check_own_digest(context, result, "result_sha256", err) ||
 	    !check_same_export(result, export, err))
 		return false;
 	return pvg_json_is(result, "trainer/kind", trainer) ||
@@ -197,7 +198,7 @@ bool documents_check_receipt(pvg_context *context, json_object *receipt, json_ob
 		    context, pvg_json_get(receipt, "resident_model/base_weight_shard_manifest"),
 		    err))
 		return pvg_prefix(err, "resident_model/base_weight_shard_manifest: ");
-	if (!check_seal(context, receipt, "import_sha256", err) ||
+	if (!check_own_digest(context, receipt, "import_sha256", err) ||
 	    !check_same_export(receipt, export, err) ||
 	    !documents_agree(receipt, "result_sha256", result, "result_sha256", "the result's",
 			     err))
@@ -259,7 +260,7 @@ json_object *documents_receipt_new(pvg_context *context, const char *adapter_nam
 			    identities[i].exported);
 	pvg_json_set_bool(receipt, "used_exported_reference_script",
 			  documents_same_script(result, export));
-	documents_seal(context, receipt, "import_sha256");
+	documents_set_digest(context, receipt, "import_sha256");
 	return receipt;
 }
 

@@ -40,8 +40,8 @@ PVG_MUST_USE bool documents_check_receipt(pvg_context *context, json_object *rec
 					  pvg_error **err);
 
 /** Adds the member @name: the digest of the rest of @document. */
-void documents_seal(pvg_context *context, json_object *document, const char *name);
-/** The sealed receipt for an import under @adapter_name. */
+void documents_set_digest(pvg_context *context, json_object *document, const char *name);
+/** The receipt, with its digest, for an import under @adapter_name. */
 json_object *documents_receipt_new(pvg_context *context, const char *adapter_name,
 				   json_object *result, json_object *export);
 /** Fails, naming the first member that differs, unless two exports' `model`s are the same. */

@@ -13,45 +13,44 @@
 #define MAX_KWARGS 256
 #define MAX_KWARG_BYTES 256
 
-#define EACH(...) .each = (&(const struct wire_field){ __VA_ARGS__ })
-#define TOKEN_ID WIRE_INTEGER, .max = UINT32_MAX
+#define EACH(...) .each = (&(const struct row_field){ __VA_ARGS__ })
+#define TOKEN_ID ROW_INTEGER, .max = UINT32_MAX
 
 static void put_id(GString *ids, uint64_t value)
 {
 	uint32_t id = value;
 
-	wire_put(ids, (const char *)&id, sizeof id);
+	row_put(ids, (const char *)&id, sizeof id);
 }
 
-static bool note_id(struct wire_reader *wire, const struct wire_value *value,
-		    const struct wire_value *members, pvg_error **err)
+static bool note_id(struct row_parser *parser, const struct row_value *value,
+		    const struct row_value *members, pvg_error **err)
 {
-	put_id(((grpo_reader *)wire->data)->ids, value->integer);
+	put_id(((grpo_reader *)parser->data)->ids, value->integer);
 	return true;
 }
 
-static bool note_close_id(struct wire_reader *wire, const struct wire_value *value,
-			  const struct wire_value *members, pvg_error **err)
+static bool note_close_id(struct row_parser *parser, const struct row_value *value,
+			  const struct row_value *members, pvg_error **err)
 {
-	put_id(((grpo_reader *)wire->data)->close_ids, value->integer);
+	put_id(((grpo_reader *)parser->data)->close_ids, value->integer);
 	return true;
 }
 
 enum { ACTION_INDEX, ACTION_ID, ACTION_SOURCE, ACTION_LOGPROB };
 
-static const struct wire_field action_fields[] = {
-	[ACTION_INDEX] = { WIRE_NAME("sequence_index"), WIRE_INTEGER },
-	[ACTION_ID] = { WIRE_NAME("token_id"), TOKEN_ID },
-	[ACTION_SOURCE] = { WIRE_NAME("source"), WIRE_WORD,
-			    .words = PVG_WORDS("sampled", "forced") },
-	[ACTION_LOGPROB] = { WIRE_NAME("behavior_logprob"), WIRE_F64, WIRE_NULL_IF_ABSENT },
+static const struct row_field action_fields[] = {
+	[ACTION_INDEX] = { ROW_NAME("sequence_index"), ROW_INTEGER },
+	[ACTION_ID] = { ROW_NAME("token_id"), TOKEN_ID },
+	[ACTION_SOURCE] = { ROW_NAME("source"), ROW_WORD, .words = PVG_WORDS("sampled", "forced") },
+	[ACTION_LOGPROB] = { ROW_NAME("behavior_logprob"), ROW_F64, ROW_NULL_IF_ABSENT },
 	{ NULL },
 };
 
-static bool note_action(struct wire_reader *wire, const struct wire_value *value,
-			const struct wire_value *members, pvg_error **err)
+static bool note_action(struct row_parser *parser, const struct row_value *value,
+			const struct row_value *members, pvg_error **err)
 {
-	const struct wire_value *logprob = &members[ACTION_LOGPROB];
+	const struct row_value *logprob = &members[ACTION_LOGPROB];
 	struct action action = { members[ACTION_INDEX].integer, members[ACTION_ID].integer,
 				 members[ACTION_SOURCE].integer == 1 };
 
@@ -63,91 +62,91 @@ static bool note_action(struct wire_reader *wire, const struct wire_value *value
 			err, PVG_EINVALID,
 			"a sampled token needs a behavior_logprob that is not positive, and "
 			"is finite as an f32");
-	wire_put(((grpo_reader *)wire->data)->actions, (const char *)&action, sizeof action);
+	row_put(((grpo_reader *)parser->data)->actions, (const char *)&action, sizeof action);
 	return true;
 }
 
-static bool is_json(const struct wire_reader *wire, const struct wire_value *value,
+static bool is_json(const struct row_parser *parser, const struct row_value *value,
 		    const char *json)
 {
 	return value->length == strlen(json) &&
-	       memcmp(wire_text(wire, value), json, value->length) == 0;
+	       memcmp(row_text(parser, value), json, value->length) == 0;
 }
 
 /* The first three of @fields are bound by the export, as the rules from @first on say. */
-static bool check_bound(struct wire_reader *wire, const struct wire_field *fields,
-			const struct wire_value *members, enum grpo_binding first, pvg_error **err)
+static bool check_bound(struct row_parser *parser, const struct row_field *fields,
+			const struct row_value *members, enum grpo_binding first, pvg_error **err)
 {
-	const grpo_reader *reader = wire->data;
+	const grpo_reader *reader = parser->data;
 
 	for (size_t i = 0; i < 3; i++) {
 		const char *wanted = reader->rules->bound[first + i];
 
-		if (!is_json(wire, &members[i], wanted))
+		if (!is_json(parser, &members[i], wanted))
 			return pvg_fail(err, PVG_EINVALID, "%s is %s%.*s, but the export's is %s",
 					fields[i].name, members[i].length ? "" : "absent",
-					(int)members[i].length, wire_text(wire, &members[i]),
+					(int)members[i].length, row_text(parser, &members[i]),
 					*wanted ? wanted : "absent");
 	}
 	return true;
 }
 
-static const struct wire_field adapter_fields[] = {
-	{ WIRE_NAME("name"), WIRE_TEXT, .max = 256 },
-	{ WIRE_NAME("content_sha256"), WIRE_DIGEST },
+static const struct row_field adapter_fields[] = {
+	{ ROW_NAME("name"), ROW_TEXT, .max = 256 },
+	{ ROW_NAME("content_sha256"), ROW_DIGEST },
 	{ NULL },
 };
 
-static const struct wire_field policy_fields[] = {
-	{ WIRE_NAME("served_model_id"), WIRE_TEXT, .max = 256 },
-	{ WIRE_NAME("base_model_sha256"), WIRE_DIGEST },
-	{ WIRE_NAME("adapter"), WIRE_OBJECT, WIRE_OPTIONAL, .fields = adapter_fields },
-	{ WIRE_NAME("inference_config_sha256"), WIRE_DIGEST },
-	{ WIRE_NAME("implementation"), WIRE_TEXT, .max = 256 },
+static const struct row_field policy_fields[] = {
+	{ ROW_NAME("served_model_id"), ROW_TEXT, .max = 256 },
+	{ ROW_NAME("base_model_sha256"), ROW_DIGEST },
+	{ ROW_NAME("adapter"), ROW_OBJECT, ROW_OPTIONAL, .fields = adapter_fields },
+	{ ROW_NAME("inference_config_sha256"), ROW_DIGEST },
+	{ ROW_NAME("implementation"), ROW_TEXT, .max = 256 },
 	{ NULL },
 };
 
-static bool check_policy(struct wire_reader *wire, const struct wire_value *value,
-			 const struct wire_value *members, pvg_error **err)
+static bool check_policy(struct row_parser *parser, const struct row_value *value,
+			 const struct row_value *members, pvg_error **err)
 {
-	struct grpo_rules *rules = ((grpo_reader *)wire->data)->rules;
+	struct grpo_rules *rules = ((grpo_reader *)parser->data)->rules;
 
-	if (!check_bound(wire, policy_fields, members, BOUND_MODEL_ID, err))
+	if (!check_bound(parser, policy_fields, members, BOUND_MODEL_ID, err))
 		return false;
 	if (!rules->policy)
-		rules->policy = g_strndup(wire_text(wire, value), value->length);
-	return is_json(wire, value, rules->policy) ||
+		rules->policy = g_strndup(row_text(parser, value), value->length);
+	return is_json(parser, value, rules->policy) ||
 	       pvg_fail(err, PVG_EINVALID,
 			"differs from that of the first completion; a corpus has one policy");
 }
 
-static const struct wire_field tokenizer_fields[] = {
-	{ WIRE_NAME("vocab_sha256"), WIRE_DIGEST },
-	{ WIRE_NAME("config_sha256"), WIRE_DIGEST },
-	{ WIRE_NAME("chat_template_sha256"), WIRE_DIGEST },
+static const struct row_field tokenizer_fields[] = {
+	{ ROW_NAME("vocab_sha256"), ROW_DIGEST },
+	{ ROW_NAME("config_sha256"), ROW_DIGEST },
+	{ ROW_NAME("chat_template_sha256"), ROW_DIGEST },
 	{ NULL },
 };
 
-static bool check_tokenizer(struct wire_reader *wire, const struct wire_value *value,
-			    const struct wire_value *members, pvg_error **err)
+static bool check_tokenizer(struct row_parser *parser, const struct row_value *value,
+			    const struct row_value *members, pvg_error **err)
 {
-	return check_bound(wire, tokenizer_fields, members, BOUND_VOCABULARY, err);
+	return check_bound(parser, tokenizer_fields, members, BOUND_VOCABULARY, err);
 }
 
-static bool check_kwargs(struct wire_reader *wire, const struct wire_value *value,
-			 const struct wire_value *members, pvg_error **err)
+static bool check_kwargs(struct row_parser *parser, const struct row_value *value,
+			 const struct row_value *members, pvg_error **err)
 {
 	struct pvg_scanner scanner;
 	struct pvg_token key;
 
-	pvg_scanner_init(&scanner, wire_text(wire, value), value->length);
+	pvg_scanner_init(&scanner, row_text(parser, value), value->length);
 	if (!pvg_scanner_next(&key, &scanner, NULL) || key.kind != PVG_TOKEN_OBJECT)
 		return pvg_fail(err, PVG_EINVALID, "must be an object");
 	for (size_t count = 1; pvg_scanner_next(&key, &scanner, err); count++) {
 		if (key.kind == PVG_TOKEN_OBJECT_END)
 			return true;
-		g_string_set_size(wire->scratch, key.length);
-		size_t length = pvg_token_decode(wire->scratch->str, &key);
+		g_string_set_size(parser->scratch, key.length);
+		size_t length = pvg_token_decode(parser->scratch->str, &key);
 		if (count > MAX_KWARGS || length == 0 || length > MAX_KWARG_BYTES)
 			return pvg_fail(err, PVG_EINVALID, "may have %d keys of 1 to %d bytes",
 					MAX_KWARGS, MAX_KWARG_BYTES);
@@ -157,42 +156,42 @@ static bool check_kwargs(struct wire_reader *wire, const struct wire_value *valu
 	return false;
 }
 
-static const struct wire_field invocation_fields[] = {
-	{ WIRE_NAME("tools"), WIRE_ARRAY, WIRE_UNLESS_EMPTY, .max = 256, EACH(.type = WIRE_FREE) },
-	{ WIRE_NAME("tool_choice"), WIRE_FREE, WIRE_OPTIONAL },
-	{ WIRE_NAME("template_kwargs"), WIRE_FREE, WIRE_UNLESS_EMPTY, .check = check_kwargs },
+static const struct row_field invocation_fields[] = {
+	{ ROW_NAME("tools"), ROW_ARRAY, ROW_UNLESS_EMPTY, .max = 256, EACH(.type = ROW_FREE) },
+	{ ROW_NAME("tool_choice"), ROW_FREE, ROW_OPTIONAL },
+	{ ROW_NAME("template_kwargs"), ROW_FREE, ROW_UNLESS_EMPTY, .check = check_kwargs },
 	{ NULL },
 };
 
-static bool check_invocation(struct wire_reader *wire, const struct wire_value *value,
-			     const struct wire_value *members, pvg_error **err)
+static bool check_invocation(struct row_parser *parser, const struct row_value *value,
+			     const struct row_value *members, pvg_error **err)
 {
 	return value->length <= MAX_INVOCATION_BYTES ||
 	       pvg_fail(err, PVG_EINVALID, "is larger than 1 MiB");
 }
 
-static const struct wire_field budget_fields[] = {
-	{ WIRE_NAME("max_tokens"), WIRE_INTEGER, WIRE_OPTIONAL },
-	{ WIRE_NAME("max_time_ms"), WIRE_INTEGER, WIRE_OPTIONAL },
-	{ WIRE_NAME("close_token_ids"), WIRE_ARRAY, .min = 1,
+static const struct row_field budget_fields[] = {
+	{ ROW_NAME("max_tokens"), ROW_INTEGER, ROW_OPTIONAL },
+	{ ROW_NAME("max_time_ms"), ROW_INTEGER, ROW_OPTIONAL },
+	{ ROW_NAME("close_token_ids"), ROW_ARRAY, .min = 1,
 	  EACH(.type = TOKEN_ID, .check = note_close_id) },
 	{ NULL },
 };
 
-static bool check_budget(struct wire_reader *wire, const struct wire_value *value,
-			 const struct wire_value *members, pvg_error **err)
+static bool check_budget(struct row_parser *parser, const struct row_value *value,
+			 const struct row_value *members, pvg_error **err)
 {
 	return members[0].length > 0 || members[1].length > 0 ||
 	       pvg_fail(err, PVG_EINVALID, "needs max_tokens or max_time_ms");
 }
 
-static bool check_stop(struct wire_reader *wire, const struct wire_value *value,
-		       const struct wire_value *members, pvg_error **err)
+static bool check_stop(struct row_parser *parser, const struct row_value *value,
+		       const struct row_value *members, pvg_error **err)
 {
-	grpo_reader *reader = wire->data;
+	grpo_reader *reader = parser->data;
 	size_t length;
 
-	wire_decode(&length, wire, value);
+	row_decode(&length, parser, value);
 	reader->stop_bytes += length;
 	if (length == 0)
 		return pvg_fail(err, PVG_EINVALID, "must not be empty");
@@ -200,43 +199,40 @@ static bool check_stop(struct wire_reader *wire, const struct wire_value *value,
 	       pvg_fail(err, PVG_EINVALID, "takes the stop strings past %d bytes", MAX_STOP_BYTES);
 }
 
-static const struct wire_field sampling_fields[] = {
-	{ WIRE_NAME("temperature"), WIRE_F32, .low = 0, .high = FLT_MAX },
-	{ WIRE_NAME("top_p"), WIRE_F32, .low = 0, .high = 1 },
-	{ WIRE_NAME("top_k"), WIRE_INTEGER, .max = UINT32_MAX },
-	{ WIRE_NAME("min_p"), WIRE_F32, .low = 0, .high = 1 },
-	{ WIRE_NAME("max_tokens"), WIRE_INTEGER, .min = 1 },
-	{ WIRE_NAME("repetition_penalty"), WIRE_F32, .low = FLT_TRUE_MIN, .high = FLT_MAX },
-	{ WIRE_NAME("presence_penalty"), WIRE_F32, .low = -2, .high = 2 },
-	{ WIRE_NAME("frequency_penalty"), WIRE_F32, .low = -2, .high = 2 },
-	{ WIRE_NAME("stop"), WIRE_ARRAY, .max = 256,
-	  EACH(.type = WIRE_STRING, .check = check_stop) },
-	{ WIRE_NAME("thinking_budget"), WIRE_OBJECT, WIRE_OPTIONAL, .fields = budget_fields,
+static const struct row_field sampling_fields[] = {
+	{ ROW_NAME("temperature"), ROW_F32, .low = 0, .high = FLT_MAX },
+	{ ROW_NAME("top_p"), ROW_F32, .low = 0, .high = 1 },
+	{ ROW_NAME("top_k"), ROW_INTEGER, .max = UINT32_MAX },
+	{ ROW_NAME("min_p"), ROW_F32, .low = 0, .high = 1 },
+	{ ROW_NAME("max_tokens"), ROW_INTEGER, .min = 1 },
+	{ ROW_NAME("repetition_penalty"), ROW_F32, .low = FLT_TRUE_MIN, .high = FLT_MAX },
+	{ ROW_NAME("presence_penalty"), ROW_F32, .low = -2, .high = 2 },
+	{ ROW_NAME("frequency_penalty"), ROW_F32, .low = -2, .high = 2 },
+	{ ROW_NAME("stop"), ROW_ARRAY, .max = 256, EACH(.type = ROW_STRING, .check = check_stop) },
+	{ ROW_NAME("thinking_budget"), ROW_OBJECT, ROW_OPTIONAL, .fields = budget_fields,
 	  .check = check_budget },
 	{ NULL },
 };
 
 enum { PROMPT_COUNT = 2, PROMPT_DIGEST, PAYLOAD_DIGEST };
 
-const struct wire_field rollout_fields[WIRE_MAX_MEMBERS + 1] = {
-	{ WIRE_NAME("schema"), WIRE_WORD, .words = PVG_WORDS(ROLLOUT_SCHEMA) },
-	{ WIRE_NAME("input_token_ids"), WIRE_ARRAY, .min = 1, .max = MAX_TOKENS,
-	  EACH(.type = TOKEN_ID, .check = note_id), .shortcut = skim_ids },
-	[PROMPT_COUNT] = { WIRE_NAME("prompt_token_count"), WIRE_INTEGER, .min = 1 },
-	[PROMPT_DIGEST] = { WIRE_NAME("prompt_messages_sha256"), WIRE_DIGEST },
-	[PAYLOAD_DIGEST] = { WIRE_NAME("scored_payload_sha256"), WIRE_DIGEST },
-	{ WIRE_NAME("action_tokens"), WIRE_ARRAY, .max = MAX_TOKENS,
-	  EACH(.type = WIRE_OBJECT, .fields = action_fields, .check = note_action),
-	  .shortcut = skim_actions },
-	{ WIRE_NAME("behavior_policy"), WIRE_OBJECT, .fields = policy_fields,
-	  .check = check_policy },
-	{ WIRE_NAME("tokenizer"), WIRE_OBJECT, .fields = tokenizer_fields,
-	  .check = check_tokenizer },
-	{ WIRE_NAME("template_invocation"), WIRE_OBJECT, WIRE_UNLESS_EMPTY,
+const struct row_field rollout_fields[ROW_MAX_MEMBERS + 1] = {
+	{ ROW_NAME("schema"), ROW_WORD, .words = PVG_WORDS(ROLLOUT_SCHEMA) },
+	{ ROW_NAME("input_token_ids"), ROW_ARRAY, .min = 1, .max = MAX_TOKENS,
+	  EACH(.type = TOKEN_ID, .check = note_id), .shortcut = take_kiln_ids },
+	[PROMPT_COUNT] = { ROW_NAME("prompt_token_count"), ROW_INTEGER, .min = 1 },
+	[PROMPT_DIGEST] = { ROW_NAME("prompt_messages_sha256"), ROW_DIGEST },
+	[PAYLOAD_DIGEST] = { ROW_NAME("scored_payload_sha256"), ROW_DIGEST },
+	{ ROW_NAME("action_tokens"), ROW_ARRAY, .max = MAX_TOKENS,
+	  EACH(.type = ROW_OBJECT, .fields = action_fields, .check = note_action),
+	  .shortcut = take_kiln_actions },
+	{ ROW_NAME("behavior_policy"), ROW_OBJECT, .fields = policy_fields, .check = check_policy },
+	{ ROW_NAME("tokenizer"), ROW_OBJECT, .fields = tokenizer_fields, .check = check_tokenizer },
+	{ ROW_NAME("template_invocation"), ROW_OBJECT, ROW_UNLESS_EMPTY,
 	  .fields = invocation_fields, .check = check_invocation },
-	{ WIRE_NAME("sampling"), WIRE_OBJECT, .fields = sampling_fields },
-	{ WIRE_NAME("seed"), WIRE_INTEGER },
-	{ WIRE_NAME("generation_backend"), WIRE_TEXT, .max = 64 },
+	{ ROW_NAME("sampling"), ROW_OBJECT, .fields = sampling_fields },
+	{ ROW_NAME("seed"), ROW_INTEGER },
+	{ ROW_NAME("generation_backend"), ROW_TEXT, .max = 64 },
 	{ NULL },
 };
 
@@ -297,19 +293,19 @@ static bool check_actions(grpo_reader *reader, uint64_t prompt_count, pvg_error 
 	return sampled || pvg_fail(err, PVG_EINVALID, "action_tokens has no sampled token");
 }
 
-static void read_digest(pvg_digest *out, const struct wire_reader *wire,
-			const struct wire_value *value)
+static void read_digest(pvg_digest *out, const struct row_parser *parser,
+			const struct row_value *value)
 {
-	pvg_digest_parse(out, wire_text(wire, value) + 1, value->length - 2);
+	pvg_digest_parse(out, row_text(parser, value) + 1, value->length - 2);
 }
 
-bool rollout_check(struct wire_reader *wire, const struct wire_value *value,
-		   const struct wire_value *members, pvg_error **err)
+bool rollout_check(struct row_parser *parser, const struct row_value *value,
+		   const struct row_value *members, pvg_error **err)
 {
-	grpo_reader *reader = wire->data;
+	grpo_reader *reader = parser->data;
 
-	read_digest(&reader->claimed_prompt, wire, &members[PROMPT_DIGEST]);
-	read_digest(&reader->claimed_payload, wire, &members[PAYLOAD_DIGEST]);
+	read_digest(&reader->claimed_prompt, parser, &members[PROMPT_DIGEST]);
+	read_digest(&reader->claimed_payload, parser, &members[PAYLOAD_DIGEST]);
 	return check_actions(reader, members[PROMPT_COUNT].integer, err);
 }
 

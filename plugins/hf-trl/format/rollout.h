@@ -53,17 +53,17 @@ typedef struct grpo_reader {
 	uint64_t unexplained; /* generated tokens that have no action */
 } grpo_reader;
 
-/** Checks a group and appends its wire form to @wire's output. */
-PVG_MUST_USE bool grpo_row_read(grpo_reader *reader, struct wire_reader *wire, const char *text,
+/** Checks a group and appends it, in Kiln's form, to @parser's output. */
+PVG_MUST_USE bool grpo_row_read(grpo_reader *reader, struct row_parser *parser, const char *text,
 				size_t length, pvg_error **err);
 
-extern const struct wire_field rollout_fields[];
+extern const struct row_field rollout_fields[];
 
 /** The `check` of a completion's `provenance`. */
-bool rollout_check(struct wire_reader *wire, const struct wire_value *value,
-		   const struct wire_value *members, pvg_error **err);
-/** The `shortcut`s of `input_token_ids` and `action_tokens`, in rollout-skim.c. */
-size_t skim_ids(struct wire_reader *wire, const char *text, const char *end);
-size_t skim_actions(struct wire_reader *wire, const char *text, const char *end);
+bool rollout_check(struct row_parser *parser, const struct row_value *value,
+		   const struct row_value *members, pvg_error **err);
+/** The `shortcut`s of `input_token_ids` and `action_tokens`, in rollout-shortcuts.c. */
+size_t take_kiln_ids(struct row_parser *parser, const char *text, const char *end);
+size_t take_kiln_actions(struct row_parser *parser, const char *text, const char *end);
 /** Forgets the last completion's tokens. */
 void rollout_reset(grpo_reader *reader);

@@ -12,23 +12,22 @@ enum { SEGMENT_ROLE, SEGMENT_CONTENT, SEGMENT_KIND };
 static const char *const kinds[] = { "context", "action", "observation", NULL };
 static const char *const role_of_kind[] = { NULL, "assistant", "tool" };
 
-static const struct wire_field segment_fields[] = {
-	[SEGMENT_ROLE] = { WIRE_NAME("role"), WIRE_STRING },
-	[SEGMENT_CONTENT] = { WIRE_NAME("content"), WIRE_STRING },
-	[SEGMENT_KIND] = { WIRE_NAME("kind"), WIRE_WORD, .words = kinds,
-			   .fallback = "\"context\"" },
-	{ WIRE_NAME("tool_call_id"), WIRE_STRING, WIRE_OPTIONAL },
-	{ WIRE_NAME("warning_prefix_len"), WIRE_INTEGER, WIRE_OPTIONAL },
+static const struct row_field segment_fields[] = {
+	[SEGMENT_ROLE] = { ROW_NAME("role"), ROW_STRING },
+	[SEGMENT_CONTENT] = { ROW_NAME("content"), ROW_STRING },
+	[SEGMENT_KIND] = { ROW_NAME("kind"), ROW_WORD, .words = kinds, .fallback = "\"context\"" },
+	{ ROW_NAME("tool_call_id"), ROW_STRING, ROW_OPTIONAL },
+	{ ROW_NAME("warning_prefix_len"), ROW_INTEGER, ROW_OPTIONAL },
 	{ NULL },
 };
 
-static bool check_segment(struct wire_reader *wire, const struct wire_value *value,
-			  const struct wire_value *members, pvg_error **err)
+static bool check_segment(struct row_parser *parser, const struct row_value *value,
+			  const struct row_value *members, pvg_error **err)
 {
 	uint64_t kind = members[SEGMENT_KIND].integer;
 	const char *wanted = role_of_kind[kind];
 	size_t length;
-	const char *role = wire_decode(&length, wire, &members[SEGMENT_ROLE]);
+	const char *role = row_decode(&length, parser, &members[SEGMENT_ROLE]);
 
 	pvg_kiln_trim(&role, &length);
 	if (length == 0)
@@ -39,48 +38,48 @@ static bool check_segment(struct wire_reader *wire, const struct wire_value *val
 	return true;
 }
 
-static const struct wire_field segment = {
-	.type = WIRE_OBJECT, .open = true, .fields = segment_fields, .check = check_segment
+static const struct row_field segment = {
+	.type = ROW_OBJECT, .open = true, .fields = segment_fields, .check = check_segment
 };
 
 enum { TEXT, REWARD, TRAJECTORY, PROVENANCE, OPENENV };
 
-static const struct wire_field completion_fields[] = {
-	[TEXT] = { WIRE_NAME("text"), WIRE_STRING },
-	[REWARD] = { WIRE_NAME("reward"), WIRE_F64 },
-	[TRAJECTORY] = { WIRE_NAME("trajectory"), WIRE_ARRAY, WIRE_UNLESS_EMPTY, .each = &segment },
-	[PROVENANCE] = { WIRE_NAME("provenance"), WIRE_OBJECT, .fields = rollout_fields,
+static const struct row_field completion_fields[] = {
+	[TEXT] = { ROW_NAME("text"), ROW_STRING },
+	[REWARD] = { ROW_NAME("reward"), ROW_F64 },
+	[TRAJECTORY] = { ROW_NAME("trajectory"), ROW_ARRAY, ROW_UNLESS_EMPTY, .each = &segment },
+	[PROVENANCE] = { ROW_NAME("provenance"), ROW_OBJECT, .fields = rollout_fields,
 			 .check = rollout_check },
-	[OPENENV] = { WIRE_NAME("openenv"), WIRE_ORDERED, WIRE_OPTIONAL },
+	[OPENENV] = { ROW_NAME("openenv"), ROW_ORDERED, ROW_OPTIONAL },
 	{ NULL },
 };
 
-static pvg_digest payload_digest(const struct wire_reader *wire, const struct wire_value *members)
+static pvg_digest payload_digest(const struct row_parser *parser, const struct row_value *members)
 {
-	const grpo_reader *reader = wire->data;
+	const grpo_reader *reader = parser->data;
 	GString *out = reader->payload;
 
 	out->len = 0;
-	WIRE_PUT(out, "{\"schema\":\"" PAYLOAD_SCHEMA "\",\"text\":");
-	wire_put(out, wire_text(wire, &members[TEXT]), members[TEXT].length);
-	WIRE_PUT(out, ",\"trajectory\":");
+	ROW_PUT(out, "{\"schema\":\"" PAYLOAD_SCHEMA "\",\"text\":");
+	row_put(out, row_text(parser, &members[TEXT]), members[TEXT].length);
+	ROW_PUT(out, ",\"trajectory\":");
 	if (members[TRAJECTORY].length > 0)
-		wire_put(out, wire_text(wire, &members[TRAJECTORY]), members[TRAJECTORY].length);
+		row_put(out, row_text(parser, &members[TRAJECTORY]), members[TRAJECTORY].length);
 	else
-		WIRE_PUT(out, "[]");
+		ROW_PUT(out, "[]");
 	if (members[OPENENV].length > 0) {
-		WIRE_PUT(out, ",\"openenv\":");
-		wire_put(out, wire_text(wire, &members[OPENENV]), members[OPENENV].length);
+		ROW_PUT(out, ",\"openenv\":");
+		row_put(out, row_text(parser, &members[OPENENV]), members[OPENENV].length);
 	}
-	WIRE_PUT(out, "}");
+	ROW_PUT(out, "}");
 	return pvg_sha256(reader->rules->context, out->str, out->len);
 }
 
-static bool check_completion(struct wire_reader *wire, const struct wire_value *value,
-			     const struct wire_value *members, pvg_error **err)
+static bool check_completion(struct row_parser *parser, const struct row_value *value,
+			     const struct row_value *members, pvg_error **err)
 {
-	grpo_reader *reader = wire->data;
-	pvg_digest payload = payload_digest(wire, members);
+	grpo_reader *reader = parser->data;
+	pvg_digest payload = payload_digest(parser, members);
 
 	rollout_reset(reader);
 	if (!pvg_digest_equal(&payload, &reader->claimed_payload))
@@ -101,29 +100,29 @@ static bool check_completion(struct wire_reader *wire, const struct wire_value *
 	return true;
 }
 
-static const struct wire_field message = { .type = WIRE_OBJECT,
-					   .open = true,
-					   .fields = message_fields };
-static const struct wire_field completion = {
-	.type = WIRE_OBJECT, .open = true, .fields = completion_fields, .check = check_completion
+static const struct row_field message = { .type = ROW_OBJECT,
+					  .open = true,
+					  .fields = message_fields };
+static const struct row_field completion = {
+	.type = ROW_OBJECT, .open = true, .fields = completion_fields, .check = check_completion
 };
 
 enum { MESSAGES, COMPLETIONS };
 
-static const struct wire_field group_fields[] = {
-	[MESSAGES] = { WIRE_NAME("messages"), WIRE_ARRAY, .min = 1, .each = &message },
-	[COMPLETIONS] = { WIRE_NAME("completions"), WIRE_ARRAY, .min = 2, .max = 1024,
+static const struct row_field group_fields[] = {
+	[MESSAGES] = { ROW_NAME("messages"), ROW_ARRAY, .min = 1, .each = &message },
+	[COMPLETIONS] = { ROW_NAME("completions"), ROW_ARRAY, .min = 2, .max = 1024,
 			  .each = &completion },
-	{ WIRE_NAME("rollouts"), .presence = WIRE_OPTIONAL, .alias = true },
+	{ ROW_NAME("rollouts"), .presence = ROW_OPTIONAL, .alias = true },
 	{ NULL },
 };
 
-static bool check_group(struct wire_reader *wire, const struct wire_value *value,
-			const struct wire_value *members, pvg_error **err)
+static bool check_group(struct row_parser *parser, const struct row_value *value,
+			const struct row_value *members, pvg_error **err)
 {
-	grpo_reader *reader = wire->data;
+	grpo_reader *reader = parser->data;
 	struct grpo_rules *rules = reader->rules;
-	pvg_digest prompt = pvg_sha256(rules->context, wire_text(wire, &members[MESSAGES]),
+	pvg_digest prompt = pvg_sha256(rules->context, row_text(parser, &members[MESSAGES]),
 				       members[MESSAGES].length);
 
 	if (!pvg_digest_equal(&prompt, &reader->prompt))
@@ -140,14 +139,14 @@ static bool check_group(struct wire_reader *wire, const struct wire_value *value
 	return true;
 }
 
-static const struct wire_field group = {
-	.type = WIRE_OBJECT, .open = true, .fields = group_fields, .check = check_group
+static const struct row_field group = {
+	.type = ROW_OBJECT, .open = true, .fields = group_fields, .check = check_group
 };
 
-bool grpo_row_read(grpo_reader *reader, struct wire_reader *wire, const char *text, size_t length,
+bool grpo_row_read(grpo_reader *reader, struct row_parser *parser, const char *text, size_t length,
 		   pvg_error **err)
 {
 	reader->has_prompt = false;
 	rollout_reset(reader);
-	return wire_read(wire, &group, reader, text, length, err);
+	return row_parse(parser, &group, reader, text, length, err);
 }

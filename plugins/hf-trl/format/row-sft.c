@@ -8,13 +8,13 @@
 
 enum { ROLE, CONTENT, TOOL_CALLS, NAME, TOOL_CALL_ID };
 
-const struct wire_field message_fields[] = {
-	[ROLE] = { WIRE_NAME("role"), WIRE_STRING },
-	[CONTENT] = { WIRE_NAME("content"), WIRE_CONTENT, .fallback = "\"\"" },
-	[TOOL_CALLS] = { WIRE_NAME("tool_calls"), WIRE_ARRAY, WIRE_OPTIONAL,
-			 .each = &(const struct wire_field){ .type = WIRE_FREE } },
-	[NAME] = { WIRE_NAME("name"), WIRE_STRING, WIRE_OPTIONAL },
-	[TOOL_CALL_ID] = { WIRE_NAME("tool_call_id"), WIRE_STRING, WIRE_OPTIONAL },
+const struct row_field message_fields[] = {
+	[ROLE] = { ROW_NAME("role"), ROW_STRING },
+	[CONTENT] = { ROW_NAME("content"), ROW_CONTENT, .fallback = "\"\"" },
+	[TOOL_CALLS] = { ROW_NAME("tool_calls"), ROW_ARRAY, ROW_OPTIONAL,
+			 .each = &(const struct row_field){ .type = ROW_FREE } },
+	[NAME] = { ROW_NAME("name"), ROW_STRING, ROW_OPTIONAL },
+	[TOOL_CALL_ID] = { ROW_NAME("tool_call_id"), ROW_STRING, ROW_OPTIONAL },
 	{ NULL },
 };
 
@@ -26,70 +26,70 @@ struct conversation {
 	bool unknown_role, late_system, assistant, question;
 };
 
-static void put_sorted(GString *out, const struct wire_reader *reader,
-		       const struct wire_value *members)
+static void put_sorted(GString *out, const struct row_parser *parser,
+		       const struct row_value *members)
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(sorted_order); i++) {
-		const struct wire_value *member = &members[sorted_order[i]];
+		const struct row_value *member = &members[sorted_order[i]];
 		/* The key lies before the value, with two quotes and a colon. */
 		size_t key = message_fields[sorted_order[i]].name_length + 3;
 
 		if (member->length == 0)
 			continue;
-		wire_put(out, i == 0 ? "{" : ",", 1);
-		wire_put(out, wire_text(reader, member) - key, key + member->length);
+		row_put(out, i == 0 ? "{" : ",", 1);
+		row_put(out, row_text(parser, member) - key, key + member->length);
 	}
-	WIRE_PUT(out, "},");
+	ROW_PUT(out, "},");
 }
 
-static bool is_tool_response(struct wire_reader *reader, const struct wire_value *content)
+static bool is_tool_response(struct row_parser *parser, const struct row_value *content)
 {
 	static const char open[] = "<tool_response>", close[] = "</tool_response>";
 	size_t length;
 
-	if (g_ascii_isalnum(wire_text(reader, content)[1]))
+	if (g_ascii_isalnum(row_text(parser, content)[1]))
 		return false;
-	const char *text = wire_decode(&length, reader, content);
+	const char *text = row_decode(&length, parser, content);
 	pvg_kiln_trim(&text, &length);
 	return length >= strlen(close) && memcmp(text, open, strlen(open)) == 0 &&
 	       memcmp(text + length - strlen(close), close, strlen(close)) == 0;
 }
 
-static inline bool has_role(const struct wire_reader *reader, const struct wire_value *members,
+static inline bool has_role(const struct row_parser *parser, const struct row_value *members,
 			    const char *role)
 {
 	return members[ROLE].length == strlen(role) + 2 &&
-	       memcmp(wire_text(reader, &members[ROLE]) + 1, role, strlen(role)) == 0;
+	       memcmp(row_text(parser, &members[ROLE]) + 1, role, strlen(role)) == 0;
 }
 
-static bool note_message(struct wire_reader *reader, const struct wire_value *value,
-			 const struct wire_value *members, pvg_error **err)
+static bool note_message(struct row_parser *parser, const struct row_value *value,
+			 const struct row_value *members, pvg_error **err)
 {
-	struct conversation *talk = reader->data;
+	struct conversation *talk = parser->data;
 
-	put_sorted(talk->sorted, reader, members);
-	if (has_role(reader, members, "assistant"))
+	put_sorted(talk->sorted, parser, members);
+	if (has_role(parser, members, "assistant"))
 		talk->assistant = true;
-	else if (has_role(reader, members, "user"))
-		talk->question = talk->question || !is_tool_response(reader, &members[CONTENT]);
-	else if (has_role(reader, members, "system"))
+	else if (has_role(parser, members, "user"))
+		talk->question = talk->question || !is_tool_response(parser, &members[CONTENT]);
+	else if (has_role(parser, members, "system"))
 		talk->late_system |= talk->messages > 0;
-	else if (!has_role(reader, members, "tool"))
+	else if (!has_role(parser, members, "tool"))
 		talk->unknown_role = true;
 	talk->messages++;
 	return true;
 }
 
-static const struct wire_field message = {
-	.type = WIRE_OBJECT, .open = true, .fields = message_fields, .check = note_message
+static const struct row_field message = {
+	.type = ROW_OBJECT, .open = true, .fields = message_fields, .check = note_message
 };
 
-static const struct wire_field row_fields[] = {
-	{ WIRE_NAME("messages"), WIRE_ARRAY, .fallback = "[]", .each = &message },
+static const struct row_field row_fields[] = {
+	{ ROW_NAME("messages"), ROW_ARRAY, .fallback = "[]", .each = &message },
 	{ NULL },
 };
 
-static const struct wire_field row = { .type = WIRE_OBJECT, .open = true, .fields = row_fields };
+static const struct row_field row = { .type = ROW_OBJECT, .open = true, .fields = row_fields };
 
 /* The last three are what Kiln's chat template refuses to render. */
 static struct sft_verdict judge(const struct conversation *talk)
@@ -111,22 +111,22 @@ static struct sft_verdict judge(const struct conversation *talk)
 	return (struct sft_verdict){ SFT_KEPT };
 }
 
-bool sft_row_read(struct sft_verdict *out, GString *preimages, struct wire_reader *reader,
+bool sft_row_read(struct sft_verdict *out, GString *preimages, struct row_parser *parser,
 		  const char *text, size_t length, pvg_error **err)
 {
 	struct conversation talk = { preimages };
 	size_t start = preimages->len;
 
-	WIRE_PUT(preimages, PARSED_DOMAIN "{\"messages\":[");
-	if (!wire_read(reader, &row, &talk, text, length, err)) {
+	ROW_PUT(preimages, PARSED_DOMAIN "{\"messages\":[");
+	if (!row_parse(parser, &row, &talk, text, length, err)) {
 		*out = (struct sft_verdict){ SFT_INVALID_JSON };
 		preimages->len = start;
-		WIRE_PUT(preimages, RAW_DOMAIN);
-		wire_put(preimages, text, length);
+		ROW_PUT(preimages, RAW_DOMAIN);
+		row_put(preimages, text, length);
 		return false;
 	}
 	preimages->len -= talk.messages > 0;
-	WIRE_PUT(preimages, "]}");
+	ROW_PUT(preimages, "]}");
 	*out = judge(&talk);
 	return true;
 }

@@ -3,12 +3,12 @@
 
 #include <provgate/digest.h>
 
-#include "wire.h"
+#include "row-parser.h"
 
 #define ROLLOUT_SCHEMA "kiln.rollout-provenance.v1"
 
 /** The members of a chat message, which both kinds hold. */
-extern const struct wire_field message_fields[];
+extern const struct row_field message_fields[];
 
 enum sft_reason {
 	SFT_KEPT,
@@ -27,8 +27,9 @@ struct sft_verdict {
 /** As the ingestion record spells it. */
 const char *sft_reason_name(enum sft_reason reason);
 
-/** Appends the row's wire form to the reader's @out, and what its hash covers to @preimages. Fails
- *  if the text is no SFT row at all: @preimages then gains what the hash of such a line covers. */
+/** Appends the row in Kiln's form to the parser's @out, and what its hash covers to @preimages.
+ * Fails if the text is no SFT row at all: @preimages then gains what the hash of such a line
+ * covers. */
 PVG_MUST_USE bool sft_row_read(struct sft_verdict *out, GString *preimages,
-			       struct wire_reader *reader, const char *text, size_t length,
+			       struct row_parser *parser, const char *text, size_t length,
 			       pvg_error **err);

@@ -226,7 +226,8 @@ static const char *const documents[] = { EXPORT_MANIFEST, RESULT_MANIFEST, IMPOR
 static const struct pvg_verifier *const verifiers[] = {
 	VERIFIER("hf-trl.export",
 		 "the export manifest is intact, and the files are exactly its own",
-		 "an unsigned export manifest names no author: whoever edits it can seal it again",
+		 "an unsigned export manifest names no author: whoever edits it can compute its "
+		 "digest again",
 		 .claim = claim_export, .check = check_export),
 	VERIFIER("hf-trl.corpus", "every row is well formed and is the one that the export records",
 		 "no row is rendered or tokenized, so token ids are not shown to match the text",

@@ -19,7 +19,7 @@ PVG_API bool pvg_shards_is_filename(const char *name);
 /** Two sets of shards are the same weights exactly when this is equal. Order and names are free. */
 PVG_API pvg_digest pvg_shards_aggregate(pvg_context *context, const struct pvg_shard *shards,
 					size_t count);
-/** The manifest, in wire order, of @shards, which are ascending by name. */
+/** The manifest, in Kiln's order, of @shards, which are ascending by name. */
 PVG_API json_object *pvg_shards_manifest_new(pvg_context *context, const struct pvg_shard *shards,
 					     size_t count);
 /** Checks the shape, the order, the total and the aggregate. A fault is PVG_EINVALID; the caller

@@ -45,7 +45,7 @@ static inline bool take_u32(uint32_t *out, const char **at, const char *end)
 static inline bool take_logprob(const char **at, const char *end)
 {
 	const char *stop = memchr(*at, '}', end - *at);
-	char wire[PVG_NUMBER_SIZE];
+	char printed[PVG_NUMBER_SIZE];
 	double value;
 
 	if (!stop)
@@ -54,17 +54,17 @@ static inline bool take_logprob(const char **at, const char *end)
 	struct pvg_token token = { PVG_TOKEN_NUMBER, .text = *at, .length = stop - *at };
 	*at = stop;
 	return pvg_token_double(&value, &token) && is_logprob(value) &&
-	       pvg_format_double(wire, value) == token.length &&
-	       memcmp(wire, token.text, token.length) == 0;
+	       pvg_format_double(printed, value) == token.length &&
+	       memcmp(printed, token.text, token.length) == 0;
 }
 
-size_t skim_ids(struct wire_reader *wire, const char *text, const char *end)
+size_t take_kiln_ids(struct row_parser *parser, const char *text, const char *end)
 {
-	GString *ids = ((grpo_reader *)wire->data)->ids;
+	GString *ids = ((grpo_reader *)parser->data)->ids;
 	uint32_t id;
 
 	while (take_u32(&id, &text, end)) {
-		wire_put(ids, (const char *)&id, sizeof id);
+		row_put(ids, (const char *)&id, sizeof id);
 		if (text == end)
 			return ids->len / sizeof id;
 		if (*text++ != ',')
@@ -88,13 +88,13 @@ static inline bool take_action(struct action *out, const char **at, const char *
 	return take_logprob(at, end) && take_text(at, end, "}");
 }
 
-size_t skim_actions(struct wire_reader *wire, const char *text, const char *end)
+size_t take_kiln_actions(struct row_parser *parser, const char *text, const char *end)
 {
-	GString *actions = ((grpo_reader *)wire->data)->actions;
+	GString *actions = ((grpo_reader *)parser->data)->actions;
 	struct action action;
 
 	for (const char *at = text; take_action(&action, &at, end);) {
-		wire_put(actions, (const char *)&action, sizeof action);
+		row_put(actions, (const char *)&action, sizeof action);
 		if (at == end)
 			return actions->len / sizeof action;
 		if (*at++ != ',')

@@ -1,15 +1,15 @@
 /* Prints scanned strings and values as Kiln does, where the order of keys is to be kept. */
-#include "wire.h"
+#include "row-parser.h"
 
 #include <provgate/json.h>
 
 static bool append(void *data, const void *bytes, size_t length, pvg_error **err)
 {
-	wire_put(data, bytes, length);
+	row_put(data, bytes, length);
 	return true;
 }
 
-struct pvg_sink wire_sink(GString *out)
+struct pvg_sink row_sink(GString *out)
 {
 	return (struct pvg_sink){ append, out };
 }
@@ -38,18 +38,18 @@ static bool may_need_respelling(const char *text, size_t length)
 static void put_respelled(GString *out, const struct pvg_token *token)
 {
 	g_autofree char *text = g_malloc(token->length);
-	struct pvg_sink sink = wire_sink(out);
+	struct pvg_sink sink = row_sink(out);
 
 	if (!pvg_json_write_string(&sink, text, pvg_token_decode(text, token), NULL))
 		g_assert_not_reached();
 }
 
-void wire_put_string(GString *out, const struct pvg_token *token)
+void row_put_string(GString *out, const struct pvg_token *token)
 {
 	if (token->escaped && may_need_respelling(token->text, token->length))
 		put_respelled(out, token);
 	else
-		wire_put(out, token->text - 1, token->length + 2);
+		row_put(out, token->text - 1, token->length + 2);
 }
 
 static bool put_number(GString *out, const struct pvg_token *token, pvg_error **err)
@@ -60,9 +60,9 @@ static bool put_number(GString *out, const struct pvg_token *token, pvg_error **
 	double number;
 
 	if (pvg_token_u64(&natural, token) || pvg_token_i64(&integer, token))
-		wire_put(out, token->text, token->length);
+		row_put(out, token->text, token->length);
 	else if (pvg_token_double(&number, token))
-		wire_put(out, text, pvg_format_double(text, number));
+		row_put(out, text, pvg_format_double(text, number));
 	else
 		return pvg_fail(err, PVG_EINVALID, "a number is out of range");
 	return true;
@@ -72,29 +72,29 @@ static bool put_container(GString *out, struct pvg_scanner *scanner, bool object
 {
 	struct pvg_token token;
 
-	wire_put(out, object ? "{" : "[", 1);
+	row_put(out, object ? "{" : "[", 1);
 	for (bool first = true;; first = false) {
 		if (!pvg_scanner_next(&token, scanner, err))
 			return false;
 		if (token.kind == PVG_TOKEN_OBJECT_END || token.kind == PVG_TOKEN_ARRAY_END)
 			break;
 		if (!first)
-			WIRE_PUT(out, ",");
+			ROW_PUT(out, ",");
 		if (object) {
-			wire_put_string(out, &token);
-			WIRE_PUT(out, ":");
+			row_put_string(out, &token);
+			ROW_PUT(out, ":");
 			if (!pvg_scanner_next(&token, scanner, err))
 				return false;
 		}
-		if (!wire_put_ordered(out, scanner, &token, err))
+		if (!row_put_ordered(out, scanner, &token, err))
 			return false;
 	}
-	wire_put(out, object ? "}" : "]", 1);
+	row_put(out, object ? "}" : "]", 1);
 	return true;
 }
 
-bool wire_put_ordered(GString *out, struct pvg_scanner *scanner, const struct pvg_token *first,
-		      pvg_error **err)
+bool row_put_ordered(GString *out, struct pvg_scanner *scanner, const struct pvg_token *first,
+		     pvg_error **err)
 {
 	switch (first->kind) {
 	case PVG_TOKEN_OBJECT:
@@ -103,10 +103,10 @@ bool wire_put_ordered(GString *out, struct pvg_scanner *scanner, const struct pv
 	case PVG_TOKEN_NUMBER:
 		return put_number(out, first, err);
 	case PVG_TOKEN_STRING:
-		wire_put_string(out, first);
+		row_put_string(out, first);
 		return true;
 	default:
-		wire_put(out, first->text, first->length);
+		row_put(out, first->text, first->length);
 		return true;
 	}
 }
@@ -149,9 +149,9 @@ static bool read_part(struct pvg_token *text, struct pvg_scanner *scanner, pvg_e
 	return false;
 }
 
-bool wire_put_parts(GString *out, struct pvg_scanner *scanner, pvg_error **err)
+bool row_put_parts(GString *out, struct pvg_scanner *scanner, pvg_error **err)
 {
-	WIRE_PUT(out, "\"\"");
+	ROW_PUT(out, "\"\"");
 	while (!pvg_scanner_take(scanner, PVG_TOKEN_ARRAY_END)) {
 		struct pvg_token item = { PVG_TOKEN_NULL };
 		size_t seam = out->len - 1;
@@ -160,7 +160,7 @@ bool wire_put_parts(GString *out, struct pvg_scanner *scanner, pvg_error **err)
 			    &item, scanner, err))
 			return false;
 		if (item.kind == PVG_TOKEN_STRING) {
-			wire_put_string(out, &item);
+			row_put_string(out, &item);
 			g_string_erase(out, seam, 2);
 		}
 	}

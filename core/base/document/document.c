@@ -5,6 +5,8 @@
 #include <provgate/json.h>
 #include <string.h>
 
+#include "../base.h"
+
 /* A file as JSON text, in which every value is on the line that it has in the file. */
 typedef struct {
 	const char *text;
@@ -184,20 +186,7 @@ bool pvg_document_check(const pvg_document *document, const struct pvg_field *sh
 	return pvg_forward(err, &error);
 }
 
-struct tee {
-	pvg_hash *hash;
-	const struct pvg_sink *sink;
-};
-
-static bool tee_write(void *data, const void *bytes, size_t length, pvg_error **err)
-{
-	const struct tee *tee = data;
-	pvg_hash_update(tee->hash, bytes, length);
-	return !tee->sink || tee->sink->write(tee->sink->data, bytes, length, err);
-}
-
-bool pvg_document_fingerprint(pvg_digest *out, pvg_context *context, const char *path,
-			      const struct pvg_sink *sink, pvg_error **err)
+bool pvg_document_canonicalize(const char *path, const struct pvg_sink *sink, pvg_error **err)
 {
 	PVG_AUTO(pvg_text) text = NULL;
 	g_auto(source) file = { 0 };
@@ -209,13 +198,10 @@ bool pvg_document_fingerprint(pvg_digest *out, pvg_context *context, const char 
 		pvg_text_free(pvg_steal(&text));
 	}
 
-	PVG_AUTO(pvg_hash) hash = pvg_sha256_new(context);
-	const struct pvg_sink both = { tee_write, &(struct tee){ hash, sink } };
 	struct pvg_scanner scanner;
 	pvg_scanner_init(&scanner, file.text, file.length);
-	if (!pvg_scanner_canonicalize(&scanner, PVG_CANONICAL, &both, err) ||
+	if (!pvg_scanner_canonicalize(&scanner, PVG_CANONICAL, sink, err) ||
 	    !pvg_scanner_finish(&scanner, err) || (text && !pvg_text_check(text, err)))
 		return source_blame(&file, path, err);
-	*out = pvg_sha256_finish(hash);
 	return true;
 }

@@ -1,5 +1,5 @@
-/* Finds, lists, publishes and removes the entries of a shelf. */
-#include "shelf.h"
+/* Finds, lists, publishes and removes the entries of a collection. */
+#include "collection.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -14,26 +14,26 @@
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DIR, closedir)
 
-bool shelf_open(shelf **out, const struct shelf_kind *kind, const struct pvg_call *call,
-		pvg_error **err)
+bool collection_open(collection **out, const struct collection_kind *kind,
+		     const struct pvg_call *call, pvg_error **err)
 {
 	g_autofree char *adapters = NULL;
 
 	if (!server_adapter_dir(&adapters, call, err))
 		return false;
-	*out = g_new(shelf, 1);
-	**out = (shelf){ kind, g_build_filename(adapters, kind->directory, NULL) };
+	*out = g_new(collection, 1);
+	**out = (collection){ kind, g_build_filename(adapters, kind->directory, NULL) };
 	return true;
 }
 
-void shelf_free(shelf *self)
+void collection_free(collection *self)
 {
 	if (self)
 		g_free(self->path);
 	g_free(self);
 }
 
-char *shelf_path(const shelf *self, const char *name)
+char *collection_path(const collection *self, const char *name)
 {
 	return g_strconcat(self->path, "/", name, self->kind->suffix, NULL);
 }
@@ -46,11 +46,11 @@ static bool look(bool *exists, const char *path, pvg_error **err)
 	return *exists || errno == ENOENT || pvg_fail(err, PVG_EIO, "cannot look at %s: %m", path);
 }
 
-bool shelf_find(char **path, const shelf *self, const char *name, pvg_error **err)
+bool collection_find(char **path, const collection *self, const char *name, pvg_error **err)
 {
 	bool exists;
 
-	*path = shelf_path(self, name);
+	*path = collection_path(self, name);
 	if (!look(&exists, *path, err))
 		return false;
 	if (exists)
@@ -61,9 +61,9 @@ bool shelf_find(char **path, const shelf *self, const char *name, pvg_error **er
 	return pvg_named(err, self->kind->not_found);
 }
 
-bool shelf_check_free(const shelf *self, const char *name, pvg_error **err)
+bool collection_check_free(const collection *self, const char *name, pvg_error **err)
 {
-	g_autofree char *path = shelf_path(self, name);
+	g_autofree char *path = collection_path(self, name);
 	bool exists;
 
 	if (!look(&exists, path, err))
@@ -75,7 +75,7 @@ bool shelf_check_free(const shelf *self, const char *name, pvg_error **err)
 	return pvg_named(err, self->kind->exists);
 }
 
-bool shelf_is_litter(const char *entry)
+bool collection_is_scratch(const char *entry)
 {
 	return g_str_has_prefix(entry, DELETING) || (*entry == '.' && strstr(entry, INCOMPLETE));
 }
@@ -85,7 +85,7 @@ static int by_text(const void *left, const void *right)
 	return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
-static bool list(GPtrArray *entries, const shelf *self, bool litter, pvg_error **err)
+static bool list(GPtrArray *entries, const collection *self, bool litter, pvg_error **err)
 {
 	g_autoptr(DIR) directory = opendir(self->path);
 
@@ -94,7 +94,7 @@ static bool list(GPtrArray *entries, const shelf *self, bool litter, pvg_error *
 	for (const struct dirent *entry; directory && (errno = 0, entry = readdir(directory));) {
 		const char *name = entry->d_name;
 
-		if (shelf_is_litter(name) == litter && !g_str_equal(name, ".") &&
+		if (collection_is_scratch(name) == litter && !g_str_equal(name, ".") &&
 		    !g_str_equal(name, "..") &&
 		    (litter || g_str_has_suffix(name, self->kind->suffix)))
 			g_ptr_array_add(entries, g_strdup(name));
@@ -102,7 +102,7 @@ static bool list(GPtrArray *entries, const shelf *self, bool litter, pvg_error *
 	return !errno || pvg_fail(err, PVG_EIO, "cannot list %s: %m", self->path);
 }
 
-bool shelf_names(GPtrArray **out, const shelf *self, pvg_error **err)
+bool collection_names(GPtrArray **out, const collection *self, pvg_error **err)
 {
 	*out = g_ptr_array_new_with_free_func(g_free);
 	if (!list(*out, self, false, err))
@@ -116,13 +116,13 @@ bool shelf_names(GPtrArray **out, const shelf *self, pvg_error **err)
 	return true;
 }
 
-bool shelf_lock(int *fd, const shelf *self, bool shared, pvg_error **err)
+bool collection_lock(int *fd, const collection *self, bool shared, pvg_error **err)
 {
 	return !g_file_test(self->path, G_FILE_TEST_IS_DIR) ||
 	       pvg_lock(fd, self->path, shared, err);
 }
 
-void shelf_sweep(const shelf *self)
+void collection_sweep(const collection *self)
 {
 	g_autoptr(GPtrArray) litter = g_ptr_array_new_with_free_func(g_free);
 
@@ -138,22 +138,22 @@ static bool make_private(const char *path, pvg_error **err)
 	       pvg_fail(err, PVG_EIO, "cannot create the directory %s: %m", path);
 }
 
-bool shelf_stage(pvg_scratch **scratch, char **path, const shelf *self, const char *name,
-		 pvg_error **err)
+bool collection_stage(pvg_scratch **scratch, char **path, const collection *self, const char *name,
+		      pvg_error **err)
 {
 	g_autofree char *parent = g_path_get_dirname(self->path);
 	g_autofree char *prefix = g_strdup_printf(".%.128s%s" INCOMPLETE, name, self->kind->suffix);
 
 	if (!pvg_make_directory(parent, err) || !make_private(self->path, err))
 		return false;
-	shelf_sweep(self);
+	collection_sweep(self);
 	if (!pvg_scratch_new(scratch, self->path, prefix, err))
 		return false;
 	*path = g_build_filename((*scratch)->path, "entry", NULL);
 	return make_private(*path, err);
 }
 
-static bool move(const shelf *self, const char *from, const char *to, pvg_error **err)
+static bool move(const collection *self, const char *from, const char *to, pvg_error **err)
 {
 	if (rename(from, to) != 0)
 		return pvg_fail(err, PVG_EIO, "cannot rename %s to %s: %m", from, to);
@@ -162,21 +162,24 @@ static bool move(const shelf *self, const char *from, const char *to, pvg_error 
 
 /* rename() cannot replace a file or a directory that holds anything, so even an entry that a
  * writer made without the lock is safe. */
-bool shelf_publish(const shelf *self, const char *staged, const char *name, pvg_error **err)
+bool collection_publish(const collection *self, const char *staged, const char *name,
+			pvg_error **err)
 {
-	g_autofree char *path = shelf_path(self, name);
+	g_autofree char *path = collection_path(self, name);
 
-	return shelf_check_free(self, name, err) && pvg_sync_path(staged, err) &&
+	return collection_check_free(self, name, err) && pvg_sync_path(staged, err) &&
 	       move(self, staged, path, err);
 }
 
-bool shelf_remove(json_object **reply, const shelf *self, const char *name, pvg_error **err)
+bool collection_remove(json_object **reply, const collection *self, const char *name,
+		       pvg_error **err)
 {
 	g_autofree char *prefix = g_strdup_printf(DELETING "%.128s-", name);
 	PVG_AUTO(pvg_scratch) bin = NULL;
 	g_autofree char *path = NULL;
 
-	if (!shelf_find(&path, self, name, err) || !pvg_scratch_new(&bin, self->path, prefix, err))
+	if (!collection_find(&path, self, name, err) ||
+	    !pvg_scratch_new(&bin, self->path, prefix, err))
 		return false;
 
 	g_autofree char *doomed = g_build_filename(bin->path, "entry", NULL);

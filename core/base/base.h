@@ -1,0 +1,20 @@
+/* What the base offers the rest of the library, beyond the installed headers. */
+#pragma once
+
+#include <glib.h>
+#include <provgate/io.h>
+#include <provgate/text.h>
+
+/** In a variadic function: its @format applied to its arguments, as new text. */
+#define PVG_FORMATTED(format)                                       \
+	__extension__({                                             \
+		va_list arguments_;                                 \
+		va_start(arguments_, format);                       \
+		char *text_ = g_strdup_vprintf(format, arguments_); \
+		va_end(arguments_);                                 \
+		text_;                                              \
+	})
+
+/** Writes the canonical text of the JSON or YAML file at @path. */
+PVG_MUST_USE bool pvg_document_canonicalize(const char *path, const struct pvg_sink *sink,
+					    pvg_error **err);
