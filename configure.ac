@@ -19,7 +19,7 @@ PKG_CHECK_MODULES([GCRYPT], [libgcrypt])
 PKG_CHECK_MODULES([CRYPTO], [libcrypto >= 3.0])
 PKG_CHECK_MODULES([CURL], [libcurl >= 7.85])
 PKG_CHECK_MODULES([ARCHIVE], [libarchive libisal zlib])
-PKG_CHECK_MODULES([MICROHTTPD], [libmicrohttpd >= 0.9.75])
+PKG_CHECK_MODULES([MICROHTTPD], [libmicrohttpd >= 0.9.75 gnutls])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([`make check' needs cmocka])])
 
 AC_ARG_ENABLE([x86], [AS_HELP_STRING([--disable-x86], [leave out the x86 hasher])])

@@ -66,6 +66,20 @@ bool pvg_config_locate(const pvg_context *context, const char *section, const ch
 	return pvg_locate(err, context->config_path, line_of(find(context, section, key)));
 }
 
+bool pvg_config_blame(const pvg_context *context, const char *section, const char *key,
+		      pvg_error **err)
+{
+	if (!err || !*err || !line_of(find(context, section, key)) ||
+	    g_strcmp0((*err)->path, context->config_path) == 0)
+		return false;
+	char *text = pvg_error_text(*err);
+	g_free((*err)->message);
+	(*err)->message = text;
+	g_clear_pointer(&(*err)->path, g_free);
+	(*err)->line = 0;
+	return pvg_config_locate(context, section, key, err);
+}
+
 json_object *pvg_config_sections(const pvg_context *context, const char *kind)
 {
 	json_object *names = json_object_new_array();
@@ -123,7 +137,7 @@ static bool is_plugins_section(const pvg_context *context, const char *section)
 	for (enum pvg_plugin_kind kind = 0; kind < PVG_PLUGIN_KINDS; kind++)
 		if (pvg_plugin_exists(context, kind, owner))
 			return true;
-	return strcmp(section, "server") == 0;
+	return strcmp(section, "server") == 0 || g_str_has_prefix(section, "token ");
 }
 
 static bool check_store(const pvg_context *context, pvg_error **err)
@@ -160,7 +174,7 @@ static bool check_section(const pvg_context *context, const char *section, pvg_e
 					PVG_WORDS("plugin_path", "policy", "jobs", "hasher"), err);
 	if (!is_plugins_section(context, section))
 		return pvg_fail_unknown(err, "section", section,
-					PVG_WORDS("store", "slot NAME", "server"));
+					PVG_WORDS("store", "slot NAME", "server", "token NAME"));
 	/* A line that is appended to the file lands in whatever section is last. */
 	for (const char *const *key = PVG_WORDS("policy", "plugin_path"); *key; key++) {
 		if (!find(context, section, *key))

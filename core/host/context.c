@@ -82,6 +82,9 @@ bool pvg_context_new(pvg_context **out, const struct pvg_context_options *given,
 	PVG_AUTO(pvg_context) context = g_new0(pvg_context, 1);
 	context->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 	context->policies = g_canonicalize_filename(POLICIES_FROM_LIBRARY, library);
+	context->options = (struct pvg_context_options){ sizeof options, options.jobs,
+							 .hasher = g_intern_string(options.hasher),
+							 .no_cache = options.no_cache };
 	context->home = choose_home(options.home);
 	context->cache = options.no_cache ? NULL : pvg_xdg_path("XDG_CACHE_HOME", ".cache", NULL);
 
@@ -92,6 +95,15 @@ bool pvg_context_new(pvg_context **out, const struct pvg_context_options *given,
 		return false;
 	*out = pvg_steal(&context);
 	return true;
+}
+
+bool pvg_context_reload(pvg_context **out, const pvg_context *context, pvg_error **err)
+{
+	struct pvg_context_options options = context->options;
+	/* The same file: if it has gone, that is a fault, and does not unbind every slot. */
+	options.config = context->config_path;
+	options.home = context->home;
+	return pvg_context_new(out, &options, err);
 }
 
 void pvg_context_free(pvg_context *context)

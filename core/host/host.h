@@ -13,7 +13,8 @@ struct pvg_context {
 	json_object *settings; /* {section: {"line", "keys": {key: {"line", "value"}}}} */
 	char *home, *cache, *policies;
 	uint32_t jobs;
-	char *hasher; /* the one that the user named, or NULL */
+	struct pvg_context_options options; /* as given, for pvg_context_reload(); no paths */
+	char *hasher;			    /* the one that the user named, or NULL */
 
 	GPtrArray *plugin_names[PVG_PLUGIN_KINDS];
 	GHashTable *plugins; /* "KIND-NAME" -> struct pvg_installed */

@@ -21,6 +21,9 @@ struct pvg_context_options {
 /** Reads the configuration and chooses the hasher. Writes nothing. @options may be NULL. */
 PVG_API PVG_MUST_USE bool
 pvg_context_new(pvg_context **out, const struct pvg_context_options *options, pvg_error **err);
+/** A new context with the same options, for which the configuration is read again. */
+PVG_API PVG_MUST_USE bool pvg_context_reload(pvg_context **out, const pvg_context *context,
+					     pvg_error **err);
 PVG_API void pvg_context_free(pvg_context *context);
 PVG_DEFINE_AUTO(pvg_context, pvg_context_free)
 
@@ -44,9 +47,13 @@ PVG_API const char *pvg_config_section(const pvg_context *context, const char *k
 				       const char *name, const char *key);
 /** Fails with PVG_EUSAGE, naming file and line, if [@section] has a key outside @keys (which
  *  ends with NULL). A plugin `*-NAME.so` may own [NAME] and [NAME anything]; it calls this
- *  before it reads them. [server] belongs to the plugins that serve. */
+ *  before it reads them. [server] and [token NAME] belong to the plugins that serve. */
 PVG_API PVG_MUST_USE bool pvg_config_check(const pvg_context *context, const char *section,
 					   const char *const *keys, pvg_error **err);
+/** Puts the line of a setting, or with a NULL @key of its heading, before all that an error says,
+ *  even if that names another file. Returns false. */
+PVG_API bool pvg_config_blame(const pvg_context *context, const char *section, const char *key,
+			      pvg_error **err);
 /** Overrides a value for this context. Call it before other threads use the context. */
 PVG_API void pvg_config_set(pvg_context *context, const char *section, const char *key,
 			    const char *value);

@@ -10,6 +10,8 @@ static const struct setting {
 	{ "adapter_dir", NULL },
 	{ "listen", "127.0.0.1:8420" },
 	{ "token_file", NULL },
+	{ "tls_certificate", NULL },
+	{ "tls_key", NULL },
 	{ "idle_timeout", "60" },
 	{ "max_connections", "256" },
 	{ "slot", "default" },
