@@ -34,6 +34,7 @@ EXTRA_DIST = LICENSE CHANGELOG.md bootstrap debian/changelog debian/control debi
 include core/local.mk
 include core/base/json/local.mk
 include core/digest/local.mk
+include core/gate/local.mk
 include core/slot/local.mk
 include core/store/local.mk
 include core/target/local.mk

@@ -1,4 +1,6 @@
-/* What a verifier can ask and tell during its run. */
+/* What a verifier can ask and tell during its run. Coverage and claims have files of their own. */
+#include <string.h>
+
 #include "gate.h"
 
 struct kept {
@@ -14,66 +16,78 @@ static void free_kept(void *data)
 	g_free(kept);
 }
 
-static void free_check(void *data)
-{
-	pvg_check *check = data;
-	json_object_put(check->options);
-	g_array_unref(check->claims);
-	g_ptr_array_unref(check->wanted);
-	g_free(check->coverage);
-	g_free(check);
-}
-
-struct pvg_pass *pvg_pass_new(struct pvg_run *run, pvg_target *target)
-{
-	struct pvg_pass *pass = g_new(struct pvg_pass, 1);
-	*pass = (struct pvg_pass){ run, target, g_ptr_array_new_with_free_func(free_check),
-				   g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
-							 free_kept) };
-	return pass;
-}
-
-void pvg_pass_free(struct pvg_pass *pass)
-{
-	g_hash_table_unref(pass->kept);
-	g_ptr_array_unref(pass->checks);
-	g_free(pass);
-}
-
-void pvg_pass_add_check(struct pvg_pass *pass, const struct pvg_verifier *verifier,
-			struct pvg_outcome *outcome, json_object *options)
-{
-	pvg_check *check = g_new(pvg_check, 1);
-	*check = (pvg_check){ .pass = pass,
-			      .verifier = verifier,
-			      .outcome = outcome,
-			      .claims = g_array_new(false, false, sizeof(struct pvg_claim)),
-			      .wanted = g_ptr_array_new() };
-	/* A copy, since threads may share the policy and json-c counts references without a lock.
-	 */
-	if (!options || json_object_deep_copy(options, &check->options, NULL) != 0)
-		check->options = json_object_new_object();
-	g_ptr_array_add(pass->checks, check);
-}
-
-const char *pvg_pass_place(const struct pvg_pass *pass)
-{
-	return pass->target->is_part ? pass->target->name : "";
-}
-
 pvg_context *pvg_check_context(const pvg_check *check)
 {
-	return check->pass->target->context;
+	return check->scope->target->context;
 }
 
 pvg_target *pvg_check_target(const pvg_check *check)
 {
-	return check->pass->target;
+	return check->scope->target;
+}
+
+pvg_target *pvg_check_tree(const pvg_check *check)
+{
+	return check->scope->tree->target;
+}
+
+const char *pvg_check_place(const pvg_check *check)
+{
+	return check->scope->directory;
+}
+
+pvg_target *pvg_check_release(const pvg_check *check)
+{
+	return check->scope->run->target;
+}
+
+void pvg_check_served(uint64_t *count, uint64_t *bytes, const pvg_check *check)
+{
+	const pvg_target *release = pvg_check_release(check);
+	*count = *bytes = 0;
+	for (guint i = 0; !release->type && i < release->files->len; i++) {
+		*count += 1;
+		*bytes += ((const pvg_file *)release->files->pdata[i])->size;
+	}
+	for (guint i = 0; release->type && i < release->stored->pins->len; i++) {
+		const struct pvg_pin *pin =
+			&g_array_index(release->stored->pins, struct pvg_pin, i);
+		if (!pin->served)
+			continue;
+		*count += 1;
+		if (pin->derived)
+			*bytes += strlen(pin->derived);
+		else if (pin->blob)
+			*bytes += pin->blob->size;
+	}
+}
+
+bool pvg_check_excludes(const pvg_check *check, const char *path)
+{
+	const struct pvg_run *run = check->scope->run;
+	if (pvg_target_find(check->scope->target, path))
+		return false;
+	g_autofree char *in_tree = pvg_path_below(check->scope->directory, path);
+	if (!in_tree)
+		return false;
+	g_autofree char *normal = g_utf8_validate(in_tree, -1, NULL) ? pvg_nfc(in_tree) : NULL;
+	const char *const *own =
+		run->target->live ? (const char *const *)run->target->live->exclude : NULL;
+	for (const char *const *name = PVG_WORDS(in_tree, normal); *name; name++)
+		if (pvg_path_excluded(*name, pvg_policy_exclude(run->policy)) ||
+		    pvg_path_excluded(*name, own))
+			return true;
+	return false;
+}
+
+void *pvg_check_data(const pvg_check *check)
+{
+	return check->verifier->data;
 }
 
 pvg_target *pvg_check_with(const pvg_check *check, const char *name)
 {
-	return g_hash_table_lookup(check->pass->run->with, name);
+	return g_hash_table_lookup(check->scope->run->with, name);
 }
 
 json_object *pvg_check_options(const pvg_check *check)
@@ -83,128 +97,71 @@ json_object *pvg_check_options(const pvg_check *check)
 
 bool pvg_check_is_required(const pvg_check *check)
 {
-	return check->outcome->level == PVG_REQUIRED;
+	return check->outcome->public.level == PVG_REQUIRED;
 }
 
 void pvg_check_keep(pvg_check *check, const char *key, void *value, void (*release)(void *value))
 {
+	struct pvg_scope *scope = check->scope;
 	const struct kept kept = { value, release };
-	g_hash_table_replace(check->pass->kept, g_strdup(key), g_memdup2(&kept, sizeof kept));
+	if (!scope->kept)
+		scope->kept = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_kept);
+	g_hash_table_replace(scope->kept, g_strdup(key), g_memdup2(&kept, sizeof kept));
 }
 
 void *pvg_check_kept(const pvg_check *check, const char *key)
 {
-	const struct kept *kept = g_hash_table_lookup(check->pass->kept, key);
+	GHashTable *all = check->scope->kept;
+	const struct kept *kept = all ? g_hash_table_lookup(all, key) : NULL;
 	return kept ? kept->value : NULL;
 }
 
-void pvg_check_claim(pvg_check *check, const char *path, const pvg_digest *digest, uint64_t size)
+static struct pvg_recorded *note_scope(const pvg_check *check, struct pvg_recorded *finding)
 {
-	pvg_target *target = check->pass->target;
-	const pvg_file *file = pvg_target_find(target, path);
-	const struct pvg_claim claim = {
-		file, file ? file->path : g_string_chunk_insert(target->texts, path), *digest, size
-	};
-	if (file && PVG_LISTED(file)->blob)
-		pvg_blob_expect(PVG_LISTED(file)->blob, digest);
-	g_array_append_val(check->claims, claim);
+	if (finding)
+		finding->in_subdirectory = check->scope != check->scope->tree;
+	return finding;
 }
 
-void pvg_check_want(pvg_check *check, const pvg_file *file, const pvg_digest *likely)
+struct pvg_recorded *pvg_check_record(const pvg_check *check, const struct pvg_finding *finding,
+				      const char *format, ...)
 {
-	if (PVG_LISTED(file)->blob)
-		pvg_blob_expect(PVG_LISTED(file)->blob, likely);
-	g_ptr_array_add(check->wanted, (void *)file);
+	g_autofree char *message = PVG_FORMATTED(format);
+	return note_scope(check, pvg_outcome_report(check->outcome, check->scope->place, finding,
+						    "%s", message));
 }
 
-static enum pvg_coverage better(enum pvg_coverage a, enum pvg_coverage b)
+struct pvg_recorded *pvg_check_record_error(const pvg_check *check, const pvg_error *error)
 {
-	return a == PVG_COVERED || b == PVG_COVERED ? PVG_COVERED : MAX(a, b);
-}
-
-void pvg_check_cover_file(pvg_check *check, const pvg_file *file, enum pvg_coverage coverage)
-{
-	if (!check->coverage)
-		check->coverage = g_new0(uint8_t, check->pass->target->listing->len);
-	uint8_t *slot = &check->coverage[PVG_LISTED(file)->index];
-	*slot = (uint8_t)better(*slot, coverage);
-}
-
-void pvg_check_cover(pvg_check *check, const char *path, enum pvg_coverage coverage)
-{
-	const pvg_file *file = pvg_target_find(check->pass->target, path);
-	if (file)
-		pvg_check_cover_file(check, file, coverage);
-}
-
-/* A verifier that may fail without consequence cannot shut the others out. */
-void pvg_check_cover_exclusively(pvg_check *check)
-{
-	check->exclusive = check->outcome->level >= PVG_ENFORCE;
-}
-
-bool pvg_pass_is_exclusive(const struct pvg_pass *pass)
-{
-	for (guint i = 0; i < pass->checks->len; i++)
-		if (((const pvg_check *)pass->checks->pdata[i])->exclusive)
-			return true;
-	return false;
-}
-
-enum pvg_coverage pvg_pass_coverage(const struct pvg_pass *pass, const pvg_file *file)
-{
-	enum pvg_coverage best = pass->run->vouched ? PVG_COVERED : PVG_UNCOVERED;
-	bool exclusive = false;
-	for (guint i = 0; i < pass->checks->len; i++) {
-		const pvg_check *check = pass->checks->pdata[i];
-		const enum pvg_coverage own =
-			check->coverage ? check->coverage[PVG_LISTED(file)->index] : PVG_UNCOVERED;
-		if (check->exclusive && own != PVG_COVERED)
-			return own == PVG_DISPUTED ? own : PVG_UNCOVERED;
-		exclusive = exclusive || check->exclusive;
-		best = better(best, own);
-	}
-	if (best == PVG_UNCOVERED && !exclusive && pass->run->options.expect)
-		return PVG_DISPUTED;
-	return best;
-}
-
-enum pvg_coverage pvg_check_coverage(const pvg_check *check, const pvg_file *file)
-{
-	return pvg_pass_coverage(check->pass, file);
-}
-
-const char *pvg_check_coverage_hint(const pvg_check *check)
-{
-	const char *advice = pvg_pass_advice(check->pass);
-	return advice ? advice
-		      : "run `provgate pin` on a copy that you trust, or remove or --exclude the "
-			"file";
+	return note_scope(check, pvg_outcome_error(check->outcome, check->scope->place, error));
 }
 
 void pvg_check_report(pvg_check *check, const struct pvg_finding *finding, const char *format, ...)
 {
 	g_autofree char *message = PVG_FORMATTED(format);
-	pvg_outcome_report(check->outcome, pvg_pass_place(check->pass), finding, "%s", message);
+	pvg_check_record(check, finding, "%s", message);
 }
 
 bool pvg_check_absorb(pvg_check *check, pvg_error **error, pvg_error **err)
 {
 	if (pvg_error_status(*error) != PVG_REFUSED)
 		return pvg_forward(err, error);
-	pvg_outcome_error(check->outcome, pvg_pass_place(check->pass), *error);
+	pvg_check_record_error(check, *error);
 	pvg_error_free(pvg_steal(error));
 	return true;
 }
 
-/* The first to publish a name keeps it, so the facts of a container's first part win. */
 void pvg_check_fact(pvg_check *check, const char *name, json_object *value)
 {
-	json_object *facts = check->pass->run->facts;
-	if (json_object_object_get_ex(facts, name, NULL))
+	if (json_object_object_get_ex(check->scope->facts, name, NULL))
 		json_object_put(value);
 	else
-		pvg_json_set(facts, name, value);
+		pvg_json_set(check->scope->facts, name, value);
+}
+
+json_object *pvg_check_facts(const pvg_check *check)
+{
+	return pvg_result_facts(check->scope->run->result, check->scope->facts);
 }
 
 void pvg_check_absent(pvg_check *check)

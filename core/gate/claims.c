@@ -6,6 +6,38 @@
 
 #define MAX_TEXT_FILE (UINT64_C(64) << 20)
 
+void pvg_check_claim(pvg_check *check, const char *path, const pvg_digest *digest, uint64_t size)
+{
+	pvg_target *target = check->scope->target;
+	const pvg_file *file = pvg_target_find(target, path);
+	if (!file && pvg_check_excludes(check, path))
+		return;
+	const struct pvg_claim claim = {
+		file, file ? file->path : g_string_chunk_insert(target->texts, path), *digest, size
+	};
+	if (file && PVG_LISTED(file)->blob)
+		pvg_blob_expect(PVG_LISTED(file)->blob, digest);
+	g_array_append_val(check->claims, claim);
+}
+
+void pvg_check_want(pvg_check *check, const pvg_file *file, const pvg_digest *likely)
+{
+	if (PVG_LISTED(file)->blob)
+		pvg_blob_expect(PVG_LISTED(file)->blob, likely);
+	g_ptr_array_add(check->wanted, (void *)file);
+}
+
+void pvg_check_add_to_batch(const pvg_check *check, GPtrArray *batch)
+{
+	for (guint i = 0; i < check->claims->len; i++) {
+		const pvg_file *file = g_array_index(check->claims, struct pvg_claim, i).file;
+		if (file && !file->problem)
+			g_ptr_array_add(batch, PVG_LISTED(file)->blob);
+	}
+	for (guint i = 0; i < check->wanted->len; i++)
+		g_ptr_array_add(batch, PVG_LISTED(check->wanted->pdata[i])->blob);
+}
+
 /* Whether the file would have the digest with LF in place of each CRLF. */
 static bool differs_by_line_endings(struct pvg_blob *blob, const pvg_digest *expected)
 {
@@ -22,19 +54,27 @@ static bool differs_by_line_endings(struct pvg_blob *blob, const pvg_digest *exp
 	return pvg_digest_equal(&converted, expected);
 }
 
-json_object *pvg_outcome_mismatch(struct pvg_outcome *outcome, const char *place, const char *path,
-				  const struct pvg_blob *blob, const pvg_digest *expected,
-				  const char *cause, const char *hint)
+struct pvg_recorded *pvg_outcome_mismatch(struct pvg_outcome *outcome, const char *place,
+					  const char *path, const struct pvg_blob *blob,
+					  const pvg_digest *expected, const char *cause,
+					  const char *hint)
 {
 	const struct pvg_finding finding = { .path = path,
 					     .expected = PVG_DIGEST_TEXT(expected),
 					     .actual = PVG_DIGEST_TEXT(&blob->digest),
-					     .hint = hint };
-	if (blob->differs_to)
-		return pvg_outcome_report(outcome, place, &finding,
-					  "%s, first between offsets %" PRIu64 " and %" PRIu64,
-					  cause, blob->differs_from, blob->differs_to);
-	return pvg_outcome_report(outcome, place, &finding, "%s", cause);
+					     .hint = hint,
+					     .code = "digest_mismatch",
+					     .figures = "" };
+	g_autofree char *where =
+		blob->differs_to
+			? g_strdup_printf(", first between offsets %" PRIu64 " and %" PRIu64,
+					  blob->differs_from, blob->differs_to)
+			: g_strdup("");
+	struct pvg_recorded *recorded =
+		pvg_outcome_report(outcome, place, &finding, "%s%s", cause, where);
+	if (recorded)
+		recorded->of_digest = true;
+	return recorded;
 }
 
 static void report_difference(const pvg_check *check, const struct pvg_claim *claim)
@@ -51,8 +91,8 @@ static void report_difference(const pvg_check *check, const struct pvg_claim *cl
 		cause = "has CRLF line endings; with LF it would match the recorded digest";
 		hint = "add the line `* -text` to .gitattributes, and check the file out again";
 	}
-	pvg_outcome_mismatch(check->outcome, pvg_pass_place(check->pass), claim->path, blob,
-			     &claim->digest, cause, hint);
+	pvg_outcome_mismatch(check->outcome, check->scope->place, claim->path, blob, &claim->digest,
+			     cause, hint);
 }
 
 static bool is_hashed(const pvg_check *check, const pvg_file *file)
@@ -61,7 +101,7 @@ static bool is_hashed(const pvg_check *check, const pvg_file *file)
 	if (pvg_file_check(file, &error) &&
 	    pvg_blob_check_hashed(PVG_LISTED(file)->blob, file->path, &error))
 		return true;
-	pvg_finding_is_final(pvg_outcome_error(check->outcome, pvg_pass_place(check->pass), error));
+	pvg_finding_set_final(pvg_check_record_error(check, error));
 	return false;
 }
 
@@ -70,10 +110,10 @@ static bool holds(const pvg_check *check, const struct pvg_claim *claim)
 	if (!claim->file) {
 		const struct pvg_finding finding = { .path = claim->path,
 						     .expected = PVG_DIGEST_TEXT(&claim->digest),
-						     .hint = "restore the file" };
-		pvg_finding_is_final(
-			pvg_outcome_report(check->outcome, pvg_pass_place(check->pass), &finding,
-					   "is missing, though its digest is recorded"));
+						     .hint = "restore the file",
+						     .code = "missing_file" };
+		pvg_finding_set_final(pvg_check_record(
+			check, &finding, "is missing, though its digest is recorded"));
 		return false;
 	}
 	if (!is_hashed(check, claim->file))
@@ -85,16 +125,18 @@ static bool holds(const pvg_check *check, const struct pvg_claim *claim)
 	return false;
 }
 
-void pvg_check_settle(pvg_check *check)
+void pvg_check_compare_claims(pvg_check *check)
 {
-	const bool enforced = check->outcome->level >= PVG_ENFORCE;
+	const bool enforced = check->outcome->public.level >= PVG_ENFORCE;
 	for (guint i = 0; i < check->claims->len; i++) {
 		const struct pvg_claim *claim = &g_array_index(check->claims, struct pvg_claim, i);
 		const bool held = holds(check, claim);
 		if (claim->file && (held || enforced))
 			pvg_check_cover_file(check, claim->file, held ? PVG_COVERED : PVG_DISPUTED);
-		check->pass->run->disputed |= !held && enforced;
+		check->scope->run->disputed |= !held && enforced;
 	}
 	for (guint i = 0; i < check->wanted->len; i++)
 		check->stopped |= !is_hashed(check, check->wanted->pdata[i]);
+	g_array_set_size(check->claims, 0);
+	g_ptr_array_set_size(check->wanted, 0);
 }

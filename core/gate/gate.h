@@ -1,52 +1,36 @@
 /* The inside of one run of the gate. */
 #pragma once
 
-#include "../policy/policy.h"
 #include "../target/target.h"
-
-/* The core's own checks, which no policy can turn off. */
-#define PVG_CHECK_FILES "gate.files"
-#define PVG_CHECK_OBJECTS "gate.objects"
-#define PVG_CHECK_EXPECT "gate.expect"
-#define PVG_CHECK_EVIDENCE "gate.evidence"
-#define PVG_CHECK_SIGNED "gate.signed"
-#define PVG_CHECK_WITH "gate.with"
-#define PVG_CHECK_ASSERT "gate.assert"
-#define PVG_CHECK_SLOT "gate.slot"
-
-const char *pvg_own_check_description(const char *id);
-
-/** In ascending order of what counts when a verifier ran more than once. */
-enum pvg_check_status { PVG_CHECK_ABSENT, PVG_CHECK_PASS, PVG_CHECK_FAIL, PVG_CHECK_ERROR };
-
-/** What the report says of one verifier. */
-struct pvg_outcome {
-	const char *id;
-	const struct pvg_verifier *verifier; /* NULL for the core's checks */
-	enum pvg_level level;
-	enum pvg_check_status status;
-	json_object *findings;
-	uint64_t unlisted; /* findings past the limit */
-};
+#include "result.h"
 
 struct pvg_run {
 	pvg_target *target;
 	const pvg_policy *policy;
 	struct pvg_gate_options options;
-	GHashTable *with;    /* name -> pvg_target */
-	GPtrArray *passes;   /* the target's own first, then its parts' */
-	GPtrArray *outcomes; /* in the report's order */
-	json_object *facts;
-	bool vouched;  /* a fingerprint or the caller covers every file */
-	bool disputed; /* a digest that failed has already refused the target */
+	GHashTable *with;  /* name -> pvg_target */
+	GPtrArray *trees;  /* of struct pvg_scope: the target's own first, then its parts' */
+	GPtrArray *scopes; /* those, then the subdirectories */
+	pvg_result *result;
+	bool all_covered; /* by a fingerprint, or because the caller is pinning */
+	bool disputed;	  /* a digest that failed has already refused the target */
 };
 
-/** The verifiers on one list of files. */
-struct pvg_pass {
+/** One list of files that verifiers run on: the target, a part of it, or a subdirectory. */
+struct pvg_scope {
 	struct pvg_run *run;
+	struct pvg_scope *tree; /* itself, unless it is a subdirectory */
 	pvg_target *target;
-	GPtrArray *checks;
+	const char *place;     /* in the run's target */
+	const char *directory; /* in its tree */
+	json_object *facts;    /* the result's */
 	GHashTable *kept;
+
+	/* Only of a tree. */
+	GPtrArray *checks;	    /* its subdirectories' too */
+	GPtrArray *exclusive;	    /* those of them that alone can cover its files */
+	uint8_t *coverage;	    /* the best of any check, for each entry of the listing */
+	GHashTable *subdirectories; /* directory -> struct pvg_scope */
 };
 
 struct pvg_claim {
@@ -57,65 +41,66 @@ struct pvg_claim {
 };
 
 struct pvg_check {
-	struct pvg_pass *pass;
+	struct pvg_scope *scope;
 	const struct pvg_verifier *verifier;
 	struct pvg_outcome *outcome;
 	json_object *options;
-	GArray *claims;
-	GPtrArray *wanted; /* of pvg_file */
-	uint8_t *
-		coverage; /* an enum pvg_coverage for each entry of the listing, or NULL for none */
-	bool exclusive, absent, stopped;
+	GArray *claims;	   /* those that are not compared yet */
+	GPtrArray *wanted; /* of pvg_file; likewise */
+	/* An enum pvg_coverage for each entry of the tree's listing. NULL until it covers any, and
+	 * in a subdirectory. */
+	uint8_t *coverage;
+	bool covers_release, absent, stopped;
 };
 
-/** The outcome for @id at @level, added if it is new. */
-struct pvg_outcome *pvg_run_outcome(struct pvg_run *run, const char *id, enum pvg_level level);
-/** The same for one of the core's checks, which counts as passed until it has a finding. */
-struct pvg_outcome *pvg_run_own_outcome(struct pvg_run *run, const char *id);
-/** Adds a finding, with its path below @place, and returns it; NULL past the limit. */
-PVG_PRINTF(4, 5)
-json_object *pvg_outcome_report(struct pvg_outcome *outcome, const char *place,
-				const struct pvg_finding *finding, const char *format, ...);
-/** The same for an error: a fault of the artifact fails the check, any other means "could not
- * tell". */
-json_object *pvg_outcome_error(struct pvg_outcome *outcome, const char *place,
-			       const pvg_error *error);
-/** Marks a finding as one that no override gets past: the bytes are missing or unreadable.
- * NULL is fine. */
-void pvg_finding_is_final(json_object *finding);
-/** Runs the gate as pvg_gate_run() does. @with (name -> pvg_target) keeps the `--with` targets, so
- * that runs with the same options hash them once. */
-PVG_MUST_USE bool pvg_gate_run_sharing(json_object **result, pvg_target *target,
-				       const pvg_policy *policy,
-				       const struct pvg_gate_options *options, GHashTable *with,
-				       pvg_error **err);
+/** Runs the gate as pvg_gate_check() does. @with (name -> pvg_target) keeps the `--with` targets,
+ * so that runs with the same options hash them once. */
+PVG_MUST_USE bool pvg_gate_check_sharing(pvg_result **out, pvg_target *target,
+					 const pvg_policy *policy,
+					 const struct pvg_gate_options *options, GHashTable *with,
+					 pvg_error **err);
 GHashTable *pvg_with_table_new(void);
-/** The element of the report's `targets`. */
-json_object *pvg_run_result(const struct pvg_run *run);
-/** Adds a failed check of the core to a result, which is then a refusal. */
-void pvg_result_refuse(json_object *result, const char *id, const struct pvg_finding *finding,
-		       const char *message);
-/** Whether a result's @check stands in the way. */
-bool pvg_check_refuses(json_object *check);
+/** The outcome of one of the core's checks, which counts as passed until it has a finding. */
+struct pvg_outcome *pvg_run_own_outcome(struct pvg_run *run, const char *id, enum pvg_level level);
+/** Whether every file is to be hashed, and not only those that are claimed. */
+bool pvg_run_needs_fingerprint(const struct pvg_run *run);
 
-/** Where the pass's files are in the run's target: "" unless it is a part. */
-const char *pvg_pass_place(const struct pvg_pass *pass);
-enum pvg_coverage pvg_pass_coverage(const struct pvg_pass *pass, const pvg_file *file);
-/** What to do about files that nothing covers; NULL if it is to pin them. */
-const char *pvg_pass_advice(const struct pvg_pass *pass);
-bool pvg_pass_is_exclusive(const struct pvg_pass *pass);
-struct pvg_pass *pvg_pass_new(struct pvg_run *run, pvg_target *target);
-void pvg_pass_free(struct pvg_pass *pass);
-void pvg_pass_add_check(struct pvg_pass *pass, const struct pvg_verifier *verifier,
-			struct pvg_outcome *outcome, json_object *options);
+/* scope.c */
+
+void pvg_run_add_tree(struct pvg_run *run, pvg_target *target);
+void pvg_scope_free(struct pvg_scope *scope);
+/** Adds a check of @verifier for each scope of @tree that it applies to. */
+void pvg_scope_add_checks(struct pvg_scope *tree, const struct pvg_verifier *verifier,
+			  struct pvg_outcome *outcome, json_object *options);
+
+/* check.c and claims.c */
+
+/** Records a finding, or an error, as that of @check. */
+PVG_PRINTF(3, 4)
+struct pvg_recorded *pvg_check_record(const pvg_check *check, const struct pvg_finding *finding,
+				      const char *format, ...);
+struct pvg_recorded *pvg_check_record_error(const pvg_check *check, const pvg_error *error);
+/** Adds the blobs that the check has claimed or wanted to @batch. */
+void pvg_check_add_to_batch(const pvg_check *check, GPtrArray *batch);
+/** Compares the check's claims with the digests, and reports what could not be hashed. */
+void pvg_check_compare_claims(pvg_check *check);
+/** Reports that @blob, which is hashed, does not have the digest @expected. */
+struct pvg_recorded *pvg_outcome_mismatch(struct pvg_outcome *outcome, const char *place,
+					  const char *path, const struct pvg_blob *blob,
+					  const pvg_digest *expected, const char *cause,
+					  const char *hint);
+
+/* coverage.c */
 
 void pvg_check_cover_file(pvg_check *check, const pvg_file *file, enum pvg_coverage coverage);
-/** Compares the check's claims with the digests, and reports what could not be hashed. */
-void pvg_check_settle(pvg_check *check);
-/** Reports that @blob, which is hashed, does not have the digest @expected. */
-json_object *pvg_outcome_mismatch(struct pvg_outcome *outcome, const char *place, const char *path,
-				  const struct pvg_blob *blob, const pvg_digest *expected,
-				  const char *cause, const char *hint);
+enum pvg_coverage pvg_tree_coverage(const struct pvg_scope *tree, const pvg_file *file);
+/** Whether enough signers signed, where that is required; and whether they signed the release. */
+bool pvg_run_has_signer(const struct pvg_run *run);
+bool pvg_run_is_signed_whole(const struct pvg_run *run);
+/** Whether no signer is required, or they all signed @file of @tree. */
+bool pvg_tree_is_signed(const struct pvg_scope *tree, const pvg_file *file);
+/** The advice to sign the release by its fingerprint. */
+char *pvg_run_signing_hint(const struct pvg_run *run);
 
 /* The core's checks, in the order in which they run. */
 void pvg_run_check_listing(struct pvg_run *run);
@@ -126,34 +111,4 @@ void pvg_run_check_with_used(struct pvg_run *run);
 void pvg_run_check_assertions(struct pvg_run *run);
 void pvg_run_check_unchanged(struct pvg_run *run);
 
-/** A report with no target yet; and adding a result, which it takes over. */
-PVG_MUST_USE bool pvg_report_new(json_object **out, pvg_context *context, const pvg_policy *policy,
-				 pvg_error **err);
-void pvg_report_add(json_object *report, json_object *result);
-/** The result for a target that could not be opened. */
-json_object *pvg_result_of_error(const char *name, const pvg_error *error);
-
-/** What the gate's parameters of an operation ask for. */
-typedef struct pvg_request {
-	struct pvg_target_options target;
-	struct pvg_gate_options gate;
-	pvg_digest expect;
-} pvg_request;
-
-extern const struct pvg_parameter pvg_policy_parameter, pvg_expect_parameter, pvg_lock_parameter,
-	pvg_with_parameter, pvg_exclude_parameter;
-#define PVG_GATE_PARAMETERS                                                                     \
-	&pvg_policy_parameter, &pvg_expect_parameter, &pvg_lock_parameter, &pvg_with_parameter, \
-		&pvg_exclude_parameter
-
-/** Also adds the input's excludes and verifiers' flags to @policy. */
-PVG_MUST_USE bool pvg_request_read(struct pvg_request *out, pvg_policy *policy,
-				   const struct pvg_call *call, pvg_error **err);
-void pvg_request_clear(struct pvg_request *request);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(pvg_request, pvg_request_clear)
-/** Reads a whole fingerprint that the caller gave as @what. */
-PVG_MUST_USE bool pvg_read_fingerprint(pvg_digest *out, const char *text, const char *what,
-				       pvg_error **err);
-/** A remote caller may name only what is in the store. */
-PVG_MUST_USE bool pvg_check_reachable(const struct pvg_call *call, const char *target,
-				      pvg_error **err);
+extern const struct pvg_parameter pvg_with_parameter, pvg_exclude_parameter;

@@ -3,42 +3,15 @@
 
 #include "gate.h"
 
-const struct pvg_parameter pvg_policy_parameter = {
-	"policy",
-	PVG_TEXT,
-	.local = true,
-	.metavar = "NAME|FILE",
-	.help = "default, production, ci, or a policy file",
-};
-const struct pvg_parameter pvg_expect_parameter = {
-	"expect",
-	PVG_TEXT,
-	.metavar = "FINGERPRINT",
-	.help = "refuse unless the target has this fingerprint",
-};
-const struct pvg_parameter pvg_lock_parameter = {
-	"lock",
-	PVG_TEXT,
-	.local = true,
-	.metavar = "FILE",
-	.help = "use this lock in place of the target's own",
-};
-const struct pvg_parameter pvg_with_parameter = {
-	"with",
-	PVG_LIST,
-	.local = true,
-	.metavar = "NAME=TARGET",
-	.help = "also check against TARGET; `plugin list` shows each NAME",
-};
-const struct pvg_parameter pvg_exclude_parameter = {
-	"exclude",
-	PVG_LIST,
-	.local = true,
-	.metavar = "GLOB",
-	.help = "leave these files out of a directory",
+struct request {
+	pvg_gate_request public;
+	struct pvg_target_options target;
+	struct pvg_gate_options gate;
+	pvg_digest expect;
+	json_object *with;
 };
 
-bool pvg_read_fingerprint(pvg_digest *out, const char *text, const char *what, pvg_error **err)
+bool pvg_fingerprint_parse(pvg_digest *out, const char *text, const char *what, pvg_error **err)
 {
 	if (pvg_digest_parse(out, text, strlen(text)))
 		return true;
@@ -49,7 +22,7 @@ bool pvg_read_fingerprint(pvg_digest *out, const char *text, const char *what, p
 	return pvg_named(err, "invalid_request");
 }
 
-bool pvg_check_reachable(const struct pvg_call *call, const char *target, pvg_error **err)
+bool pvg_call_may_name(const struct pvg_call *call, const char *target, pvg_error **err)
 {
 	if (!call->remote || g_str_has_prefix(target, "sha256:"))
 		return true;
@@ -71,25 +44,33 @@ static bool read_with(json_object *with, json_object *pairs, pvg_error **err)
 	return true;
 }
 
-bool pvg_request_read(pvg_request *out, pvg_policy *policy, const struct pvg_call *call,
-		      pvg_error **err)
+bool pvg_gate_request_new(pvg_gate_request **out, pvg_policy *policy, const struct pvg_call *call,
+			  pvg_error **err)
 {
 	const char *expect = pvg_json_string(call->input, "expect");
 	pvg_policy_exclude_also(policy, pvg_json_get(call->input, "exclude"));
-	*out = (pvg_request){
-		.target = { .size = sizeof out->target,
-			    .exclude = pvg_policy_exclude(policy),
-			    .lock = pvg_json_string(call->input, "lock") },
-		.gate = { .size = sizeof out->gate,
-			  .expect = expect ? &out->expect : NULL,
-			  .with = json_object_new_object() },
-	};
-	return (!expect || pvg_read_fingerprint(&out->expect, expect, "--expect", err)) &&
-	       read_with(out->gate.with, pvg_json_get(call->input, "with"), err) &&
-	       pvg_policy_demand_flags(policy, call->context, call->input, err);
+	struct request *self = g_new0(struct request, 1);
+	PVG_AUTO(pvg_gate_request) request = &self->public;
+	self->public = (pvg_gate_request){ &self->target, &self->gate };
+	self->with = json_object_new_object();
+	self->target = (struct pvg_target_options){ .size = sizeof self->target,
+						    .exclude = pvg_policy_exclude(policy),
+						    .lock = pvg_json_string(call->input, "lock") };
+	self->gate = (struct pvg_gate_options){ .size = sizeof self->gate,
+						.expect = expect ? &self->expect : NULL,
+						.with = self->with };
+	if (expect && !pvg_fingerprint_parse(&self->expect, expect, "--expect", err))
+		return false;
+	if (!read_with(self->with, pvg_json_get(call->input, "with"), err) ||
+	    !pvg_policy_demand_flags(policy, call->context, call->input, err))
+		return false;
+	*out = pvg_steal(&request);
+	return true;
 }
 
-void pvg_request_clear(pvg_request *request)
+void pvg_gate_request_free(pvg_gate_request *request)
 {
-	json_object_put(request->gate.with);
+	if (request)
+		json_object_put(((struct request *)request)->with);
+	g_free(request);
 }

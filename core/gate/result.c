@@ -1,260 +1,288 @@
-/* Findings, and the verdict that follows from them, as JSON. */
+/* A result: its checks, their findings, and the facts of each part. */
+#include "result.h"
+
 #include <inttypes.h>
 #include <string.h>
-
-#include "gate.h"
 
 /* An artifact can choose how many findings there are, and much of their text. */
 #define MAX_FINDINGS 250000
 #define MAX_TEXT 8192
 
-static const char *const status_names[] = { "absent", "pass", "fail", "error" };
-
-struct pvg_outcome *pvg_run_outcome(struct pvg_run *run, const char *id, enum pvg_level level)
+static const char *own_description(const char *id)
 {
-	for (guint i = 0; i < run->outcomes->len; i++) {
-		struct pvg_outcome *outcome = run->outcomes->pdata[i];
-		if (outcome->level == level && strcmp(outcome->id, id) == 0)
-			return outcome;
-	}
-	const struct pvg_outcome fresh = { .id = id,
-					   .level = level,
-					   .findings = json_object_new_array() };
-	g_ptr_array_add(run->outcomes, g_memdup2(&fresh, sizeof fresh));
-	return run->outcomes->pdata[run->outcomes->len - 1];
+	static const char *const descriptions[][2] = {
+		{ PVG_CHECK_FILES, "the files can be read, and stay as they are" },
+		{ PVG_CHECK_OBJECTS, "every pinned object has its digest" },
+		{ PVG_CHECK_EXPECT, "the fingerprint is the expected one" },
+		{ PVG_CHECK_EVIDENCE, "some digest was checked" },
+		{ PVG_CHECK_SIGNED, "the required signer covers all that is served" },
+		{ PVG_CHECK_WITH, "each --with target is checked against" },
+		{ PVG_CHECK_ASSERT, "the policy's assertions hold" },
+	};
+	for (size_t i = 0; i < G_N_ELEMENTS(descriptions); i++)
+		if (g_str_equal(id, descriptions[i][0]))
+			return descriptions[i][1];
+	return NULL;
 }
 
-struct pvg_outcome *pvg_run_own_outcome(struct pvg_run *run, const char *id)
+static void free_outcome(void *data)
 {
-	struct pvg_outcome *outcome = pvg_run_outcome(run, id, PVG_REQUIRED);
-	outcome->status = MAX(outcome->status, PVG_CHECK_PASS);
-	return outcome;
+	struct pvg_outcome *outcome = data;
+	g_ptr_array_unref(outcome->findings);
+	g_ptr_array_unref(outcome->added_codes);
+	g_ptr_array_unref(outcome->newer_codes);
+	g_free(outcome);
+}
+
+static void free_part(void *data)
+{
+	struct pvg_result_part *part = data;
+	json_object_put(part->facts);
+	g_free(part);
+}
+
+pvg_result *pvg_result_new(const char *target)
+{
+	pvg_result *result = g_new(pvg_result, 1);
+	*result = (pvg_result){
+		.texts = g_string_chunk_new(1024),
+		.outcomes = g_ptr_array_new_with_free_func(free_outcome),
+		.parts = g_ptr_array_new_with_free_func(free_part),
+		.uncovered = g_ptr_array_new(),
+		.excluded = g_ptr_array_new(),
+		.notes = g_ptr_array_new(),
+		.overrides_allowed = true,
+		.status = PVG_FAILED,
+	};
+	result->target = pvg_result_text(result, target);
+	return result;
+}
+
+pvg_result *pvg_result_new_failed(const char *target, const pvg_error *error)
+{
+	pvg_result *result = pvg_result_new(target);
+	pvg_finding_set_final(pvg_outcome_error(
+		pvg_result_outcome(result, PVG_CHECK_FILES, PVG_REQUIRED), "", error));
+	result->usage_error = pvg_error_status(error) == PVG_USAGE;
+	pvg_result_update(result);
+	return result;
+}
+
+void pvg_result_free(pvg_result *result)
+{
+	if (!result)
+		return;
+	g_ptr_array_unref(result->outcomes);
+	g_ptr_array_unref(result->parts);
+	g_ptr_array_unref(result->uncovered);
+	g_ptr_array_unref(result->excluded);
+	g_ptr_array_unref(result->notes);
+	g_strfreev(result->named);
+	g_string_chunk_free(result->texts);
+	g_free(result);
 }
 
 /* Reports are stored in canonical form, which takes only UTF-8. */
-static json_object *new_text(const char *text)
+const char *pvg_result_text(pvg_result *result, const char *text)
 {
+	if (!text)
+		return NULL;
 	const size_t length = strnlen(text, MAX_TEXT);
+	if (!text[length] && g_utf8_validate_len(text, length, NULL))
+		return g_string_chunk_insert_const(result->texts, text);
 	g_autofree char *valid = g_utf8_make_valid(text, (gssize)length);
-	g_autofree char *cut = text[length] ? g_strconcat(valid, "...", NULL) : NULL;
-	return json_object_new_string(cut ? cut : valid);
+	g_autofree char *shown = g_strconcat(valid, text[length] ? "..." : "", NULL);
+	return g_string_chunk_insert_const(result->texts, shown);
 }
 
-static void set_text(json_object *object, const char *key, const char *text)
+const struct pvg_result_check *const *pvg_result_checks(size_t *count, const pvg_result *result)
 {
-	if (text)
-		pvg_json_set(object, key, new_text(text));
+	*count = result->outcomes->len;
+	return (const struct pvg_result_check *const *)result->outcomes->pdata;
 }
 
-static char *below(const char *place, const char *path)
+const struct pvg_result_part *const *pvg_result_parts(size_t *count, const pvg_result *result)
 {
-	if (!*place)
-		return g_strdup(path);
-	return g_strconcat(place, path ? "/" : NULL, path, NULL);
+	*count = result->parts->len;
+	return (const struct pvg_result_part *const *)result->parts->pdata;
 }
 
-static json_object *new_finding(const char *place, const struct pvg_finding *finding,
-				const char *message)
+const pvg_digest *pvg_result_fingerprint(const pvg_result *result)
 {
-	json_object *entry = json_object_new_object();
-	g_autofree char *path = below(place, finding->path);
-	set_text(entry, "code", finding->code ? finding->code : "invalid");
-	set_text(entry, "message", message);
-	set_text(entry, "figures", finding->figures);
-	set_text(entry, "path", path);
-	if (finding->line)
-		pvg_json_set_u64(entry, "line", finding->line);
-	set_text(entry, "expected", finding->expected);
-	set_text(entry, "actual", finding->actual);
-	set_text(entry, "hint", finding->hint);
-	if (finding->warning)
-		pvg_json_set_bool(entry, "warning", true);
-	return entry;
+	return result->has_fingerprint ? &result->fingerprint : NULL;
 }
 
-json_object *pvg_outcome_report(struct pvg_outcome *outcome, const char *place,
-				const struct pvg_finding *given, const char *format, ...)
+json_object *pvg_result_add_part(pvg_result *result, const char *place)
+{
+	const struct pvg_result_part part = { pvg_result_text(result, place),
+					      json_object_new_object() };
+	g_ptr_array_add(result->parts, g_memdup2(&part, sizeof part));
+	return part.facts;
+}
+
+static void add_missing_facts(json_object *all, json_object *facts)
+{
+	json_object_object_foreach(facts, name, value) {
+		if (!json_object_object_get_ex(all, name, NULL))
+			pvg_json_set(all, name, json_object_get(value));
+	}
+}
+
+json_object *pvg_result_facts(const pvg_result *result, json_object *first)
+{
+	json_object *all = json_object_new_object();
+	if (first)
+		add_missing_facts(all, first);
+	for (guint i = 0; i < result->parts->len; i++)
+		add_missing_facts(all, ((struct pvg_result_part *)result->parts->pdata[i])->facts);
+	return all;
+}
+
+struct pvg_outcome *pvg_result_outcome(pvg_result *result, const char *id, enum pvg_level level)
+{
+	for (guint i = 0; i < result->outcomes->len; i++) {
+		struct pvg_outcome *outcome = result->outcomes->pdata[i];
+		if (outcome->public.level == level && strcmp(outcome->public.verifier, id) == 0)
+			return outcome;
+	}
+	struct pvg_outcome *outcome = g_new(struct pvg_outcome, 1);
+	*outcome = (struct pvg_outcome){
+		.public = { .verifier = g_string_chunk_insert(result->texts, id),
+			    .description = own_description(id),
+			    .level = level },
+		.result = result,
+		.findings = g_ptr_array_new_with_free_func(g_free),
+		.added_codes = g_ptr_array_new(),
+		.newer_codes = g_ptr_array_new(),
+	};
+	g_ptr_array_add(result->outcomes, outcome);
+	return outcome;
+}
+
+char *pvg_path_below(const char *place, const char *path)
+{
+	if (!place || !*place)
+		return path && *path ? g_strdup(path) : NULL;
+	return g_strconcat(place, path && *path ? "/" : NULL, path, NULL);
+}
+
+static struct pvg_recorded *record(struct pvg_outcome *outcome, const char *place,
+				   const struct pvg_finding *finding, const char *message)
+{
+	pvg_result *result = outcome->result;
+	const bool coded =
+		finding->code && *finding->code && !g_str_equal(finding->code, PVG_NO_CODE);
+	g_autofree char *path = pvg_path_below(place, finding->path);
+	struct pvg_recorded *recorded = g_new0(struct pvg_recorded, 1);
+	recorded->public.message = pvg_result_text(result, message);
+	g_autofree char *numbers =
+		coded && !finding->figures
+			? pvg_message_figures(recorded->public.message, result->target)
+			: NULL;
+	recorded->public.details = (struct pvg_finding){
+		.path = pvg_result_text(result, path),
+		.line = finding->line,
+		.expected = pvg_result_text(result, finding->expected),
+		.actual = pvg_result_text(result, finding->actual),
+		.hint = pvg_result_text(result, finding->hint),
+		.warning = finding->warning,
+		.code = coded ? pvg_result_text(result, finding->code) : PVG_NO_CODE,
+		.figures = pvg_result_text(result, numbers ? numbers : finding->figures),
+	};
+	recorded->public.final =
+		outcome->verifier && outcome->verifier->always && !finding->warning;
+	g_ptr_array_add(outcome->findings, recorded);
+	return recorded;
+}
+
+struct pvg_recorded *pvg_outcome_report(struct pvg_outcome *outcome, const char *place,
+					const struct pvg_finding *given, const char *format, ...)
 {
 	const struct pvg_finding finding = given ? *given : (struct pvg_finding){ 0 };
-	outcome->status = MAX(outcome->status, finding.warning ? PVG_CHECK_PASS : PVG_CHECK_FAIL);
-	if (pvg_json_count(outcome->findings) >= MAX_FINDINGS) {
+	outcome->found = MAX(outcome->found, finding.warning ? PVG_CHECK_PASS : PVG_CHECK_FAIL);
+	if (outcome->findings->len >= MAX_FINDINGS) {
 		outcome->unlisted++;
 		return NULL;
 	}
 	g_autofree char *message = PVG_FORMATTED(format);
-	return pvg_json_append(outcome->findings, new_finding(place, &finding, message));
+	return record(outcome, place, &finding, message);
 }
 
-json_object *pvg_outcome_error(struct pvg_outcome *outcome, const char *place,
-			       const pvg_error *error)
+struct pvg_recorded *pvg_outcome_error(struct pvg_outcome *outcome, const char *place,
+				       const pvg_error *error)
 {
-	const struct pvg_finding finding = {
+	struct pvg_finding finding = {
 		.path = error->path, .line = error->line, .hint = error->hint, .code = error->name
 	};
-	if (pvg_error_status(error) != PVG_REFUSED)
-		outcome->status = PVG_CHECK_ERROR;
+	if (pvg_error_status(error) != PVG_REFUSED) {
+		outcome->found = PVG_CHECK_ERROR;
+		finding.code = error->name ? error->name : "could_not_tell";
+	}
 	return pvg_outcome_report(outcome, place, &finding, "%s", error->message);
 }
 
-void pvg_finding_is_final(json_object *finding)
+void pvg_finding_set_final(struct pvg_recorded *finding)
 {
 	if (finding)
-		pvg_json_set_bool(finding, "final", true);
+		finding->public.final = true;
+}
+
+void pvg_result_object(pvg_result *result, const char *id, const char *description,
+		       const struct pvg_finding *finding, const char *format, ...)
+{
+	g_autofree char *message = PVG_FORMATTED(format);
+	struct pvg_outcome *outcome = pvg_result_outcome(result, id, PVG_REQUIRED);
+	outcome->public.description = pvg_result_text(result, description);
+	struct pvg_recorded *recorded = pvg_outcome_report(outcome, "", finding, "%s", message);
+	if (!finding || !finding->warning)
+		pvg_finding_set_final(recorded);
+	pvg_result_update(result);
+}
+
+void pvg_result_note(pvg_result *result, const char *format, ...)
+{
+	g_autofree char *note = PVG_FORMATTED(format);
+	const char *kept = pvg_result_text(result, note);
+	if (!g_ptr_array_find(result->notes, kept, NULL))
+		g_ptr_array_add(result->notes, (void *)kept);
+}
+
+static void record_absence(struct pvg_outcome *outcome)
+{
+	const struct pvg_verifier *verifier = outcome->verifier;
+	g_autofree char *hint = NULL;
+	if (verifier->type) {
+		hint = g_strconcat("it applies to a stored ", verifier->type, NULL);
+	} else if (verifier->files) {
+		g_autofree char *files = g_strjoinv(" or ", (char **)verifier->files);
+		hint = g_strconcat("it reads ", files, NULL);
+	}
+	const struct pvg_finding finding = { .hint = hint ? hint : "supply what it checks",
+					     .code = "no_evidence" };
+	record(outcome, "", &finding,
+	       "this check is required, and the target has no evidence for it");
 }
 
 /* It is final, since an override must record what it gets past. */
-static json_object *unlisted_finding(uint64_t count)
+static void record_unlisted(struct pvg_outcome *outcome)
 {
 	g_autofree char *message =
 		g_strdup_printf("%" PRIu64 " more findings are left out: a check lists at most %d",
-				count, MAX_FINDINGS);
-	json_object *finding = new_finding("", &(const struct pvg_finding){ 0 }, message);
-	pvg_finding_is_final(finding);
-	return finding;
+				outcome->unlisted, MAX_FINDINGS);
+	const struct pvg_finding finding = { .code = "too_many_findings",
+					     .figures = "",
+					     .warning = outcome->found == PVG_CHECK_PASS };
+	pvg_finding_set_final(record(outcome, "", &finding, message));
 }
 
-static json_object *absence_finding(const struct pvg_verifier *verifier)
+void pvg_result_finish(pvg_result *result)
 {
-	g_autofree char *files =
-		verifier->files ? g_strjoinv(" or ", (char **)verifier->files) : NULL;
-	g_autofree char *hint =
-		verifier->type ? g_strconcat("it applies to a stored ", verifier->type, NULL)
-		: files	       ? g_strconcat("it reads ", files, NULL)
-			       : g_strdup("supply what it checks");
-	return new_finding("", &(const struct pvg_finding){ .hint = hint },
-			   "this check is required, and the target has no evidence for it");
-}
-
-static json_object *new_check(const char *id, enum pvg_level level, enum pvg_check_status status,
-			      json_object *findings)
-{
-	json_object *check = json_object_new_object();
-	pvg_json_set_string(check, "verifier", id);
-	pvg_json_set_string(check, "level", pvg_level_names[level]);
-	pvg_json_set_string(check, "status", status_names[status]);
-	pvg_json_set(check, "findings", findings);
-	return check;
-}
-
-static json_object *describe_outcome(const struct pvg_run *run, const struct pvg_outcome *outcome)
-{
-	const struct pvg_verifier *verifier = outcome->verifier;
-	enum pvg_check_status status = outcome->status;
-	if (status == PVG_CHECK_PASS && pvg_json_count(outcome->findings) &&
-	    outcome->level >= PVG_ENFORCE &&
-	    pvg_json_is(run->policy->document, "warnings", "refuse"))
-		status = PVG_CHECK_FAIL;
-	if (status == PVG_CHECK_ABSENT && outcome->level == PVG_REQUIRED)
-		pvg_json_append(outcome->findings, absence_finding(verifier));
-	if (outcome->unlisted)
-		pvg_json_append(outcome->findings, unlisted_finding(outcome->unlisted));
-
-	json_object *check =
-		new_check(outcome->id, outcome->level, status, json_object_get(outcome->findings));
-	set_text(check, "description",
-		 verifier ? verifier->description : pvg_own_check_description(outcome->id));
-	set_text(check, "caveat", verifier && status == PVG_CHECK_PASS ? verifier->caveat : NULL);
-	return check;
-}
-
-bool pvg_check_refuses(json_object *check)
-{
-	const enum pvg_level level = pvg_level_of(pvg_json_string(check, "level"));
-	if (pvg_json_is(check, "status", "absent"))
-		return level == PVG_REQUIRED;
-	if (pvg_json_is(check, "status", "fail"))
-		return level >= PVG_ENFORCE;
-	return !pvg_json_is(check, "status", "pass");
-}
-
-static void add_file_lists(json_object *result, const struct pvg_run *run)
-{
-	json_object *uncovered = pvg_json_set(result, "uncovered", json_object_new_array());
-	json_object *excluded = pvg_json_set(result, "excluded", json_object_new_array());
-	for (guint i = 0; i < run->passes->len; i++) {
-		const struct pvg_pass *pass = run->passes->pdata[i];
-		for (guint j = 0; j < pass->target->files->len; j++) {
-			const pvg_file *file = pass->target->files->pdata[j];
-			const enum pvg_coverage coverage = pvg_pass_coverage(pass, file);
-			if (coverage != PVG_UNCOVERED && coverage != PVG_DISPUTED)
-				continue;
-			g_autofree char *path = below(pvg_pass_place(pass), file->path);
-			pvg_json_append(uncovered, new_text(path));
-		}
+	for (guint i = 0; i < result->outcomes->len; i++) {
+		struct pvg_outcome *outcome = result->outcomes->pdata[i];
+		if (outcome->found == PVG_CHECK_ABSENT && outcome->public.level == PVG_REQUIRED)
+			record_absence(outcome);
+		if (outcome->unlisted)
+			record_unlisted(outcome);
 	}
-	for (guint i = 0; i < run->target->listing->len; i++) {
-		const pvg_file *file = run->target->listing->pdata[i];
-		if (file->excluded)
-			pvg_json_append(excluded, new_text(file->path));
-	}
-}
-
-static json_object *new_result(const char *name, const char *verdict, json_object *facts)
-{
-	json_object *result = json_object_new_object();
-	set_text(result, "target", name);
-	pvg_json_set_string(result, "verdict", verdict);
-	pvg_json_set(result, "facts", facts);
-	return result;
-}
-
-json_object *pvg_run_result(const struct pvg_run *run)
-{
-	json_object *checks = json_object_new_array();
-	bool refused = false, failed = false;
-	for (guint i = 0; i < run->outcomes->len; i++) {
-		const struct pvg_outcome *outcome = run->outcomes->pdata[i];
-		refused |=
-			pvg_check_refuses(pvg_json_append(checks, describe_outcome(run, outcome)));
-		failed |= outcome->status == PVG_CHECK_ERROR;
-	}
-	json_object *result = new_result(run->target->name,
-					 failed	   ? "error"
-					 : refused ? "refuse"
-						   : "pass",
-					 json_object_get(run->facts));
-	const pvg_digest *fingerprint = pvg_target_fingerprint(run->target);
-	const bool named = run->target->stored && run->target->stored->named_by_caller;
-	if (fingerprint)
-		pvg_json_set_digest(result, "fingerprint", fingerprint);
-	if (run->options.expect || named)
-		pvg_json_set_digest(result, "expect",
-				    run->options.expect ? run->options.expect : fingerprint);
-	if (run->target->is_file)
-		pvg_json_set_bool(result, "single_file", true);
-	add_file_lists(result, run);
-	pvg_json_set(result, "checks", checks);
-	return result;
-}
-
-void pvg_result_refuse(json_object *result, const char *id, const struct pvg_finding *finding,
-		       const char *message)
-{
-	json_object *findings = json_object_new_array();
-	pvg_finding_is_final(pvg_json_append(findings, new_finding("", finding, message)));
-	json_object *check = new_check(id, PVG_REQUIRED, PVG_CHECK_FAIL, findings);
-	set_text(check, "description", pvg_own_check_description(id));
-	pvg_json_append(pvg_json_get(result, "checks"), check);
-	if (pvg_json_is(result, "verdict", "pass"))
-		pvg_json_set_string(result, "verdict", "refuse");
-}
-
-json_object *pvg_result_of_error(const char *name, const pvg_error *error)
-{
-	const enum pvg_status status = pvg_error_status(error);
-	const struct pvg_finding finding = { .path = error->path,
-					     .line = error->line,
-					     .hint = error->hint };
-	json_object *result = new_result(name, status == PVG_REFUSED ? "refuse" : "error",
-					 json_object_new_object());
-	pvg_json_set(result, "uncovered", json_object_new_array());
-	pvg_json_set(result, "excluded", json_object_new_array());
-	json_object *checks = pvg_json_set(result, "checks", json_object_new_array());
-	pvg_result_refuse(result, PVG_CHECK_FILES, &finding, error->message);
-	if (status != PVG_REFUSED)
-		pvg_json_set_string(pvg_json_at(checks, 0), "status",
-				    status_names[PVG_CHECK_ERROR]);
-	if (status == PVG_USAGE)
-		pvg_json_set_bool(result, "usage_error", true);
-	return result;
+	pvg_result_update(result);
 }

@@ -5,18 +5,17 @@
 
 typedef struct pvg_run pvg_run;
 
-static void free_outcome(void *data)
-{
-	struct pvg_outcome *outcome = data;
-	json_object_put(outcome->findings);
-	g_free(outcome);
-}
+/* The order in which verifiers check. */
+enum stage { FIRST, LAST, AFTER_FACTS };
 
 static void clear_run(pvg_run *run)
 {
-	g_ptr_array_unref(run->passes);
-	g_ptr_array_unref(run->outcomes);
-	json_object_put(run->facts);
+	g_ptr_array_unref(run->trees);
+	/* A subdirectory borrows from its tree, which comes before it. */
+	for (guint i = run->scopes->len; i > 0; i--)
+		pvg_scope_free(run->scopes->pdata[i - 1]);
+	g_ptr_array_unref(run->scopes);
+	pvg_result_free(run->result);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(pvg_run, clear_run)
 
@@ -37,32 +36,26 @@ static bool open_with(pvg_run *run, json_object *targets, pvg_error **err)
 	return true;
 }
 
-static bool applies(const struct pvg_verifier *verifier, const pvg_target *target)
-{
-	if (verifier->type || target->type)
-		return g_strcmp0(verifier->type, target->type) == 0;
-	if (target->is_part && !g_pattern_match_simple(target->verifiers, verifier->id))
-		return false;
-	for (const char *const *path = verifier->files; path && *path; path++)
-		if (pvg_target_find(target, *path))
-			return true;
-	return !verifier->files;
-}
-
 static void add_checks(pvg_run *run, const struct pvg_verifier *verifier, enum pvg_level level,
-		       json_object *options)
+		       json_object *options, bool demanded)
 {
 	const char *part = run->options.part;
 	if (part && !g_pattern_match_simple(part, verifier->id))
 		return;
-	struct pvg_outcome *outcome =
-		pvg_run_outcome(run, verifier->id, part ? MIN(level, PVG_ENFORCE) : level);
-	outcome->verifier = verifier;
-	for (guint i = 0; i < run->passes->len; i++) {
-		struct pvg_pass *pass = run->passes->pdata[i];
-		if (applies(verifier, pass->target))
-			pvg_pass_add_check(pass, verifier, outcome, options);
+	struct pvg_outcome *outcome = pvg_result_outcome(run->result, verifier->id,
+							 part ? MIN(level, PVG_ENFORCE) : level);
+	if (!outcome->verifier) {
+		for (const char *const *code = verifier->added_codes; code && *code; code++)
+			g_ptr_array_add(outcome->added_codes, (void *)*code);
+		if (verifier->subdirectories)
+			g_ptr_array_add(outcome->added_codes, (void *)PVG_SUBDIRECTORY_CODE);
 	}
+	outcome->verifier = verifier;
+	outcome->public.description = verifier->description;
+	outcome->warnings_refuse = pvg_json_is(run->policy->document, "warnings", "refuse");
+	outcome->demanded |= demanded;
+	for (guint i = 0; i < run->trees->len; i++)
+		pvg_scope_add_checks(run->trees->pdata[i], verifier, outcome, options);
 }
 
 /* What the caller demands comes on top of what the policy does: it can never widen whom the policy
@@ -71,17 +64,18 @@ static size_t choose_checks(pvg_run *run, const struct pvg_verifier *verifier)
 {
 	json_object *demands = pvg_json_get(run->policy->document, "demands");
 	json_object *options = pvg_policy_options(run->policy, verifier->id);
-	const enum pvg_level level = pvg_policy_level(NULL, run->policy, verifier->id);
+	const enum pvg_level level =
+		verifier->always ? PVG_ENFORCE : pvg_policy_level(NULL, run->policy, verifier->id);
 	size_t demanded = 0;
 	for (size_t i = 0; i < pvg_json_count(demands); i++) {
 		if (pvg_json_is(pvg_json_at(demands, i), "verifier", verifier->id)) {
 			add_checks(run, verifier, PVG_REQUIRED,
-				   pvg_json_get(pvg_json_at(demands, i), "options"));
+				   pvg_json_get(pvg_json_at(demands, i), "options"), true);
 			demanded++;
 		}
 	}
 	if (level != PVG_OFF && (options || !demanded))
-		add_checks(run, verifier, level, options);
+		add_checks(run, verifier, level, options, false);
 	return demanded;
 }
 
@@ -92,16 +86,16 @@ static bool prepare(pvg_run *run, pvg_error **err)
 	if (!verifiers || !open_with(run, run->options.with, err) ||
 	    !open_with(run, pvg_json_get(run->policy->document, "with"), err))
 		return false;
-	g_ptr_array_add(run->passes, pvg_pass_new(run, run->target));
+	pvg_run_add_tree(run, run->target);
 	for (guint i = 0; run->target->stored && i < run->target->stored->parts->len; i++)
-		g_ptr_array_add(run->passes,
-				pvg_pass_new(run, run->target->stored->parts->pdata[i]));
+		pvg_run_add_tree(run, run->target->stored->parts->pdata[i]);
 	size_t demanded = 0;
 	for (; *verifiers; verifiers++)
 		demanded += choose_checks(run, *verifiers);
-	return demanded == pvg_json_count(pvg_json_get(run->policy->document, "demands")) ||
-	       pvg_fail(err, PVG_EUSAGE,
-			"the stored policy demands a verifier that is not installed");
+	if (demanded != pvg_json_count(pvg_json_get(run->policy->document, "demands")))
+		return pvg_fail(err, PVG_EUSAGE,
+				"the stored policy demands a verifier that is not installed");
+	return true;
 }
 
 static void call(pvg_check *check, bool (*phase)(pvg_check *check, pvg_error **err))
@@ -110,86 +104,136 @@ static void call(pvg_check *check, bool (*phase)(pvg_check *check, pvg_error **e
 	if (!phase || check->stopped || phase(check, &error))
 		return;
 	pvg_error_set(&error, PVG_EIO, "the verifier failed and gave no reason");
-	pvg_outcome_error(check->outcome, pvg_pass_place(check->pass), error);
+	pvg_check_record_error(check, error);
 	check->stopped = true;
 }
 
-static void each_check(const pvg_run *run, void (*step)(pvg_check *check, void *data), void *data)
+static void hash_blobs(const pvg_run *run, const GPtrArray *batch)
 {
-	for (guint i = 0; i < run->passes->len; i++) {
-		const struct pvg_pass *pass = run->passes->pdata[i];
-		for (guint j = 0; j < pass->checks->len; j++)
-			step(pass->checks->pdata[j], data);
-	}
+	if (batch->len)
+		pvg_blobs_hash(run->target->context, (struct pvg_blob *const *)batch->pdata,
+			       batch->len);
 }
 
-static void take_claims(pvg_check *check, void *batch)
-{
-	call(check, check->verifier->claim);
-	for (guint i = 0; i < check->claims->len; i++) {
-		const pvg_file *file = g_array_index(check->claims, struct pvg_claim, i).file;
-		if (file && !file->problem)
-			g_ptr_array_add(batch, PVG_LISTED(file)->blob);
-	}
-	for (guint i = 0; i < check->wanted->len; i++)
-		g_ptr_array_add(batch, PVG_LISTED(check->wanted->pdata[i])->blob);
-}
-
-static void hash_batch(const pvg_run *run)
+static void claim_and_hash(const pvg_run *run, const GPtrArray *checks)
 {
 	const pvg_target *target = run->target;
 	g_autoptr(GPtrArray) batch = g_ptr_array_new();
-	each_check(run, take_claims, batch);
+	for (guint i = 0; i < checks->len; i++) {
+		pvg_check *check = checks->pdata[i];
+		call(check, check->verifier->claim);
+		pvg_check_add_to_batch(check, batch);
+	}
 	for (guint i = 0; target->stored && i < target->stored->pins->len; i++)
 		g_ptr_array_add(batch, g_array_index(target->stored->pins, struct pvg_pin, i).blob);
-	for (guint i = 0; (target->snapshot || run->options.expect) && i < target->files->len; i++)
+	for (guint i = 0; pvg_run_needs_fingerprint(run) && i < target->files->len; i++)
 		g_ptr_array_add(batch, PVG_LISTED(target->files->pdata[i])->blob);
-	pvg_blobs_hash(target->context, (struct pvg_blob *const *)batch->pdata, batch->len);
+	hash_blobs(run, batch);
 }
 
-static void settle(pvg_check *check, void *unused)
+static enum stage stage_of(const struct pvg_verifier *verifier)
 {
-	pvg_check_settle(check);
+	if (verifier->reads_facts)
+		return AFTER_FACTS;
+	return verifier->last ? LAST : FIRST;
 }
 
-static void finish(pvg_check *check, void *last)
+static void finish_check(pvg_check *check)
 {
-	if (check->verifier->last != *(const bool *)last)
-		return;
 	call(check, check->verifier->check);
+	/* It may have claimed more. */
+	g_autoptr(GPtrArray) batch = g_ptr_array_new();
+	pvg_check_add_to_batch(check, batch);
+	hash_blobs(check->scope->run, batch);
+	pvg_check_compare_claims(check);
 	if (!check->absent)
-		check->outcome->status = MAX(check->outcome->status, PVG_CHECK_PASS);
+		check->outcome->found = MAX(check->outcome->found, PVG_CHECK_PASS);
 }
 
-bool pvg_gate_run_sharing(json_object **result, pvg_target *target, const pvg_policy *policy,
-			  const struct pvg_gate_options *options, GHashTable *with, pvg_error **err)
+static void run_checks(pvg_run *run)
+{
+	g_autoptr(GPtrArray) checks = g_ptr_array_new();
+	for (guint i = 0; i < run->trees->len; i++)
+		g_ptr_array_extend(checks, ((struct pvg_scope *)run->trees->pdata[i])->checks, NULL,
+				   NULL);
+	pvg_run_check_listing(run);
+	claim_and_hash(run, checks);
+	pvg_run_check_objects(run);
+	pvg_run_check_expected(run);
+	for (guint i = 0; i < checks->len; i++)
+		pvg_check_compare_claims(checks->pdata[i]);
+	for (enum stage stage = FIRST; stage <= AFTER_FACTS; stage++)
+		for (guint i = 0; i < checks->len; i++)
+			if (stage_of(((pvg_check *)checks->pdata[i])->verifier) == stage)
+				finish_check(checks->pdata[i]);
+	pvg_run_check_coverage(run);
+	pvg_run_check_with_used(run);
+	if (!run->options.part)
+		pvg_run_check_assertions(run);
+	pvg_run_check_unchanged(run);
+}
+
+static void list_files(pvg_result *result, const pvg_run *run)
+{
+	for (guint i = 0; i < run->trees->len; i++) {
+		const struct pvg_scope *tree = run->trees->pdata[i];
+		for (guint j = 0; j < tree->target->files->len; j++) {
+			const pvg_file *file = tree->target->files->pdata[j];
+			const enum pvg_coverage coverage = pvg_tree_coverage(tree, file);
+			if (coverage != PVG_UNCOVERED && coverage != PVG_DISPUTED)
+				continue;
+			g_autofree char *path = pvg_path_below(tree->place, file->path);
+			g_ptr_array_add(result->uncovered, (void *)pvg_result_text(result, path));
+		}
+	}
+	for (guint i = 0; i < run->target->listing->len; i++) {
+		const pvg_file *file = run->target->listing->pdata[i];
+		if (file->excluded)
+			g_ptr_array_add(result->excluded,
+					(void *)pvg_result_text(result, file->path));
+	}
+}
+
+static void complete_result(const pvg_run *run)
+{
+	pvg_result *result = run->result;
+	const pvg_target *target = run->target;
+	const pvg_digest *fingerprint = pvg_target_fingerprint(target);
+	const pvg_digest *expected = run->options.expect;
+	if (!expected && target->stored && target->stored->named_by_caller)
+		expected = fingerprint;
+	result->has_fingerprint = fingerprint != NULL;
+	if (fingerprint)
+		result->fingerprint = *fingerprint;
+	result->has_expected = expected != NULL;
+	if (expected)
+		result->expected = *expected;
+	result->is_file = target->is_file;
+	result->overrides_allowed = pvg_json_is(run->policy->document, "override", "allowed");
+	result->named = g_strdupv((char **)run->policy->named->pdata);
+	list_files(result, run);
+	pvg_result_finish(result);
+}
+
+bool pvg_gate_check_sharing(pvg_result **out, pvg_target *target, const pvg_policy *policy,
+			    const struct pvg_gate_options *options, GHashTable *with,
+			    pvg_error **err)
 {
 	g_auto(pvg_run) run = {
 		.target = target,
 		.policy = policy,
 		.with = with,
-		.passes = g_ptr_array_new_with_free_func((GDestroyNotify)pvg_pass_free),
-		.outcomes = g_ptr_array_new_with_free_func(free_outcome),
-		.facts = json_object_new_object(),
+		.trees = g_ptr_array_new(),
+		.scopes = g_ptr_array_new(),
+		.result = pvg_result_new(target->name),
 	};
 	pvg_copy_sized(&run.options, sizeof run.options, options);
-	run.vouched = run.options.pinning;
+	run.all_covered = run.options.pinning;
 	if (!prepare(&run, err))
 		return false;
-
-	pvg_run_check_listing(&run);
-	hash_batch(&run);
-	pvg_run_check_objects(&run);
-	pvg_run_check_expected(&run);
-	each_check(&run, settle, NULL);
-	each_check(&run, finish, &(bool){ false });
-	each_check(&run, finish, &(bool){ true });
-	pvg_run_check_coverage(&run);
-	pvg_run_check_with_used(&run);
-	if (!run.options.part)
-		pvg_run_check_assertions(&run);
-	pvg_run_check_unchanged(&run);
-	*result = pvg_run_result(&run);
+	run_checks(&run);
+	complete_result(&run);
+	*out = pvg_steal(&run.result);
 	return true;
 }
 
@@ -199,9 +243,9 @@ GHashTable *pvg_with_table_new(void)
 				     (GDestroyNotify)pvg_target_free);
 }
 
-bool pvg_gate_run(json_object **result, pvg_target *target, const pvg_policy *policy,
-		  const struct pvg_gate_options *options, pvg_error **err)
+bool pvg_gate_check(pvg_result **out, pvg_target *target, const pvg_policy *policy,
+		    const struct pvg_gate_options *options, pvg_error **err)
 {
 	g_autoptr(GHashTable) with = pvg_with_table_new();
-	return pvg_gate_run_sharing(result, target, policy, options, with, err);
+	return pvg_gate_check_sharing(out, target, policy, options, with, err);
 }

@@ -1,37 +1,37 @@
 /* `verify`: the gate on each target, and nothing recorded. */
-#include "../report/report.h"
 #include "gate.h"
 
-static json_object *verify_target(pvg_context *context, const char *name, const pvg_policy *policy,
-				  const pvg_request *request, GHashTable *with)
+static pvg_result *verify_target(pvg_context *context, const char *name, const pvg_policy *policy,
+				 const pvg_gate_request *request, GHashTable *with)
 {
 	PVG_AUTO(pvg_target) target = NULL;
 	PVG_AUTO(pvg_error) error = NULL;
-	json_object *result = NULL;
-	if (pvg_target_open(&target, context, name, &request->target, &error) &&
-	    pvg_gate_run_sharing(&result, target, policy, &request->gate, with, &error))
+	pvg_result *result = NULL;
+	if (pvg_target_open(&target, context, name, request->target, &error) &&
+	    pvg_gate_check_sharing(&result, target, policy, request->gate, with, &error))
 		return result;
-	return pvg_result_of_error(name, error);
+	return pvg_result_new_failed(name, error);
 }
 
 static bool run_verify(struct pvg_call *call, pvg_error **err)
 {
 	PVG_AUTO(pvg_policy) policy = NULL;
-	g_auto(pvg_request) request = { 0 };
+	PVG_AUTO(pvg_gate_request) request = NULL;
 	if (!pvg_policy_load(&policy, call->context, pvg_json_string(call->input, "policy"), err) ||
-	    !pvg_request_read(&request, policy, call, err) ||
-	    !pvg_report_new(&call->output, call->context, policy, err))
+	    !pvg_gate_request_new(&request, policy, call, err) ||
+	    !pvg_report_create(&call->output, call->context, policy, err))
 		return false;
 	g_autoptr(GHashTable) with = pvg_with_table_new();
 	json_object *targets = pvg_json_get(call->input, "targets");
 	for (size_t i = 0; i < pvg_json_count(targets); i++) {
 		const char *name = json_object_get_string(pvg_json_at(targets, i));
-		if (!pvg_check_reachable(call, name, err))
+		if (!pvg_call_may_name(call, name, err))
 			return false;
-		pvg_report_add(call->output,
-			       verify_target(call->context, name, policy, &request, with));
+		PVG_AUTO(pvg_result) result =
+			verify_target(call->context, name, policy, request, with);
+		pvg_report_append(call->output, result);
+		call->status = MAX(call->status, pvg_result_status(result));
 	}
-	call->status = pvg_report_status(call->output);
 	return true;
 }
 

@@ -14,8 +14,18 @@ static const char *const kind_names[PVG_PLUGIN_KINDS] = {
 	[PVG_STORAGE_PLUGIN] = "storage",
 };
 
+struct made_verifier {
+	struct pvg_verifier verifier;
+	void (*release)(void *data);
+};
+
+struct pvg_verifier_list {
+	GPtrArray *made; /* of struct made_verifier */
+};
+
 struct pvg_installed {
 	char *path;
+	pvg_verifier_list verifiers;
 	GPtrArray *copies; /* what @plugin points to; NULL until it is loaded */
 	struct pvg_plugin plugin;
 };
@@ -25,6 +35,7 @@ static void free_installed(void *data)
 	/* The library stays loaded: libcurl and libcrypto, for two, cannot be unloaded safely. */
 	struct pvg_installed *installed = data;
 	g_clear_pointer(&installed->copies, g_ptr_array_unref);
+	g_clear_pointer(&installed->verifiers.made, g_ptr_array_unref);
 	g_free(installed->path);
 	g_free(installed);
 }
@@ -36,12 +47,23 @@ static struct pvg_installed *lookup(const pvg_context *context, enum pvg_plugin_
 	return g_hash_table_lookup(context->plugins, file);
 }
 
+static void add_installed(pvg_context *context, const char *directory, const char *file)
+{
+	struct pvg_installed *installed = g_new0(struct pvg_installed, 1);
+	installed->path = g_build_filename(directory, file, NULL);
+	g_hash_table_insert(context->plugins, g_strdup(file), installed);
+}
+
 static bool note_file(pvg_context *context, const char *directory, const char *file,
 		      pvg_error **err)
 {
-	if (*file == '.' || !g_str_has_suffix(file, ".so") ||
-	    g_hash_table_contains(context->plugins, file))
+	if (*file == '.' || g_hash_table_contains(context->plugins, file))
 		return true;
+	if (!g_str_has_suffix(file, ".so")) {
+		if (g_str_has_prefix(file, "verifier-"))
+			add_installed(context, directory, file);
+		return true;
+	}
 	for (size_t kind = 0; kind < PVG_PLUGIN_KINDS; kind++) {
 		const size_t length = strlen(kind_names[kind]);
 		if (!g_str_has_prefix(file, kind_names[kind]) || file[length] != '-')
@@ -49,9 +71,7 @@ static bool note_file(pvg_context *context, const char *directory, const char *f
 		const char *name = file + length + 1;
 		g_ptr_array_add(context->plugin_names[kind],
 				g_strndup(name, strlen(name) - strlen(".so")));
-		struct pvg_installed *installed = g_new0(struct pvg_installed, 1);
-		installed->path = g_build_filename(directory, file, NULL);
-		g_hash_table_insert(context->plugins, g_strdup(file), installed);
+		add_installed(context, directory, file);
 		return true;
 	}
 	/* Such as CMake's libverifier-NAME.so, which would silently not run. */
@@ -122,6 +142,18 @@ const char *const *pvg_plugin_names(const pvg_context *context, enum pvg_plugin_
 	return (const char *const *)context->plugin_names[kind]->pdata;
 }
 
+const char **pvg_plugin_verifier_files(const pvg_context *context, const char *suffix)
+{
+	GPtrArray *paths = g_ptr_array_new_null_terminated(1, NULL, true);
+	GHashTableIter each;
+	g_hash_table_iter_init(&each, context->plugins);
+	for (void *file = NULL, *found = NULL; g_hash_table_iter_next(&each, &file, &found);)
+		if (g_str_has_prefix(file, "verifier-") && g_str_has_suffix(file, suffix))
+			g_ptr_array_add(paths, ((struct pvg_installed *)found)->path);
+	g_ptr_array_sort(paths, compare_names);
+	return (const char **)g_ptr_array_free(paths, false);
+}
+
 bool pvg_plugin_exists(const pvg_context *context, enum pvg_plugin_kind kind, const char *name)
 {
 	return lookup(context, kind, name) != NULL;
@@ -170,7 +202,7 @@ static bool offers_its_kind(const struct pvg_plugin *plugin, enum pvg_plugin_kin
 			if (!(*each)->id || !(*each)->description ||
 			    !((*each)->claim || (*each)->check))
 				return false;
-		return *plugin->verifiers || *plugin->containers;
+		return *plugin->verifiers || *plugin->containers || plugin->make_verifiers;
 	case PVG_COMMANDS_PLUGIN:
 		for (const struct pvg_operation *const *each = plugin->operations; *each; each++)
 			if (!(*each)->name || !(*each)->run)
@@ -184,7 +216,47 @@ static bool offers_its_kind(const struct pvg_plugin *plugin, enum pvg_plugin_kin
 	}
 }
 
-static bool load(struct pvg_installed *installed, enum pvg_plugin_kind kind, pvg_error **err)
+static void free_made(void *data)
+{
+	struct made_verifier *made = data;
+	if (made->release)
+		made->release(made->verifier.data);
+	g_free(made);
+}
+
+void pvg_verifier_list_add(pvg_verifier_list *list, const struct pvg_verifier *verifier,
+			   void (*release)(void *data))
+{
+	struct made_verifier *made = g_new(struct made_verifier, 1);
+	pvg_copy_sized(&made->verifier, sizeof made->verifier, verifier);
+	made->release = release;
+	g_ptr_array_add(list->made, made);
+}
+
+/* Replaces the plugin's list by one that also has the verifiers that it makes. */
+static bool make_verifiers(struct pvg_installed *installed, pvg_context *context, pvg_error **err)
+{
+	struct pvg_plugin *plugin = &installed->plugin;
+	pvg_verifier_list *list = &installed->verifiers;
+	g_clear_pointer(&list->made, g_ptr_array_unref);
+	list->made = g_ptr_array_new_null_terminated(1, free_made, true);
+	for (const struct pvg_verifier *const *each = plugin->verifiers; *each; each++)
+		pvg_verifier_list_add(list, *each, NULL);
+	PVG_AUTO(pvg_error) error = NULL;
+	if (!plugin->make_verifiers(list, context, &error)) {
+		pvg_error_set(&error, PVG_EIO, "the plugin failed and gave no reason");
+		if (error->code != PVG_EIO)
+			error->code = PVG_EUSAGE;
+		if (!error->hint)
+			pvg_error_hint(&error, "correct the file, or remove it");
+		return pvg_forward(err, &error);
+	}
+	plugin->verifiers = (const struct pvg_verifier *const *)list->made->pdata;
+	return true;
+}
+
+static bool load(struct pvg_installed *installed, pvg_context *context, enum pvg_plugin_kind kind,
+		 pvg_error **err)
 {
 	void *library = dlopen(installed->path, RTLD_NOW | RTLD_LOCAL);
 	if (!library)
@@ -205,6 +277,9 @@ static bool load(struct pvg_installed *installed, enum pvg_plugin_kind kind, pvg
 	plugin->operations = widen_list(copies, plugin->operations, sizeof(struct pvg_operation));
 	plugin->hasher = widen(copies, plugin->hasher, sizeof(struct pvg_hasher));
 	plugin->backend = widen(copies, plugin->backend, sizeof(struct pvg_backend));
+	if (kind == PVG_VERIFIER_PLUGIN && plugin->make_verifiers &&
+	    !make_verifiers(installed, context, err))
+		return false;
 	if (!offers_its_kind(plugin, kind))
 		return pvg_fail(err, PVG_EUSAGE,
 				"not a %s plugin: a struct lacks its `size` or a required member",
@@ -223,11 +298,13 @@ const struct pvg_plugin *pvg_plugin_load(pvg_context *context, enum pvg_plugin_k
 		return NULL;
 	}
 	pthread_mutex_lock(&context->lock);
-	const bool loaded = installed->copies || load(installed, kind, err);
+	const bool loaded = installed->copies || load(installed, context, kind, err);
 	pthread_mutex_unlock(&context->lock);
 	if (loaded)
 		return &installed->plugin;
 	pvg_error_locate(err, installed->path, 0);
-	pvg_error_hint(err, "rebuild it against this provgate's headers, or remove the file");
+	if (err && !(*err)->hint)
+		pvg_error_hint(err,
+			       "rebuild it against this provgate's headers, or remove the file");
 	return NULL;
 }

@@ -9,15 +9,32 @@ static int compare_ids(const void *a, const void *b)
 		      (*(const struct pvg_verifier *const *)b)->id);
 }
 
+/* If the last one simply won, any plugin could quietly change what a stored document pins. */
+static bool check_containers(pvg_context *context, GHashTable *types, const char *name,
+			     const struct pvg_plugin *plugin, pvg_error **err)
+{
+	for (const struct pvg_container *const *each = plugin->containers; *each; each++) {
+		const char *path = pvg_plugin_path(context, PVG_VERIFIER_PLUGIN, name);
+		if (!(*each)->type || !(*each)->expand)
+			return pvg_fail(err, PVG_EUSAGE, "%s: a container lacks `type` or `expand`",
+					path);
+		if (!g_hash_table_add(types, (void *)(*each)->type))
+			return pvg_fail(err, PVG_EUSAGE, "%s: the container type `%s` is taken",
+					path, (*each)->type);
+	}
+	return true;
+}
+
 static bool gather(pvg_context *context, pvg_error **err)
 {
 	g_autoptr(GPtrArray) all = g_ptr_array_new_null_terminated(32, NULL, true);
 	g_autoptr(GHashTable) ids = g_hash_table_new(g_str_hash, g_str_equal);
+	g_autoptr(GHashTable) types = g_hash_table_new(g_str_hash, g_str_equal);
 	for (const char *const *name = pvg_plugin_names(context, PVG_VERIFIER_PLUGIN); *name;
 	     name++) {
 		const struct pvg_plugin *plugin =
 			pvg_plugin_load(context, PVG_VERIFIER_PLUGIN, *name, err);
-		if (!plugin)
+		if (!plugin || !check_containers(context, types, *name, plugin, err))
 			return false;
 		for (const struct pvg_verifier *const *each = plugin->verifiers; *each; each++) {
 			const char *id = (*each)->id;
@@ -43,6 +60,8 @@ const struct pvg_verifier *const *pvg_context_verifiers(pvg_context *context, pv
 
 GPtrArray *pvg_context_containers(pvg_context *context, pvg_error **err)
 {
+	if (!pvg_context_verifiers(context, err))
+		return NULL;
 	g_autoptr(GPtrArray) all = g_ptr_array_new();
 	for (const char *const *name = pvg_plugin_names(context, PVG_VERIFIER_PLUGIN); *name;
 	     name++) {

@@ -14,6 +14,7 @@
 #include <provgate/json.h>
 #include <provgate/operation.h>
 #include <provgate/plugin.h>
+#include <provgate/result.h>
 #include <provgate/route.h>
 #include <provgate/scanner.h>
 #include <provgate/shape.h>

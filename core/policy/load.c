@@ -13,6 +13,7 @@ struct layer {
 	pvg_context *context;
 	const pvg_document *document;
 	const char *directory;
+	bool shipped;
 };
 
 static const struct pvg_field text = { .type = PVG_STRING, .min = 1 };
@@ -39,7 +40,8 @@ static bool check_version(json_object *value, pvg_error **err)
 static bool check_values_given(const pvg_document *document, pvg_error **err)
 {
 	json_object *policy = document->root;
-	for (const char *const *key = PVG_WORDS("extends", "override", "warnings"); *key; key++) {
+	for (const char *const *key = PVG_WORDS("extends", "override", "warnings", "after"); *key;
+	     key++) {
 		if (!json_object_object_get_ex(policy, *key, NULL) || pvg_json_get(policy, *key))
 			continue;
 		g_autofree char *pointer = g_strconcat("/", *key, NULL);
@@ -83,6 +85,8 @@ static const struct pvg_field policy_shape = {
 			{ "extends", PVG_STRING, .optional = true, .min = 1 },
 			{ "verifiers", PVG_OBJECT, .optional = true },
 			{ "assert", PVG_ARRAY, .optional = true, .each = &pvg_assertion_shape },
+			{ "after", PVG_OBJECT, .optional = true, .fields = pvg_after_fields,
+			  .check = pvg_after_check },
 			{ "exclude", PVG_ARRAY, .optional = true, .each = &glob },
 			{ "with", PVG_OBJECT, .optional = true, .each = &text },
 			{ "override", PVG_STRING, .optional = true,
@@ -124,6 +128,8 @@ static bool apply_rule(const struct layer *layer, const char *pattern, json_obje
 	if (!g_strv_contains(pvg_level_names, level))
 		return pvg_fail_unknown(err, "level", level, pvg_level_names);
 	pvg_policy_set_rule(layer->policy, pattern, pvg_level_of(level), options);
+	if (!layer->shipped && strcmp(pattern, "*") != 0)
+		g_ptr_array_add(layer->policy->named, g_strdup(pattern));
 	return pvg_options_check(layer->context, verifier,
 				 pvg_policy_options(layer->policy, pattern), err);
 }
@@ -188,13 +194,40 @@ static bool check_patterns(const pvg_document *document, pvg_error **err)
 	return true;
 }
 
+/* A plugin may give its facts any name, so only `policy check` objects to one that looks mistyped.
+ */
+static void add_assertions(const struct layer *layer, json_object *assertions)
+{
+	pvg_policy *policy = layer->policy;
+	for (size_t i = 0; i < pvg_json_count(assertions); i++) {
+		json_object *assertion = pvg_json_at(assertions, i);
+		pvg_json_append(pvg_json_get(policy->document, "assert"),
+				json_object_get(assertion));
+		if (policy->doubt ||
+		    pvg_assertion_check_plugins(layer->context, assertion, &policy->doubt))
+			continue;
+		g_autofree char *pointer = g_strdup_printf("/assert/%zu/fact", i);
+		pvg_error_locate(&policy->doubt, layer->document->path,
+				 pvg_document_line(layer->document, pointer));
+		pvg_error_name(&policy->doubt, "policy_invalid");
+	}
+}
+
+/* The member is there only when it is used, so that other policies keep their fingerprints. */
+static void add_after(json_object *applied, json_object *after)
+{
+	if (!after)
+		return;
+	if (!pvg_json_get(applied, "after"))
+		pvg_json_set(applied, "after", json_object_new_array());
+	pvg_json_append(pvg_json_get(applied, "after"), json_object_get(after));
+}
+
 static bool apply(const struct layer *layer, pvg_error **err)
 {
 	json_object *root = layer->document->root, *applied = layer->policy->document;
-	json_object *assertions = pvg_json_get(root, "assert");
-	for (size_t i = 0; i < pvg_json_count(assertions); i++)
-		pvg_json_append(pvg_json_get(applied, "assert"),
-				json_object_get(pvg_json_at(assertions, i)));
+	add_assertions(layer, pvg_json_get(root, "assert"));
+	add_after(applied, pvg_json_get(root, "after"));
 	pvg_policy_exclude_also(layer->policy, pvg_json_get(root, "exclude"));
 	for (const char *const *key = PVG_WORDS("override", "warnings"); *key; key++)
 		if (pvg_json_get(root, *key))
@@ -236,7 +269,8 @@ static bool load_layers(pvg_policy *policy, pvg_context *context, const char *na
 	    !load_layers(policy, context, parent ? parent : "default", directory, depth + 1, err))
 		return !(*err)->path &&
 		       pvg_locate(err, path, pvg_document_line(document, "/extends"));
-	return apply(&(const struct layer){ policy, context, document, directory }, err);
+	const bool shipped = g_strv_contains(SHIPPED_NAMES, name);
+	return apply(&(const struct layer){ policy, context, document, directory, shipped }, err);
 }
 
 /* @base is where a relative @name starts; NULL for the working directory. */
@@ -258,8 +292,8 @@ static bool load(pvg_policy **out, pvg_context *context, const char *name, const
 	return pvg_forward(err, &error);
 }
 
-static bool load_configured(pvg_policy **out, pvg_context *context, const char *section,
-			    pvg_error **err)
+bool pvg_policy_load_section(pvg_policy **out, pvg_context *context, const char *section,
+			     pvg_error **err)
 {
 	const char *name = pvg_config_get(context, section, "policy");
 	if (!name)
@@ -271,12 +305,13 @@ static bool load_configured(pvg_policy **out, pvg_context *context, const char *
 
 bool pvg_policy_load(pvg_policy **out, pvg_context *context, const char *name, pvg_error **err)
 {
-	return name ? load(out, context, name, NULL, err) : load_configured(out, context, "", err);
+	return name ? load(out, context, name, NULL, err)
+		    : pvg_policy_load_section(out, context, "", err);
 }
 
 bool pvg_policy_load_for_slot(pvg_policy **out, pvg_context *context, const char *slot,
 			      pvg_error **err)
 {
 	const char *section = pvg_config_section(context, "slot", slot, "policy");
-	return load_configured(out, context, section ? section : "", err);
+	return pvg_policy_load_section(out, context, section ? section : "", err);
 }

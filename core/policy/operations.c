@@ -23,13 +23,16 @@ static json_object *describe_verifier(const struct pvg_verifier *verifier)
 	return entry;
 }
 
-static void add_level(json_object *entry, const pvg_policy *policy)
+static void add_verifier(json_object *list, const struct pvg_verifier *verifier,
+			 const pvg_policy *policy)
 {
-	const char *id = pvg_json_string(entry, "id"), *pattern = NULL;
+	json_object *entry = pvg_json_append(list, describe_verifier(verifier));
+	const char *pattern = NULL;
+	const enum pvg_level level = pvg_policy_level(&pattern, policy, verifier->id);
 	pvg_json_set_string(entry, "level",
-			    pvg_level_names[pvg_policy_level(&pattern, policy, id)]);
+			    pvg_level_names[verifier->always ? PVG_ENFORCE : level]);
 	pvg_json_set_string(entry, "pattern", pattern);
-	pvg_json_set(entry, "options", json_object_get(pvg_policy_options(policy, id)));
+	pvg_json_set(entry, "options", json_object_get(pvg_policy_options(policy, verifier->id)));
 }
 
 static void print_verifier(const struct pvg_printer *printer, json_object *entry)
@@ -53,25 +56,37 @@ static void print_verifier(const struct pvg_printer *printer, json_object *entry
 	}
 }
 
-static bool run_show(struct pvg_call *call, pvg_error **err)
+static bool describe_policy(struct pvg_call *call, bool strict, pvg_error **err)
 {
 	PVG_AUTO(pvg_policy) policy = NULL;
 	pvg_digest fingerprint;
 	if (!pvg_policy_load(&policy, call->context, pvg_json_string(call->input, "policy"), err) ||
 	    !pvg_json_canonical(NULL, NULL, &fingerprint, call->context, policy->document, err))
 		return false;
+	if (strict && policy->doubt)
+		return pvg_forward(err, &policy->doubt);
 	json_object *output = call->output = json_object_new_object();
 	pvg_json_set_string(output, "name", policy->name);
 	pvg_json_set_digest(output, "fingerprint", &fingerprint);
 	json_object *verifiers = pvg_json_set(output, "verifiers", json_object_new_array());
 	for (const struct pvg_verifier *const *each = pvg_context_verifiers(call->context, NULL);
 	     *each; each++)
-		add_level(pvg_json_append(verifiers, describe_verifier(*each)), policy);
+		add_verifier(verifiers, *each, policy);
 	for (const char *const *key =
-		     PVG_WORDS("assert", "exclude", "with", "override", "warnings");
+		     PVG_WORDS("assert", "after", "exclude", "with", "override", "warnings");
 	     *key; key++)
 		pvg_json_set(output, *key, json_object_get(pvg_json_get(policy->document, *key)));
 	return true;
+}
+
+static bool run_check(struct pvg_call *call, pvg_error **err)
+{
+	return describe_policy(call, true, err);
+}
+
+static bool run_show(struct pvg_call *call, pvg_error **err)
+{
+	return describe_policy(call, false, err);
 }
 
 static void print_check(const struct pvg_printer *printer, json_object *output)
@@ -92,9 +107,15 @@ static void print_show(const struct pvg_printer *printer, json_object *output)
 	for (size_t i = 0; i < pvg_json_count(assertions); i++) {
 		json_object *assertion = pvg_json_at(assertions, i);
 		const char *level = pvg_json_string(assertion, "level");
-		g_autofree char *words = pvg_assertion_describe(assertion);
-		pvg_print_line(printer, "  %-9s%s is %s", level ? level : "required",
-			       pvg_json_string(assertion, "fact"), words);
+		g_autofree char *words =
+			pvg_assertion_describe(assertion, PVG_OWN_KEYS | PVG_COMPARISONS);
+		g_autofree char *subject = pvg_assertion_subject(assertion);
+		pvg_print_line(printer, "  %-9s%s is %s", level ? level : "required", subject,
+			       words);
+	}
+	PVG_EACH(after, pvg_json_get(output, "after")) {
+		g_autofree char *words = pvg_after_describe(after);
+		pvg_print_line(printer, "  %-9sthe release has been %s", "required", words);
 	}
 	PVG_AUTO(json_object) rest = json_object_new_object();
 	for (const char *const *key = PVG_WORDS("exclude", "with", "override", "warnings"); *key;
@@ -119,7 +140,7 @@ const struct pvg_operation pvg_policy_check_operation = {
 	.example = "provgate policy check prod.yaml",
 	.parameters = PVG_PARAMETERS(&policy_argument),
 	.formats = PVG_FORMATS({ "text", print_check }),
-	.run = run_show,
+	.run = run_check,
 };
 
 const struct pvg_operation pvg_policy_show_operation = {
@@ -145,7 +166,7 @@ static bool add_plugin(json_object *list, pvg_context *context, const pvg_policy
 	pvg_json_set_string(entry, "path", pvg_plugin_path(context, kind, name));
 	json_object *verifiers = pvg_json_set(entry, "verifiers", json_object_new_array());
 	for (const struct pvg_verifier *const *each = plugin->verifiers; *each; each++)
-		add_level(pvg_json_append(verifiers, describe_verifier(*each)), policy);
+		add_verifier(verifiers, *each, policy);
 	return true;
 }
 

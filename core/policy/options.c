@@ -131,4 +131,5 @@ void pvg_policy_demand_like(pvg_policy *policy, json_object *document)
 	json_object *demands = pvg_json_get(document, "demands");
 	for (size_t i = 0; i < pvg_json_count(demands); i++)
 		add_demand(policy, pvg_json_at(demands, i));
+	pvg_policy_exclude_like(policy, document);
 }

@@ -19,8 +19,10 @@ pvg_policy *pvg_policy_new(const char *name)
 {
 	pvg_policy *policy = g_new(pvg_policy, 1);
 	json_object *document = json_object_new_object();
-	*policy = (pvg_policy){ g_strdup(name), document,
-				g_ptr_array_new_null_terminated(1, g_free, true) };
+	*policy = (pvg_policy){ .name = g_strdup(name),
+				.document = document,
+				.exclude = g_ptr_array_new_null_terminated(1, g_free, true),
+				.named = g_ptr_array_new_null_terminated(1, g_free, true) };
 	pvg_json_set_string(document, "type", POLICY_TYPE);
 	pvg_json_set(document, "verifiers", json_object_new_object());
 	pvg_json_set(document, "demands", json_object_new_array());
@@ -38,6 +40,8 @@ void pvg_policy_free(pvg_policy *policy)
 		return;
 	json_object_put(policy->document);
 	g_ptr_array_unref(policy->exclude);
+	g_ptr_array_unref(policy->named);
+	pvg_error_free(policy->doubt);
 	g_free(policy->name);
 	g_free(policy);
 }
@@ -47,14 +51,40 @@ const char *const *pvg_policy_exclude(const pvg_policy *policy)
 	return (const char *const *)policy->exclude->pdata;
 }
 
+const char *pvg_policy_name(const pvg_policy *policy)
+{
+	return policy->name;
+}
+
+json_object *pvg_policy_document(const pvg_policy *policy)
+{
+	return policy->document;
+}
+
+bool pvg_policy_compares(const pvg_policy *policy)
+{
+	PVG_EACH(assertion, pvg_json_get(policy->document, "assert"))
+		if (!pvg_json_is(assertion, "level", "off") &&
+		    pvg_assertion_has(assertion, PVG_COMPARISONS))
+			return true;
+	return false;
+}
+
 void pvg_policy_exclude_also(pvg_policy *policy, json_object *globs)
 {
 	for (size_t i = 0; i < pvg_json_count(globs); i++) {
 		const char *glob = json_object_get_string(pvg_json_at(globs, i));
+		if (!glob || g_strv_contains(pvg_policy_exclude(policy), glob))
+			continue;
 		g_ptr_array_add(policy->exclude, g_strdup(glob));
 		pvg_json_append(pvg_json_get(policy->document, "exclude"),
 				json_object_new_string(glob));
 	}
+}
+
+void pvg_policy_exclude_like(pvg_policy *policy, json_object *document)
+{
+	pvg_policy_exclude_also(policy, pvg_json_get(document, "exclude"));
 }
 
 static json_object *rules_of(const pvg_policy *policy)
@@ -149,7 +179,10 @@ bool pvg_policy_restore(pvg_policy **out, pvg_context *context, const char *name
 		{ "demands", PVG_ARRAY,
 		  .each = &(const struct pvg_field){ .type = PVG_OBJECT, .fields = demand } },
 		{ "assert", PVG_ARRAY, .each = &pvg_assertion_shape },
-		{ "exclude", PVG_ARRAY },
+		{ "after", PVG_ARRAY, .optional = true,
+		  .each = &(const struct pvg_field){ .type = PVG_OBJECT,
+						     .fields = pvg_after_fields } },
+		{ "exclude", PVG_ARRAY, .each = &(const struct pvg_field){ .type = PVG_STRING } },
 		{ "with", PVG_OBJECT },
 		{ "override", PVG_STRING },
 		{ "warnings", PVG_STRING },
@@ -161,11 +194,18 @@ bool pvg_policy_restore(pvg_policy **out, pvg_context *context, const char *name
 			     err))
 		return pvg_prefix(err, "the stored policy: ");
 	json_object_put(policy->document);
-	policy->document = json_object_get(document);
+	/* A copy, since a caller's excludes and demands are added to it. */
+	policy->document = NULL;
+	if (json_object_deep_copy(document, &policy->document, NULL) != 0)
+		return pvg_fail(err, PVG_EIO, "cannot copy the stored policy");
+	PVG_EACH(glob, pvg_json_get(document, "exclude"))
+		g_ptr_array_add(policy->exclude, g_strdup(json_object_get_string(glob)));
 	json_object_object_foreach(rules_of(policy), pattern, rule) {
 		if (!pvg_json_is(rule, "level", "off") &&
 		    !pvg_policy_check_pattern(context, pattern, err))
 			return pvg_prefix(err, "the stored policy: ");
+		if (strcmp(pattern, "*") != 0)
+			g_ptr_array_add(policy->named, g_strdup(pattern));
 	}
 	*out = pvg_steal(&policy);
 	return true;

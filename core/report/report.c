@@ -1,4 +1,4 @@
-/* A report as a whole: its verdict, its exit status and its findings in words. */
+/* Reading a report, fresh or stored: its exit status, and its findings in words. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -13,22 +13,6 @@ const struct pvg_detail pvg_details[] = {
 	{ NULL, NULL },
 };
 
-bool pvg_report_new(json_object **out, pvg_context *context, const pvg_policy *policy,
-		    pvg_error **err)
-{
-	pvg_digest fingerprint;
-	if (!pvg_json_canonical(NULL, NULL, &fingerprint, context, policy->document, err))
-		return false;
-	*out = json_object_new_object();
-	pvg_json_set_string(*out, "verdict", "error");
-	json_object *named = pvg_json_set(*out, "policy", json_object_new_object());
-	g_autofree char *name = g_utf8_make_valid(policy->name, -1);
-	pvg_json_set_string(named, "name", name);
-	pvg_json_set_digest(named, "fingerprint", &fingerprint);
-	pvg_json_set(*out, "targets", json_object_new_array());
-	return true;
-}
-
 static enum pvg_status status_of(json_object *result)
 {
 	if (pvg_json_is(result, "verdict", "pass"))
@@ -36,27 +20,6 @@ static enum pvg_status status_of(json_object *result)
 	if (pvg_json_is(result, "verdict", "refuse"))
 		return PVG_REFUSED;
 	return pvg_json_true(result, "usage_error") ? PVG_USAGE : PVG_FAILED;
-}
-
-/* Most checks say the same of every target, and they are most of a result's memory. */
-static void share_checks(json_object *checks, json_object *earlier)
-{
-	for (size_t i = 0; i < MIN(pvg_json_count(checks), pvg_json_count(earlier)); i++)
-		if (json_object_equal(pvg_json_at(checks, i), pvg_json_at(earlier, i)))
-			json_object_array_put_idx(checks, i,
-						  json_object_get(pvg_json_at(earlier, i)));
-}
-
-void pvg_report_add(json_object *report, json_object *result)
-{
-	json_object *results = pvg_json_get(report, "targets");
-	if (!pvg_json_count(results) || status_of(result) > status_of(report))
-		pvg_json_set_string(report, "verdict", pvg_json_string(result, "verdict"));
-	if (pvg_json_count(results))
-		share_checks(
-			pvg_json_get(result, "checks"),
-			pvg_json_get(pvg_json_at(results, pvg_json_count(results) - 1), "checks"));
-	pvg_json_append(results, result);
 }
 
 json_object *pvg_report_results(json_object *report)

@@ -72,6 +72,14 @@ static bool only_repeats(json_object *check, json_object *checks)
 	return true;
 }
 
+static bool has_tolerated(json_object *check)
+{
+	PVG_EACH(finding, pvg_json_get(check, "findings"))
+		if (pvg_json_true(finding, "tolerated"))
+			return true;
+	return false;
+}
+
 static void print_faults(const struct pvg_printer *printer, json_object *checks,
 			 enum pvg_bearing bearing)
 {
@@ -85,6 +93,9 @@ static void print_faults(const struct pvg_printer *printer, json_object *checks,
 		if (description && bearing != PVG_UNDECIDED)
 			pvg_print(printer, PVG_FAINT, " (rule: %s)", description);
 		fputc('\n', printer->file);
+		if (has_tolerated(check))
+			pvg_print_line(printer, "        a rule that is newer than this activation "
+						"only warns; it would refuse a new one");
 		print_findings(printer, pvg_json_get(check, "findings"),
 			       bearing == PVG_WARNED ? SHOWN_WARNINGS : SHOWN_FAILURES);
 	}
@@ -127,6 +138,14 @@ static void print_caveats(const struct pvg_printer *printer, json_object *checks
 	}
 }
 
+static void print_notes(const struct pvg_printer *printer, json_object *result)
+{
+	PVG_EACH(note, pvg_json_get(result, "notes")) {
+		pvg_print(printer, PVG_FAINT, "  note  %s", json_object_get_string(note));
+		fputc('\n', printer->file);
+	}
+}
+
 static void print_result(const struct pvg_printer *printer, json_object *result, const char *policy)
 {
 	const enum pvg_status status = pvg_report_status(result);
@@ -151,6 +170,8 @@ static void print_result(const struct pvg_printer *printer, json_object *result,
 	if (pvg_json_string(result, "overridden"))
 		pvg_print_line(printer, "  these failures were overridden at activation: %s",
 			       pvg_json_string(result, "overridden"));
+	if (!printer->quiet)
+		print_notes(printer, result);
 	if (status == PVG_OK)
 		print_caveats(printer, checks);
 }

@@ -8,6 +8,8 @@
 
 #define PVG_ABI 1
 
+typedef struct pvg_verifier_list pvg_verifier_list;
+
 /** Every list ends with NULL and may itself be NULL. All that it points to must be static: a plugin
  *  is never unloaded. */
 struct pvg_plugin {
@@ -19,7 +21,14 @@ struct pvg_plugin {
 	const struct pvg_route *const *routes;	       /* commands-NAME.so */
 	const struct pvg_hasher *hasher;	       /* hasher-NAME.so */
 	const struct pvg_backend *backend;	       /* storage-NAME.so */
+	/** verifier-NAME.so: adds verifiers that are known only when a context loads the plugin. */
+	bool (*make_verifiers)(pvg_verifier_list *list, pvg_context *context, pvg_error **err);
 };
+
+/** Copies @verifier itself. What it points to must last until the context is freed, which calls
+ *  @release, if given, on its `data`. */
+PVG_API void pvg_verifier_list_add(pvg_verifier_list *list, const struct pvg_verifier *verifier,
+				   void (*release)(void *data));
 
 #define PVG_PLUGIN(...)                                                                         \
 	PVG_API const struct pvg_plugin pvg_plugin_entry = { .size = sizeof(struct pvg_plugin), \
@@ -36,6 +45,10 @@ enum pvg_plugin_kind {
 	PVG_STORAGE_PLUGIN
 };
 
+/** The paths of the other files in the plugin directories that are called `verifier-*@suffix`,
+ *  ascending. Of two with one name only the first found is given. The list ends with NULL,
+ *  and the caller frees it but not the paths. */
+PVG_API const char **pvg_plugin_verifier_files(const pvg_context *context, const char *suffix);
 /** The NAME of every plugin of @kind that is installed, ascending; ends with NULL. Loads none. */
 PVG_API const char *const *pvg_plugin_names(const pvg_context *context, enum pvg_plugin_kind kind);
 /** Loads a plugin, once. The context owns the result, whose structs all have today's size (but

@@ -35,11 +35,13 @@ struct pvg_option {
 #define PVG_OPTION(...) (&(const struct pvg_option){ __VA_ARGS__ })
 
 struct pvg_verifier {
-	uint32_t size;		  /* sizeof(struct pvg_verifier) */
-	const char *id;		  /* "plugin.name" */
-	const char *description;  /* one line */
-	const char *caveat;	  /* what a pass does not prove, or NULL */
-	const char *const *files; /* see PVG_WORDS; NULL applies to every target */
+	uint32_t size;		 /* sizeof(struct pvg_verifier) */
+	const char *id;		 /* "plugin.name" */
+	const char *description; /* one line */
+	const char *caveat;	 /* what a pass does not prove, or NULL */
+	/** Paths from the top, or globs. A glob without `/` matches a file's name at any depth. See
+	 *  PVG_WORDS; NULL applies to every target. */
+	const char *const *files;
 	/** Applies instead to stored documents of this `type`; see struct pvg_container. */
 	const char *type;
 	bool last; /* checks after all others, when coverage is known */
@@ -54,10 +56,30 @@ struct pvg_verifier {
 	/** The codes of faults that an earlier release of this verifier let pass. They only warn
 	 *  about an activation that was made before the code was listed here. Never remove one. */
 	const char *const *added_codes;
+	/** It runs on each directory, the top included, that directly holds one of its files. The
+	 *  check's target is then that directory, with its own paths, facts and kept values. */
+	bool subdirectories;
+	/** It checks after even the `last` ones, when pvg_check_facts() has all of theirs. */
+	bool reads_facts;
+	/** It runs once on every target, container or not, and is enforced under every policy.
+	 *  Nothing gets past its findings. */
+	bool always;
+	void *data; /* for pvg_check_data(); several runs may read it at once */
 };
 
 PVG_API pvg_context *pvg_check_context(const pvg_check *check);
 PVG_API pvg_target *pvg_check_target(const pvg_check *check);
+/** The tree that holds the check's target, and the directory of that target in it. They differ
+ *  from pvg_check_target() and "" only in a subdirectory. */
+PVG_API pvg_target *pvg_check_tree(const pvg_check *check);
+PVG_API const char *pvg_check_place(const pvg_check *check);
+/** All that is being gated: the container, if the check's tree is a part of one. */
+PVG_API pvg_target *pvg_check_release(const pvg_check *check);
+/** How many files the release would serve, in all of its parts, and their size. */
+PVG_API void pvg_check_served(uint64_t *count, uint64_t *bytes, const pvg_check *check);
+/** Whether the caller or the policy leaves @path out. Evidence that lists it is then not wrong. */
+PVG_API bool pvg_check_excludes(const pvg_check *check, const char *path);
+PVG_API void *pvg_check_data(const pvg_check *check);
 /** The target given as `--with @name=TARGET`, or NULL. */
 PVG_API pvg_target *pvg_check_with(const pvg_check *check, const char *name);
 /** The policy's options for this verifier: always an object. */
@@ -73,7 +95,8 @@ PVG_API void *pvg_check_kept(const pvg_check *check, const char *key);
 
 #define PVG_ANY_SIZE UINT64_MAX
 
-/** In `claim`: the evidence says that @path has this digest and size. A match covers the file. */
+/** The evidence says that @path has this digest and size. A match covers the file. A claim made in
+ *  `check` is compared when that returns, so it misses the batch. */
 PVG_API void pvg_check_claim(pvg_check *check, const char *path, const pvg_digest *digest,
 			     uint64_t size);
 /** In `claim`: adds @file, of any target, to the batch and claims nothing. @likely, if given, only
@@ -93,6 +116,8 @@ PVG_API void pvg_check_cover(pvg_check *check, const char *path, enum pvg_covera
 /** From now on only what this verifier covers counts as covered, and any other file of the tree
  *  refuses activation. */
 PVG_API void pvg_check_cover_exclusively(pvg_check *check);
+/** The same, and this verifier covers the whole release: every part, and all that it pins. */
+PVG_API void pvg_check_cover_release(pvg_check *check);
 /** For a `last` verifier: the best that any verifier has established of @file. */
 PVG_API enum pvg_coverage pvg_check_coverage(const pvg_check *check, const pvg_file *file);
 /** What to do about files that nothing covers, as a finding's hint. */
@@ -121,8 +146,11 @@ PVG_API PVG_PRINTF(3, 4) void pvg_check_report(pvg_check *check, const struct pv
 /** Reports *@error as a finding and frees it, if it is a fault in the artifact. Otherwise moves it
  *  to *@err and returns false. The error's name, if it has one, is the finding's code. */
 PVG_API PVG_MUST_USE bool pvg_check_absorb(pvg_check *check, pvg_error **error, pvg_error **err);
-/** Publishes the fact @name ("plugin.name") and takes @value over. The first of a name counts. */
+/** Publishes the fact @name ("plugin.name") and takes @value over. Of one name, the first counts
+ *  for the check's target. */
 PVG_API void pvg_check_fact(pvg_check *check, const char *name, json_object *value);
+/** The facts so far, as an object that the caller puts. Those of the check's target come first. */
+PVG_API json_object *pvg_check_facts(const pvg_check *check);
 /** Says that the verifier does not apply after all. In `claim`, there is then no `check`. */
 PVG_API void pvg_check_absent(pvg_check *check);
 
