@@ -14,6 +14,8 @@ libprovgate_la_SOURCES += \
 	%D%/base/digest.c \
 	%D%/base/error.c \
 	%D%/base/fold.c \
+	%D%/base/home.c \
+	%D%/base/home.h \
 	%D%/base/io.c \
 	%D%/base/parallel.c \
 	%D%/base/paths.c \

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "home.h"
@@ -53,6 +54,14 @@ bool pvg_write_output(const char *path, const void *bytes, size_t length, pvg_er
 	if (fd < 0)
 		return pvg_fail(err, PVG_EIO, "cannot write %s: %m", path);
 	return pvg_write_all(fd, bytes, length, err) || pvg_locate(err, path, 0);
+}
+
+uint64_t pvg_free_space(const char *path)
+{
+	struct statvfs status;
+	if (statvfs(path, &status) != 0 || !status.f_blocks)
+		return UINT64_MAX;
+	return (uint64_t)(geteuid() == 0 ? status.f_bfree : status.f_bavail) * status.f_frsize;
 }
 
 bool pvg_sync_path(const char *path, pvg_error **err)

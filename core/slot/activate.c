@@ -158,6 +158,7 @@ static bool run_rollback(struct pvg_call *call, pvg_error **err)
 	if (!check_input(call->input, err) || !pvg_slot_open_existing(&slot, call, err) ||
 	    !pvg_slot_check_binding(slot, err))
 		return false;
+	pvg_home_make_room(slot->home);
 	/* The retry of a rollback that died after its event must not go a second step back. */
 	if (slot->mended && !pvg_json_get(call->input, "to") &&
 	    pvg_json_is(slot->head.json, "action", "rollback") &&
@@ -198,8 +199,10 @@ const struct pvg_operation pvg_slot_rollback_operation = {
 static bool run_deactivate(struct pvg_call *call, pvg_error **err)
 {
 	PVG_AUTO(pvg_slot) slot = NULL;
-	return check_input(call->input, err) && pvg_slot_open_existing(&slot, call, err) &&
-	       pvg_slot_deactivate(call, slot, err);
+	if (!check_input(call->input, err) || !pvg_slot_open_existing(&slot, call, err))
+		return false;
+	pvg_home_make_room(slot->home);
+	return pvg_slot_deactivate(call, slot, err);
 }
 
 const struct pvg_operation pvg_slot_deactivate_operation = {

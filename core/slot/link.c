@@ -46,7 +46,8 @@ bool pvg_link_prepare(const pvg_slot *slot, const char *checkout, pvg_error **er
 	}
 	if (!pvg_make_directory(directory, err))
 		return false;
-	if ((unlink(next) != 0 && errno != ENOENT) || (*checkout && symlink(target, next) != 0) ||
+	if ((unlink(next) != 0 && errno != ENOENT) ||
+	    (*checkout && pvg_create_link(target, next) != 0) ||
 	    faccessat(AT_FDCWD, directory, W_OK, AT_EACCESS) != 0)
 		return pvg_fail(err, PVG_EIO, "cannot switch %s: %m", link);
 	return true;

@@ -10,9 +10,8 @@
 #define PVG_SLOT_KEYS "slots/"
 
 /* Directories of the home. */
-#define PVG_HOME_SLOTS "slots"	       /* a link for each slot */
-#define PVG_HOME_CHECKOUTS "checkouts" /* what they point to */
-#define PVG_HOME_STATE "state"	       /* what this home remembers of each log */
+#define PVG_HOME_SLOTS "slots" /* a link for each slot */
+#define PVG_HOME_STATE "state" /* what this home remembers of each log */
 
 typedef struct pvg_event {
 	uint64_t sequence; /* 0 stands for the empty log */
@@ -125,7 +124,7 @@ void pvg_log_set_since(json_object *fields, const pvg_slot *slot, uint64_t resto
 struct pvg_mark {
 	uint64_t sequence; /* 0 if there is no note */
 	pvg_digest fingerprint;
-	char checkout[160]; /* "" for none */
+	char checkout[200]; /* "" for none */
 };
 
 /** The last head that was seen. */
@@ -183,7 +182,8 @@ PVG_MUST_USE bool pvg_checkout_make(char **out, const pvg_slot *slot, const pvg_
 				    pvg_error **err);
 /** Whether pvg_checkout_make() can have given @name. */
 bool pvg_is_checkout_name(const char *name);
-#define PVG_CHECKOUT_SCRATCH ".new-"
+/** On a full disk, frees enough of the home's reserve to log and switch once. */
+void pvg_home_make_room(const char *home);
 
 /* runtime.c. Without a runtime there is nothing to do. */
 

@@ -31,12 +31,12 @@ static bool run_stamp(struct pvg_call *call, pvg_error **err)
 		return false;
 	g_autofree char *served = pvg_checkout_subject(slot->checkout);
 	const char *subject = served ? served : pvg_event_active(&event);
-	PVG_AUTO(pvg_target) target = pvg_target_new(call->context, subject, NULL, false);
+	PVG_AUTO(pvg_target) target = NULL;
+	const struct pvg_stored_options options = { .size = sizeof options,
+						    .prefer_mirror = true,
+						    .documents_only = true };
 	if (!pvg_read_fingerprint(&id.fingerprint, subject, "the slot's link", err) ||
-	    !pvg_stored_open(target, &id,
-			     &(const struct pvg_stored_options){ .prefer_mirror = true,
-								 .documents_only = true },
-			     err))
+	    !pvg_target_open_stored(&target, call->context, &id, &options, err))
 		return false;
 	for (guint i = 0; i < target->stored->pins->len; i++) {
 		const struct pvg_pin *pin = &g_array_index(target->stored->pins, struct pvg_pin, i);

@@ -123,14 +123,14 @@ bool pvg_trial_of_event(pvg_trial *out, const pvg_slot *slot, const pvg_event *e
 	id.has_evidence = pvg_json_digest(&id.evidence, event->json, "evidence");
 	g_autofree char *served = pvg_checkout_path(slot->home, slot->checkout);
 	const struct pvg_stored_options options = {
+		.size = sizeof options,
+		.snapshot = replay != PVG_REPLAY_CHECK,
 		.prefer_mirror = replay == PVG_REPLAY_SYNC || replay == PVG_REPLAY_CHECK,
 		.checkout = replay == PVG_REPLAY_CHECK ? served : NULL,
 	};
 	PVG_AUTO(pvg_error) error = NULL;
-	out->target = pvg_target_new(slot->context, pvg_event_active(event), NULL,
-				     replay != PVG_REPLAY_CHECK);
-	if (!pvg_stored_open(out->target, &id, &options, &error))
-		pvg_target_free(pvg_steal(&out->target));
+	if (!pvg_target_open_stored(&out->target, slot->context, &id, &options, &error))
+		out->target = NULL;
 	if (!run(out, slot->context, pvg_event_active(event), &error, err))
 		return false;
 	for (const char *const *key = PVG_WORDS("label", "source"); *key; key++)

@@ -1,7 +1,7 @@
 /* Storing documents, and targets with their evidence. */
 #include "store.h"
 
-static GArray *additions_new(void)
+GArray *pvg_additions_new(void)
 {
 	return g_array_new(false, false, sizeof(struct pvg_addition));
 }
@@ -12,7 +12,7 @@ static void add_bytes(GArray *additions, const pvg_digest *digest, const void *b
 	g_array_append_val(additions, addition);
 }
 
-static void add_copy(GArray *additions, const struct pvg_blob *blob)
+void pvg_additions_add_copy(GArray *additions, const struct pvg_blob *blob)
 {
 	const struct pvg_addition addition = { blob->digest,
 					       { .size = blob->size, .path = blob->copy },
@@ -20,10 +20,15 @@ static void add_copy(GArray *additions, const struct pvg_blob *blob)
 	g_array_append_val(additions, addition);
 }
 
+void pvg_additions_add_tree(GArray *additions, const pvg_tree *tree)
+{
+	add_bytes(additions, &tree->fingerprint, tree->text, tree->length);
+}
+
 bool pvg_store_add_bytes(pvg_digest *out, pvg_store *store, const void *bytes, size_t length,
 			 pvg_error **err)
 {
-	g_autoptr(GArray) additions = additions_new();
+	g_autoptr(GArray) additions = pvg_additions_new();
 	*out = pvg_sha256(store->context, bytes, length);
 	add_bytes(additions, out, bytes, length);
 	return pvg_store_add_objects(store, store->storage, additions, err);
@@ -59,9 +64,9 @@ static char *evidence_path(const pvg_target *target, const pvg_file *file)
 {
 	if (!file->left_out)
 		return g_strconcat(PVG_EVIDENCE_SIBLINGS, file->path + strlen("../"), NULL);
-	if (target->is_file && g_str_equal(file->path, PVG_SIGNATURE_FILE))
-		return g_strdup(PVG_EVIDENCE_BESIDE);
-	return g_strconcat(PVG_EVIDENCE_SELF, file->path, NULL);
+	/* A lock is given by the caller; it never lies beside a single file. */
+	const bool beside = target->is_file && !g_str_equal(file->path, PVG_LOCK_FILE);
+	return g_strconcat(beside ? PVG_EVIDENCE_BESIDE : PVG_EVIDENCE_SELF, file->path, NULL);
 }
 
 /* *@out stays NULL if there is no evidence. */
@@ -80,48 +85,65 @@ static bool gather_evidence(pvg_tree **out, GArray *additions, const pvg_target 
 		g_ptr_array_add(paths, evidence_path(target, &listed->file));
 		entries[i] = (struct pvg_tree_entry){ paths->pdata[i], listed->blob->size,
 						      listed->blob->digest };
-		add_copy(additions, listed->blob);
+		pvg_additions_add_copy(additions, listed->blob);
 	}
 	return pvg_tree_new(out, target->context, entries, files->len, err);
 }
 
+/* Evidence that was given with the target, apart from its own. */
+static bool add_attached(pvg_store *store, const pvg_target *target, pvg_error **err)
+{
+	for (guint i = 0; i < target->attached->len; i++) {
+		const pvg_file *file = target->attached->pdata[i];
+		PVG_AUTO(pvg_view) view = NULL;
+		if (file->earlier)
+			continue;
+		if (!pvg_files_hash(&file, 1, err) ||
+		    !pvg_file_view(&view, file, PVG_MAX_DOCUMENT, err) ||
+		    !pvg_store_add_evidence(store, pvg_target_fingerprint(target), file->path,
+					    view->bytes, view->length, err))
+			return false;
+	}
+	return true;
+}
+
+static bool add_stored(struct pvg_stored *out, pvg_store *store, const pvg_target *target,
+		       pvg_error **err)
+{
+	const pvg_tree *combined = target->evidence_tree;
+	*out = target->stored->id;
+	if (combined &&
+	    !pvg_store_add_bytes(&out->evidence, store, combined->text, combined->length, err))
+		return false;
+	return add_attached(store, target, err);
+}
+
 bool pvg_store_add(struct pvg_stored *out, pvg_store *store, pvg_target *target, pvg_error **err)
 {
-	if (target->stored) {
-		*out = target->stored->id;
-		return true;
-	}
+	if (target->stored)
+		return add_stored(out, store, target, err);
 	if (!target->snapshot)
 		return pvg_fail(err, PVG_EUSAGE, "%s was not opened as a snapshot", target->name);
-	g_autoptr(GArray) files = additions_new();
-	PVG_AUTO(pvg_tree) evidence = NULL;
+	g_autoptr(GArray) files = pvg_additions_new();
 	const pvg_tree *tree = NULL;
-	if (!pvg_target_tree(&tree, target, err) || !gather_evidence(&evidence, files, target, err))
+	pvg_tree_free(pvg_steal(&target->evidence_tree));
+	if (!pvg_target_tree(&tree, target, err) ||
+	    !gather_evidence(&target->evidence_tree, files, target, err))
 		return false;
 	for (guint i = 0; i < target->files->len; i++)
-		add_copy(files, PVG_LISTED(target->files->pdata[i])->blob);
+		pvg_additions_add_copy(files, PVG_LISTED(target->files->pdata[i])->blob);
 
+	const pvg_tree *evidence = target->evidence_tree;
 	*out = (struct pvg_stored){ tree->fingerprint, evidence != NULL };
 	if (evidence) {
 		out->evidence = evidence->fingerprint;
-		add_bytes(files, &evidence->fingerprint, evidence->text, evidence->length);
+		pvg_additions_add_tree(files, evidence);
 	}
+	if (!pvg_store_add_objects(store, store->storage, files, err))
+		return false;
+	if (evidence && !pvg_evidence_note_tree(store, out, target->evidence_failed, err))
+		return false;
 	/* The tree goes last, so that whoever finds it finds its files and its evidence. */
-	pvg_digest stored;
-	return pvg_store_add_objects(store, store->storage, files, err) &&
-	       (!evidence || pvg_store_note_evidence(store, out, err)) &&
-	       pvg_store_add_bytes(&stored, store, tree->text, tree->length, err);
-}
-
-bool pvg_store_mirror(pvg_store *store, const pvg_target *target, pvg_error **err)
-{
-	if (!store->mirror)
-		return true;
-	g_autoptr(GArray) additions = additions_new();
-	for (guint i = 0; i < target->pool->blobs->len; i++) {
-		const struct pvg_blob *blob = target->pool->blobs->pdata[i];
-		if (blob->copy && blob->hashed)
-			add_copy(additions, blob);
-	}
-	return pvg_store_add_objects(store, store->mirror, additions, err);
+	return add_attached(store, target, err) &&
+	       pvg_store_add_bytes(&out->fingerprint, store, tree->text, tree->length, err);
 }

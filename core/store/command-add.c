@@ -28,6 +28,7 @@ static bool add_tree(struct pvg_stored *out, pvg_store *store, const struct pvg_
 	g_autofree char *summary = pvg_report_summary(result);
 	if (pvg_report_status(result) > PVG_REFUSED)
 		return pvg_fail(err, PVG_EIO, "%s: %s", path, summary);
+	target->evidence_failed |= pvg_report_status(result) != PVG_OK;
 	return pvg_store_add(out, store, target, err);
 }
 

@@ -1,12 +1,18 @@
 libprovgate_la_SOURCES += \
-	core/base/home.c \
-	core/base/home.h \
 	%D%/add-objects.c \
 	%D%/add.c \
+	%D%/checkout.c \
+	%D%/checkout-mend.c \
+	%D%/checkout.h \
 	%D%/command-add.c \
 	%D%/command-check.c \
 	%D%/command-get.c \
+	%D%/contents.c \
+	%D%/contents.h \
+	%D%/evidence.c \
+	%D%/mirror.c \
 	%D%/names.c \
 	%D%/read.c \
 	%D%/store.c \
-	%D%/store.h
+	%D%/store.h \
+	%D%/target.c

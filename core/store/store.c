@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "../base/home.h"
 #include "../host/host.h"
 #include "store.h"
 
@@ -76,6 +77,40 @@ GHashTable *pvg_digest_table_new(void)
 	return g_hash_table_new_full(hash_digest, same_digest, g_free, NULL);
 }
 
+bool pvg_digest_table_add(GHashTable *table, const pvg_digest *digest)
+{
+	return g_hash_table_add(table, g_memdup2(digest, sizeof *digest));
+}
+
+const char *pvg_store_url(const pvg_store *store)
+{
+	return store->url;
+}
+
+pvg_storage *pvg_store_storage(const pvg_store *store)
+{
+	return store->storage;
+}
+
+pvg_storage *pvg_store_mirror(const pvg_store *store)
+{
+	return store->mirror;
+}
+
+bool pvg_store_sweep(size_t *count, pvg_store *store, pvg_error **err)
+{
+	const char *home = pvg_context_home(store->context, NULL);
+	if (home) {
+		g_autofree char *copies = g_build_filename(home, PVG_HOME_SCRATCH, NULL);
+		g_autofree char *checkouts = g_build_filename(home, PVG_HOME_CHECKOUTS, NULL);
+		*count += pvg_scratch_sweep(copies, PVG_COPIES_SCRATCH) +
+			  pvg_scratch_sweep(checkouts, PVG_CHECKOUT_SCRATCH);
+	}
+	if (store->mirror && !pvg_storage_sweep(count, store->mirror, err))
+		return false;
+	return pvg_storage_sweep(count, store->storage, err);
+}
+
 uint32_t pvg_store_threads(const pvg_store *store, size_t count)
 {
 	if (!pvg_storage_is_local(store->storage))
@@ -116,6 +151,41 @@ bool pvg_store_put_key(pvg_store *store, const char *key, const char *text, pvg_
 	return pvg_store_format(store, err) && put_text(store, key, text, err);
 }
 
+/* Some servers ignore the condition on a write, and racing events would then overwrite each other.
+ * So the format is written a second time, which does no harm if it goes through. The home notes a
+ * refusal, and asks no more. */
+static bool prove_write_once(pvg_store *store, pvg_error **err)
+{
+	if (store->write_once || pvg_storage_is_local(store->storage))
+		return true;
+	const pvg_digest url = pvg_sha256(store->context, store->url, strlen(store->url));
+	g_autofree char *note = g_strconcat("write-once/", PVG_DIGEST_HEX(&url), NULL);
+	struct pvg_entry entry;
+	if (!store->mirror || !pvg_storage_stat(&entry, store->mirror, note, NULL)) {
+		PVG_AUTO(pvg_error) error = NULL;
+		if (put_text(store, PVG_FORMAT_KEY, FORMAT, &error)) {
+			pvg_error_set(
+				err, PVG_EUSAGE,
+				"the store %s lets a key be written twice (it ignores "
+				"If-None-Match), so racing writers could overwrite audit events",
+				store->url);
+			pvg_error_hint(err, "keep the store on a server that honours conditional "
+					    "writes; `provgate storage check URL` tries one");
+			return pvg_named(err, "store_not_write_once");
+		}
+		if (error->code != PVG_EEXISTS)
+			return pvg_forward(err, &error);
+		/* Without the note, the next command only proves it again. */
+		G_GNUC_UNUSED const bool noted =
+			store->mirror &&
+			pvg_storage_put(store->mirror, note,
+					&(struct pvg_content){ .bytes = "", .deferred = true },
+					NULL);
+	}
+	store->write_once = true;
+	return true;
+}
+
 bool pvg_store_format(pvg_store *store, pvg_error **err)
 {
 	PVG_AUTO(pvg_error) error = NULL;
@@ -123,7 +193,7 @@ bool pvg_store_format(pvg_store *store, pvg_error **err)
 	    error->code != PVG_EEXISTS)
 		return pvg_forward(err, &error);
 	store->formatted = true;
-	return true;
+	return prove_write_once(store, err);
 }
 
 static bool check_format(pvg_store *store, pvg_error **err)
@@ -158,6 +228,10 @@ static bool connect_store(pvg_store *store, pvg_error **err)
 		store->url[strlen(store->url) - 1] = '\0';
 
 	const bool is_own = g_strcmp0(store->url, own) == 0;
+	if (home)
+		pvg_home_declare(home);
+	if (!pvg_url_scheme_length(store->url) && !is_own)
+		pvg_home_declare(store->url);
 	if (home)
 		store->local_root =
 			is_own ? pvg_steal(&own) : g_build_filename(home, "mirror", NULL);

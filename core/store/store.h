@@ -5,16 +5,12 @@
 
 #include "../target/target.h"
 
-/** The largest stored document that is parsed. */
-#define PVG_MAX_DOCUMENT (UINT64_C(1) << 30)
-/** The largest event, hints or name. */
-#define PVG_MAX_KEY_SIZE (1 << 20)
 /** Every store has this key from its first write on. A mirror never has. */
 #define PVG_FORMAT_KEY "format"
-/** The two directories of an evidence tree. */
+/** The directories of an evidence tree. */
 #define PVG_EVIDENCE_SELF "self/"
-/* The signature of a target that was one file, which a tree cannot tell from a directory of one. */
-#define PVG_EVIDENCE_BESIDE "beside/" PVG_SIGNATURE_FILE
+/* What lay beside a target that was one file, which a tree cannot tell from a directory of one. */
+#define PVG_EVIDENCE_BESIDE "beside/"
 #define PVG_EVIDENCE_SIBLINGS "siblings/"
 /** With more files than this, one flush is cheaper than a sync for each. */
 #define PVG_FEW_FILES 32
@@ -28,39 +24,40 @@ struct pvg_store {
 	/** Unless the store is the home's own, the home keeps the objects that it serves here. */
 	pvg_storage *mirror;
 	char *local_root; /* of the mirror, or else of the store; NULL without a home */
-	atomic_bool formatted;
+	atomic_bool formatted, write_once;
 };
 
-/** `@kind/<first 2 hex>/<other 62>`. */
-char *pvg_object_key(const char *kind, const pvg_digest *digest);
-/** The reverse, for `objects`. */
-bool pvg_object_parse_key(pvg_digest *out, const char *key);
-/** `@prefix<12 digits>`, and the number in such a key (0 if it has another form). */
-char *pvg_sequence_key(const char *prefix, uint64_t sequence);
-uint64_t pvg_sequence_of(const char *key, const char *prefix);
-/** Moves *@last, which may be 0, to the highest such number that a listing shows. */
-PVG_MUST_USE bool pvg_store_last_sequence(uint64_t *last, const pvg_store *store,
-					  const char *prefix, pvg_error **err);
 /** A table whose keys are digests, which it frees. */
 GHashTable *pvg_digest_table_new(void);
+/** Adds a copy of @digest. Returns whether it is new. */
+bool pvg_digest_table_add(GHashTable *table, const pvg_digest *digest);
 
-/** How many threads suit @count small requests to the store. */
-uint32_t pvg_store_threads(const pvg_store *store, size_t count);
-/** The whole of a small key, with a final NUL. @length may be NULL. */
-PVG_MUST_USE bool pvg_store_read_key(char **out, size_t *length, const pvg_store *store,
-				     const char *key, pvg_error **err);
-PVG_MUST_USE bool pvg_store_put_key(pvg_store *store, const char *key, const char *text,
-				    pvg_error **err);
-/** Marks a new store with its format. Every write starts with this. */
+/** Marks a new store with its format, and proves that it is write-once. Every write starts with
+ * this. */
 PVG_MUST_USE bool pvg_store_format(pvg_store *store, pvg_error **err);
 /** Gives a blob that should be the object @digest the store's hints for it. */
 void pvg_store_prepare_blob(const pvg_store *store, struct pvg_blob *blob,
 			    const pvg_digest *digest);
 
-/** Fills in the evidence that the tree @id->fingerprint was last stored with. */
-PVG_MUST_USE bool pvg_store_find_evidence(struct pvg_stored *id, pvg_store *store, pvg_error **err);
-PVG_MUST_USE bool pvg_store_note_evidence(pvg_store *store, const struct pvg_stored *id,
-					  pvg_error **err);
+/** Fills in the evidence for the tree @id->fingerprint. If that is put together from several
+ *  evidence trees, *@combined is its tree, which the store may lack. */
+PVG_MUST_USE bool pvg_evidence_choose(struct pvg_stored *id, pvg_tree **combined, pvg_store *store,
+				      pvg_error **err);
+/** Notes that a tree was stored with @id->evidence, and whether a check @failed then. */
+PVG_MUST_USE bool pvg_evidence_note_tree(pvg_store *store, const struct pvg_stored *id, bool failed,
+					 pvg_error **err);
+/** Notes, in the store or its mirror, that the object @digest is evidence for @release. */
+PVG_MUST_USE bool pvg_evidence_note_file(pvg_storage *storage, const pvg_digest *release,
+					 const char *name, const pvg_digest *digest,
+					 pvg_error **err);
+typedef void (*pvg_version_visit)(void *data, const char *name, const pvg_digest *digest);
+/** Visits, oldest first and perhaps repeatedly, each version of each evidence file of @release that
+ *  @storage, the store's or its mirror, knows of. Siblings' files have no versions. */
+PVG_MUST_USE bool pvg_evidence_versions(pvg_store *store, pvg_storage *storage,
+					const pvg_digest *release, pvg_version_visit visit,
+					void *data, pvg_error **err);
+/** The name that @path of an evidence tree has in its target; NULL for a sibling's file. */
+const char *pvg_evidence_own_name(const char *path);
 
 /** An object to add. */
 struct pvg_addition {
@@ -69,9 +66,23 @@ struct pvg_addition {
 	const pvg_hints *hints;
 };
 
+GArray *pvg_additions_new(void);
+/** Adds the private copy of a hashed blob. */
+void pvg_additions_add_copy(GArray *additions, const struct pvg_blob *blob);
+void pvg_additions_add_tree(GArray *additions, const pvg_tree *tree);
+
 /** Adds objects to the store, or to its mirror. One that is there already is read, and replaced
  *  if it is damaged. */
 PVG_MUST_USE bool pvg_store_add_objects(pvg_store *store, pvg_storage *storage,
 					const GArray *additions, pvg_error **err);
 /** Keeps the private copies of a hashed target in the mirror, each under the digest that it has. */
-PVG_MUST_USE bool pvg_store_mirror(pvg_store *store, const pvg_target *target, pvg_error **err);
+PVG_MUST_USE bool pvg_mirror_keep(pvg_store *store, const pvg_target *target, pvg_error **err);
+
+/** A damaged file of the home's objects that has been replaced, and may have other links. */
+struct pvg_repair {
+	pvg_digest digest;
+	uint64_t size, device, inode;
+};
+
+/** Replaces the files of checkouts that are links to those of @repairs. */
+PVG_MUST_USE bool pvg_checkouts_relink(pvg_store *store, const GArray *repairs, pvg_error **err);

@@ -43,7 +43,7 @@ static bool copy_local(int to, const struct pvg_blob *blob, pvg_error **err)
 
 static bool write_copy(const char *path, const struct pvg_blob *blob, pvg_error **err)
 {
-	PVG_AUTO_FD to = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+	PVG_AUTO_FD to = pvg_create_file(path, O_WRONLY, 0644);
 	struct stat status;
 	if (to < 0 || fstat(to, &status) != 0)
 		return pvg_fail(err, PVG_EIO, "cannot create %s: %m", path);

@@ -3,15 +3,12 @@ libprovgate_la_SOURCES += \
 	%D%/blob-hash.c \
 	%D%/blob.c \
 	%D%/blob.h \
-	%D%/expansion.c \
-	%D%/expansion.h \
 	%D%/file.c \
 	%D%/live-check.c \
 	%D%/live-source.c \
 	%D%/live.c \
 	%D%/live.h \
 	%D%/path.c \
-	%D%/stored.c \
 	%D%/target.c \
 	%D%/target.h \
 	%D%/tree-read.c \

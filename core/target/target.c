@@ -1,7 +1,7 @@
 /* A target as a list of files, whatever its source. */
 #include <string.h>
 
-#include "../store/store.h"
+#include "target.h"
 
 pvg_target *pvg_target_new(pvg_context *context, const char *name, const pvg_target *container,
 			   bool snapshot)
@@ -18,45 +18,28 @@ pvg_target *pvg_target_new(pvg_context *context, const char *name, const pvg_tar
 		.by_path = g_hash_table_new(g_str_hash, g_str_equal),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.siblings = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
+		.attached = g_ptr_array_new_with_free_func(g_free),
+		.evidence_lists = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref),
+		.evidence_fetched = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
 	};
 	target->name = g_string_chunk_insert(target->texts, name);
 	return target;
 }
 
-static bool open_stored(pvg_target *target, const struct pvg_target_options *options,
-			pvg_error **err)
+bool pvg_pin_holds(const struct pvg_pin *pin)
 {
-	if (options->lock)
-		return pvg_fail(
-			err, PVG_EUSAGE,
-			"a stored target has its evidence with it; --lock is for directories");
-	pvg_store *store = pvg_context_store(target->context, err);
-	struct pvg_stored id = { 0 };
-	if (!store)
-		return false;
-	PVG_AUTO(pvg_error) error = NULL;
-	if (!pvg_store_resolve(&id.fingerprint, store, target->name, &error)) {
-		if (error->code == PVG_ENOTFOUND)
-			error->code = PVG_EUSAGE;
-		pvg_error_name(&error, error->code == PVG_EUSAGE ? "target_not_found" : NULL);
-		return pvg_forward(err, &error);
-	}
-	const struct pvg_stored_options how = { .named_by_caller = true };
-	return pvg_store_find_evidence(&id, store, err) && pvg_stored_open(target, &id, &how, err);
+	return pin->blob && pin->blob->hashed && pvg_digest_equal(&pin->blob->digest, &pin->digest);
 }
 
-bool pvg_target_open(pvg_target **out, pvg_context *context, const char *name,
-		     const struct pvg_target_options *given, pvg_error **err)
+void pvg_stored_free(struct pvg_stored_target *stored)
 {
-	struct pvg_target_options options;
-	pvg_copy_sized(&options, sizeof options, given);
-	PVG_AUTO(pvg_target) target = pvg_target_new(context, name, NULL, options.snapshot);
-	PVG_AUTO(pvg_error) error = NULL;
-	if (!(g_str_has_prefix(name, "sha256:") ? open_stored(target, &options, &error)
-						: pvg_live_open(target, &options, &error)))
-		return pvg_forward(err, &error);
-	*out = pvg_steal(&target);
-	return true;
+	if (!stored)
+		return;
+	g_array_unref(stored->pins);
+	g_ptr_array_unref(stored->parts);
+	g_ptr_array_unref(stored->faults);
+	pvg_storage_free(stored->checkout);
+	g_free(stored);
 }
 
 void pvg_target_free(pvg_target *target)
@@ -66,6 +49,10 @@ void pvg_target_free(pvg_target *target)
 	pvg_stored_free(target->stored);
 	pvg_live_free(target->live);
 	pvg_tree_free(target->tree);
+	pvg_tree_free(target->evidence_tree);
+	g_hash_table_unref(target->evidence_fetched);
+	g_ptr_array_unref(target->evidence_lists);
+	g_ptr_array_unref(target->attached);
 	g_hash_table_unref(target->siblings);
 	g_hash_table_unref(target->by_path);
 	g_ptr_array_unref(target->files);
@@ -98,6 +85,14 @@ struct pvg_listed *pvg_target_add_sibling(pvg_target *target, const char *key,
 	g_autofree char *path = g_strconcat("../", key, NULL);
 	struct pvg_listed *listed = new_listed(target, path, blob);
 	g_hash_table_replace(target->siblings, (char *)listed->file.path + strlen("../"), listed);
+	return listed;
+}
+
+struct pvg_listed *pvg_target_attach(pvg_target *target, const char *name, struct pvg_blob *blob)
+{
+	struct pvg_listed *listed = new_listed(target, name, blob);
+	listed->file.left_out = true;
+	g_ptr_array_add(target->attached, listed);
 	return listed;
 }
 
@@ -143,6 +138,11 @@ bool pvg_target_is_file(const pvg_target *target)
 bool pvg_target_is_link(const pvg_target *target)
 {
 	return target->is_link;
+}
+
+bool pvg_target_is_stored(const pvg_target *target)
+{
+	return target->stored || target->has_pinned;
 }
 
 const char *pvg_target_type(const pvg_target *target)
@@ -228,5 +228,7 @@ const pvg_digest *pvg_target_fingerprint(const pvg_target *target)
 {
 	if (target->stored)
 		return &target->stored->id.fingerprint;
+	if (target->has_pinned)
+		return &target->pinned;
 	return target->tree ? &target->tree->fingerprint : NULL;
 }

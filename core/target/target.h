@@ -22,7 +22,9 @@ struct pvg_pin {
 	struct pvg_blob *blob; /* NULL if it is missing, or derived and not yet laid out */
 	const char *derived;   /* the content, for a file that is in no store */
 	bool served;
-	bool essential; /* it pins others, so damage to it cannot be overridden */
+	bool evidence;
+	bool read_intact; /* a document that had its digest when it was parsed */
+	bool essential;	  /* it pins others, so damage to it cannot be overridden */
 };
 
 /** A directory, file, archive or bucket. */
@@ -60,6 +62,16 @@ struct pvg_target {
 	pthread_mutex_t lock; /* guards @siblings, @texts and the live parent once it is open */
 	GHashTable *siblings; /* "name/path" -> struct pvg_listed */
 	pvg_tree *tree;
+	bool has_pinned; /* it is a part of a container, which pins it as: */
+	pvg_digest pinned;
+
+	GPtrArray *attached;	   /* of struct pvg_listed: evidence that is not in the listing */
+	GPtrArray *evidence_lists; /* what pvg_target_evidence() has handed out */
+	GHashTable *evidence_fetched; /* the names that the store has been asked for */
+	pvg_tree *evidence_tree;      /* if it was made here, and not read from the store */
+	bool stored_evidence;	      /* see struct pvg_target_options */
+	bool evidence_failed;	      /* a verifier's check failed, at whatever level */
+	bool offline;		      /* only the home's mirror of the store may be asked */
 
 	struct pvg_live *live;
 	struct pvg_stored_target *stored;
@@ -73,8 +85,8 @@ struct pvg_listed *pvg_target_add(pvg_target *target, const char *path, struct p
 struct pvg_listed *pvg_target_add_sibling(pvg_target *target, const char *key,
 					  struct pvg_blob *blob);
 void pvg_target_seal(pvg_target *target);
-/** NULL while it is not known. */
-const pvg_digest *pvg_target_fingerprint(const pvg_target *target);
+/** Adds one more version of the evidence file @name, which is stored with the target. */
+struct pvg_listed *pvg_target_attach(pvg_target *target, const char *name, struct pvg_blob *blob);
 /** Whether @file stops its target from being a tree. */
 bool pvg_file_is_fault(const pvg_file *file);
 /** The first such file, or NULL. */
@@ -90,16 +102,6 @@ PVG_MUST_USE bool pvg_live_sibling(struct pvg_listed **out, pvg_target *target, 
 PVG_MUST_USE bool pvg_live_check_unchanged(const pvg_target *target, pvg_error **err);
 void pvg_live_free(struct pvg_live *live);
 
-/** Which bytes stand for the objects of a stored target. */
-struct pvg_stored_options {
-	bool named_by_caller; /* so its fingerprint is evidence */
-	bool prefer_mirror;   /* this home's copy of a remote store, where it has the object */
-	bool documents_only;  /* trees are pinned, but not their files */
-	const char *checkout; /* what is served comes from this directory */
-};
-
-PVG_MUST_USE bool pvg_stored_open(pvg_target *target, const struct pvg_stored *id,
-				  const struct pvg_stored_options *options, pvg_error **err);
 void pvg_stored_free(struct pvg_stored_target *stored);
 /** Whether the bytes that were read for @pin have its digest. */
 bool pvg_pin_holds(const struct pvg_pin *pin);

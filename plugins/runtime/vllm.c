@@ -22,8 +22,10 @@ static char *remote_path(const runtime *self, const char *directory, pvg_error *
 /* The entry for @name in the list that *@models then holds; NULL if there is none. */
 static json_object *find_model(json_object **models, const runtime *self, const char *name)
 {
-	if (!runtime_send(NULL, models, self, (struct http_request){ "/v1/models" }, NULL))
+	if (!runtime_send(NULL, models, self, (struct http_request){ "/v1/models" }, NULL)) {
+		json_object_put(pvg_steal(models));
 		return NULL;
+	}
 	json_object *list = pvg_json_get(*models, "data");
 	for (size_t i = 0; i < pvg_json_count(list); i++)
 		if (pvg_json_is(pvg_json_at(list, i), "id", name))
@@ -83,8 +85,16 @@ static bool unload(const runtime *self, const char *name, bool replaced, pvg_err
 	if (runtime_send(&status, NULL, self,
 			 (struct http_request){ "/v1/unload_lora_adapter", body }, &error))
 		return true;
-	/* 404 is a name that is not loaded, but also a vLLM that lacks the route. */
-	return (status == 404 && !find_model(&models, self, name)) || pvg_forward(err, &error);
+	if (status != 404)
+		return pvg_forward(err, &error);
+	/* 404 is a name that is not loaded, but also a vLLM that lacks the route, or a wrong URL.
+	 * Only a list of models that lacks the name shows that it is gone. */
+	const bool listed = find_model(&models, self, name) != NULL;
+	if (!listed && json_object_is_type(pvg_json_get(models, "data"), json_type_array))
+		return true;
+	pvg_error_hint(&error, "check runtime_url, and that vLLM was started with "
+			       "VLLM_ALLOW_RUNTIME_LORA_UPDATING=1");
+	return pvg_forward(err, &error);
 }
 
 const struct driver vllm_driver = { "vllm", load, unload };

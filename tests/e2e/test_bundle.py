@@ -60,6 +60,7 @@ def test_a_live_bundle_that_was_damaged_and_packed_again_serves_the_pinned_bytes
     bundle = project.pack()
     gate.run("activate", "prod", bundle)
     flip(object_path(gate, pins(gate, bundle)["checkpoint/model.onnx"]))
+    flip(gate.home / "slots/prod/checkpoint/model.onnx")
     assert "checkpoint/model.onnx" in gate.run("slot", "check", "prod", status=1).text
     project.pack()
     gate.run("activate", "prod", bundle)

@@ -72,7 +72,7 @@ def test_another_users_closed_home_counts_as_none_but_an_unreadable_configuratio
 
 
 @pytest.mark.parametrize("umask, mode", [(0o077, 0o400), (0o027, 0o440), (0o002, 0o444)])
-def test_served_files_follow_the_umask(gate, adapter, umask, mode):
+def test_a_new_home_follows_the_umask(gate, adapter, umask, mode):
     gate.run("activate", "prod", adapter, umask=umask)
     assert stat.S_IMODE((gate.home / "slots/prod" / WEIGHTS).stat().st_mode) == mode
     assert stat.S_IMODE((gate.home / "slots/prod/notes").stat().st_mode) == mode | mode >> 2

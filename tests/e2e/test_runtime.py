@@ -56,6 +56,16 @@ def test_sync_can_be_repeated_and_refills_a_restarted_vllm(gate, vllm):
     gate.run("slot", "deactivate", "prod")
 
 
+def test_a_vllm_that_answers_404_to_everything_has_not_unloaded(gate, vllm):
+    gate.configure(vllm.section("prod"))
+    gate.run("activate", "prod", pinned(gate, 1)[0])
+    vllm.faults.update(unload_lora_adapter=404, models=404)
+    assert "still holds" in gate.run("slot", "deactivate", "prod", status=3).text
+    vllm.faults.clear()
+    gate.run("slot", "deactivate", "prod")
+    assert vllm.adapters == {}
+
+
 def test_other_bytes_under_our_name_in_vllm_are_not_taken_for_ours(gate, vllm):
     gate.configure(vllm.section("prod"))
     path, name = pinned(gate, 1)

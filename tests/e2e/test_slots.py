@@ -194,6 +194,7 @@ def test_check_sees_what_is_served_and_activation_repairs_it(gate, abc):
     gate.run("slot", "check", "prod")
     flip(checkout / WEIGHTS)
     assert WEIGHTS in gate.run("slot", "check", "prod", status=1).text
+    flip(stored(gate, digest(abc[0].weights)))
     assert digest(abc[0].weights) in gate.run("store", "check", status=1).text
     gate.run("activate", "prod", abc[0])
     gate.run("slot", "check", "prod")

@@ -46,6 +46,8 @@ PVG_API PVG_MUST_USE bool pvg_write_output(const char *path, const void *bytes, 
 					   pvg_error **err);
 /** Whether such a path is to be appended to, and not replaced. */
 PVG_API bool pvg_output_is_stream(const char *path);
+/** How many bytes this user may still write on the file system of @path; UINT64_MAX if unknown. */
+PVG_API uint64_t pvg_free_space(const char *path);
 /** fsync() on a file or a directory. */
 PVG_API PVG_MUST_USE bool pvg_sync_path(const char *path, pvg_error **err);
 /* What the next four create in a home takes the permissions and the owner of the home's directory,

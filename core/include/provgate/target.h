@@ -23,6 +23,7 @@ typedef struct pvg_file {
 	bool left_out;	     /* see pvg_tree_leaves_out(); nothing below it is listed */
 	bool excluded;	     /* by the caller; nothing below it is listed */
 	const char *problem; /* why it cannot be read, as in "is a FIFO"; or NULL */
+	bool earlier;	     /* evidence that came to the store apart from this copy */
 } pvg_file;
 
 /** Start with `.size = sizeof options`. */
@@ -33,6 +34,8 @@ struct pvg_target_options {
 	/** Copy each file into the home before its first read, so that what is parsed, hashed and
 	 *  stored are the same bytes whatever happens to the source. pvg_store_add() needs it. */
 	bool snapshot;
+	/** pvg_target_evidence() also asks the store, as it does for a snapshot. */
+	bool stored_evidence;
 };
 
 /** Lists @name: a path, a `.tar.gz`, a fingerprint in the store or a unique prefix of one, or a
@@ -53,6 +56,11 @@ PVG_API bool pvg_target_is_file(const pvg_target *target);
 PVG_API bool pvg_target_is_link(const pvg_target *target);
 /** The `type` of the stored document that the target was expanded from, or NULL. */
 PVG_API const char *pvg_target_type(const pvg_target *target);
+
+/** Whether it was opened from the store, or is a part of a target that was. */
+PVG_API bool pvg_target_is_stored(const pvg_target *target);
+/** NULL while it is not known: a target outside the store has one after pvg_target_tree(). */
+PVG_API const pvg_digest *pvg_target_fingerprint(const pvg_target *target);
 
 /** The files of the tree, ascending by path. */
 PVG_API const pvg_file *const *pvg_target_files(size_t *count, const pvg_target *target);

@@ -1,5 +1,5 @@
-/* Opening a stored tree or container as a target. */
-#include "expansion.h"
+/* Opening a target by its name, and a stored tree or container as a target. */
+#include "contents.h"
 
 /* The `type` member of a stored document; NULL for any other object. */
 static char *type_of(const pvg_view *view)
@@ -59,7 +59,11 @@ static bool expand(struct pvg_expansion *expansion, const struct pvg_stored *id,
 	g_autofree char *type = type_of(view);
 	if (g_strcmp0(type, PVG_TREE_TYPE) != 0)
 		return expand_container(expansion, view, type, err);
-	return pvg_expansion_own_tree(expansion, view, id->has_evidence ? &id->evidence : NULL,
+	struct pvg_stored *own = &expansion->target->stored->id;
+	if (expansion->options->all_evidence &&
+	    !pvg_evidence_choose(own, &expansion->target->evidence_tree, expansion->store, err))
+		return false;
+	return pvg_expansion_own_tree(expansion, view, own->has_evidence ? &own->evidence : NULL,
 				      err);
 }
 
@@ -94,8 +98,8 @@ static bool find_strays(const struct pvg_expansion *expansion, pvg_error **err)
 	return pvg_storage_list(stored->checkout, "", "", note_stray, &strays, err);
 }
 
-bool pvg_stored_open(pvg_target *target, const struct pvg_stored *id,
-		     const struct pvg_stored_options *options, pvg_error **err)
+static bool open_stored(pvg_target *target, const struct pvg_stored *id,
+			const struct pvg_stored_options *options, pvg_error **err)
 {
 	struct pvg_stored_target *stored = target->stored = g_new(struct pvg_stored_target, 1);
 	*stored = (struct pvg_stored_target){
@@ -105,30 +109,85 @@ bool pvg_stored_open(pvg_target *target, const struct pvg_stored *id,
 		.parts = g_ptr_array_new_with_free_func((GDestroyNotify)pvg_target_free),
 		.faults = g_ptr_array_new_with_free_func((GDestroyNotify)pvg_error_free),
 	};
+	target->offline = options->mirror_only;
 	g_autoptr(GHashTable) objects = pvg_digest_table_new();
 	struct pvg_expansion expansion = { target, pvg_context_store(target->context, err), options,
 					   objects };
 	if (!expansion.store ||
-	    (options->checkout && !pvg_storage_open_at(&stored->checkout, target->context, "fs",
-						       options->checkout, err)) ||
+	    (options->checkout &&
+	     !pvg_storage_open(&stored->checkout, target->context, options->checkout, err)) ||
 	    !expand(&expansion, id, err) || (stored->checkout && !find_strays(&expansion, err)))
 		return false;
 	pvg_target_seal(target);
 	return true;
 }
 
-bool pvg_pin_holds(const struct pvg_pin *pin)
+bool pvg_target_open_stored(pvg_target **out, pvg_context *context, const struct pvg_stored *id,
+			    const struct pvg_stored_options *given, pvg_error **err)
 {
-	return pin->blob && pin->blob->hashed && pvg_digest_equal(&pin->blob->digest, &pin->digest);
+	struct pvg_stored_options options;
+	pvg_copy_sized(&options, sizeof options, given);
+	PVG_AUTO(pvg_target) target =
+		pvg_target_new(context, PVG_DIGEST_TEXT(&id->fingerprint), NULL, options.snapshot);
+	if (!open_stored(target, id, &options, err))
+		return false;
+	*out = pvg_steal(&target);
+	return true;
 }
 
-void pvg_stored_free(struct pvg_stored_target *stored)
+static bool open_fingerprint(pvg_target *target, const struct pvg_target_options *options,
+			     pvg_error **err)
 {
-	if (!stored)
-		return;
-	g_array_unref(stored->pins);
-	g_ptr_array_unref(stored->parts);
-	g_ptr_array_unref(stored->faults);
-	pvg_storage_free(stored->checkout);
-	g_free(stored);
+	if (options->lock)
+		return pvg_fail(
+			err, PVG_EUSAGE,
+			"a stored target has its evidence with it; --lock is for directories");
+	pvg_store *store = pvg_context_store(target->context, err);
+	struct pvg_stored id = { 0 };
+	if (!store)
+		return false;
+	PVG_AUTO(pvg_error) error = NULL;
+	if (!pvg_store_resolve(&id.fingerprint, store, target->name, &error)) {
+		if (error->code == PVG_ENOTFOUND)
+			error->code = PVG_EUSAGE;
+		pvg_error_name(&error, error->code == PVG_EUSAGE ? "target_not_found" : NULL);
+		return pvg_forward(err, &error);
+	}
+	const struct pvg_stored_options how = { .named_by_caller = true, .all_evidence = true };
+	return open_stored(target, &id, &how, err);
+}
+
+bool pvg_target_open(pvg_target **out, pvg_context *context, const char *name,
+		     const struct pvg_target_options *given, pvg_error **err)
+{
+	struct pvg_target_options options;
+	pvg_copy_sized(&options, sizeof options, given);
+	PVG_AUTO(pvg_target) target = pvg_target_new(context, name, NULL, options.snapshot);
+	target->stored_evidence = options.stored_evidence;
+	PVG_AUTO(pvg_error) error = NULL;
+	if (!(g_str_has_prefix(name, "sha256:") ? open_fingerprint(target, &options, &error)
+						: pvg_live_open(target, &options, &error)))
+		return pvg_forward(err, &error);
+	*out = pvg_steal(&target);
+	return true;
+}
+
+bool pvg_target_object(struct pvg_object *out, const pvg_target *target, size_t index)
+{
+	if (!target->stored || index >= target->stored->pins->len)
+		return false;
+	const struct pvg_pin *pin = &g_array_index(target->stored->pins, struct pvg_pin, index);
+	const pvg_store *store = pvg_context_store(target->context, NULL);
+	*out = (struct pvg_object){
+		.place = pin->place,
+		.digest = pin->digest,
+		.size = pin->blob ? pin->blob->size : 0,
+		.derived = pin->derived,
+		.served = pin->served,
+		.evidence = pin->evidence,
+		.missing = !pin->blob && !pin->derived,
+		.mirrored = pin->blob && pin->blob->storage == store->mirror,
+		.intact = pin->read_intact || pvg_pin_holds(pin),
+	};
+	return true;
 }

@@ -1,7 +1,9 @@
 /* Pinning objects and trees, and finding their bytes. */
 #include <string.h>
 
-#include "expansion.h"
+#include "contents.h"
+
+#define SPARE_ROOM (4 << 20)
 
 /* One object to look for. */
 struct wanted {
@@ -21,6 +23,30 @@ static bool is_in_checkout(const struct pvg_expansion *expansion, const struct p
 	return pin->served && expansion->target->stored->checkout;
 }
 
+static bool find_object(struct pvg_blob **out, const struct pvg_expansion *expansion,
+			const pvg_digest *digest, pvg_error **err)
+{
+	const struct pvg_stored_options *options = expansion->options;
+	struct pvg_pool *pool = expansion->target->pool;
+	const pvg_store *store = expansion->store;
+	g_autofree char *key = pvg_object_key("objects", digest);
+	if (!store->mirror)
+		return pvg_blob_find(out, pool, store->storage, key, err);
+	if (options->prefer_mirror || options->mirror_only) {
+		if (!pvg_blob_find(out, pool, store->mirror, key, err))
+			return false;
+		if (*out || options->mirror_only)
+			return true;
+	}
+	if (!pvg_blob_find(out, pool, store->storage, key, err))
+		return false;
+	struct pvg_blob *mirrored = NULL;
+	if (*out && expansion->short_of_room &&
+	    pvg_blob_find(&mirrored, pool, store->mirror, key, NULL) && mirrored)
+		*out = mirrored;
+	return true;
+}
+
 static void look_up(void *data, size_t index)
 {
 	struct wanted *wanted = (struct wanted *)data + index;
@@ -28,27 +54,29 @@ static void look_up(void *data, size_t index)
 	const pvg_target *target = expansion->target;
 	pvg_store *store = expansion->store;
 	struct pvg_pin *pin = &wanted->pin;
-	if (wanted->repeated)
-		return;
-
-	g_autofree char *key = pvg_object_key("objects", &pin->digest);
-	bool found = true;
-	if (is_in_checkout(expansion, pin)) {
+	bool found = false;
+	if (is_in_checkout(expansion, pin))
 		found = pvg_blob_find(&pin->blob, target->pool, target->stored->checkout,
 				      pin->place, &wanted->error);
-	} else if (!pin->derived) {
-		if (expansion->options->prefer_mirror && store->mirror)
-			found = pvg_blob_find(&pin->blob, target->pool, store->mirror, key,
-					      &wanted->error);
-		if (found && !pin->blob)
-			found = pvg_blob_find(&pin->blob, target->pool, store->storage, key,
-					      &wanted->error);
-	}
+	else if (!wanted->repeated && !pin->derived)
+		found = find_object(&pin->blob, expansion, &pin->digest, &wanted->error);
 	if (!found || !pin->blob)
 		return;
 	pin->blob->snapshot =
 		target->snapshot && store->mirror && pin->blob->storage == store->storage;
-	pvg_store_prepare_blob(store, pin->blob, &pin->digest);
+	if (target->offline)
+		pvg_blob_expect(pin->blob, &pin->digest);
+	else
+		pvg_store_prepare_blob(store, pin->blob, &pin->digest);
+}
+
+/* A rollback must work on a full disk. */
+static void check_room(struct pvg_expansion *expansion, uint64_t bytes)
+{
+	const pvg_store *store = expansion->store;
+	if (expansion->target->snapshot && store->mirror &&
+	    pvg_free_space(store->local_root) < bytes + SPARE_ROOM)
+		expansion->short_of_room = true;
 }
 
 /* Finds the bytes of each wanted pin, several at a time, and adds the pins to the target. */
@@ -87,7 +115,10 @@ static struct wanted want(const struct pvg_expansion *expansion, const char *pla
 			  const pvg_digest *digest, bool served)
 {
 	const char *kept = g_string_chunk_insert(expansion->target->texts, place);
-	return (struct wanted){ .pin = { .place = kept, .digest = *digest, .served = served } };
+	return (struct wanted){ .pin = { .place = kept,
+					 .digest = *digest,
+					 .served = served,
+					 .evidence = expansion->in_evidence } };
 }
 
 void pvg_expansion_fault(const struct pvg_expansion *expansion, const char *place,
@@ -102,6 +133,7 @@ bool pvg_expansion_read(pvg_view **out, struct pvg_expansion *expansion, const c
 {
 	struct wanted wanted = want(expansion, place, digest, false);
 	wanted.pin.essential = true;
+	check_room(expansion, 0);
 	if (!add_pins(expansion, &wanted, 1, err))
 		return false;
 	PVG_AUTO(pvg_view) view = NULL;
@@ -115,8 +147,11 @@ bool pvg_expansion_read(pvg_view **out, struct pvg_expansion *expansion, const c
 		return true;
 	}
 	const pvg_digest actual = pvg_sha256(expansion->target->context, view->bytes, view->length);
-	if (pvg_digest_equal(&actual, digest))
+	if (pvg_digest_equal(&actual, digest)) {
+		GArray *pins = expansion->target->stored->pins;
+		g_array_index(pins, struct pvg_pin, pins->len - 1).read_intact = true;
 		*out = pvg_steal(&view);
+	}
 	return true;
 }
 
@@ -177,11 +212,13 @@ static void add_evidence_file(pvg_target *target, const char *path, struct pvg_b
 	if (g_str_has_prefix(path, PVG_EVIDENCE_SIBLINGS)) {
 		mark_missing(
 			pvg_target_add_sibling(target, path + strlen(PVG_EVIDENCE_SIBLINGS), blob));
-	} else if (g_str_equal(path, PVG_EVIDENCE_SELF PVG_LOCK_FILE) ||
-		   g_str_equal(path, PVG_EVIDENCE_SELF PVG_SIGNATURE_FILE) ||
-		   g_str_equal(path, PVG_EVIDENCE_BESIDE)) {
-		struct pvg_listed *listed = pvg_target_add(target, strchr(path, '/') + 1, blob);
-		target->is_file |= g_str_equal(path, PVG_EVIDENCE_BESIDE);
+		return;
+	}
+	/* Evidence is never a file of the tree, whatever a stored document says. */
+	const char *name = pvg_evidence_own_name(path);
+	if (name && !strchr(name, '/') && pvg_tree_leaves_out(name)) {
+		struct pvg_listed *listed = pvg_target_add(target, name, blob);
+		target->is_file |= g_str_has_prefix(path, PVG_EVIDENCE_BESIDE);
 		listed->file.left_out = true;
 		mark_missing(listed);
 	}
@@ -200,10 +237,13 @@ static bool add_files(struct pvg_expansion *expansion, const char *place, const 
 		return true;
 	}
 	g_autofree struct wanted *wanted = g_new(struct wanted, tree->count);
+	uint64_t bytes = 0;
 	for (size_t i = 0; i < tree->count; i++) {
 		g_autofree char *path = join(place, tree->entries[i].path);
 		wanted[i] = want(expansion, path, &tree->entries[i].digest, served);
+		bytes += tree->entries[i].size;
 	}
+	check_room(expansion, bytes);
 	if (!add_pins(expansion, wanted, tree->count, err))
 		return false;
 	for (size_t i = 0; into && i < tree->count; i++)
@@ -214,10 +254,20 @@ static bool add_files(struct pvg_expansion *expansion, const char *place, const 
 static bool add_evidence(struct pvg_expansion *expansion, const pvg_digest *evidence,
 			 pvg_target *into, pvg_error **err)
 {
+	const pvg_tree *combined = expansion->target->evidence_tree;
 	PVG_AUTO(pvg_view) view = NULL;
-	return !evidence || (pvg_expansion_read(&view, expansion, "evidence", evidence, err) &&
-			     (!view || add_files(expansion, "evidence", view, false, into,
-						 add_evidence_file, err)));
+	bool added = true;
+	expansion->in_evidence = true;
+	if (combined)
+		added = add_files(expansion, "evidence",
+				  &(pvg_view){ combined->text, combined->length }, false, into,
+				  add_evidence_file, err);
+	else if (evidence)
+		added = pvg_expansion_read(&view, expansion, "evidence", evidence, err);
+	if (view)
+		added = add_files(expansion, "evidence", view, false, into, add_evidence_file, err);
+	expansion->in_evidence = false;
+	return added;
 }
 
 bool pvg_expansion_tree(pvg_expansion *expansion, const char *place, const pvg_digest *digest,
@@ -231,6 +281,9 @@ bool pvg_expansion_tree(pvg_expansion *expansion, const char *place, const pvg_d
 	if (view && part.verifiers) {
 		into = pvg_target_new(container->context, place, container, container->snapshot);
 		into->verifiers = g_string_chunk_insert(into->texts, part.verifiers);
+		into->has_pinned = true;
+		into->pinned = *digest;
+		into->offline = container->offline;
 		g_ptr_array_add(container->stored->parts, into);
 	}
 	if ((view && !add_files(expansion, place, view, part.served, into, add_tree_file, err)) ||
