@@ -16,6 +16,8 @@ BIN = Path(os.environ.get("PROVGATE_BINDIR", BUILD / "stage/bin"))
 PROVGATE = BIN / "provgate"
 # Vectors and public files that are not part of the project. Tests that need them skip without.
 SHARED = SOURCE.parent / "shared"
+# The full set of generated cases, or else the project's own selection of them.
+VECTORS = SHARED / "vectors" if SHARED.exists() else SOURCE / "tests/vectors"
 HAS_X86 = any(BUILD.glob("stage/lib/provgate/hasher-x86.so")) and "avx2" in Path("/proc/cpuinfo").read_text()
 SANITIZER_EXIT = 99
 # No test or benchmark may reach a cloud's metadata address or the real Hub. Children that do not get a Gate's
@@ -121,7 +123,6 @@ def findings(report):
 
 
 def vectors(prefix):
-    """The rows of the shared verify.jsonl whose target starts with `prefix`; none without it."""
-    path = SHARED / "vectors/verify.jsonl"
-    rows = map(json.loads, path.read_text().splitlines()) if path.exists() else []
+    """The rows of verify.jsonl whose target starts with `prefix`."""
+    rows = map(json.loads, (VECTORS / "verify.jsonl").read_text().splitlines())
     return [row for row in rows if row["args"][0].startswith(prefix)]

@@ -7,7 +7,7 @@ import pytest
 from adapter_fixtures import (CANARY, CONFIG, GONE, MANIFEST, MODULE, OTHER, RECEIPT, WEIGHTS, assert_refused,
                               canary_status, content_revision, corpus_digest, make_kiln_adapter, pair, said,
                               statuses, u64)
-from support import SHARED, findings, flip, make_adapter, safetensors, vectors, write
+from support import SHARED, VECTORS, findings, flip, make_adapter, safetensors, vectors, write
 
 STRUCTURE, PROVENANCE = "adapter.structure", "adapter.provenance"
 
@@ -335,7 +335,7 @@ REASONS = {
 
 @pytest.mark.parametrize("row", vectors("adapter/"))
 def test_the_shared_vectors_get_their_verdicts_for_their_reasons(gate, row):
-    report = gate.json("verify", *row["args"], status=row["exit"], cwd=SHARED / "vectors")
+    report = gate.json("verify", *row["args"], status=row["exit"], cwd=VECTORS)
     if row["exit"]:
         name = row["args"][0].removeprefix("adapter/adapter-")
         verifier = next(verifier for verifier, reasons in REASONS.items() if name in reasons)

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from bundle_fixtures import Project, fingerprint, gate_result, object_path, pins, stored_keys, tree_fingerprint
-from support import SHARED, Gate, flip, make_adapter
+from support import VECTORS, Gate, flip, make_adapter
 
 
 @pytest.fixture
@@ -35,10 +35,9 @@ def test_the_id_is_the_fingerprint_of_the_documented_form(project):
     })
 
 
-@pytest.mark.skipif(not SHARED.exists(), reason="needs the shared vectors")
 def test_the_vector_packs_to_its_pins(gate):
-    expected = json.loads((SHARED / "vectors/bundle/pins.json").read_text())
-    assert gate.run("bundle", "pack", SHARED / "vectors/bundle/recipe.json").out == expected[""] + "\n"
+    expected = json.loads((VECTORS / "bundle/pins.json").read_text())
+    assert gate.run("bundle", "pack", VECTORS / "bundle/recipe.json").out == expected[""] + "\n"
     assert pins(gate, expected[""]) == expected
 
 

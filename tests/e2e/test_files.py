@@ -9,7 +9,7 @@ import shutil
 import unicodedata
 
 import pytest
-from support import SHARED, digest, findings, flip, make_adapter, safetensors, vectors, write
+from support import VECTORS, digest, findings, flip, make_adapter, safetensors, vectors, write
 
 ODD_NAME = "Tribeč 模型+a%20b.json"
 REASONS = {
@@ -37,7 +37,7 @@ def pinned(gate, model):
 
 @pytest.mark.parametrize("row", vectors("files/"))
 def test_vectors_get_their_verdict_for_their_reason(gate, row):
-    done = gate.run("verify", *row["args"], status=row["exit"], cwd=SHARED / "vectors")
+    done = gate.run("verify", *row["args"], status=row["exit"], cwd=VECTORS)
     assert REASONS.get(row["args"][0].split("/")[1], "PASS") in done.text
 
 

@@ -7,7 +7,7 @@ import shutil
 import pytest
 from hf_trl_fixtures import (ENVELOPE, EXPORT, Q_PROJ, RECEIPT, RESULT, Site, chat, complete, envelope_of, group,
                              jsonl, load, lora, make_model, reseal)
-from support import SHARED, findings, flip, vectors, write
+from support import VECTORS, findings, flip, vectors, write
 
 # The verifier that must refuse each shared vector, and words of its finding.
 REASONS = {
@@ -92,7 +92,7 @@ def imported(site):
 
 @pytest.mark.parametrize("row", vectors("hf-trl/"))
 def test_shared_vector_gets_its_verdict_for_its_reason(gate, row):
-    target = SHARED / "vectors" / row["args"][0]
+    target = VECTORS / row["args"][0]
     if row["exit"] == 0:
         assert findings(gate.json("verify", target)) == []
     else:

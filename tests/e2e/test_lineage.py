@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from lineage_fixtures import edit, hashed_form, kiln_replay, log_line, make_chain, make_link, read_seal
-from support import SHARED, findings, make_adapter, vectors, write
+from support import VECTORS, findings, make_adapter, vectors, write
 
 USAGE = "usage:\n  kiln-replay verify <adapter-dir>\n  kiln-replay show   <adapter-dir>\n"
 OUTCOME = '{"type":"outcome","request_id":"r1","status":"completed","final_loss":null}\n'
@@ -220,7 +220,7 @@ REASONS = {
 
 @pytest.mark.parametrize("row", vectors("lineage/"))
 def test_shared_vector(gate, row):
-    target = SHARED / "vectors" / row["args"][0]
+    target = VECTORS / row["args"][0]
     kiln_replay(gate, "verify", target, status=row["exit"])
     if row["exit"]:
         reason = REASONS.get(target.parent.name.removeprefix("lineage-"), "replay_hash mismatch: the requests")

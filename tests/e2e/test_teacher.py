@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from support import SHARED, digest, findings, flip, make_adapter, vectors, write
+from support import SHARED, VECTORS, digest, findings, flip, make_adapter, vectors, write
 from teacher_fixtures import (
     TOKENS, adapter_identity, canonical, fingerprint, identity, make_model, vocabulary_digest,
 )
@@ -51,9 +51,9 @@ REASONS = {
 @pytest.mark.parametrize("row", vectors("teacher/"))
 def test_vector_gets_its_verdict_for_its_reason(gate, row):
     if row["exit"] == 0:
-        gate.run("verify", *row["args"], cwd=SHARED / "vectors")
+        gate.run("verify", *row["args"], cwd=VECTORS)
     else:
-        assert REASONS[row["args"][0].split("/")[1]] in refusal(gate, *row["args"], cwd=SHARED / "vectors")
+        assert REASONS[row["args"][0].split("/")[1]] in refusal(gate, *row["args"], cwd=VECTORS)
 
 
 @pytest.mark.parametrize("path", sorted(SHARED.glob("public/teacher/*.json")))
