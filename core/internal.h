@@ -24,6 +24,11 @@ const struct pvg_verifier *const *pvg_context_verifiers(pvg_context *context, pv
 PVG_MUST_USE bool pvg_context_check_with(pvg_context *context, const char *name, pvg_error **err);
 /** Every installed struct pvg_container, in a new array. */
 GPtrArray *pvg_context_containers(pvg_context *context, pvg_error **err);
+/** The names of the files that plugins declare as `evidence`, in a new array. */
+GPtrArray *pvg_context_evidence_names(pvg_context *context, pvg_error **err);
+/** Sets *@out to the storage plugin that reads the archive @name, or to NULL if it is none. */
+PVG_MUST_USE bool pvg_context_archive_backend(const char **out, pvg_context *context,
+					      const char *name, pvg_error **err);
 /** Sets *@out to the container for documents of @type, or to NULL. */
 PVG_MUST_USE bool pvg_context_container(const struct pvg_container **out, pvg_context *context,
 					const char *type, pvg_error **err);

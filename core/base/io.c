@@ -67,6 +67,28 @@ bool pvg_copy_range(int to, int from, uint64_t offset, uint64_t length, pvg_erro
 	return true;
 }
 
+uint64_t pvg_file_version(const struct stat *status)
+{
+	/* A writer can restore the modification time, but not the change time. A new link moves
+	 * that too, though, and the store's read-only files are linked all the time. */
+	const bool shared = status->st_nlink > 1 && !(status->st_mode & 0222);
+	const struct timespec changed = shared ? status->st_mtim : status->st_ctim;
+	const uint64_t parts[] = {
+		status->st_ino,
+		(uint64_t)status->st_size,
+		(uint64_t)status->st_mtim.tv_sec,
+		(uint64_t)status->st_mtim.tv_nsec,
+		(uint64_t)changed.tv_sec,
+		(uint64_t)changed.tv_nsec,
+	};
+	uint64_t version = 0;
+	for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
+		version = (version ^ parts[i]) * UINT64_C(0x9e3779b97f4a7c15);
+		version ^= version >> 32;
+	}
+	return version;
+}
+
 static bool write_to_fd(void *data, const void *bytes, size_t length, pvg_error **err)
 {
 	return pvg_write_all(*(const int *)data, bytes, length, err);

@@ -213,6 +213,11 @@ static void complete_result(const pvg_run *run)
 	result->named = g_strdupv((char **)run->policy->named->pdata);
 	list_files(result, run);
 	pvg_result_finish(result);
+	for (guint i = 0; i < result->outcomes->len; i++) {
+		const struct pvg_outcome *outcome = result->outcomes->pdata[i];
+		if (outcome->verifier && outcome->found >= PVG_CHECK_FAIL)
+			run->target->evidence_failed = true;
+	}
 }
 
 bool pvg_gate_check_sharing(pvg_result **out, pvg_target *target, const pvg_policy *policy,

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "../base/home.h"
 #include "host.h"
 
 #define MAX_JOBS 1024
@@ -86,6 +87,8 @@ bool pvg_context_new(pvg_context **out, const struct pvg_context_options *given,
 							 .hasher = g_intern_string(options.hasher),
 							 .no_cache = options.no_cache };
 	context->home = choose_home(options.home);
+	if (context->home)
+		pvg_home_declare(context->home);
 	context->cache = options.no_cache ? NULL : pvg_xdg_path("XDG_CACHE_HOME", ".cache", NULL);
 
 	if (!pvg_config_read(context, options.config, err) ||
@@ -110,7 +113,8 @@ void pvg_context_free(pvg_context *context)
 {
 	if (!context)
 		return;
-	pvg_store_free(context->store);
+	if (context->store)
+		context->free_store(context->store);
 	pvg_engine_free(context->engine);
 	pvg_plugins_clear(context);
 	json_object_put(context->settings);
@@ -131,16 +135,6 @@ const char *pvg_context_home(const pvg_context *context, pvg_error **err)
 		pvg_error_hint(err, "give --home DIR, or set $PROVGATE_HOME");
 	}
 	return context->home;
-}
-
-pvg_store *pvg_context_store(pvg_context *context, pvg_error **err)
-{
-	pthread_mutex_lock(&context->lock);
-	pvg_store *store = context->store || pvg_store_open(&context->store, context, err)
-				   ? context->store
-				   : NULL;
-	pthread_mutex_unlock(&context->lock);
-	return store;
 }
 
 const char *pvg_context_cache(const pvg_context *context)

@@ -21,7 +21,8 @@ struct pvg_context {
 
 	pthread_mutex_t lock; /* recursive; guards what is made on first use */
 	GPtrArray *verifiers;
-	pvg_store *store;
+	pvg_store *store; /* core/store makes it, and says how to free it */
+	void (*free_store)(pvg_store *store);
 };
 
 /** Reads the file at @path, or the first of the usual places that has one. */
@@ -55,6 +56,3 @@ void pvg_plugins_clear(pvg_context *context);
 
 /** The library's own operations. Ends with NULL. */
 extern const struct pvg_operation *const pvg_core_operations[];
-
-PVG_MUST_USE bool pvg_store_open(pvg_store **out, pvg_context *context, pvg_error **err);
-void pvg_store_free(pvg_store *store);

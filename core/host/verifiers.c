@@ -58,21 +58,59 @@ const struct pvg_verifier *const *pvg_context_verifiers(pvg_context *context, pv
 	return gathered ? (const struct pvg_verifier *const *)context->verifiers->pdata : NULL;
 }
 
-GPtrArray *pvg_context_containers(pvg_context *context, pvg_error **err)
+static GPtrArray *verifier_plugins(pvg_context *context, pvg_error **err)
 {
-	if (!pvg_context_verifiers(context, err))
-		return NULL;
-	g_autoptr(GPtrArray) all = g_ptr_array_new();
+	g_autoptr(GPtrArray) plugins = g_ptr_array_new();
 	for (const char *const *name = pvg_plugin_names(context, PVG_VERIFIER_PLUGIN); *name;
 	     name++) {
 		const struct pvg_plugin *plugin =
 			pvg_plugin_load(context, PVG_VERIFIER_PLUGIN, *name, err);
 		if (!plugin)
 			return NULL;
+		g_ptr_array_add(plugins, (void *)plugin);
+	}
+	return pvg_steal(&plugins);
+}
+
+GPtrArray *pvg_context_containers(pvg_context *context, pvg_error **err)
+{
+	g_autoptr(GPtrArray) plugins =
+		pvg_context_verifiers(context, err) ? verifier_plugins(context, err) : NULL;
+	GPtrArray *all = plugins ? g_ptr_array_new() : NULL;
+	for (guint i = 0; plugins && i < plugins->len; i++) {
+		const struct pvg_plugin *plugin = plugins->pdata[i];
 		for (const struct pvg_container *const *each = plugin->containers; *each; each++)
 			g_ptr_array_add(all, (void *)*each);
 	}
-	return pvg_steal(&all);
+	return all;
+}
+
+GPtrArray *pvg_context_evidence_names(pvg_context *context, pvg_error **err)
+{
+	g_autoptr(GPtrArray) plugins = verifier_plugins(context, err);
+	GPtrArray *all = plugins ? g_ptr_array_new() : NULL;
+	for (guint i = 0; plugins && i < plugins->len; i++) {
+		const struct pvg_plugin *plugin = plugins->pdata[i];
+		for (const char *const *name = plugin->evidence; name && *name; name++)
+			if (!g_ptr_array_find_with_equal_func(all, *name, g_str_equal, NULL))
+				g_ptr_array_add(all, (void *)*name);
+	}
+	return all;
+}
+
+bool pvg_context_archive_backend(const char **out, pvg_context *context, const char *name,
+				 pvg_error **err)
+{
+	g_autoptr(GPtrArray) plugins = verifier_plugins(context, err);
+	*out = NULL;
+	for (guint i = 0; plugins && i < plugins->len; i++) {
+		const struct pvg_plugin *plugin = plugins->pdata[i];
+		for (const struct pvg_archive *each = plugin->archives; each && each->suffix;
+		     each++)
+			if (!*out && g_str_has_suffix(name, each->suffix))
+				*out = each->backend;
+	}
+	return plugins != NULL;
 }
 
 bool pvg_context_container(const struct pvg_container **out, pvg_context *context, const char *type,

@@ -228,8 +228,6 @@ static bool connect_store(pvg_store *store, pvg_error **err)
 		store->url[strlen(store->url) - 1] = '\0';
 
 	const bool is_own = g_strcmp0(store->url, own) == 0;
-	if (home)
-		pvg_home_declare(home);
 	if (!pvg_url_scheme_length(store->url) && !is_own)
 		pvg_home_declare(store->url);
 	if (home)
@@ -242,25 +240,28 @@ static bool connect_store(pvg_store *store, pvg_error **err)
 	       check_format(store, err);
 }
 
-bool pvg_store_open(pvg_store **out, pvg_context *context, pvg_error **err)
+static void free_store(pvg_store *store)
 {
-	pvg_store *store = g_new0(pvg_store, 1);
-	store->context = context;
-	if (!connect_store(store, err)) {
-		pvg_store_free(store);
-		return false;
-	}
-	*out = store;
-	return true;
-}
-
-void pvg_store_free(pvg_store *store)
-{
-	if (!store)
-		return;
 	pvg_storage_free(store->storage);
 	pvg_storage_free(store->mirror);
 	g_free(store->local_root);
 	g_free(store->url);
 	g_free(store);
+}
+
+pvg_store *pvg_context_store(pvg_context *context, pvg_error **err)
+{
+	pthread_mutex_lock(&context->lock);
+	if (!context->store) {
+		pvg_store *opened = g_new0(pvg_store, 1);
+		opened->context = context;
+		context->free_store = free_store;
+		if (connect_store(opened, err))
+			context->store = opened;
+		else
+			free_store(opened);
+	}
+	pvg_store *store = context->store;
+	pthread_mutex_unlock(&context->lock);
+	return store;
 }

@@ -21,17 +21,12 @@ static bool fail_to_open(const pvg_target *target, pvg_error **err)
 	return fail_absent(target->name, err);
 }
 
-static bool is_archive(const char *name)
+static bool open_archive(pvg_target *target, const char *backend, pvg_error **err)
 {
-	return (g_str_has_suffix(name, ".tar.gz") || g_str_has_suffix(name, ".tgz")) &&
-	       !g_str_has_prefix(name, "tar://");
-}
-
-static bool open_archive(pvg_target *target, pvg_error **err)
-{
-	return pvg_storage_open_at(&target->live->storage, target->context, "tar", target->name,
-				   err) ||
-	       fail_to_open(target, err);
+	if (pvg_storage_open_at(&target->live->storage, target->context, backend, target->name,
+				err))
+		return true;
+	return fail_to_open(target, err);
 }
 
 /* A slot's link is provgate's own way to name a checkout, and no part of the artifact. */
@@ -64,8 +59,12 @@ static bool open_local(pvg_target *target, pvg_error **err)
 			pvg_is_key(last) ? pvg_steal(&parent) : g_build_filename(name, "..", NULL);
 		return pvg_storage_open_at(&live->storage, target->context, "fs", name, err);
 	}
-	if (S_ISREG(status.st_mode) && is_archive(name))
-		return open_archive(target, err);
+	const char *backend = NULL;
+	if (S_ISREG(status.st_mode) &&
+	    !pvg_context_archive_backend(&backend, target->context, name, err))
+		return false;
+	if (backend)
+		return open_archive(target, backend, err);
 	target->is_file = true;
 	live->only_key = pvg_steal(&last);
 	return pvg_storage_open_at(&live->storage, target->context, "fs", parent, err);
@@ -86,7 +85,14 @@ bool pvg_live_open_source(pvg_target *target, pvg_error **err)
 {
 	if (!pvg_url_scheme_length(target->name))
 		return open_local(target, err);
-	return is_archive(target->name) ? open_archive(target, err) : open_url(target, err);
+	const char *backend = NULL;
+	if (!pvg_context_archive_backend(&backend, target->context, target->name, err))
+		return false;
+	/* The URL may name that backend itself. */
+	g_autofree char *scheme = g_strndup(target->name, pvg_url_scheme_length(target->name));
+	if (backend && !g_str_equal(backend, scheme))
+		return open_archive(target, backend, err);
+	return open_url(target, err);
 }
 
 bool pvg_live_reopen_as_file(pvg_target *target, pvg_error **err)

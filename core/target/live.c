@@ -92,18 +92,23 @@ static bool add_given_lock(pvg_target *target, const char *path, pvg_error **err
 	return true;
 }
 
-/* The signature of a model that is one file lies beside it. */
-static bool add_signature_beside(pvg_target *target, pvg_error **err)
+/* The evidence for a model that is one file, such as its signature, lies beside it. */
+static bool add_evidence_beside(pvg_target *target, pvg_error **err)
 {
 	struct pvg_live *live = target->live;
-	struct pvg_entry entry;
-	PVG_AUTO(pvg_error) error = NULL;
-	if (g_str_equal(live->only_key, PVG_SIGNATURE_FILE))
-		return true;
-	if (!pvg_storage_stat(&entry, live->storage, PVG_SIGNATURE_FILE, &error))
-		return error->code == PVG_ENOTFOUND || pvg_forward(err, &error);
-	add_evidence(target, PVG_SIGNATURE_FILE, live->storage, PVG_SIGNATURE_FILE, &entry);
-	return true;
+	g_autoptr(GPtrArray) names = pvg_context_evidence_names(target->context, err);
+	for (guint i = 0; names && i < names->len; i++) {
+		const char *name = names->pdata[i];
+		PVG_AUTO(pvg_error) error = NULL;
+		struct pvg_entry entry;
+		if (g_str_equal(live->only_key, name))
+			continue;
+		if (pvg_storage_stat(&entry, live->storage, name, &error))
+			add_evidence(target, name, live->storage, name, &entry);
+		else if (error->code != PVG_ENOTFOUND)
+			return pvg_forward(err, &error);
+	}
+	return names != NULL;
 }
 
 bool pvg_live_open(pvg_target *target, const struct pvg_target_options *options, pvg_error **err)
@@ -120,7 +125,7 @@ bool pvg_live_open(pvg_target *target, const struct pvg_target_options *options,
 	if (live->is_prefix && !target->listing->len &&
 	    !(pvg_live_reopen_as_file(target, err) && pvg_live_walk(live, add_entry, target, err)))
 		return false;
-	if ((target->is_file && !add_signature_beside(target, err)) ||
+	if ((target->is_file && !add_evidence_beside(target, err)) ||
 	    (options->lock && !add_given_lock(target, options->lock, err)))
 		return false;
 	pvg_target_seal(target);

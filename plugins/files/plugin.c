@@ -3,4 +3,5 @@
 
 PVG_PLUGIN(.description = "locks, and which files a digest covers",
 	   .verifiers = PVG_VERIFIERS(&files_lock, &files_format, &files_weights, &files_coverage,
-				      &files_no_pickle));
+				      &files_no_pickle),
+	   .archives = PVG_ARCHIVES({ ".tar.gz", "tar" }, { ".tgz", "tar" }));

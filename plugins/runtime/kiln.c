@@ -41,9 +41,8 @@ static bool upload(const runtime *self, const struct handover *adapter, pvg_erro
 	off_t size = 0;
 	int status;
 
-	if (!home || !pvg_scratch_new(&scratch, home, scratch_prefix, err))
+	if (!home || !pvg_scratch_stage(&scratch, home, scratch_prefix, err))
 		return false;
-	pvg_scratch_sweep(home, scratch_prefix);
 	g_autofree char *path = g_build_filename(scratch->path, "adapter.tar.gz", NULL);
 	if (!pack(&size, self, adapter, path, err))
 		return false;

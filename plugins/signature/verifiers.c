@@ -195,5 +195,5 @@ static const struct pvg_verifier signer = {
 	.claim = claim_signer,
 };
 
-PVG_PLUGIN(.description = "OpenSSF model signatures",
-	   .verifiers = PVG_VERIFIERS(&digests, &signer));
+PVG_PLUGIN(.description = "OpenSSF model signatures", .verifiers = PVG_VERIFIERS(&digests, &signer),
+	   .evidence = PVG_WORDS(PVG_SIGNATURE_FILE));

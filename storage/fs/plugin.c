@@ -10,32 +10,12 @@ char *fs_path(const struct fs *fs, const char *key)
 	return g_strconcat(fs->root, "/", key, NULL);
 }
 
-static uint64_t version_of(const struct stat *status)
-{
-	/* Linking a file changes its ctime, and the store's files are linked all the time. */
-	const struct timespec changed = status->st_nlink > 1 ? status->st_mtim : status->st_ctim;
-	const uint64_t parts[] = {
-		status->st_ino,
-		(uint64_t)status->st_size,
-		(uint64_t)status->st_mtim.tv_sec,
-		(uint64_t)status->st_mtim.tv_nsec,
-		(uint64_t)changed.tv_sec,
-		(uint64_t)changed.tv_nsec,
-	};
-	uint64_t version = 0;
-	for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
-		version = (version ^ parts[i]) * UINT64_C(0x9e3779b97f4a7c15);
-		version ^= version >> 32;
-	}
-	return version;
-}
-
 struct pvg_entry fs_describe(const struct stat *status)
 {
 	switch (status->st_mode & S_IFMT) {
 	case S_IFREG:
 		return (struct pvg_entry){ .size = (uint64_t)status->st_size,
-					   .version = version_of(status) };
+					   .version = pvg_file_version(status) };
 	case S_IFDIR:
 		return (struct pvg_entry){ .directory = true };
 	case S_IFIFO:

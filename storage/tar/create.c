@@ -69,11 +69,9 @@ static bool fail_changed(const char *path, pvg_error **err)
 static bool check_unchanged(const char *path, const struct stat *before, pvg_error **err)
 {
 	struct stat now;
-	return (stat(path, &now) == 0 && now.st_dev == before->st_dev &&
-		now.st_ino == before->st_ino && now.st_size == before->st_size &&
-		now.st_mtim.tv_sec == before->st_mtim.tv_sec &&
-		now.st_mtim.tv_nsec == before->st_mtim.tv_nsec) ||
-	       fail_changed(path, err);
+	if (stat(path, &now) != 0 || pvg_file_version(&now) != pvg_file_version(before))
+		return fail_changed(path, err);
+	return true;
 }
 
 static bool pack_file(struct packer *self, const char *path, const char *name, pvg_error **err)

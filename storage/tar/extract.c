@@ -37,14 +37,13 @@ struct extraction {
 static bool create_file(int *fd, const struct extraction *self, const struct tar_member *member,
 			pvg_error **err)
 {
-	const int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
 	g_autofree char *path = g_build_filename(self->stage->path, member->path, NULL);
-	*fd = open(path, flags, 0644);
+	*fd = pvg_create_file(path, O_WRONLY, 0644);
 	if (*fd < 0 && errno == ENOENT) {
 		g_autofree char *parent = g_path_get_dirname(path);
 		if (!pvg_make_directory(parent, err))
 			return false;
-		*fd = open(path, flags, 0644);
+		*fd = pvg_create_file(path, O_WRONLY, 0644);
 	}
 	return *fd >= 0 || pvg_fail(err, PVG_EIO, "cannot create %s: %m", path);
 }

@@ -46,11 +46,9 @@ static bool look(struct pvg_entry *out, const tar_source *self, pvg_error **err)
 		return pvg_storage_stat(out, self->storage, self->key, err);
 	if (stat(self->location, &status) != 0)
 		return fail_open(self, err);
-	const uint64_t changed =
-		status.st_ctim.tv_sec * UINT64_C(1000000000) + status.st_ctim.tv_nsec;
 	*out = (struct pvg_entry){ .size = status.st_size,
-				   .version =
-					   S_ISREG(status.st_mode) ? changed ^ status.st_ino : 0 };
+				   .version = S_ISREG(status.st_mode) ? pvg_file_version(&status)
+								      : 0 };
 	return true;
 }
 

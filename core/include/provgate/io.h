@@ -34,6 +34,11 @@ PVG_API PVG_MUST_USE bool pvg_write_all(int fd, const void *bytes, size_t length
  *  and starts writing them to the disk. Fails with PVG_EINVALID if @from ends first. */
 PVG_API PVG_MUST_USE bool pvg_copy_range(int to, int from, uint64_t offset, uint64_t length,
 					 pvg_error **err);
+struct stat;
+/** A number that changes when a file is written or replaced, even if its size and modification
+ *  time are put back. This is what "the file changed" means everywhere. */
+PVG_API uint64_t pvg_file_version(const struct stat *status);
+
 /** A sink that writes to, and a stream that reads from, *@fd. */
 PVG_API struct pvg_sink pvg_fd_sink(int *fd);
 PVG_API struct pvg_stream pvg_fd_stream(int *fd);

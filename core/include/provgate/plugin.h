@@ -10,6 +10,15 @@
 
 typedef struct pvg_verifier_list pvg_verifier_list;
 
+/** A target whose name ends in @suffix is read by storage-@backend.so. A verifier plugin says so,
+ *  because those are loaded anyway, and a storage plugin may be slow to load. */
+struct pvg_archive {
+	const char *suffix;
+	const char *backend;
+};
+
+#define PVG_ARCHIVES(...) ((const struct pvg_archive[]){ __VA_ARGS__, { NULL, NULL } })
+
 /** Every list ends with NULL and may itself be NULL. All that it points to must be static: a plugin
  *  is never unloaded. */
 struct pvg_plugin {
@@ -23,6 +32,11 @@ struct pvg_plugin {
 	const struct pvg_backend *backend;	       /* storage-NAME.so */
 	/** verifier-NAME.so: adds verifiers that are known only when a context loads the plugin. */
 	bool (*make_verifiers)(pvg_verifier_list *list, pvg_context *context, pvg_error **err);
+	/** verifier-NAME.so: the files that trees leave out and that are its evidence. They are
+	 * stored with a release, and looked for beside a target that is one file. */
+	const char *const *evidence;
+	/** verifier-NAME.so: the files that are opened as directories. Ends with a row of NULL. */
+	const struct pvg_archive *archives;
 };
 
 /** Copies @verifier itself. What it points to must last until the context is freed, which calls

@@ -21,7 +21,7 @@ __attribute__((destructor)) static void forget(void)
 }
 
 struct version {
-	char text[128];
+	char text[40];
 	int64_t changed; /* in microseconds */
 };
 
@@ -33,10 +33,8 @@ static bool take_version(struct version *version, struct shown_file *file)
 		return false;
 	file->size = (uint64_t)status.st_size;
 	version->changed = status.st_ctim.tv_sec * G_USEC_PER_SEC + status.st_ctim.tv_nsec / 1000;
-	g_snprintf(version->text, sizeof version->text, "%jx %jx %jx %jx.%lx %jx.%lx",
-		   (uintmax_t)status.st_dev, (uintmax_t)status.st_ino, (uintmax_t)status.st_size,
-		   (uintmax_t)status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
-		   (uintmax_t)status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+	g_snprintf(version->text, sizeof version->text, "%jx %jx", (uintmax_t)status.st_dev,
+		   (uintmax_t)pvg_file_version(&status));
 	return true;
 }
 

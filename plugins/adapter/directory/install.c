@@ -1,6 +1,5 @@
 /* Adds adapters to the adapter directory and removes them, each by one rename. */
 #include <errno.h>
-#include <fcntl.h>
 #include <fts.h>
 #include <glib.h>
 #include <inttypes.h>
@@ -13,8 +12,6 @@
 #include <provgate/formats/lora.h>
 
 #define DELETING ".delete-tmp-"
-/* Past this many files, one flush of the file system is cheaper than one for each. */
-#define SYNC_EACH_MAX 256
 
 void adapter_dir_sweep(const adapter_dir *dir)
 {
@@ -33,9 +30,7 @@ bool adapter_dir_stage(adapter_staging **out, const adapter_dir *dir, const char
 	adapter_dir_sweep(dir);
 	if (!pvg_scratch_new(&staging->scratch, dir->path, prefix, err))
 		return false;
-	/* The scratch directory is private; the adapter in it gets the mode that the umask gives.
-	 */
-	staging->path = g_build_filename(staging->scratch->path, "adapter", NULL);
+	staging->path = g_strdup(staging->scratch->draft);
 	if (!pvg_make_directory(staging->path, err))
 		return false;
 	*out = pvg_steal(&staging);
@@ -52,9 +47,8 @@ void adapter_staging_free(adapter_staging *staging)
 	g_free(staging);
 }
 
-/* Sums the regular files below @root, leaving out its dot-named entries unless it gathers @paths:
- * then those are all its files and directories. */
-static bool survey(uint64_t *bytes, GPtrArray *paths, char *root, pvg_error **err)
+/* Sums the regular files below @root; without its dot-named entries, unless @all. */
+static bool add_up(uint64_t *bytes, char *root, bool all, pvg_error **err)
 {
 	FTS *walk = fts_open((char *[]){ root, NULL }, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR,
 			     NULL);
@@ -63,14 +57,12 @@ static bool survey(uint64_t *bytes, GPtrArray *paths, char *root, pvg_error **er
 	if (!walk)
 		return pvg_fail(err, PVG_EIO, "cannot list %s: %m", root);
 	while ((entry = fts_read(walk))) {
-		if (!paths && entry->fts_level == 1 && entry->fts_name[0] == '.') {
+		if (!all && entry->fts_level == 1 && entry->fts_name[0] == '.') {
 			fts_set(walk, entry, FTS_SKIP);
 			continue;
 		}
 		if (entry->fts_info == FTS_F)
 			*bytes += (uint64_t)entry->fts_statp->st_size;
-		if (paths && (entry->fts_info == FTS_F || entry->fts_info == FTS_D))
-			g_ptr_array_add(paths, g_strdup(entry->fts_path));
 	}
 	bool done = !errno || pvg_fail(err, PVG_EIO, "cannot list %s: %m", root);
 	fts_close(walk);
@@ -81,49 +73,35 @@ static bool survey(uint64_t *bytes, GPtrArray *paths, char *root, pvg_error **er
  * side by side. */
 struct finishing {
 	pvg_context *context;
-	char *path;
-	pvg_hash *weights;
+	const adapter_staging *staging;
 	uint64_t bytes;
 	pvg_digest fingerprint;
 };
 
-static bool flush(struct finishing *finishing, pvg_error **err)
-{
-	g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
-
-	if (!survey(&finishing->bytes, paths, finishing->path, err))
-		return false;
-	if (paths->len > SYNC_EACH_MAX) {
-		PVG_AUTO_FD fd = open(finishing->path, O_RDONLY | O_CLOEXEC);
-
-		return (fd >= 0 && !syncfs(fd)) ||
-		       pvg_fail(err, PVG_EIO, "cannot flush %s: %m", finishing->path);
-	}
-	for (size_t i = 0; i < paths->len; i++)
-		if (!pvg_sync_path(paths->pdata[i], err))
-			return false;
-	return true;
-}
-
-static bool fingerprint(struct finishing *finishing, pvg_error **err)
+static bool fingerprint(struct finishing *self, pvg_error **err)
 {
 	PVG_AUTO(pvg_target) target = NULL;
 	const pvg_tree *tree;
 
-	if (!pvg_target_open(&target, finishing->context, finishing->path, NULL, err))
+	if (!pvg_target_open(&target, self->context, self->staging->path, NULL, err))
 		return false;
 	const pvg_file *weights = pvg_target_find(target, PVG_ADAPTER_WEIGHTS);
-	if (weights && finishing->weights)
-		pvg_file_take_hash(weights, finishing->weights);
+	if (weights && self->staging->weights)
+		pvg_file_take_hash(weights, self->staging->weights);
 	if (!pvg_target_tree(&tree, target, err))
 		return false;
-	finishing->fingerprint = tree->fingerprint;
+	self->fingerprint = tree->fingerprint;
 	return true;
 }
 
-static bool finish(void *finishing, size_t index, pvg_error **err)
+static bool finish(void *data, size_t index, pvg_error **err)
 {
-	return (index ? flush : fingerprint)(finishing, err);
+	struct finishing *self = data;
+
+	if (index == 0)
+		return fingerprint(self, err);
+	return add_up(&self->bytes, self->staging->path, true, err) &&
+	       pvg_scratch_sync(self->staging->scratch, err);
 }
 
 static bool check_not_live(const adapter_dir *dir, const char *name, pvg_error **err)
@@ -144,7 +122,7 @@ static bool check_cap(const adapter_dir *dir, uint64_t incoming, pvg_error **err
 	uint64_t cap, used = 0;
 
 	if (!server_number(&cap, dir->context, "max_disk_bytes", err) ||
-	    !survey(&used, NULL, dir->path, err))
+	    !add_up(&used, dir->path, false, err))
 		return false;
 	if (used + incoming <= cap)
 		return true;
@@ -163,46 +141,42 @@ static bool move(const char *from, const char *to, pvg_error **err)
 
 /* The record goes first, so that no crash leaves an adapter without one. rename() cannot replace
  * a file or a directory that holds anything, even one made by a writer that takes no lock. */
-static bool install(const adapter_dir *dir, const char *staged, const char *draft, const char *name,
-		    pvg_error **err)
+static bool install(const adapter_dir *dir, pvg_scratch *staged, const char *draft,
+		    const char *name, pvg_error **err)
 {
 	g_autofree char *record = adapter_record_path(dir, name);
 	g_autofree char *records = g_path_get_dirname(record);
 	g_autofree char *path = g_build_filename(dir->path, name, NULL);
 
 	if (!pvg_make_directory(records, err) || !move(draft, record, err) ||
-	    !pvg_sync_path(records, err) || !move(staged, path, err)) {
-		adapter_record_remove(dir, name, NULL);
+	    !pvg_sync_path(records, err) || !pvg_scratch_publish(staged, path, err)) {
+		/* A disk that fails after the rename leaves the adapter in place. */
+		if (g_file_test(staged->draft, G_FILE_TEST_EXISTS))
+			adapter_record_remove(dir, name, NULL);
 		return false;
 	}
-	return pvg_sync_path(dir->path, err);
+	return true;
 }
 
 bool adapter_dir_publish(const adapter_dir *dir, const adapter_staging *staging, const char *name,
 			 json_object *origin, pvg_error **err)
 {
 	g_autofree char *draft = g_build_filename(staging->scratch->path, "record", NULL);
-	struct finishing finishing = { dir->context, staging->path, staging->weights };
+	struct finishing finished = { dir->context, staging };
 	PVG_AUTO_FD lock = -1;
 
-	return adapter_name_check(name, err) && pvg_parallel_try(2, 2, finish, &finishing, err) &&
-	       adapter_record_draft(draft, name, &finishing.fingerprint, origin, err) &&
+	return adapter_name_check(name, err) && pvg_parallel_try(2, 2, finish, &finished, err) &&
+	       adapter_record_draft(draft, name, &finished.fingerprint, origin, err) &&
 	       adapter_dir_lock(&lock, dir, false, err) && adapter_dir_check_free(dir, name, err) &&
-	       check_not_live(dir, name, err) && check_cap(dir, finishing.bytes, err) &&
-	       install(dir, staging->path, draft, name, err);
+	       check_not_live(dir, name, err) && check_cap(dir, finished.bytes, err) &&
+	       install(dir, staging->scratch, draft, name, err);
 }
 
 bool adapter_dir_remove(const adapter_dir *dir, const char *name, pvg_error **err)
 {
 	g_autofree char *path = g_build_filename(dir->path, name, NULL);
-	PVG_AUTO(pvg_scratch) bin = NULL;
 
-	if (!g_file_test(path, G_FILE_TEST_IS_DIR))
-		return adapter_record_remove(dir, name, err);
-	/* One rename takes the adapter away whole; a crash after it leaves only litter. */
-	if (!pvg_scratch_new(&bin, dir->path, DELETING, err))
+	if (g_file_test(path, G_FILE_TEST_IS_DIR) && !pvg_withdraw_tree(path, DELETING, err))
 		return false;
-	g_autofree char *doomed = g_build_filename(bin->path, "adapter", NULL);
-	return move(path, doomed, err) && pvg_sync_path(dir->path, err) &&
-	       adapter_record_remove(dir, name, err) && pvg_remove_tree(doomed, err);
+	return adapter_record_remove(dir, name, err);
 }

@@ -51,19 +51,16 @@ static bool pack_to_file(pvg_context *context, const char *directory, const char
 	const bool device = pvg_output_is_stream(path);
 	PVG_AUTO(pvg_scratch) scratch = NULL;
 
-	if (!device)
-		pvg_scratch_sweep(parent, DRAFTS);
-	if (!device && !pvg_scratch_new(&scratch, parent, DRAFTS, err))
+	if (!device && !pvg_scratch_stage(&scratch, parent, DRAFTS, err))
 		return false;
-	g_autofree char *draft =
-		device ? g_strdup(path) : g_build_filename(scratch->path, "archive", NULL);
-	PVG_AUTO_FD fd = open(draft, O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0666);
+	PVG_AUTO_FD fd = device ? open(path, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC)
+				: pvg_create_file(scratch->draft, O_WRONLY, 0666);
 	const struct pvg_sink sink = pvg_fd_sink(&fd);
-	if (fd >= 0 && !pack(context, directory, top, &sink, err))
-		return false;
-	if (fd < 0 || (!device && (fsync(fd) || rename(draft, path))))
+	if (fd < 0)
 		return pvg_fail(err, PVG_EIO, "cannot write %s: %m", path);
-	return true;
+	if (!pack(context, directory, top, &sink, err))
+		return false;
+	return device || pvg_scratch_publish(scratch, path, err);
 }
 
 bool transfer_send(const struct pvg_call *call, const char *directory, const char *top,

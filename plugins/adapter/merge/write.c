@@ -187,7 +187,7 @@ bool merge_write_weights(const struct merge *merge, adapter_staging *staging, pv
 	g_autofree char *path = g_build_filename(staging->path, PVG_ADAPTER_WEIGHTS, NULL);
 	g_autofree uint64_t *offsets = g_new(uint64_t, tensors + 1);
 	g_autoptr(GString) header = g_string_new(NULL);
-	PVG_AUTO_FD fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+	PVG_AUTO_FD fd = pvg_create_file(path, O_WRONLY, 0666);
 
 	if (fd < 0)
 		return pvg_fail(err, PVG_EIO, "cannot create %s: %m", path);

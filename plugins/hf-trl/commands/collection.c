@@ -134,7 +134,7 @@ void collection_sweep(const collection *self)
 /* Corpora are private, whatever the umask. */
 static bool make_private(const char *path, pvg_error **err)
 {
-	return mkdir(path, 0700) == 0 || errno == EEXIST ||
+	return pvg_create_directory(path, 0700) == 0 || errno == EEXIST ||
 	       pvg_fail(err, PVG_EIO, "cannot create the directory %s: %m", path);
 }
 
@@ -149,41 +149,27 @@ bool collection_stage(pvg_scratch **scratch, char **path, const collection *self
 	collection_sweep(self);
 	if (!pvg_scratch_new(scratch, self->path, prefix, err))
 		return false;
-	*path = g_build_filename((*scratch)->path, "entry", NULL);
+	*path = g_strdup((*scratch)->draft);
 	return make_private(*path, err);
-}
-
-static bool move(const collection *self, const char *from, const char *to, pvg_error **err)
-{
-	if (rename(from, to) != 0)
-		return pvg_fail(err, PVG_EIO, "cannot rename %s to %s: %m", from, to);
-	return pvg_sync_path(self->path, err);
 }
 
 /* rename() cannot replace a file or a directory that holds anything, so even an entry that a
  * writer made without the lock is safe. */
-bool collection_publish(const collection *self, const char *staged, const char *name,
+bool collection_publish(const collection *self, pvg_scratch *staged, const char *name,
 			pvg_error **err)
 {
 	g_autofree char *path = collection_path(self, name);
 
-	return collection_check_free(self, name, err) && pvg_sync_path(staged, err) &&
-	       move(self, staged, path, err);
+	return collection_check_free(self, name, err) && pvg_scratch_publish(staged, path, err);
 }
 
 bool collection_remove(json_object **reply, const collection *self, const char *name,
 		       pvg_error **err)
 {
 	g_autofree char *prefix = g_strdup_printf(DELETING "%.128s-", name);
-	PVG_AUTO(pvg_scratch) bin = NULL;
 	g_autofree char *path = NULL;
 
-	if (!collection_find(&path, self, name, err) ||
-	    !pvg_scratch_new(&bin, self->path, prefix, err))
-		return false;
-
-	g_autofree char *doomed = g_build_filename(bin->path, "entry", NULL);
-	if (!move(self, path, doomed, err) || !pvg_remove_tree(doomed, err))
+	if (!collection_find(&path, self, name, err) || !pvg_withdraw_tree(path, prefix, err))
 		return false;
 	*reply = json_object_new_object();
 	pvg_json_set_string(*reply, "status", "deleted");

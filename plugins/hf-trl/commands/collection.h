@@ -44,7 +44,7 @@ void collection_sweep(const collection *self);
 PVG_MUST_USE bool collection_stage(pvg_scratch **scratch, char **path, const collection *self,
 				   const char *name, pvg_error **err);
 /** Gives the staged directory, whose files are durable, its name. The caller holds the lock. */
-PVG_MUST_USE bool collection_publish(const collection *self, const char *staged, const char *name,
+PVG_MUST_USE bool collection_publish(const collection *self, pvg_scratch *staged, const char *name,
 				     pvg_error **err);
 /** Takes an entry away, and gives the reply to a deletion. The caller holds the lock. */
 PVG_MUST_USE bool collection_remove(json_object **reply, const collection *self, const char *name,

@@ -83,12 +83,12 @@ static bool fill(const struct draft *draft, const struct pvg_call *call, const c
 	       add_manifest(draft, err);
 }
 
-static bool publish(const collection *registry, const char *staged, const char *name,
+static bool publish(const collection *registry, pvg_scratch *staged, const char *name,
 		    pvg_error **err)
 {
 	PVG_AUTO_FD lock = -1;
 
-	return collection_lock(&lock, registry, false, err) &&
+	return pvg_scratch_sync(staged, err) && collection_lock(&lock, registry, false, err) &&
 	       collection_check_free(registry, name, err) && check_capacity(registry, err) &&
 	       collection_publish(registry, staged, name, err);
 }
@@ -124,7 +124,7 @@ static bool create(struct pvg_call *call, bool sft, pvg_error **err)
 
 	const struct draft draft = { call->context, asked, staged, model->manifest, data };
 	if (!fill(&draft, call, registry, model, err) ||
-	    !publish(registry, staged, asked->name, err))
+	    !publish(registry, scratch, asked->name, err))
 		return name_fault(err, EXPORT_FAILED);
 	call->output = registry_summary(asked->name, draft.manifest);
 	/* The API's reply is closed, but at a terminal skipped rows must not go unsaid. */

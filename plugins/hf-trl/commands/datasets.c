@@ -151,8 +151,7 @@ static bool finish(json_object **out, const description *dataset, json_object *i
 
 	if (!pvg_view_open(&text, path, UINT64_MAX, err) ||
 	    (!g_str_equal(dataset->format, "raw") &&
-	     !jsonl_convert(&text, NULL, directory, DATA, true, err)) ||
-	    !pvg_sync_path(path, err))
+	     !jsonl_convert(&text, NULL, directory, DATA, true, err)))
 		return name_fault(err, INVALID_DATASET);
 	*out = json_object_new_object();
 	pvg_json_set_string(*out, "name", dataset->name);
@@ -190,7 +189,7 @@ bool dataset_upload(struct pvg_call *call, pvg_error **err)
 	    !collection_lock(&lock, datasets, false, err) ||
 	    !pvg_json_u64(&size, manifest, "size_bytes") ||
 	    !check_room(&room, call->context, datasets, size, err) ||
-	    !collection_publish(datasets, staged, dataset.name, err))
+	    !collection_publish(datasets, scratch, dataset.name, err))
 		return false;
 	call->output = pvg_steal(&manifest);
 	return true;

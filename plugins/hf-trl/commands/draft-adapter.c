@@ -79,6 +79,5 @@ bool draft_add_input_adapter(const struct draft *draft, const struct pvg_call *c
 	return pvg_make_directory(copy, err) &&
 	       copy_file(draft, adapter, "config", PVG_ADAPTER_CONFIG, err) &&
 	       copy_file(draft, adapter, "model", PVG_ADAPTER_WEIGHTS, err) &&
-	       copy_file(draft, adapter, "kiln_manifest", PVG_ADAPTER_MANIFEST, err) &&
-	       pvg_sync_path(copy, err);
+	       copy_file(draft, adapter, "kiln_manifest", PVG_ADAPTER_MANIFEST, err);
 }

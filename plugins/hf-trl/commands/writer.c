@@ -16,7 +16,7 @@ bool writer_open(writer **out, pvg_context *context, const char *directory, cons
 		 pvg_error **err)
 {
 	g_autofree char *whole = g_build_filename(directory, path, NULL);
-	int fd = open(whole, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+	int fd = pvg_create_file(whole, O_WRONLY, 0666);
 
 	if (fd < 0)
 		return pvg_fail(err, PVG_EIO, "cannot create %s: %m", whole);
@@ -89,16 +89,9 @@ bool writer_write(void *data, const void *bytes, size_t length, pvg_error **err)
 	return writer_spill(self, err);
 }
 
-static bool make_durable(writer *self, pvg_error **err)
-{
-	return writer_flush(self, err) &&
-	       (fsync(self->fd) == 0 ||
-		pvg_fail(err, PVG_EIO, "cannot write %s to the disk: %m", self->path));
-}
-
 bool writer_declare(writer *self, json_object *parent, const char *member, pvg_error **err)
 {
-	if (!make_durable(self, err))
+	if (!writer_flush(self, err))
 		return false;
 
 	pvg_digest digest = pvg_sha256_finish(self->hash);
@@ -112,5 +105,5 @@ bool writer_whole(const char *directory, const char *path, const void *bytes, si
 	PVG_AUTO(writer) file = NULL;
 
 	return writer_open(&file, NULL, directory, path, err) &&
-	       writer_write(file, bytes, length, err) && make_durable(file, err);
+	       writer_write(file, bytes, length, err) && writer_flush(file, err);
 }
