@@ -139,10 +139,21 @@ static size_t distance(const char *a, const char *b)
 	return row[columns];
 }
 
-/* A word that was cut short, as `prod` for `production`, counts as one slip. */
+static bool is_swapped(const char *a, const char *b)
+{
+	size_t i = 0;
+	while (a[i] && a[i] == b[i])
+		i++;
+	if (!a[i] || !b[i] || a[i] != b[i + 1] || b[i] != a[i + 1])
+		return false;
+	return strcmp(a + i + 2, b + i + 2) == 0;
+}
+
+/* Two letters that changed places count as one slip, and so does a word that was cut short, as
+ * `prod` for `production`. */
 static size_t slips(const char *typed, const char *word)
 {
-	const size_t apart = distance(typed, word);
+	const size_t apart = is_swapped(typed, word) ? 1 : distance(typed, word);
 	const bool cut = strlen(typed) >= SHORTEST_ABBREVIATION && g_str_has_prefix(word, typed);
 	return cut ? MIN(apart, 1) : apart;
 }
@@ -166,9 +177,14 @@ bool pvg_fail_unknown(pvg_error **err, const char *what, const char *word, const
 	const char *nearest = pvg_nearest(word, words);
 	if (!nearest)
 		return pvg_fail(err, PVG_EUSAGE, "unknown %s `%s`", what, word);
-	if (slips(word, nearest) <= (strnlen(word, COMPARED_LENGTH) + 1) / 2)
+	/* Every option has the dashes, so they make none of them likelier. */
+	const size_t dashes = strspn(word, "-");
+	const size_t length = strnlen(word + dashes, COMPARED_LENGTH);
+	if (slips(word, nearest) <= (dashes ? (length + 1) / 3 : (length + 1) / 2))
 		return pvg_fail(err, PVG_EUSAGE, "unknown %s `%s`; did you mean `%s`?", what, word,
 				nearest);
+	if (dashes)
+		return pvg_fail(err, PVG_EUSAGE, "unknown %s `%s`", what, word);
 	g_autofree char *all = g_strjoinv(", ", (char **)words);
 	const bool few = g_strv_length((char **)words) <= LISTED_WORDS;
 	return pvg_fail(err, PVG_EUSAGE, "unknown %s `%s`; the nearest is `%s`%s%s", what, word,

@@ -37,7 +37,20 @@ static void put_findings(FILE *file, const char *element, json_object *findings)
 	fprintf(file, "</%s>\n", element);
 }
 
-static void put_case(FILE *file, const char *target, json_object *check)
+/* GitLab keeps only the first case of a name. An id that ran at several levels is left to the
+ * strictest, and the others add their level. */
+static char *case_name(json_object *check, json_object *checks)
+{
+	const char *id = pvg_json_string(check, "verifier"),
+		   *level = pvg_json_string(check, "level");
+	PVG_EACH(other, checks)
+		if (pvg_json_is(other, "verifier", id) &&
+		    pvg_level_of(pvg_json_string(other, "level")) > pvg_level_of(level))
+			return g_strdup_printf("%s (%s)", id, level);
+	return g_strdup(id);
+}
+
+static void put_case(FILE *file, const char *target, json_object *check, json_object *checks)
 {
 	static const char *const elements[] = {
 		[PVG_WARNED] = "system-out",
@@ -47,7 +60,8 @@ static void put_case(FILE *file, const char *target, json_object *check)
 	const enum pvg_bearing bearing = pvg_check_bearing(check);
 	fputs("    <testcase", file);
 	put_attribute(file, "classname", target);
-	put_attribute(file, "name", pvg_json_string(check, "verifier"));
+	g_autofree char *name = case_name(check, checks);
+	put_attribute(file, "name", name);
 	fputs(">\n", file);
 	if (bearing == PVG_SKIPPED)
 		fputs("      <skipped message=\"the target has no such evidence\"/>\n", file);
@@ -84,7 +98,7 @@ static void put_suite(FILE *file, json_object *result)
 	count(&tally, result);
 	open_group(file, "  <testsuite", target, &tally);
 	PVG_EACH(check, pvg_json_get(result, "checks"))
-		put_case(file, target, check);
+		put_case(file, target, check, pvg_json_get(result, "checks"));
 	fputs("  </testsuite>\n", file);
 }
 

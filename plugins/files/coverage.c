@@ -57,11 +57,8 @@ static bool check_weights(pvg_check *check, pvg_error **err)
 
 static bool check_coverage(pvg_check *check, pvg_error **err)
 {
-	size_t count = 0;
-	uint64_t bytes = 0;
-	const pvg_file *const *files = pvg_target_files(&count, pvg_check_target(check));
-	for (size_t i = 0; i < count; i++)
-		bytes += files[i]->size;
+	uint64_t count = 0, bytes = 0;
+	pvg_check_served(&count, &bytes, check);
 	pvg_check_fact(check, "files.count", json_object_new_uint64(count));
 	pvg_check_fact(check, "files.bytes", json_object_new_uint64(bytes));
 	report_each(check, is_uncovered, "no digest covers this file",

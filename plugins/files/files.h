@@ -9,3 +9,10 @@
 
 extern const struct pvg_verifier files_lock, files_format, files_weights, files_coverage,
 	files_no_pickle;
+
+/** The globs of the call's `exclude`, and those of its `policy`. NULL after a failure. */
+GStrv files_excludes(const struct pvg_call *call, pvg_error **err);
+#define FILES_EXCLUDE_PARAMETERS                                                                \
+	PVG_PARAMETER("exclude", PVG_LIST, .metavar = "GLOB", .help = "leave these files out"), \
+		PVG_PARAMETER("policy", PVG_TEXT, .local = true, .metavar = "NAME|FILE",        \
+			      .help = "also leave out what this policy excludes")

@@ -4,7 +4,10 @@
 static bool fingerprint_tree(pvg_digest *out, const struct pvg_call *call, const char *path,
 			     const struct pvg_sink *sink, pvg_error **err)
 {
-	g_autofree const char **exclude = pvg_json_strings(call->input, "exclude");
+	g_auto(GStrv) globs = files_excludes(call, err);
+	if (!globs)
+		return false;
+	const char *const *exclude = (const char *const *)globs;
 	const struct pvg_target_options options = { .size = sizeof options, .exclude = exclude };
 	PVG_AUTO(pvg_target) target = NULL;
 	const pvg_tree *tree = NULL;
@@ -52,8 +55,7 @@ static const struct pvg_operation fingerprint = {
 		PVG_PARAMETER("canonical", PVG_FLAG, .help = "print the canonical bytes instead"),
 		PVG_PARAMETER("tree", PVG_FLAG,
 			      .help = "take a document as a tree of one file, as verify does"),
-		PVG_PARAMETER("exclude", PVG_LIST, .metavar = "GLOB",
-			      .help = "leave these files out")),
+		FILES_EXCLUDE_PARAMETERS),
 	.formats = PVG_FORMATS({ "text", pvg_print_fingerprint }),
 	.run = run_fingerprint,
 };

@@ -97,7 +97,10 @@ static bool run_pin(struct pvg_call *call, pvg_error **err)
 {
 	const char *name = pvg_json_string(call->input, "target"),
 		   *output = pvg_json_string(call->input, "output");
-	g_autofree const char **exclude = pvg_json_strings(call->input, "exclude");
+	g_auto(GStrv) globs = files_excludes(call, err);
+	if (!globs)
+		return false;
+	const char *const *exclude = (const char *const *)globs;
 	const struct pvg_target_options options = { .size = sizeof options, .exclude = exclude };
 	PVG_AUTO(pvg_target) target = NULL;
 	if (!pvg_target_open(&target, call->context, name, &options, err))
@@ -151,8 +154,7 @@ static const struct pvg_operation pin = {
 					     .help = "the directory; with --output, any target"),
 			       PVG_PARAMETER("output", PVG_TEXT, .local = true, .metavar = "FILE",
 					     .help = "write the lock here instead"),
-			       PVG_PARAMETER("exclude", PVG_LIST, .metavar = "GLOB",
-					     .help = "leave these files out")),
+			       FILES_EXCLUDE_PARAMETERS),
 	.formats = PVG_FORMATS({ "text", print_pin }),
 	.run = run_pin,
 };
