@@ -108,9 +108,13 @@ static bool is_hashed(const pvg_check *check, const pvg_file *file)
 static bool holds(const pvg_check *check, const struct pvg_claim *claim)
 {
 	if (!claim->file) {
+		const char *hint = check->scope->run->target->stored
+					   ? "if it was left out when the release was stored, "
+					     "--exclude it here too"
+					   : "restore the file";
 		const struct pvg_finding finding = { .path = claim->path,
 						     .expected = PVG_DIGEST_TEXT(&claim->digest),
-						     .hint = "restore the file",
+						     .hint = hint,
 						     .code = "missing_file" };
 		pvg_finding_set_final(pvg_check_record(
 			check, &finding, "is missing, though its digest is recorded"));

@@ -64,6 +64,8 @@ GHashTable *pvg_with_table_new(void);
 struct pvg_outcome *pvg_run_own_outcome(struct pvg_run *run, const char *id, enum pvg_level level);
 /** Whether every file is to be hashed, and not only those that are claimed. */
 bool pvg_run_needs_fingerprint(const struct pvg_run *run);
+/** Whether the caller expects a stored target as it is before anything is excluded. */
+bool pvg_run_expects_the_whole(const struct pvg_run *run);
 
 /* scope.c */
 

@@ -120,6 +120,13 @@ bool pvg_run_needs_fingerprint(const struct pvg_run *run)
 	       run->options.step;
 }
 
+bool pvg_run_expects_the_whole(const struct pvg_run *run)
+{
+	const struct pvg_stored_target *stored = run->target->stored;
+	return stored && run->options.expect &&
+	       pvg_digest_equal(run->options.expect, &stored->whole);
+}
+
 void pvg_run_check_expected(struct pvg_run *run)
 {
 	pvg_target *target = run->target;
@@ -130,6 +137,9 @@ void pvg_run_check_expected(struct pvg_run *run)
 	    !pvg_target_tree(&tree, target, &error))
 		report_final(run, PVG_CHECK_FILES, error);
 	const pvg_digest *actual = pvg_target_fingerprint(target);
+	if (target->stored && target->stored->smaller)
+		pvg_result_note(run->result, "without the excluded files, the release is %s",
+				PVG_DIGEST_TEXT(actual));
 	if (!expected || !actual)
 		return;
 
@@ -140,7 +150,7 @@ void pvg_run_check_expected(struct pvg_run *run)
 		.hint = "a file was changed, added or removed since that fingerprint was taken",
 		.code = "other_fingerprint",
 	};
-	if (pvg_digest_equal(expected, actual)) {
+	if (pvg_digest_equal(expected, actual) || pvg_run_expects_the_whole(run)) {
 		run->all_covered = true;
 	} else {
 		pvg_outcome_report(outcome, "", &finding, "the target has another fingerprint");

@@ -103,7 +103,7 @@ static const char *verdict_of(const pvg_result *result)
 	return result->status == PVG_OK ? "pass" : "error";
 }
 
-static json_object *describe_result(const pvg_result *result)
+json_object *pvg_result_json(const pvg_result *result)
 {
 	json_object *entry = json_object_new_object();
 	set_text(entry, "target", result->target);
@@ -126,13 +126,19 @@ static json_object *describe_result(const pvg_result *result)
 	return entry;
 }
 
+char *pvg_result_summary(const pvg_result *result)
+{
+	PVG_AUTO(json_object) entry = pvg_result_json(result);
+	return pvg_report_summary(entry);
+}
+
 bool pvg_gate_run(json_object **out, pvg_target *target, const pvg_policy *policy,
 		  const struct pvg_gate_options *options, pvg_error **err)
 {
 	PVG_AUTO(pvg_result) result = NULL;
 	if (!pvg_gate_check(&result, target, policy, options, err))
 		return false;
-	*out = describe_result(result);
+	*out = pvg_result_json(result);
 	return true;
 }
 
@@ -176,7 +182,7 @@ void pvg_report_add(json_object *report, json_object *entry)
 
 void pvg_report_append(json_object *report, const pvg_result *result)
 {
-	pvg_report_add(report, describe_result(result));
+	pvg_report_add(report, pvg_result_json(result));
 }
 
 /* For core/slot, until it has moved to provgate/result.h. */
@@ -223,5 +229,5 @@ void pvg_result_refuse(json_object *result, const char *id, const struct pvg_fin
 json_object *pvg_result_of_error(const char *name, const pvg_error *error)
 {
 	PVG_AUTO(pvg_result) result = pvg_result_new_failed(name, error);
-	return describe_result(result);
+	return pvg_result_json(result);
 }

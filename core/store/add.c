@@ -96,7 +96,8 @@ static bool add_attached(pvg_store *store, const pvg_target *target, pvg_error *
 	for (guint i = 0; i < target->attached->len; i++) {
 		const pvg_file *file = target->attached->pdata[i];
 		PVG_AUTO(pvg_view) view = NULL;
-		if (file->earlier)
+		/* A smaller tree takes along what was stored for the whole one. */
+		if (file->earlier && !(target->stored && target->stored->smaller))
 			continue;
 		if (!pvg_files_hash(&file, 1, err) ||
 		    !pvg_file_view(&view, file, PVG_MAX_DOCUMENT, err) ||
@@ -115,7 +116,14 @@ static bool add_stored(struct pvg_stored *out, pvg_store *store, const pvg_targe
 	if (combined &&
 	    !pvg_store_add_bytes(&out->evidence, store, combined->text, combined->length, err))
 		return false;
-	return add_attached(store, target, err);
+	if (!add_attached(store, target, err))
+		return false;
+	const pvg_tree *smaller = target->stored->smaller;
+	if (!smaller)
+		return true;
+	if (out->has_evidence && !pvg_evidence_note_tree(store, out, target->evidence_failed, err))
+		return false;
+	return pvg_store_add_bytes(&out->fingerprint, store, smaller->text, smaller->length, err);
 }
 
 bool pvg_store_add(struct pvg_stored *out, pvg_store *store, pvg_target *target, pvg_error **err)

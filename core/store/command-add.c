@@ -21,14 +21,14 @@ static bool add_tree(struct pvg_stored *out, pvg_store *store, const struct pvg_
 						    .snapshot = true };
 	PVG_AUTO(pvg_policy) policy = pvg_policy_new("store add");
 	PVG_AUTO(pvg_target) target = NULL;
-	PVG_AUTO(json_object) result = NULL;
+	PVG_AUTO(pvg_result) result = NULL;
 	if (!pvg_target_open(&target, call->context, path, &options, err) ||
-	    !pvg_gate_run(&result, target, policy, NULL, err))
+	    !pvg_gate_check(&result, target, policy, NULL, err))
 		return false;
-	g_autofree char *summary = pvg_report_summary(result);
-	if (pvg_report_status(result) > PVG_REFUSED)
+	g_autofree char *summary = pvg_result_summary(result);
+	if (pvg_result_status(result) > PVG_REFUSED)
 		return pvg_fail(err, PVG_EIO, "%s: %s", path, summary);
-	target->evidence_failed |= pvg_report_status(result) != PVG_OK;
+	target->evidence_failed |= pvg_result_status(result) != PVG_OK;
 	return pvg_store_add(out, store, target, err);
 }
 
@@ -56,7 +56,7 @@ const struct pvg_operation pvg_store_add_operation = {
 		PVG_PARAMETER("path", PVG_TEXT, .positional = true, .required = true, .local = true,
 			      .metavar = "PATH",
 			      .help = "a .json, .yaml or .yml document, or any target"),
-		&pvg_exclude_parameter),
+		PVG_EXCLUDE_PARAMETER),
 	.formats = PVG_FORMATS({ "text", pvg_print_fingerprint }),
 	.run = run_add,
 };

@@ -294,11 +294,42 @@ bool pvg_expansion_tree(pvg_expansion *expansion, const char *place, const pvg_d
 	return true;
 }
 
+/* Makes the target the tree in @view without its excluded files, if it has any. */
+static bool leave_out_excluded(const struct pvg_expansion *expansion, const pvg_view *view,
+			       pvg_error **err)
+{
+	pvg_target *target = expansion->target;
+	PVG_AUTO(pvg_tree) whole = NULL;
+	/* A malformed tree is reported when its files are added. */
+	if (!expansion->exclude || !*expansion->exclude ||
+	    !pvg_tree_parse(&whole, target->context, view, NULL))
+		return true;
+	g_autoptr(GArray) kept = g_array_new(false, false, sizeof(struct pvg_tree_entry));
+	for (size_t i = 0; i < whole->count; i++) {
+		if (pvg_path_excluded(whole->entries[i].path, expansion->exclude))
+			pvg_target_add(target, whole->entries[i].path, NULL)->file.excluded = true;
+		else
+			g_array_append_val(kept, whole->entries[i]);
+	}
+	if (kept->len == whole->count)
+		return true;
+	if (!pvg_tree_new(&target->stored->smaller, target->context, (void *)kept->data, kept->len,
+			  err))
+		return pvg_prefix(err, "without the excluded files, ");
+	target->stored->id.fingerprint = target->stored->smaller->fingerprint;
+	return true;
+}
+
 bool pvg_expansion_own_tree(struct pvg_expansion *expansion, const pvg_view *view,
 			    const pvg_digest *evidence, pvg_error **err)
 {
-	return add_files(expansion, "", view, true, expansion->target, add_tree_file, err) &&
-	       add_evidence(expansion, evidence, expansion->target, err);
+	pvg_target *target = expansion->target;
+	if (!leave_out_excluded(expansion, view, err))
+		return false;
+	const pvg_tree *smaller = target->stored->smaller;
+	const pvg_view text = smaller ? (pvg_view){ smaller->text, smaller->length } : *view;
+	return add_files(expansion, "", &text, true, target, add_tree_file, err) &&
+	       add_evidence(expansion, evidence, target, err);
 }
 
 void pvg_expansion_list_pins(const struct pvg_expansion *expansion)

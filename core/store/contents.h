@@ -7,9 +7,10 @@ struct pvg_expansion {
 	pvg_target *target;
 	pvg_store *store;
 	const struct pvg_stored_options *options;
-	GHashTable *objects; /* digest -> struct pvg_blob */
-	bool in_evidence;    /* what is being pinned is evidence */
-	bool short_of_room;  /* for downloads, so the mirror stands in for the store's bytes */
+	const char *const *exclude; /* for a target that is a tree; or NULL */
+	GHashTable *objects;	    /* digest -> struct pvg_blob */
+	bool in_evidence;	    /* what is being pinned is evidence */
+	bool short_of_room; /* for downloads, so the mirror stands in for the store's bytes */
 };
 
 /** Pins an object that pins others. *@out stays NULL unless its bytes are there and intact. */

@@ -310,6 +310,10 @@ static bool add_stored_versions(GPtrArray *files, pvg_target *target, const char
 	if (!pvg_evidence_versions(store, storage, pvg_target_fingerprint(target), gather_version,
 				   &(struct versions){ name, digests }, err))
 		return false;
+	if (target->stored && target->stored->smaller &&
+	    !pvg_evidence_versions(store, storage, &target->stored->whole, gather_version,
+				   &(struct versions){ name, digests }, err))
+		return false;
 
 	g_autoptr(GHashTable) seen = pvg_digest_table_new();
 	for (guint i = 0; digests->len && i < files->len; i++)

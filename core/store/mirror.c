@@ -27,6 +27,8 @@ bool pvg_mirror_keep(pvg_store *store, const pvg_target *target, pvg_error **err
 	}
 	if (!target->stored)
 		pvg_additions_add_tree(additions, target->tree);
+	else if (target->stored->smaller)
+		pvg_additions_add_tree(additions, target->stored->smaller);
 	if (target->evidence_tree)
 		pvg_additions_add_tree(additions, target->evidence_tree);
 	if (!pvg_store_add_objects(store, store->mirror, additions, err))

@@ -99,11 +99,13 @@ static bool find_strays(const struct pvg_expansion *expansion, pvg_error **err)
 }
 
 static bool open_stored(pvg_target *target, const struct pvg_stored *id,
-			const struct pvg_stored_options *options, pvg_error **err)
+			const struct pvg_stored_options *options, const char *const *exclude,
+			pvg_error **err)
 {
 	struct pvg_stored_target *stored = target->stored = g_new(struct pvg_stored_target, 1);
 	*stored = (struct pvg_stored_target){
 		.id = *id,
+		.whole = id->fingerprint,
 		.named_by_caller = options->named_by_caller,
 		.pins = g_array_new(false, false, sizeof(struct pvg_pin)),
 		.parts = g_ptr_array_new_with_free_func((GDestroyNotify)pvg_target_free),
@@ -112,7 +114,7 @@ static bool open_stored(pvg_target *target, const struct pvg_stored *id,
 	target->offline = options->mirror_only;
 	g_autoptr(GHashTable) objects = pvg_digest_table_new();
 	struct pvg_expansion expansion = { target, pvg_context_store(target->context, err), options,
-					   objects };
+					   exclude, objects };
 	if (!expansion.store ||
 	    (options->checkout &&
 	     !pvg_storage_open(&stored->checkout, target->context, options->checkout, err)) ||
@@ -129,7 +131,7 @@ bool pvg_target_open_stored(pvg_target **out, pvg_context *context, const struct
 	pvg_copy_sized(&options, sizeof options, given);
 	PVG_AUTO(pvg_target) target =
 		pvg_target_new(context, PVG_DIGEST_TEXT(&id->fingerprint), NULL, options.snapshot);
-	if (!open_stored(target, id, &options, err))
+	if (!open_stored(target, id, &options, NULL, err))
 		return false;
 	*out = pvg_steal(&target);
 	return true;
@@ -154,7 +156,7 @@ static bool open_fingerprint(pvg_target *target, const struct pvg_target_options
 		return pvg_forward(err, &error);
 	}
 	const struct pvg_stored_options how = { .named_by_caller = true, .all_evidence = true };
-	return open_stored(target, &id, &how, err);
+	return open_stored(target, &id, &how, options->exclude, err);
 }
 
 bool pvg_target_open(pvg_target **out, pvg_context *context, const char *name,

@@ -32,6 +32,33 @@ bool pvg_file_view(pvg_view **out, const pvg_file *file, uint64_t limit, pvg_err
 		pvg_locate(err, file->path, 0));
 }
 
+static bool copy_by_reading(const pvg_file *file, int fd, pvg_error **err)
+{
+	g_autofree char *buffer = g_malloc(MIN(file->size, PVG_REMOTE_CHUNK));
+	for (uint64_t at = 0; at < file->size; at += PVG_REMOTE_CHUNK) {
+		const size_t length = MIN(file->size - at, PVG_REMOTE_CHUNK);
+		if (!pvg_file_read(file, buffer, length, at, err) ||
+		    !pvg_write_all(fd, buffer, length, err))
+			return false;
+	}
+	return true;
+}
+
+bool pvg_file_copy(const pvg_file *file, int fd, pvg_error **err)
+{
+	if (!pvg_file_check(file, err))
+		return false;
+	struct pvg_blob *blob = PVG_LISTED(file)->blob;
+	if (pvg_blob_is_far(blob))
+		return copy_by_reading(file, fd, err);
+	PVG_AUTO_FD from = -1;
+	uint64_t offset = 0;
+	if (!pvg_blob_open(&from, &offset, blob, err) ||
+	    !pvg_copy_range(fd, from, offset, blob->size, err))
+		return pvg_locate(err, file->path, 0);
+	return true;
+}
+
 bool pvg_file_json(json_object **out, const pvg_file *file, uint64_t limit, uint32_t flags,
 		   pvg_error **err)
 {

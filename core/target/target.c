@@ -35,6 +35,7 @@ void pvg_stored_free(struct pvg_stored_target *stored)
 {
 	if (!stored)
 		return;
+	pvg_tree_free(stored->smaller);
 	g_array_unref(stored->pins);
 	g_ptr_array_unref(stored->parts);
 	g_ptr_array_unref(stored->faults);

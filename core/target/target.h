@@ -43,6 +43,9 @@ struct pvg_live {
 struct pvg_stored_target {
 	struct pvg_stored id;
 	bool named_by_caller;
+	/* The tree without its excluded files, if it has any. @id is then that of this one. */
+	pvg_tree *smaller;
+	pvg_digest whole;  /* the fingerprint that was opened */
 	GArray *pins;	   /* of struct pvg_pin */
 	GPtrArray *parts;  /* of pvg_target: trees of a container for the verifiers to run on */
 	GPtrArray *faults; /* of pvg_error: what is wrong beyond the pins' digests */

@@ -244,9 +244,10 @@ bool packing_add(struct source **out, packing *self, json_object *mapping, const
 	       input_blame(&self->recipe, source->pointer, err);
 }
 
-static void note_warnings(packing *self, const struct source *source, json_object *result)
+static void note_warnings(packing *self, const struct source *source, const pvg_result *result)
 {
-	json_object *checks = pvg_json_get(result, "checks");
+	PVG_AUTO(json_object) described = pvg_result_json(result);
+	json_object *checks = pvg_json_get(described, "checks");
 	for (size_t i = 0; i < pvg_json_count(checks); i++) {
 		json_object *check = pvg_json_at(checks, i),
 			    *findings = pvg_json_get(check, "findings");
@@ -263,17 +264,13 @@ static void note_warnings(packing *self, const struct source *source, json_objec
 }
 
 /* What the first refusing finding that has a remedy says to do; else NULL. */
-static const char *first_remedy(json_object *result)
+static const char *first_remedy(const pvg_result *result)
 {
-	json_object *checks = pvg_json_get(result, "checks");
-	for (size_t i = 0; i < pvg_json_count(checks); i++) {
-		json_object *check = pvg_json_at(checks, i);
-		const char *hint =
-			pvg_json_string(pvg_json_at(pvg_json_get(check, "findings"), 0), "hint");
-		if (hint && pvg_json_is(check, "status", "fail") &&
-		    !pvg_json_is(check, "level", "advisory"))
-			return hint;
-	}
+	size_t count = 0;
+	const struct pvg_result_check *const *checks = pvg_result_checks(&count, result);
+	for (size_t i = 0; i < count; i++)
+		if (checks[i]->refuses && checks[i]->count && checks[i]->findings[0]->details.hint)
+			return checks[i]->findings[0]->details.hint;
 	return NULL;
 }
 
@@ -282,15 +279,15 @@ static bool run_gate(packing *self, struct source *source, const char *verifiers
 	const struct pvg_gate_options options = { .size = sizeof options,
 						  .pinning = true,
 						  .part = verifiers };
-	PVG_AUTO(json_object) result = NULL;
-	if (!pvg_gate_run(&result, source->target, self->policy, &options, err))
+	PVG_AUTO(pvg_result) result = NULL;
+	if (!pvg_gate_check(&result, source->target, self->policy, &options, err))
 		return false;
-	enum pvg_status status = pvg_report_status(result);
+	enum pvg_status status = pvg_result_status(result);
 	if (status == PVG_OK) {
 		note_warnings(self, source, result);
 		return true;
 	}
-	g_autofree char *summary = pvg_report_summary(result);
+	g_autofree char *summary = pvg_result_summary(result);
 	if (status != PVG_REFUSED)
 		return pvg_fail(err, PVG_EIO, "%s", summary);
 	pvg_error_set(err, PVG_EINVALID, "%s", summary);

@@ -154,12 +154,12 @@ static bool run_store(struct pvg_call *call, pvg_error **err)
 	const struct pvg_target_options copy = { sizeof copy, pvg_policy_exclude(policy),
 						 .snapshot = true };
 	PVG_AUTO(pvg_target) target = NULL;
-	PVG_AUTO(json_object) result = NULL;
+	PVG_AUTO(pvg_result) result = NULL;
 	if (!pvg_target_open(&target, call->context, pvg_json_string(self.input, "target"), &copy,
 			     err) ||
-	    !pvg_gate_run(&result, target, policy, &gate, err))
+	    !pvg_gate_check(&result, target, policy, &gate, err))
 		return false;
-	if (pvg_report_status(result) != PVG_OK)
+	if (pvg_result_status(result) != PVG_OK)
 		return report_refusal(call, &self, err);
 
 	struct pvg_stored stored;

@@ -87,4 +87,9 @@ PVG_API struct pvg_decision pvg_result_decide(pvg_result *result, const struct p
 /** The exit status, as last decided. */
 PVG_API enum pvg_status pvg_result_status(const pvg_result *result);
 
+/** The result as one element of a report's `targets`, which the caller puts. */
+PVG_API json_object *pvg_result_json(const pvg_result *result);
+/** The first findings that refuse, on one line, for an error message. */
+PVG_API char *pvg_result_summary(const pvg_result *result);
+
 #endif

@@ -88,6 +88,8 @@ PVG_API PVG_MUST_USE bool pvg_file_read(const pvg_file *file, void *buffer, size
 /** The whole file. Fails with PVG_EINVALID, before reading, if it is larger than @limit. */
 PVG_API PVG_MUST_USE bool pvg_file_view(pvg_view **out, const pvg_file *file, uint64_t limit,
 					pvg_error **err);
+/** Appends the whole file to @fd, sharing blocks where the file system can. */
+PVG_API PVG_MUST_USE bool pvg_file_copy(const pvg_file *file, int fd, pvg_error **err);
 /** The file as pvg_json_parse() reads it. */
 PVG_API PVG_MUST_USE bool pvg_file_json(json_object **out, const pvg_file *file, uint64_t limit,
 					uint32_t flags, pvg_error **err);

@@ -113,17 +113,14 @@ static void add_override(json_object *input, json_object *request, bool quaranti
 			json_object_new_string(CANARY_VERIFIER));
 }
 
-static bool canary_failed(json_object *result)
+static bool canary_failed(const pvg_result *result)
 {
-	json_object *checks = pvg_json_get(result, "checks");
+	size_t count = 0;
+	const struct pvg_result_check *const *checks = pvg_result_checks(&count, result);
 
-	for (size_t i = 0; i < pvg_json_count(checks); i++) {
-		json_object *check = pvg_json_at(checks, i);
-
-		if (pvg_json_is(check, "verifier", CANARY_VERIFIER))
-			return pvg_json_is(check, "status", "fail") &&
-			       !pvg_json_is(check, "level", "advisory");
-	}
+	for (size_t i = 0; i < count; i++)
+		if (g_str_equal(checks[i]->verifier, CANARY_VERIFIER))
+			return checks[i]->status == PVG_CHECK_FAIL && checks[i]->refuses;
 	return false;
 }
 
@@ -142,13 +139,13 @@ static bool check_gate_holds(const installed *adapter, pvg_error **err)
 						  .part = CANARY_VERIFIER };
 	PVG_AUTO(pvg_policy) policy = NULL;
 	PVG_AUTO(pvg_target) target = NULL;
-	PVG_AUTO(json_object) result = NULL;
+	PVG_AUTO(pvg_result) result = NULL;
 
 	if (!pvg_policy_load_for_slot(&policy, adapter->dir->context, adapter->dir->slot, err))
 		return false;
 	const struct pvg_target_options seen = { sizeof seen, pvg_policy_exclude(policy) };
 	if (pvg_target_open(&target, adapter->dir->context, adapter->path, &seen, NULL) &&
-	    pvg_gate_run(&result, target, policy, &options, NULL) && canary_failed(result))
+	    pvg_gate_check(&result, target, policy, &options, NULL) && canary_failed(result))
 		return true;
 	pvg_error_set(err, PVG_EINVALID, "\"%s\" is quarantined", adapter->name);
 	return name_quarantined(err);

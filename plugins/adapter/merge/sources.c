@@ -27,9 +27,12 @@ static const char *aggregate(json_object *document, const struct embedding *wher
 
 /* The gate's @result lacks the fact where the policy turns its verifier off. An earlier merge has
  * neither file, but its @record tells what its own sources said. */
-static char *recorded_base_weights(const char *directory, json_object *result, json_object *record)
+static char *recorded_base_weights(const char *directory, const pvg_result *result,
+				   json_object *record)
 {
-	const char *found = pvg_json_string(result, "facts/adapter.base_weights");
+	size_t parts = 0;
+	const char *found =
+		pvg_json_string(pvg_result_parts(&parts, result)[0]->facts, "adapter.base_weights");
 	PVG_AUTO(json_object) manifest = NULL;
 	PVG_AUTO(json_object) receipt = NULL;
 
@@ -45,7 +48,7 @@ static bool pass_gate(pvg_target *target, const struct opening *opening,
 {
 	struct pvg_gate_options options = { .size = sizeof options, .activating = true };
 	PVG_AUTO(json_object) record = NULL;
-	PVG_AUTO(json_object) result = NULL;
+	PVG_AUTO(pvg_result) result = NULL;
 	pvg_digest installed_as;
 
 	if (!adapter_record_read(&record, opening->merge->dir, source->name, err))
@@ -53,13 +56,13 @@ static bool pass_gate(pvg_target *target, const struct opening *opening,
 	if (adapter_record_expect(&installed_as, record, pvg_target_context(target), source->path,
 				  opening->policy))
 		options.expect = &installed_as;
-	if (!pvg_gate_run(&result, target, opening->policy, &options, err))
+	if (!pvg_gate_check(&result, target, opening->policy, &options, err))
 		return false;
 	source->base_weights = recorded_base_weights(source->path, result, record);
-	if (pvg_report_status(result) == PVG_OK)
+	if (pvg_result_status(result) == PVG_OK)
 		return true;
-	g_autofree char *summary = pvg_report_summary(result);
-	if (pvg_report_status(result) != PVG_REFUSED)
+	g_autofree char *summary = pvg_result_summary(result);
+	if (pvg_result_status(result) != PVG_REFUSED)
 		return pvg_fail(err, PVG_EIO, "\"%s\" could not be checked: %s", source->name,
 				summary);
 	pvg_error_set(err, PVG_EINVALID, "\"%s\" was refused: %s", source->name, summary);
