@@ -39,8 +39,8 @@ def targets(scale):
         scale.remove("all")
     for count in scale.sizes(20):
         shards = {**SHARDS, "more.safetensors": safetensors({"w": (count, MIB // 4)})}
-        base, adapter = make_base_model(scale.tmp / "base", shards), make_kiln_adapter(scale.tmp / "kiln",
-                                                                                       shards=shards)
+        base = make_base_model(scale.tmp / "base", shards)
+        adapter = make_kiln_adapter(scale.tmp / "kiln", shards=shards)
         scale.measure("targets, and MiB of their --with target",
                       scale.provgate("verify", *[adapter] * count, "--with", f"base-model={base}"), cold=[base])
         scale.remove(base)

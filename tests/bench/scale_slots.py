@@ -38,16 +38,16 @@ def start(scale, url=None):
     scale.gate.configure(f"[store]\nurl = {url}\n" if url else "")
     runs = {"a": 0, "b": 0, "unpinned": 1}
     events = {name: scale.gate.json("activate", "first", name, status=status)["event"] for name, status in runs.items()}
-    return {name: {key: event[key] for key in event.keys() - {"fingerprint", "since"}} for name,
-            event in events.items()}
+    return {name: {key: event[key] for key in event.keys() - {"fingerprint", "since"}}
+            for name, event in events.items()}
 
 
 def log(kinds, slot, count):
     """Keys and events of a log: releases, then a job that repeats one, then a job that keeps failing."""
     previous, active, change, origin = None, None, 0, 0
     for sequence in range(1, count + 1):
-        name = "ab"[sequence % 2] if sequence <= max(2,
-                                                     count // 2) else "b" if sequence <= count * 3 // 4 else "unpinned"
+        later = "b" if sequence <= count * 3 // 4 else "unpinned"
+        name = "ab"[sequence % 2] if sequence <= max(2, count // 2) else later
         time = datetime(2020, 1, 1) + timedelta(minutes=sequence)
         event = {**kinds[name], "slot": slot, "sequence": sequence, "previous": previous,
                  "time": f"{time.isoformat()}.000000Z"}

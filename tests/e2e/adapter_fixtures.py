@@ -115,8 +115,8 @@ def make_base_model(path, shards=SHARDS):
 
 
 def corpus_digest(rows, repeats=1):
-    corpus, framed = hashlib.sha256(b"kiln.sft-kept-corpus.v1\0"), b"".join(struct.pack(">Q", 71) + row.encode()
-                                                                            for row in rows)
+    corpus = hashlib.sha256(b"kiln.sft-kept-corpus.v1\0")
+    framed = b"".join(struct.pack(">Q", 71) + row.encode() for row in rows)
     for _ in range(repeats):
         corpus.update(framed)
     return f"sha256:{corpus.hexdigest()}"

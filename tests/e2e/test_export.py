@@ -330,8 +330,8 @@ def test_registry_lists_shows_downloads_and_deletes(site):
     runs = [site.create("sft", ROWS, name=name) for name in ("a", "a-b")]
     listed = fits(gate.json("export", "list"), "ExportList")["data"]
     assert [summary["name"] for summary in listed] == ["a-b", "a"]
-    assert fits(gate.json("export", "show", "a"), "ExportDetail") == {"summary": listed[1],
-                                                                      "manifest": load(runs[0] / EXPORT)}
+    detail = fits(gate.json("export", "show", "a"), "ExportDetail")
+    assert detail == {"summary": listed[1], "manifest": load(runs[0] / EXPORT)}
 
     gate.run("export", "download", "a", "--output", "a.tar.gz")
     gate.run("verify", "a.tar.gz")

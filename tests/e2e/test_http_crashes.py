@@ -42,8 +42,8 @@ def test_what_is_loaded_survives_a_restart_on_the_same_port_as_the_verified_byte
     for end in (server.stop, server.kill):
         end()
         server.start()
-        assert server.listing()["loaded_adapter_identity"] == {"name": "a",
-                                                               "content_revision": content_revision(source)}
+        identity = server.listing()["loaded_adapter_identity"]
+        assert identity == {"name": "a", "content_revision": content_revision(source)}
     assert files(server.gate.home / "slots/default") == files(source)
     server.load("a", reload=True).expect(409, "adapter_policy_refused")
 

@@ -174,8 +174,8 @@ def test_an_exports_whole_life_has_one_etag(site, server):
     for bad in ["*", "W/" + etag, etag[1:-1]]:
         server.delete(HF + "/exports/none", {"If-Match": bad}).expect(400, "hf_trl_invalid_request")
     server.begin("DELETE", HF + "/exports/e", [("If-Match", etag)] * 2).reply().expect(400, "hf_trl_invalid_request")
-    server.delete(HF + "/exports/e", {"If-Match": f'"sha256:{"0" * 64}"'}).expect(412,
-                                                                                  "hf_trl_export_precondition_failed")
+    reply = server.delete(HF + "/exports/e", {"If-Match": f'"sha256:{"0" * 64}"'})
+    reply.expect(412, "hf_trl_export_precondition_failed")
     server.delete(HF + "/exports/e", {"If-Match": etag}).expect(200)
     server.get(summary["download_url"]).expect(404, "hf_trl_export_not_found")
     flip(site.registry / "g.kiln-hf/train.jsonl", 20)

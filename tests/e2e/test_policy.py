@@ -225,8 +225,8 @@ def test_settings_saved_as_utf_16_are_read(gate, encoding):
 
 def test_a_mistyped_configured_policy_names_its_line(gate):
     gate.configure("\npolicy = Production\n")
-    assert "provgate.ini:2: unknown policy `Production`; did you mean `production`" in gate.run("policy", "check",
-                                                                                                status=2).text
+    said = gate.run("policy", "check", status=2).text
+    assert "provgate.ini:2: unknown policy `Production`; did you mean `production`" in said
 
 
 def test_a_misnamed_verifier_plugin_is_not_passed_over(gate, adapter):

@@ -143,8 +143,8 @@ def test_another_provgate_server_can_stand_in_for_kiln(gate, serve):
     gate.configure(f"[slot prod]\nruntime = kiln\nruntime_url = {other.url}\n")
     path, name = pinned(gate, 1)
     gate.run("activate", "prod", path)
-    assert other.listing()["loaded_adapter_identity"] == {"name": name,
-                                                          "content_revision": content_revision(files(path))}
+    identity = other.listing()["loaded_adapter_identity"]
+    assert identity == {"name": name, "content_revision": content_revision(files(path))}
 
 
 def test_the_server_answers_502_when_its_runtime_refuses(gate, serve, vllm):

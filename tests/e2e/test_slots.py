@@ -390,8 +390,8 @@ def a_busy_history(gate, abc):
 
 def test_showing_and_rolling_back_step_over_events_that_changed_nothing(gate, abc):
     a_busy_history(gate, abc)
-    assert {event["sequence"]: event["since"] for event in events(gate) if "since" in event} == {20: 2, 22: 2, 24: 2,
-                                                                                                 41: 24}
+    since = {event["sequence"]: event["since"] for event in events(gate) if "since" in event}
+    assert since == {20: 2, 22: 2, 24: 2, 41: 24}
     gate.run("audit", "verify")
     for sequence in {*range(3, 41)} - {24}:
         edit(gate, sequence, lambda _: "unread")
