@@ -22,6 +22,8 @@ libprovgate_la_SOURCES += \
 	%D%/base/scratch.c \
 	%D%/base/secret.c \
 	%D%/base/text.c \
+	%D%/base/threads.c \
+	%D%/base/threads.h \
 	%D%/base/view.c \
 	%D%/base/view.h \
 	%D%/gate/check.c \

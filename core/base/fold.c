@@ -1,9 +1,9 @@
 /* The ordered parallel fold. No thread waits for a turn: it leaves its item, and does whatever else
  * can be done. So a slow serial step never stands still while there are items ready for it. */
+#include "threads.h"
+
 #include <glib.h>
-#include <provgate/context.h>
 #include <provgate/fold.h>
-#include <pthread.h>
 
 struct slot {
 	void *item; /* NULL until the slot is first used */
@@ -17,12 +17,13 @@ struct slot {
 struct run {
 	const struct pvg_fold *fold;
 	void *data;
-	size_t count;
+	uint32_t threads;
+	struct pvg_threads others;
 
 	pthread_mutex_t lock; /* guards the rest */
 	pthread_cond_t changed;
 	struct slot *slots;
-	size_t used;
+	size_t count, used;
 	bool all_taken;
 	pvg_error *error;
 };
@@ -83,11 +84,22 @@ static void end_work(struct run *run, struct slot *slot)
 	slot->busy = false;
 }
 
-static void compute_item(struct run *run, struct slot *slot)
+static void compute_item(struct run *run, struct slot *slot, struct pvg_wait_watch *watch)
 {
+	const uint32_t most = run->fold->waiting_threads;
+	const bool may_grow = most > run->threads && !run->others.waiting;
+
 	begin_work(run, slot);
+	if (may_grow)
+		pvg_wait_watch_begin(watch);
 	if (!run->fold->compute(slot->item, run->data, &slot->error))
 		pvg_error_set(&slot->error, PVG_EIO, "an item failed and gave no reason");
+	if (may_grow && pvg_wait_watch_end(watch)) {
+		pthread_mutex_lock(&run->lock);
+		run->count = MAX(run->count, most);
+		pthread_mutex_unlock(&run->lock);
+		pvg_threads_start_waiting(&run->others, most - run->threads);
+	}
 	end_work(run, slot);
 }
 
@@ -109,17 +121,18 @@ static void fold_item(struct run *run, struct slot *slot)
 	run->used--;
 }
 
-static void work(void *data, size_t thread)
+static void *work(void *data)
 {
 	struct run *run = data;
 	struct slot *own = NULL, *slot;
+	struct pvg_wait_watch watch = { 0 };
 
 	pthread_mutex_lock(&run->lock);
 	while (!run->error) {
 		if ((slot = find_turn(run, own)))
 			fold_item(run, own = slot);
 		else if ((slot = take_item(run, own)))
-			compute_item(run, own = slot);
+			compute_item(run, own = slot, &watch);
 		else if (run->used)
 			pthread_cond_wait(&run->changed, &run->lock);
 		else
@@ -127,21 +140,26 @@ static void work(void *data, size_t thread)
 	}
 	pthread_cond_broadcast(&run->changed);
 	pthread_mutex_unlock(&run->lock);
+	return NULL;
 }
 
 bool pvg_fold_run(const struct pvg_fold *fold, void *data, pvg_error **err)
 {
 	const uint32_t threads = MAX(fold->threads, 1), count = MAX(fold->items, threads);
-	g_autofree struct slot *slots = g_new0(struct slot, count);
+	g_autofree struct slot *slots = g_new0(struct slot, MAX(count, fold->waiting_threads));
 	struct run run = { .fold = fold,
 			   .data = data,
+			   .threads = threads,
 			   .count = count,
 			   .lock = PTHREAD_MUTEX_INITIALIZER,
 			   .changed = PTHREAD_COND_INITIALIZER,
 			   .slots = slots };
 
-	pvg_parallel(threads, threads, work, &run);
-	for (size_t i = 0; i < count; i++) {
+	run.others = PVG_THREADS_INIT(work, &run);
+	pvg_threads_start(&run.others, threads - 1);
+	work(&run);
+	pvg_threads_join(&run.others);
+	for (size_t i = 0; i < run.count; i++) {
 		if (slots[i].item && fold->clear)
 			fold->clear(slots[i].item, data);
 		g_free(slots[i].item);

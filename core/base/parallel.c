@@ -1,39 +1,59 @@
 /* Running a loop on several threads. */
-#include <pthread.h>
-#include <stdatomic.h>
+#include "threads.h"
 
 #include <glib.h>
 #include <provgate/context.h>
+#include <provgate/fold.h>
 
 struct loop {
 	atomic_size_t next;
 	size_t count;
 	void (*work)(void *data, size_t index);
 	void *data;
+	bool may_wait;
+	struct pvg_threads others;
 };
 
 static void *run_loop(void *data)
 {
 	struct loop *loop = data;
-	for (size_t i; (i = atomic_fetch_add(&loop->next, 1)) < loop->count;)
+	struct pvg_wait_watch watch = { 0 };
+
+	for (size_t i; (i = atomic_fetch_add(&loop->next, 1)) < loop->count;) {
+		if (!loop->may_wait || loop->others.waiting) {
+			loop->work(loop->data, i);
+			continue;
+		}
+		pvg_wait_watch_begin(&watch);
 		loop->work(loop->data, i);
+		if (pvg_wait_watch_end(&watch))
+			pvg_threads_start_waiting(&loop->others,
+						  MIN(loop->count - i - 1, PVG_MAX_WAITING));
+	}
 	return NULL;
+}
+
+/* If the system has no thread to give, those that run do all the work. */
+static void run_on_threads(struct loop *loop, uint32_t threads)
+{
+	loop->others = PVG_THREADS_INIT(run_loop, loop);
+	pvg_threads_start(&loop->others, MAX(MIN(threads, loop->count), 1) - 1);
+	run_loop(loop);
+	pvg_threads_join(&loop->others);
 }
 
 void pvg_parallel(uint32_t threads, size_t count, void (*work)(void *data, size_t index),
 		  void *data)
 {
-	struct loop loop = { .count = count, .work = work, .data = data };
-	const size_t wanted = MIN(threads, count);
-	g_autofree pthread_t *others = g_new(pthread_t, wanted);
-	size_t started = 0;
+	run_on_threads(&(struct loop){ .count = count, .work = work, .data = data }, threads);
+}
 
-	/* If the system has no thread to give, those that run do all the work. */
-	while (started + 1 < wanted && pthread_create(&others[started], NULL, run_loop, &loop) == 0)
-		started++;
-	run_loop(&loop);
-	while (started)
-		pthread_join(others[--started], NULL);
+void pvg_parallel_io(uint32_t threads, size_t count, void (*work)(void *data, size_t index),
+		     void *data)
+{
+	run_on_threads(
+		&(struct loop){ .count = count, .work = work, .data = data, .may_wait = true },
+		threads);
 }
 
 struct attempt {

@@ -1,13 +1,11 @@
-/* The engine, and running a batch of jobs: the local ones on the lanes, then the remote ones. */
+/* The engine, and running a batch of jobs: as streams, or in place on the lanes. */
 #include "task.h"
 
 #include <unistd.h>
 
-/* Of the descriptors that the process may have, a context takes a few to open files with, and holds
- * a small share. */
-#define MAX_OPENING 16
-#define MAX_HELD 512
-#define HELD_SHARE 8
+/* Of the descriptors that the process may have, a context takes a few and a small share. */
+#define FEW_DESCRIPTORS 16
+#define DESCRIPTOR_SHARE 8
 
 const struct pvg_kernel *const *pvg_hasher_kernels(const struct pvg_hasher *hasher)
 {
@@ -23,8 +21,9 @@ pvg_engine *pvg_engine_new(const struct pvg_engine_settings *settings)
 	engine->settings = *settings;
 	engine->kernels = pvg_hasher_kernels(settings->sha256);
 	pthread_mutex_init(&engine->tuning, NULL);
-	sem_init(&engine->opening_files, 0, MAX_OPENING);
-	sem_init(&engine->held_files, 0, CLAMP(sysconf(_SC_OPEN_MAX) / HELD_SHARE, 0, MAX_HELD));
+	engine->max_descriptors =
+		FEW_DESCRIPTORS + CLAMP(sysconf(_SC_OPEN_MAX), 0, INT_MAX) / DESCRIPTOR_SHARE;
+	sem_init(&engine->descriptors, 0, engine->max_descriptors);
 	return engine;
 }
 
@@ -32,13 +31,17 @@ void pvg_engine_free(pvg_engine *engine)
 {
 	if (!engine)
 		return;
-	sem_destroy(&engine->opening_files);
-	sem_destroy(&engine->held_files);
+	sem_destroy(&engine->descriptors);
 	pthread_mutex_destroy(&engine->tuning);
 	g_free(engine);
 }
 
 typedef void runner(struct pvg_batch *batch, struct pvg_task *tasks, size_t count);
+
+static runner *runner_for(const struct pvg_source *source)
+{
+	return source->open && !source->write ? pvg_run_local : pvg_run_streams;
+}
 
 static void run_some(pvg_context *context, struct pvg_job *jobs, size_t count, runner *run)
 {
@@ -47,7 +50,7 @@ static void run_some(pvg_context *context, struct pvg_job *jobs, size_t count, r
 	size_t chosen = 0;
 
 	for (size_t i = 0; i < count; i++)
-		if (run == (jobs[i].source->open ? pvg_run_local : pvg_run_remote))
+		if (run == runner_for(jobs[i].source))
 			pvg_task_start(&tasks[chosen++], &batch, &jobs[i]);
 	if (chosen == 0)
 		return;
@@ -57,6 +60,7 @@ static void run_some(pvg_context *context, struct pvg_job *jobs, size_t count, r
 
 void pvg_engine_run(pvg_context *context, struct pvg_job *jobs, size_t count)
 {
+	/* Copies go first, so that the disk writes them while the other files are hashed. */
+	run_some(context, jobs, count, pvg_run_streams);
 	run_some(context, jobs, count, pvg_run_local);
-	run_some(context, jobs, count, pvg_run_remote);
 }

@@ -23,13 +23,20 @@ const struct pvg_kernel *const *pvg_hasher_kernels(const struct pvg_hasher *hash
 pvg_engine *pvg_engine_new(const struct pvg_engine_settings *settings);
 void pvg_engine_free(pvg_engine *engine);
 
-/** How to reach a job's bytes: @open if it is set, else @read. Both come from any thread. */
+struct pvg_job;
+
+/** How to reach a job's bytes: @open if it is set, else @read. Calls come from any thread. */
 struct pvg_source {
 	/** A descriptor that the engine closes, and where the bytes start in it. The callback has
 	 *  checked that the open file has the job's size. */
 	bool (*open)(int *fd, uint64_t *offset, void *data, pvg_error **err);
 	/** Exactly @length bytes from far away: wants few, large, concurrent calls. */
 	bool (*read)(void *data, void *buffer, size_t length, uint64_t offset, pvg_error **err);
+	/** Optional: gets the very bytes that are hashed, in order; once even if there are none. */
+	bool (*write)(void *data, const void *bytes, size_t length, uint64_t offset,
+		      pvg_error **err);
+	/** Optional: told as soon as the job has its results. */
+	void (*ended)(const struct pvg_job *job);
 };
 
 struct pvg_job {
@@ -56,7 +63,8 @@ void pvg_engine_run(pvg_context *context, struct pvg_job *jobs, size_t count);
 /** Gives @job the results of @hash in place of a run, unless that has seen another length. */
 bool pvg_job_take_hash(pvg_context *context, struct pvg_job *job, pvg_hash *hash);
 
-#define PVG_REMOTE_CHUNK (UINT64_C(8) << 20)
+/** How many large reads of remote storage are in flight at most, and how many small requests. */
+#define PVG_REMOTE_READS 32
 #define PVG_REMOTE_READERS 8
 
 /** A context starts with its engine, so that this floor need not know the rest of it. */

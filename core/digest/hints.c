@@ -7,6 +7,8 @@
 #define MIB (UINT64_C(1) << 20)
 /* How many times longer or shorter than its own a stride may be for the engine to take it as is. */
 #define STRIDE_TOLERANCE 4
+#define LONGEST_STRIDE (8 * MIB)
+#define MAX_SEGMENTS 8192
 
 static pvg_hints *allocate(uint64_t stride, size_t count)
 {
@@ -24,6 +26,9 @@ static uint64_t stride_for(uint64_t size)
 			    : size < 64 * MIB  ? 64
 			    : size < 256 * MIB ? 256
 					       : 1024;
+	/* A very large file keeps more cores busy, and its segments still fit in a buffer. */
+	while (segments < MAX_SEGMENTS && size / segments > LONGEST_STRIDE)
+		segments *= 2;
 	/* An odd number of blocks, so that lanes in step fall into different sets of the cache. */
 	return ((size / PVG_SHA256_BLOCK / segments + 1) | 1) * PVG_SHA256_BLOCK;
 }

@@ -1,22 +1,24 @@
 /* Hashing local files. Each thread keeps its lanes full of pieces: segments of files that have
- * hints, and whole files that have none. */
+ * hints, and whole files that have none. Once a thread has had to wait for bytes, readers fetch
+ * ahead of it: the next windows of the pieces in the lanes, and the start of the pieces to come. */
 #include "../base/view.h"
-#include "feed.h"
+#include "readers.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* Memory cannot feed more threads, and each may hold a copied file in every lane. */
-#define MAX_THREADS 32
-/* Less work than these does not repay starting a thread, or timing the kernels. */
-#define THREAD_WORTH (UINT64_C(1) << 20)
+/* Less work than this does not repay timing the kernels. */
 #define LANES_WORTH (UINT64_C(256) << 10)
-/* Opening and reading a file takes as long as hashing this much. */
-#define FILE_COST (UINT64_C(16) << 10)
+/* How far readers run ahead, in bytes and in pieces. That is page cache, and no buffer. */
+#define BYTES_AHEAD (UINT64_C(80) << 20)
+#define PIECES_AHEAD (3 * PVG_MAX_WAITING)
+/* A thread adds to the batch's count of bytes, which all share, only this often. */
+#define COUNT_STEP (UINT64_C(256) << 10)
 
 struct file {
 	struct pvg_feed feed;
-	atomic_size_t pending; /* segments and errands that have yet to end */
+	size_t first_piece;    /* pieces are numbered through the whole batch */
+	atomic_size_t pending; /* segments that have yet to end */
 	size_t linked;	       /* segments that are known to have ended in a true state */
 };
 
@@ -24,23 +26,28 @@ struct crew {
 	struct pvg_batch *batch;
 	struct pvg_task *tasks;
 	struct file *files; /* one for each task */
-	size_t count;
+	size_t count, pieces;
 	uint32_t threads, width;
-	bool scouted; /* there are more threads than pieces */
+	uint32_t spare; /* readers that run from the start, on CPUs that have no piece to hash */
+	struct pvg_readers *readers;
+	atomic_size_t next_piece;
 
-	pthread_mutex_t lock;
+	pthread_mutex_t lock; /* guards the rest */
 	pthread_cond_t wake;
-	size_t next_task, next_segment;
 	struct pvg_piece given[PVG_MAX_LANES]; /* by a busy thread, to those that are idle */
 	size_t given_count;
+	uint32_t busy;
 	atomic_uint idle;
-	atomic_size_t unfinished; /* tasks */
+	size_t next_ahead;		    /* the first piece that readers have not heard of */
+	struct pvg_read_request last_ahead; /* what they heard last */
 };
 
 struct worker {
 	struct crew *crew;
 	struct pvg_piece lanes[PVG_MAX_LANES];
 	size_t full;
+	uint64_t uncounted;
+	struct pvg_wait_watch watch;
 };
 
 static struct file *file_of(const struct crew *crew, const struct pvg_task *task)
@@ -48,13 +55,70 @@ static struct file *file_of(const struct crew *crew, const struct pvg_task *task
 	return &crew->files[task - crew->tasks];
 }
 
-static void end_file(struct crew *crew, struct pvg_task *task)
+static struct file *file_with_piece(const struct crew *crew, size_t piece)
 {
-	pvg_feed_end(&file_of(crew, task)->feed, task);
-	if (--crew->unfinished == 0) {
-		pthread_mutex_lock(&crew->lock);
-		pthread_cond_broadcast(&crew->wake);
-		pthread_mutex_unlock(&crew->lock);
+	/* Each file has at least one piece, which leaves little to search among small files. */
+	size_t low = piece - MIN(piece, crew->pieces - crew->count);
+	size_t high = MIN(piece, crew->count - 1);
+
+	while (low < high) {
+		const size_t middle = (low + high + 1) / 2;
+
+		if (crew->files[middle].first_piece <= piece)
+			low = middle;
+		else
+			high = middle - 1;
+	}
+	return &crew->files[low];
+}
+
+static bool medium_is_slow(const struct crew *crew)
+{
+	return crew->readers->threads.waiting;
+}
+
+/* Tells the readers of the first windows of the pieces that no thread has taken yet. */
+static void ask_for_next_pieces(struct crew *crew)
+{
+	const size_t taken = crew->next_piece;
+
+	pthread_mutex_lock(&crew->lock);
+	for (crew->next_ahead = MAX(crew->next_ahead, taken); crew->next_ahead < crew->pieces;
+	     crew->next_ahead++) {
+		struct file *file = file_with_piece(crew, crew->next_ahead);
+		const struct pvg_task *task = file->feed.task;
+		const uint64_t stride = task->guide ? task->guide->stride : task->job->size;
+		const uint64_t start = (crew->next_ahead - file->first_piece) * stride;
+		const size_t ahead = crew->next_ahead - taken;
+
+		if (ahead >= PIECES_AHEAD || ahead * MIN(stride, PVG_WINDOW) >= BYTES_AHEAD)
+			break;
+		/* Short segments share a window, which is asked for once. */
+		if (crew->last_ahead.feed == &file->feed && start < crew->last_ahead.to)
+			continue;
+		const uint64_t from = stride < PVG_WINDOW ? start - start % PVG_WINDOW : start;
+		crew->last_ahead =
+			(struct pvg_read_request){ &file->feed, from, pvg_window_end(start) };
+		pvg_readers_ask(crew->readers, crew->last_ahead);
+	}
+	pthread_mutex_unlock(&crew->lock);
+}
+
+/* The fewer pieces are in the lanes, the further ahead each must be read. */
+static void ask_for_next_windows(struct crew *crew, struct pvg_piece *piece)
+{
+	const size_t in_lanes = MIN(crew->pieces, (size_t)crew->threads * crew->width);
+	const uint64_t depth = medium_is_slow(crew) ? BYTES_AHEAD / in_lanes : 2 * PVG_WINDOW;
+	const uint64_t limit = MIN(piece->end, piece->ready + depth);
+
+	for (piece->asked = MAX(piece->asked, piece->ready); piece->asked < limit;) {
+		const struct pvg_read_request request = {
+			&file_of(crew, piece->task)->feed, piece->asked,
+			MIN(piece->end, pvg_window_end(piece->asked))
+		};
+
+		pvg_readers_ask(crew->readers, request);
+		piece->asked = request.to;
 	}
 }
 
@@ -65,7 +129,6 @@ static bool end_piece(struct crew *crew, struct pvg_piece *piece)
 	struct pvg_task *task = piece->task;
 	struct file *file = file_of(crew, task);
 
-	g_aligned_free(piece->buffer);
 	if (--file->pending > 0)
 		return false;
 	while (!file->feed.failed && file->linked + 1 < task->segments) {
@@ -76,7 +139,7 @@ static bool end_piece(struct crew *crew, struct pvg_piece *piece)
 			return true;
 		}
 	}
-	end_file(crew, task);
+	pvg_feed_end(&file->feed);
 	return false;
 }
 
@@ -94,60 +157,62 @@ static uint64_t load_of(const struct worker *worker)
 static bool wants_more(const struct worker *worker)
 {
 	const struct crew *crew = worker->crew;
-	uint64_t done = crew->batch->done, left = crew->batch->total - done;
 
-	return worker->full == 0 || (worker->full < crew->width && !crew->idle &&
-				     load_of(worker) * crew->threads < left);
+	if (worker->full == 0)
+		return true;
+	if (worker->full == crew->width || crew->idle)
+		return false;
+	const uint64_t done = crew->batch->done;
+	return load_of(worker) * crew->threads < crew->batch->total - done;
 }
 
-/* With @wait, fails only when the batch is over. */
-static bool take_piece(struct pvg_piece *out, struct crew *crew, bool wait)
+static bool take_new_piece(struct pvg_piece *out, struct crew *crew)
 {
-	bool taken = false;
+	const size_t piece = crew->next_piece < crew->pieces ? crew->next_piece++ : SIZE_MAX;
 
-	pthread_mutex_lock(&crew->lock);
-	while (wait && !crew->given_count && crew->next_task == crew->count && crew->unfinished) {
-		crew->idle++;
-		pthread_cond_wait(&crew->wake, &crew->lock);
-		crew->idle--;
-	}
-	if (crew->given_count) {
-		*out = crew->given[--crew->given_count];
-		taken = true;
-	} else if (crew->next_task < crew->count) {
-		struct pvg_task *task = &crew->tasks[crew->next_task];
-
-		*out = pvg_task_piece(task, crew->next_segment++);
-		if (crew->next_segment == task->segments) {
-			crew->next_task++;
-			crew->next_segment = 0;
-		}
-		taken = true;
-	}
-	pthread_mutex_unlock(&crew->lock);
-	return taken;
+	if (piece >= crew->pieces)
+		return false;
+	const struct file *file = file_with_piece(crew, piece);
+	*out = pvg_task_piece(file->feed.task, piece - file->first_piece);
+	if (medium_is_slow(crew))
+		ask_for_next_pieces(crew);
+	return true;
 }
 
-static void fill_lanes(struct worker *worker)
+/* For a thread with empty lanes: waits for a share of another's. Fails when the batch is over. */
+static bool take_given_pieces(struct worker *worker)
 {
 	struct crew *crew = worker->crew;
-	struct pvg_piece piece;
 
-	while (wants_more(worker) && take_piece(&piece, crew, worker->full == 0)) {
-		if (piece.errand) {
-			pvg_feed_map_ahead(&file_of(crew, piece.task)->feed, &piece);
-			pvg_feed_unmap_behind(&file_of(crew, piece.task)->feed, &piece);
-		}
-		if (!piece.errand || end_piece(crew, &piece))
-			worker->lanes[worker->full++] = piece;
-	}
+	pthread_mutex_lock(&crew->lock);
+	crew->busy--;
+	crew->idle++;
+	while (!crew->given_count && crew->busy)
+		pthread_cond_wait(&crew->wake, &crew->lock);
+	crew->idle--;
+	worker->full = crew->given_count;
+	crew->given_count = 0;
+	memcpy(worker->lanes, crew->given, worker->full * sizeof *crew->given);
+	if (worker->full)
+		crew->busy++;
+	else
+		pthread_cond_broadcast(&crew->wake);
+	pthread_mutex_unlock(&crew->lock);
+	return worker->full > 0;
+}
+
+static bool fill_lanes(struct worker *worker)
+{
+	while (wants_more(worker) && take_new_piece(&worker->lanes[worker->full], worker->crew))
+		worker->full++;
+	return worker->full > 0 || take_given_pieces(worker);
 }
 
 static void share_lanes(struct worker *worker)
 {
 	struct crew *crew = worker->crew;
 
-	if (!crew->idle || worker->full < 2 || load_of(worker) < THREAD_WORTH)
+	if (!crew->idle || worker->full < 2 || load_of(worker) < PVG_THREAD_WORTH)
 		return;
 	pthread_mutex_lock(&crew->lock);
 	if (crew->idle && crew->given_count == 0) {
@@ -155,38 +220,55 @@ static void share_lanes(struct worker *worker)
 		worker->full -= crew->given_count;
 		memcpy(crew->given, worker->lanes + worker->full,
 		       crew->given_count * sizeof *crew->given);
-		pthread_cond_broadcast(&crew->wake);
-	}
-	pthread_mutex_unlock(&crew->lock);
-}
-
-/* A thread that has one lane has nothing to share but the work of mapping. */
-static bool give_errand(struct crew *crew, const struct pvg_piece *piece)
-{
-	if (!crew->idle || piece->ready == piece->end)
-		return false;
-	pthread_mutex_lock(&crew->lock);
-	bool given = crew->given_count < MIN(crew->idle, G_N_ELEMENTS(crew->given));
-	if (given) {
-		file_of(crew, piece->task)->pending++;
-		crew->given[crew->given_count] = *piece;
-		crew->given[crew->given_count++].errand = true;
 		pthread_cond_signal(&crew->wake);
 	}
 	pthread_mutex_unlock(&crew->lock);
-	return given;
 }
 
-/* Moves a piece that has used up its bytes on to the next ones, if it has any. */
-static void turn_page(struct crew *crew, struct pvg_piece *piece)
+static void leave_window(struct crew *crew, struct pvg_piece *piece)
 {
+	const struct pvg_read_request request = { &file_of(crew, piece->task)->feed, piece->window,
+						  .unmap = true };
+
+	piece->window = piece->position;
+	if (!pvg_feed_pass(request.feed, request.from, piece->position))
+		return;
+	if (crew->spare && !medium_is_slow(crew))
+		pvg_readers_ask(crew->readers, request);
+	else
+		pvg_feed_unmap(request.feed, request.from);
+}
+
+static void start_readers(struct worker *worker)
+{
+	struct crew *crew = worker->crew;
+	const uint64_t requests =
+		crew->pieces + (crew->batch->total - crew->batch->done) / PVG_WINDOW;
+
+	pvg_threads_start_waiting(&crew->readers->threads, MIN(requests - 1, PVG_MAX_WAITING));
+	/* The pieces that this thread holds but has not begun are needed first. */
+	for (size_t i = 0; i < worker->full; i++)
+		ask_for_next_windows(crew, &worker->lanes[i]);
+	ask_for_next_pieces(crew);
+}
+
+static void enter_window(struct worker *worker, struct pvg_piece *piece)
+{
+	struct crew *crew = worker->crew;
 	struct pvg_feed *feed = &file_of(crew, piece->task)->feed;
 
-	if (piece->position < piece->end || !piece->bytes)
-		pvg_feed_fill(feed, piece, crew->scouted);
-	if (pvg_feed_is_mapped(feed) && !give_errand(crew, piece))
-		pvg_feed_unmap_behind(feed, piece);
-	piece->mapped_from = piece->position;
+	leave_window(crew, piece);
+	if (medium_is_slow(crew)) {
+		ask_for_next_windows(crew, piece);
+		pvg_feed_fill(feed, piece);
+		return;
+	}
+	pvg_wait_watch_begin(&worker->watch);
+	pvg_feed_fill(feed, piece);
+	if (pvg_wait_watch_end(&worker->watch))
+		start_readers(worker);
+	else if (crew->spare)
+		ask_for_next_windows(crew, piece);
 }
 
 static void step_lanes(struct worker *worker)
@@ -195,24 +277,32 @@ static void step_lanes(struct worker *worker)
 
 	for (size_t i = 0; i < worker->full; i++)
 		if (worker->lanes[i].position == worker->lanes[i].ready)
-			turn_page(crew, &worker->lanes[i]);
-	pvg_pieces_step(worker->lanes, worker->full);
+			enter_window(worker, &worker->lanes[i]);
+	worker->uncounted += pvg_pieces_step(worker->lanes, worker->full);
+	if (worker->uncounted >= COUNT_STEP) {
+		pvg_batch_count(crew->batch, worker->uncounted);
+		worker->uncounted = 0;
+	}
 	for (size_t i = worker->full; i-- > 0;) {
 		struct pvg_piece *piece = &worker->lanes[i];
 
 		if (piece->position < piece->end)
 			continue;
-		turn_page(crew, piece);
+		leave_window(crew, piece);
 		if (!end_piece(crew, piece))
 			*piece = worker->lanes[--worker->full];
 	}
 }
 
-static void work(void *crew, size_t index)
+static void work(void *data, size_t index)
 {
+	struct crew *crew = data;
 	struct worker worker = { .crew = crew };
 
-	for (fill_lanes(&worker); worker.full; fill_lanes(&worker)) {
+	pthread_mutex_lock(&crew->lock);
+	crew->busy++;
+	pthread_mutex_unlock(&crew->lock);
+	while (fill_lanes(&worker)) {
 		share_lanes(&worker);
 		step_lanes(&worker);
 	}
@@ -230,26 +320,50 @@ static int longest_first(const void *left, const void *right)
 	return (a->job > b->job) - (a->job < b->job);
 }
 
+/* Small files keep their order, so only the few others need sorting. */
+static void sort_tasks(struct pvg_task *tasks, size_t count)
+{
+	size_t first_small = count;
+
+	for (size_t i = count; i-- > 0;) {
+		if (tasks[i].job->size >= PVG_VIEW_COPY_MAX)
+			continue;
+		const struct pvg_task small = tasks[i];
+		tasks[i] = tasks[--first_small];
+		tasks[first_small] = small;
+	}
+	qsort(tasks, first_small, sizeof *tasks, longest_first);
+}
+
 void pvg_run_local(struct pvg_batch *batch, struct pvg_task *tasks, size_t count)
 {
 	g_autofree struct file *files = g_new(struct file, count);
+	struct pvg_readers readers;
 	struct crew crew = { .batch = batch,
 			     .tasks = tasks,
 			     .files = files,
 			     .count = count,
+			     .readers = &readers,
 			     .lock = PTHREAD_MUTEX_INITIALIZER,
-			     .wake = PTHREAD_COND_INITIALIZER,
-			     .unfinished = count };
-	uint64_t pieces = 0, worthwhile = (batch->total + count * FILE_COST) / THREAD_WORTH;
+			     .wake = PTHREAD_COND_INITIALIZER };
+	const uint32_t cpus = pvg_batch_threads(batch, count);
 
-	qsort(tasks, count, sizeof *tasks, longest_first);
+	sort_tasks(tasks, count);
 	for (size_t i = 0; i < count; i++) {
-		files[i] = (struct file){ PVG_FEED_INIT, .pending = tasks[i].segments };
-		pieces += tasks[i].segments;
+		files[i] =
+			(struct file){ .first_piece = crew.pieces, .pending = tasks[i].segments };
+		crew.pieces += tasks[i].segments;
 	}
-	uint32_t allowed = MIN(batch->engine->settings.jobs, MAX_THREADS);
-	crew.threads = CLAMP(MIN(worthwhile, 2 * pieces), 1, allowed);
-	crew.scouted = crew.threads > pieces;
-	crew.width = pieces > 1 && batch->total >= LANES_WORTH ? pvg_lanes_width(batch->engine) : 1;
+	crew.threads = MIN(cpus, crew.pieces);
+	crew.spare = MIN(cpus - crew.threads, crew.threads);
+	crew.width = 1;
+	if (crew.pieces > 1 && batch->total >= LANES_WORTH)
+		crew.width = pvg_lanes_width(batch->engine);
+	for (size_t i = 0; i < count; i++)
+		pvg_feed_init(&files[i].feed, &tasks[i], crew.threads);
+
+	pvg_readers_init(&readers);
+	pvg_threads_start(&readers.threads, crew.spare);
 	pvg_parallel(crew.threads, crew.threads, work, &crew);
+	pvg_readers_stop(&readers);
 }

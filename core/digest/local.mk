@@ -1,6 +1,6 @@
 libprovgate_la_SOURCES += %D%/cache.c %D%/canonical.c %D%/engine.c %D%/engine.h %D%/feed.c \
-	%D%/feed.h %D%/hash.c %D%/hints.c %D%/hints.h %D%/lanes.c %D%/local.c %D%/remote.c \
-	%D%/sha256.c %D%/sha256.h %D%/task.c %D%/task.h
+	%D%/feed.h %D%/hash.c %D%/hints.c %D%/hints.h %D%/lanes.c %D%/local.c %D%/readers.c %D%/readers.h \
+	%D%/sha256.c %D%/sha256.h %D%/stream.c %D%/task.c %D%/task.h
 # The SIGBUS handler of base/view.c must outlive a dlclose().
 libprovgate_la_LDFLAGS += -Wl,-z,nodelete
 

@@ -19,8 +19,8 @@ struct pvg_engine {
 	atomic_bool tuned;
 	pthread_mutex_t tuning;
 
-	/* How many more files may be open: for a moment, and for as long as they are hashed. */
-	sem_t opening_files, held_files;
+	uint32_t max_descriptors;
+	sem_t descriptors; /* how many more of those the lanes may take */
 };
 
 extern const struct pvg_sha256_state pvg_sha256_initial;

@@ -8,6 +8,8 @@
 #include <string.h>
 
 #define PROGRESS_STEP (UINT64_C(8) << 20)
+/* Opening and reading a file takes as long as hashing this much. */
+#define FILE_COST (UINT64_C(16) << 10)
 /* With this much in each lane, all of it is still in the core's own cache when observers get it. */
 #define OBSERVED_STEP (UINT64_C(16) << 10)
 
@@ -63,7 +65,7 @@ struct pvg_piece pvg_task_piece(struct pvg_task *task, size_t segment)
 		.segment = segment,
 		.position = segment * stride,
 		.ready = segment * stride,
-		.mapped_from = segment * stride,
+		.window = segment * stride,
 		.end = last ? size - size % PVG_SHA256_BLOCK : (segment + 1) * stride,
 		.state = task->guide && segment ? task->guide->states[segment - 1]
 						: pvg_sha256_initial,
@@ -119,7 +121,7 @@ static void move_on(struct pvg_piece *piece, uint64_t length)
 		piece->task->ends[piece->segment] = piece->state;
 }
 
-void pvg_pieces_step(struct pvg_piece *pieces, size_t count)
+uint64_t pvg_pieces_step(struct pvg_piece *pieces, size_t count)
 {
 	struct pvg_batch *batch = pieces[0].task->batch;
 	struct pvg_sha256_state *states[PVG_MAX_LANES] = { NULL };
@@ -140,7 +142,14 @@ void pvg_pieces_step(struct pvg_piece *pieces, size_t count)
 			show(pieces[i].task->job, pieces[i].bytes, length, pieces[i].position);
 		move_on(&pieces[i], length);
 	}
-	pvg_batch_count(batch, length * count);
+	return length * count;
+}
+
+uint32_t pvg_batch_threads(const struct pvg_batch *batch, size_t files)
+{
+	const uint64_t worthwhile = (batch->total + files * FILE_COST) / PVG_THREAD_WORTH;
+
+	return CLAMP(worthwhile, 1, batch->engine->settings.jobs);
 }
 
 void pvg_batch_count(struct pvg_batch *batch, uint64_t bytes)
@@ -203,6 +212,8 @@ void pvg_task_end(struct pvg_task *task, const uint8_t *tail)
 	} else {
 		set_results(task, tail);
 	}
+	if (job->source->ended)
+		job->source->ended(job);
 	pvg_hints_free(task->guide);
 	pvg_hash_free(task->hash);
 	g_free(task->ends);

@@ -5,6 +5,9 @@
 
 #include <glib.h>
 
+/** Less work than this, in bytes, does not repay starting a thread. */
+#define PVG_THREAD_WORTH (UINT64_C(1) << 20)
+
 struct pvg_batch {
 	pvg_context *context;
 	pvg_engine *engine;
@@ -35,10 +38,8 @@ struct pvg_piece {
 	struct pvg_sha256_state state;
 	bool seen; /* it is being hashed again, and the observers have had its bytes */
 
-	/* For a local file. */
-	uint8_t *buffer;
-	uint64_t mapped_from;
-	bool errand; /* not to be hashed: a copy, for an idle thread to map ahead of */
+	/* For a local file: where its window starts, and how far readers were asked to go. */
+	uint64_t window, asked;
 };
 
 /** Finds the job's hints. Every task that is started is ended, once. */
@@ -53,12 +54,16 @@ struct pvg_piece pvg_task_piece(struct pvg_task *task, size_t segment);
  *  that is the state that its hint gave. @segment must have started from a true state. */
 bool pvg_task_link(struct pvg_piece *next, struct pvg_task *task, size_t segment);
 
-/** Advances all of @pieces side by side, until one runs out of bytes or passes a new hint. */
-void pvg_pieces_step(struct pvg_piece *pieces, size_t count);
+/** Advances all of @pieces side by side, until one runs out of bytes or passes a new hint.
+ *  Gives the number of bytes hashed, for the caller to count. */
+uint64_t pvg_pieces_step(struct pvg_piece *pieces, size_t count);
 /** Counts @bytes as done, and now and then reports progress. */
 void pvg_batch_count(struct pvg_batch *batch, uint64_t bytes);
 void pvg_batch_report(const struct pvg_batch *batch, uint64_t done);
 
+/** On how many CPUs it pays to hash the batch, which has @files files. */
+uint32_t pvg_batch_threads(const struct pvg_batch *batch, size_t files);
+
 /* Each runs, and ends, an array of tasks. */
 void pvg_run_local(struct pvg_batch *batch, struct pvg_task *tasks, size_t count);
-void pvg_run_remote(struct pvg_batch *batch, struct pvg_task *tasks, size_t count);
+void pvg_run_streams(struct pvg_batch *batch, struct pvg_task *tasks, size_t count);

@@ -7,6 +7,7 @@
 #include <provgate/context.h>
 #include <provgate/digest.h>
 #include <provgate/document.h>
+#include <provgate/fold.h>
 #include <provgate/gate.h>
 #include <provgate/hasher.h>
 #include <provgate/hints.h>

@@ -62,6 +62,18 @@ static bool remove_damaged(const struct batch *batch, struct item *item, const c
 	return pvg_storage_remove(batch->storage, key, err);
 }
 
+/* A private copy may be a link to the object, which then needs no second reading. */
+static bool is_the_object(const struct batch *batch, const char *copy, const char *key)
+{
+	if (!copy || !is_served_from(batch->store, batch->storage))
+		return false;
+	g_autofree char *path = g_build_filename(batch->store->local_root, key, NULL);
+	struct stat ours, stored;
+	if (stat(copy, &ours) != 0 || lstat(path, &stored) != 0)
+		return false;
+	return ours.st_dev == stored.st_dev && ours.st_ino == stored.st_ino;
+}
+
 static bool find(void *data, size_t index, pvg_error **err)
 {
 	const struct batch *batch = data;
@@ -75,7 +87,10 @@ static bool find(void *data, size_t index, pvg_error **err)
 	if (entry.directory || entry.problem || entry.size != addition->content.size)
 		return remove_damaged(batch, item, key, err);
 	item->existing = pvg_blob_new(batch->pool, batch->storage, key, &entry);
-	if (addition->hints) {
+	if (is_the_object(batch, addition->content.path, key)) {
+		item->existing->digest = addition->digest;
+		item->existing->hashed = true;
+	} else if (addition->hints) {
 		PVG_AUTO(json_object) hints = pvg_hints_to_json(addition->hints);
 		item->existing->offered = pvg_hints_from_json(hints);
 	}

@@ -61,6 +61,22 @@ void pvg_store_prepare_blob(const pvg_store *store, struct pvg_blob *blob, const
 		blob->offered = pvg_hints_from_json(hints);
 }
 
+static char *local_object_path(pvg_context *context, const pvg_digest *digest)
+{
+	const pvg_store *store = pvg_context_store(context, NULL);
+	g_autofree char *key = pvg_object_key("objects", digest);
+	return store && store->local_root ? g_build_filename(store->local_root, key, NULL) : NULL;
+}
+
+static void offer_stored_hints(struct pvg_blob *blob)
+{
+	const pvg_store *store = pvg_context_store(blob->pool->context, NULL);
+	if (store)
+		pvg_store_prepare_blob(store, blob, &blob->likely);
+}
+
+const struct pvg_known_objects pvg_stored_objects = { local_object_path, offer_stored_hints };
+
 bool pvg_store_view(pvg_view **out, pvg_store *store, const pvg_digest *digest, uint64_t limit,
 		    pvg_error **err)
 {

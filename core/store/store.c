@@ -105,6 +105,8 @@ bool pvg_store_sweep(size_t *count, pvg_store *store, pvg_error **err)
 		g_autofree char *checkouts = g_build_filename(home, PVG_HOME_CHECKOUTS, NULL);
 		*count += pvg_scratch_sweep(copies, PVG_COPIES_SCRATCH) +
 			  pvg_scratch_sweep(checkouts, PVG_CHECKOUT_SCRATCH);
+		g_autofree char *downloads = g_build_filename(home, PVG_HOME_DOWNLOADS, NULL);
+		pvg_remove_tree(downloads, NULL);
 	}
 	if (store->mirror && !pvg_storage_sweep(count, store->mirror, err))
 		return false;

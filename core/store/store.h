@@ -38,6 +38,8 @@ PVG_MUST_USE bool pvg_store_format(pvg_store *store, pvg_error **err);
 /** Gives a blob that should be the object @digest the store's hints for it. */
 void pvg_store_prepare_blob(const pvg_store *store, struct pvg_blob *blob,
 			    const pvg_digest *digest);
+/** For the pool of a snapshot. */
+extern const struct pvg_known_objects pvg_stored_objects;
 
 /** Fills in the evidence for the tree @id->fingerprint. If that is put together from several
  *  evidence trees, *@combined is its tree, which the store may lack. */

@@ -1,96 +1,250 @@
-/* Making a blob's private copy: a snapshot of a local file, or a download. */
+/* Making a blob's private copy, and writing no bytes that the home has already. */
+#include "blob-copy.h"
+
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "blob.h"
+/* A smaller file is copied as quickly as it is cloned, and whole as quickly as in part. */
+#define LARGE_FILE (UINT64_C(1) << 20)
+#define FLUSH_STEP (UINT64_C(32) << 20)
+/* Early reads are for headers. Whoever reads more of a file gets the copy. */
+#define EARLY_READS_MAX 256
+#define EARLY_BYTES_MAX (UINT64_C(64) << 20)
+#define DOWNLOAD_LIFE ((time_t)7 * 24 * 60 * 60)
 
-struct download {
-	const struct pvg_blob *blob;
-	const char *path;
+struct early_read {
+	uint64_t offset, length;
+	pvg_digest digest;
 };
 
-static bool fetch_chunk(void *data, size_t index, pvg_error **err)
+static void remove_old_downloads(const char *directory)
 {
-	const struct download *download = data;
-	const uint64_t offset = index * PVG_REMOTE_CHUNK;
-	const struct pvg_blob *blob = download->blob;
-	const size_t length = MIN(PVG_REMOTE_CHUNK, blob->size - offset);
-	g_autofree char *buffer = g_malloc(length);
-	if (!pvg_storage_read(blob->storage, blob->key, buffer, length, offset, err))
-		return false;
-	PVG_AUTO_FD fd = open(download->path, O_WRONLY | O_CLOEXEC);
-	if (fd < 0 || lseek(fd, (off_t)offset, SEEK_SET) < 0)
-		return pvg_fail(err, PVG_EIO, "cannot write %s: %m", download->path);
-	return pvg_write_all(fd, buffer, length, err);
-}
-
-static bool download(const char *path, const struct pvg_blob *blob, pvg_error **err)
-{
-	struct download download = { blob, path };
-	const size_t chunks = (blob->size + PVG_REMOTE_CHUNK - 1) / PVG_REMOTE_CHUNK;
-	return pvg_parallel_try(PVG_REMOTE_READERS, chunks, fetch_chunk, &download, err);
-}
-
-static bool copy_local(int to, const struct pvg_blob *blob, pvg_error **err)
-{
-	PVG_AUTO_FD from = -1;
-	uint64_t offset = 0;
-	return pvg_blob_open_original(&from, &offset, blob, err) &&
-	       pvg_copy_range(to, from, offset, blob->size, err);
-}
-
-static bool write_copy(const char *path, const struct pvg_blob *blob, pvg_error **err)
-{
-	PVG_AUTO_FD to = pvg_create_file(path, O_WRONLY, 0644);
-	struct stat status;
-	if (to < 0 || fstat(to, &status) != 0)
-		return pvg_fail(err, PVG_EIO, "cannot create %s: %m", path);
-	if (!(pvg_storage_is_local(blob->storage) ? copy_local(to, blob, err)
-						  : download(path, blob, err)))
-		return false;
-	return fchmod(to, status.st_mode & 0444) == 0 ||
-	       pvg_fail(err, PVG_EIO, "cannot make %s read-only: %m", path);
+	g_autoptr(GDir) entries = g_dir_open(directory, 0, NULL);
+	for (const char *name; entries && (name = g_dir_read_name(entries));) {
+		g_autofree char *path = g_build_filename(directory, name, NULL);
+		struct stat status;
+		if (lstat(path, &status) == 0 && status.st_mtime < time(NULL) - DOWNLOAD_LIFE)
+			unlink(path);
+	}
 }
 
 /* With the pool locked. */
-static char *next_path(struct pvg_pool *pool, pvg_error **err)
+static bool make_scratch(struct pvg_pool *pool, pvg_error **err)
 {
-	if (!pool->scratch) {
-		const char *home = pool->in_home ? pvg_context_home(pool->context, err) : NULL;
-		if (pool->in_home && !home)
-			return NULL;
-		g_autofree char *parent = home ? g_build_filename(home, PVG_HOME_SCRATCH, NULL)
-					       : g_strdup(g_get_tmp_dir());
-		/* The copies of a run that was killed may hold the very room that this one needs.
-		 */
-		if (home)
-			pvg_scratch_sweep(parent, PVG_COPIES_SCRATCH);
-		if (!pvg_scratch_new(&pool->scratch, parent, PVG_COPIES_SCRATCH, err))
-			return NULL;
-	}
-	return g_strdup_printf("%s/%" PRIu64, pool->scratch->path, pool->copies++);
+	if (!pool->in_home)
+		return pvg_scratch_new(&pool->scratch, g_get_tmp_dir(), PVG_COPIES_SCRATCH, err);
+	const char *home = pvg_context_home(pool->context, err);
+	if (!home)
+		return false;
+	/* What a run that was killed has left may hold the very room that this one needs. */
+	g_autofree char *parent = g_build_filename(home, PVG_HOME_SCRATCH, NULL);
+	g_autofree char *downloads = g_build_filename(home, PVG_HOME_DOWNLOADS, NULL);
+	remove_old_downloads(downloads);
+	return pvg_scratch_stage(&pool->scratch, parent, PVG_COPIES_SCRATCH, err);
 }
 
-bool pvg_blob_copy(struct pvg_blob *blob, pvg_error **err)
+static bool name_draft(struct pvg_blob *blob, pvg_error **err)
 {
 	struct pvg_pool *pool = blob->pool;
 	pthread_mutex_lock(&pool->lock);
-	while (blob->copying)
-		pthread_cond_wait(&pool->copied, &pool->lock);
-	const bool done = blob->copy != NULL;
-	g_autofree char *path = done ? NULL : next_path(pool, err);
-	blob->copying = path != NULL;
+	const bool ready = pool->scratch || make_scratch(pool, err);
+	const uint64_t number = pool->copies++;
 	pthread_mutex_unlock(&pool->lock);
-	if (!path)
-		return done;
+	blob->draft_kind = PVG_DRAFT_WRITTEN;
+	if (ready)
+		blob->draft = g_strdup_printf("%s/%" PRIu64, pool->scratch->path, number);
+	return ready;
+}
 
-	const bool copied = write_copy(path, blob, err);
+static char *download_path(const struct pvg_blob *blob)
+{
+	const char *home = pvg_context_home(blob->pool->context, NULL);
+	if (!blob->listed_digest || !blob->pool->in_home || !home)
+		return NULL;
+	return g_build_filename(home, PVG_HOME_DOWNLOADS, PVG_DIGEST_HEX(&blob->likely), NULL);
+}
+
+static void remove_download_later(const struct pvg_blob *blob)
+{
+	pthread_mutex_lock(&blob->pool->lock);
+	g_ptr_array_add(blob->pool->downloads, download_path(blob));
+	pthread_mutex_unlock(&blob->pool->lock);
+}
+
+void pvg_draft_keep_download(const struct pvg_blob *blob)
+{
+	g_autofree char *path = download_path(blob);
+	g_autofree char *directory = path ? g_path_get_dirname(path) : NULL;
+	if (!path || !pvg_make_directory(directory, NULL))
+		return;
+	unlink(path);
+	if (link(blob->draft, path) == 0)
+		remove_download_later(blob);
+}
+
+static bool may_be_the_blob(const char *path, const struct pvg_blob *blob)
+{
+	struct stat status;
+	return path && lstat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+	       (uint64_t)status.st_size == blob->size;
+}
+
+/* A file of the home that should have the bytes that are expected of the blob, or NULL. */
+static char *find_in_home(const struct pvg_blob *blob)
+{
+	const struct pvg_pool *pool = blob->pool;
+	if (!blob->has_likely || !pool->in_home)
+		return NULL;
+	g_autofree char *object =
+		pool->objects ? pool->objects->path(pool->context, &blob->likely) : NULL;
+	if (may_be_the_blob(object, blob))
+		return pvg_steal(&object);
+	g_autofree char *download = download_path(blob);
+	if (!may_be_the_blob(download, blob))
+		return NULL;
+	remove_download_later(blob);
+	return pvg_steal(&download);
+}
+
+static bool make_read_only(int fd, const char *path, pvg_error **err)
+{
+	struct stat status;
+	if (fstat(fd, &status) != 0 || fchmod(fd, status.st_mode & 0444) != 0)
+		return pvg_fail(err, PVG_EIO, "cannot make %s read-only: %m", path);
+	return true;
+}
+
+/* Any failure is met again, and reported, when the file is copied instead. */
+static bool clone_source(const struct pvg_blob *blob)
+{
+	PVG_AUTO_FD from = -1;
+	uint64_t offset = 0;
+	if (blob->size < LARGE_FILE || !pvg_storage_is_local(blob->storage) ||
+	    !pvg_blob_open_original(&from, &offset, blob, NULL))
+		return false;
+	PVG_AUTO_FD to = pvg_create_file(blob->draft, O_WRONLY, 0644);
+	const struct file_clone_range range = { from, offset, blob->size, 0 };
+	if (to >= 0 && ioctl(to, FICLONERANGE, &range) == 0 &&
+	    make_read_only(to, blob->draft, NULL))
+		return true;
+	unlink(blob->draft);
+	return false;
+}
+
+bool pvg_draft_start(struct pvg_blob *blob, pvg_error **err)
+{
+	if (!name_draft(blob, err))
+		return false;
+	g_autofree char *known = find_in_home(blob);
+	if (known && link(known, blob->draft) == 0) {
+		blob->draft_kind = PVG_DRAFT_LINKED;
+		if (!blob->offered && blob->pool->objects)
+			blob->pool->objects->offer_hints(blob);
+	} else if (clone_source(blob)) {
+		blob->draft_kind = PVG_DRAFT_CLONED;
+	}
+	return true;
+}
+
+void pvg_draft_start_again(struct pvg_blob *blob)
+{
+	unlink(blob->draft);
+	blob->draft_kind = PVG_DRAFT_WRITTEN;
+}
+
+bool pvg_draft_write(void *data, const void *bytes, size_t length, uint64_t offset, pvg_error **err)
+{
+	struct pvg_blob *blob = data;
+	const uint64_t end = offset + length;
+	PVG_AUTO_FD fd = offset ? open(blob->draft, O_WRONLY | O_APPEND | O_CLOEXEC)
+				: pvg_create_file(blob->draft, O_WRONLY, 0644);
+	if (fd < 0)
+		return pvg_fail(err, PVG_EIO, "cannot create %s: %m", blob->draft);
+	if (!pvg_write_all(fd, bytes, length, err))
+		return false;
+	if (blob->size >= LARGE_FILE && blob->pool->in_home) {
+		/* Only advice: the fsync that follows reports any failure. */
+		sync_file_range(fd, (off_t)offset, (off_t)length, SYNC_FILE_RANGE_WRITE);
+		if (offset / FLUSH_STEP != end / FLUSH_STEP)
+			pvg_flusher_add(blob->flusher, blob);
+	}
+	return end < blob->size || make_read_only(fd, blob->draft, err);
+}
+
+bool pvg_draft_copy(struct pvg_blob *blob, pvg_error **err)
+{
+	PVG_AUTO_FD from = -1;
+	uint64_t offset = 0;
+	if (!name_draft(blob, err) || !pvg_blob_open_original(&from, &offset, blob, err))
+		return false;
+	PVG_AUTO_FD to = pvg_create_file(blob->draft, O_WRONLY, 0644);
+	if (to < 0)
+		return pvg_fail(err, PVG_EIO, "cannot create %s: %m", blob->draft);
+	return pvg_copy_range(to, from, offset, blob->size, err) &&
+	       make_read_only(to, blob->draft, err);
+}
+
+/* With the pool locked. */
+static bool may_read_early(const struct pvg_blob *blob, size_t length)
+{
+	const GArray *reads = blob->early_reads;
+	uint64_t total = length;
+	if (blob->copy || blob->copying || (reads && reads->len >= EARLY_READS_MAX))
+		return false;
+	for (guint i = 0; reads && i < reads->len; i++)
+		total += g_array_index(reads, struct early_read, i).length;
+	return total <= MIN(EARLY_BYTES_MAX, blob->size / 2);
+}
+
+bool pvg_blob_read_early(bool *done, struct pvg_blob *blob, void *buffer, size_t length,
+			 uint64_t offset, pvg_error **err)
+{
+	struct pvg_pool *pool = blob->pool;
+	*done = false;
+	if (blob->size < LARGE_FILE)
+		return true;
 	pthread_mutex_lock(&pool->lock);
-	blob->copy = copied ? pvg_steal(&path) : NULL;
-	blob->copying = false;
-	pthread_cond_broadcast(&pool->copied);
+	const bool allowed = may_read_early(blob, length);
 	pthread_mutex_unlock(&pool->lock);
-	return copied;
+	/* Nothing at all is fetched of a file that the home has. */
+	g_autofree char *known = allowed && blob->listed_digest ? find_in_home(blob) : NULL;
+	if (!allowed || known)
+		return true;
+	if (!pvg_blob_read_original(blob, buffer, length, offset, err))
+		return false;
+
+	const struct early_read read = { offset, length,
+					 pvg_sha256(pool->context, buffer, length) };
+	pthread_mutex_lock(&pool->lock);
+	*done = may_read_early(blob, length); /* another thread may have begun the copy */
+	if (*done && !blob->early_reads)
+		blob->early_reads = g_array_new(false, false, sizeof read);
+	if (*done)
+		g_array_append_val(blob->early_reads, read);
+	pthread_mutex_unlock(&pool->lock);
+	return true;
+}
+
+bool pvg_draft_check_early_reads(const struct pvg_blob *blob, const char *path, pvg_error **err)
+{
+	PVG_AUTO(pvg_view) view = NULL;
+	if (!blob->early_reads)
+		return true;
+	if (!pvg_view_open(&view, path, UINT64_MAX, err))
+		return pvg_recode(err, PVG_EIO);
+	if (view->length != blob->size)
+		return pvg_fail_changed(err);
+	for (guint i = 0; i < blob->early_reads->len; i++) {
+		const struct early_read *read =
+			&g_array_index(blob->early_reads, struct early_read, i);
+		const pvg_digest now =
+			pvg_sha256(blob->pool->context, view->bytes + read->offset, read->length);
+		if (!pvg_digest_equal(&now, &read->digest))
+			return pvg_fail_changed(err);
+	}
+	return true;
 }

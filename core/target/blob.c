@@ -2,8 +2,9 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
-#include "blob.h"
+#include "blob-copy.h"
 
 static void free_blob(void *data)
 {
@@ -12,6 +13,7 @@ static void free_blob(void *data)
 	pvg_hints_free(blob->hints);
 	pvg_error_free(blob->error);
 	g_clear_pointer(&blob->observers, g_array_unref);
+	g_clear_pointer(&blob->early_reads, g_array_unref);
 	g_free(blob->copy);
 	g_free(blob);
 }
@@ -23,6 +25,7 @@ struct pvg_pool *pvg_pool_new(pvg_context *context, bool in_home)
 				   .blobs = g_ptr_array_new_with_free_func(free_blob),
 				   .lock = PTHREAD_MUTEX_INITIALIZER,
 				   .copied = PTHREAD_COND_INITIALIZER,
+				   .downloads = g_ptr_array_new_with_free_func(g_free),
 				   .in_home = in_home };
 	return pool;
 }
@@ -32,6 +35,9 @@ void pvg_pool_free(struct pvg_pool *pool)
 	if (!pool)
 		return;
 	g_ptr_array_unref(pool->blobs);
+	for (guint i = 0; !pool->interrupted && i < pool->downloads->len; i++)
+		unlink(pool->downloads->pdata[i]);
+	g_ptr_array_unref(pool->downloads);
 	pvg_scratch_free(pool->scratch);
 	g_free(pool);
 }
@@ -102,6 +108,24 @@ bool pvg_blob_open_original(int *fd, uint64_t *offset, const struct pvg_blob *bl
 	return pvg_fail_changed(err);
 }
 
+bool pvg_blob_read_original(const struct pvg_blob *blob, void *buffer, size_t length,
+			    uint64_t offset, pvg_error **err)
+{
+	if (!pvg_storage_is_local(blob->storage)) {
+		PVG_AUTO(pvg_error) error = NULL;
+		if (pvg_storage_read(blob->storage, blob->key, buffer, length, offset, &error))
+			return true;
+		pvg_error_set(&error, PVG_EIO, "the storage failed and gave no reason");
+		if (error->code == PVG_EIO)
+			blob->pool->interrupted = true;
+		return pvg_forward(err, &error);
+	}
+	PVG_AUTO_FD fd = -1;
+	uint64_t start = 0;
+	return pvg_blob_open_original(&fd, &start, blob, err) &&
+	       pvg_read_at(fd, buffer, length, start + offset, err);
+}
+
 bool pvg_blob_open(int *fd, uint64_t *offset, struct pvg_blob *blob, pvg_error **err)
 {
 	if (pvg_storage_is_local(blob->storage) && !blob->snapshot)
@@ -120,7 +144,12 @@ bool pvg_blob_read(struct pvg_blob *blob, void *buffer, size_t length, uint64_t 
 		return pvg_fail(err, PVG_EINVALID,
 				"the file is cut short: it has %" PRIu64 " bytes", blob->size);
 	if (pvg_blob_is_far(blob))
-		return pvg_storage_read(blob->storage, blob->key, buffer, length, offset, err);
+		return pvg_blob_read_original(blob, buffer, length, offset, err);
+	bool done = false;
+	if (blob->snapshot && !pvg_blob_read_early(&done, blob, buffer, length, offset, err))
+		return false;
+	if (done)
+		return true;
 	PVG_AUTO_FD fd = -1;
 	uint64_t start = 0;
 	return pvg_blob_open(&fd, &start, blob, err) &&

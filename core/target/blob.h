@@ -3,19 +3,36 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "../internal.h"
+
+struct pvg_blob;
+
+/** How to find the objects that the home has stored, which then need no new copy. */
+struct pvg_known_objects {
+	/** Where the home would keep the object @digest; NULL if it keeps none. */
+	char *(*path)(pvg_context *context, const pvg_digest *digest);
+	/** Gives @blob the stored hints for the digest that is expected of it. */
+	void (*offer_hints)(struct pvg_blob *blob);
+};
 
 /** Owns blobs, and the directory of their private copies. */
 struct pvg_pool {
 	pvg_context *context;
 	GPtrArray *blobs;
-	pthread_mutex_t lock; /* guards this struct and each blob's @copy and @copying */
+	pthread_mutex_t
+		lock; /* guards this struct and each blob's @copy, @copying and @early_reads */
 	pthread_cond_t copied;
 	bool in_home; /* copies may be linked into the store, so they must be on its file system */
 	pvg_scratch *scratch;
 	uint64_t copies;
+	const struct pvg_known_objects *objects; /* or NULL */
+	GPtrArray *downloads;	 /* paths in PVG_HOME_DOWNLOADS, which go with the pool unless: */
+	atomic_bool interrupted; /* the source or the disk failed, so the next run will want them */
 };
+
+enum pvg_draft_kind { PVG_DRAFT_WRITTEN, PVG_DRAFT_CLONED, PVG_DRAFT_LINKED };
 
 struct pvg_blob {
 	struct pvg_pool *pool;
@@ -25,7 +42,11 @@ struct pvg_blob {
 	bool watched;  /* may change under us: its version must stay as listed */
 	bool snapshot; /* is read only through a private copy */
 	bool copying;
-	char *copy; /* that copy's path */
+	char *copy;  /* that copy's path */
+	char *draft; /* the same, while it is being made */
+	enum pvg_draft_kind draft_kind;
+	struct pvg_flusher **flusher; /* of the batch that the blob is in */
+	GArray *early_reads; /* what was read of the source before the copy was made, or NULL */
 
 	pvg_hints *offered;
 	bool has_likely;
@@ -33,7 +54,7 @@ struct pvg_blob {
 	bool listed_digest; /* @likely comes from the storage's own listing */
 	GArray *observers;  /* of struct pvg_observer, for the next batch; or NULL */
 
-	bool queued; /* in the batch that is being made */
+	bool queued; /* in the batch that is being hashed */
 	bool hashed;
 	pvg_error *error; /* why hashing failed */
 	pvg_digest digest;
@@ -71,6 +92,8 @@ PVG_MUST_USE bool pvg_blob_view(pvg_view **out, struct pvg_blob *blob, uint64_t 
 PVG_MUST_USE bool pvg_blob_copy(struct pvg_blob *blob, pvg_error **err);
 /** Whether reads go over the network. */
 bool pvg_blob_is_far(struct pvg_blob *blob);
+/** A good size for one read that does. */
+#define PVG_REMOTE_CHUNK (UINT64_C(8) << 20)
 /** Fails with PVG_EINVALID: the bytes are not those that were listed. */
 bool pvg_fail_changed(pvg_error **err);
 
@@ -86,4 +109,6 @@ PVG_MUST_USE bool pvg_blob_check_hashed(const struct pvg_blob *blob, const char 
 
 /** The scratch directories for copies in the home. */
 #define PVG_HOME_SCRATCH "tmp"
+/** Finished downloads, named by their digests, until they are stored. */
+#define PVG_HOME_DOWNLOADS PVG_HOME_SCRATCH "/downloads"
 #define PVG_COPIES_SCRATCH ".provgate-copies-"

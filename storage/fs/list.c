@@ -7,11 +7,11 @@
 
 #include "fs.h"
 
-/* Entries are looked at in groups of this many, on several threads if there are several. */
-#define STAT_GROUP 256
-/* Where a directory has at least the first number of others, up to the second are read at once. */
-#define MIN_SIBLINGS 8
-#define MAX_SIBLINGS 32
+/* On a local disk, fewer than these for each do not repay starting a thread. */
+#define ENTRIES_PER_THREAD 256
+#define SIBLINGS_PER_THREAD 4
+/* How many directories that lie side by side are read at once. */
+#define MAX_SIBLINGS 64
 
 struct walk {
 	const struct fs *fs;
@@ -80,24 +80,21 @@ static struct pvg_entry describe_link(const struct fs *fs, const char *key)
 	return entry;
 }
 
-static void describe_group(void *data, size_t group)
+static void describe_item(void *data, size_t index)
 {
 	const struct directory *directory = data;
-	const size_t end = MIN((group + 1) * STAT_GROUP, directory->items->len);
-	for (size_t i = group * STAT_GROUP; i < end; i++) {
-		struct item *item = &g_array_index(directory->items, struct item, i);
-		struct stat status;
-		if (fstatat(directory->fd, item->key + directory->base_length, &status,
-			    AT_SYMLINK_NOFOLLOW) != 0) {
-			item->error = errno;
-			continue;
-		}
-		item->entry = S_ISLNK(status.st_mode) ? describe_link(directory->fs, item->key)
-						      : fs_describe(&status);
-		if (item->entry.directory) {
-			g_autofree char *bare = item->key;
-			item->key = g_strconcat(bare, "/", NULL);
-		}
+	struct item *item = &g_array_index(directory->items, struct item, index);
+	struct stat status;
+	if (fstatat(directory->fd, item->key + directory->base_length, &status,
+		    AT_SYMLINK_NOFOLLOW) != 0) {
+		item->error = errno;
+		return;
+	}
+	item->entry = S_ISLNK(status.st_mode) ? describe_link(directory->fs, item->key)
+					      : fs_describe(&status);
+	if (item->entry.directory) {
+		g_autofree char *bare = item->key;
+		item->key = g_strconcat(bare, "/", NULL);
 	}
 }
 
@@ -134,8 +131,8 @@ static bool read_items(GArray **out, const struct walk *walk, const char *base, 
 	}
 	const bool read = errno == 0 || pvg_fail(err, PVG_EIO, "cannot list %s: %m", path);
 	struct directory directory = { walk->fs, dirfd(stream), strlen(base), items };
-	pvg_parallel(threads, (items->len + STAT_GROUP - 1) / STAT_GROUP, describe_group,
-		     &directory);
+	pvg_parallel_io(MIN(threads, items->len / ENTRIES_PER_THREAD), items->len, describe_item,
+			&directory);
 	closedir(stream);
 	g_array_sort(items, compare_items);
 	return read;
@@ -173,9 +170,10 @@ static guint read_ahead(const struct walk *walk, GArray *items, guint from)
 	for (; from < items->len && count < MAX_SIBLINGS; from++)
 		if (g_array_index(items, struct item, from).entry.directory)
 			siblings.directories[count++] = &g_array_index(items, struct item, from);
-	if (count >= MIN_SIBLINGS)
-		pvg_parallel(MIN(pvg_context_jobs(walk->fs->context), count / 4), count,
-			     read_sibling, &siblings);
+	if (count > 1)
+		pvg_parallel_io(
+			MIN(pvg_context_jobs(walk->fs->context), count / SIBLINGS_PER_THREAD),
+			count, read_sibling, &siblings);
 	return from;
 }
 

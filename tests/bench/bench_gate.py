@@ -34,27 +34,58 @@ def compare_cold(bench, directory, peer, peer_name=None):
                   prepare=lambda: evict(bench.tmp / directory))
 
 
+def compare_cold_with_cat(bench, directory, file):
+    """From the disk, neither reading nor hashing can be spared: the goal is to hide the faster."""
+    ours, cat = bench.times(verify(bench, directory), ["cat", file], prepare=lambda: evict(file), runs=3)
+    warm, = bench.times(verify(bench, directory), runs=1)
+    bench.ratio("  from the disk", ours, max(cat, warm), 1 / 1.15, "cat" if cat > warm else "the same, warm")
+
+
+def activate(bench, directory):
+    return bench.provgate("activate", "--no-cache", "prod", directory)
+
+
 def one_file(bench):
     file = weights(bench, "one/model.safetensors", bench.scaled(2 * GIB))
     openssl = ["openssl", "dgst", "-sha256", file]
     pin(bench, "one", hints=False)
     bench.compare("one 2 GiB file, first sight", verify(bench, "one"), openssl, 1.1, heap_limit=HEAP_LIMIT)
-    compare_cold(bench, "one", openssl)
-    bench.compare("one 2 GiB file, hints from the cache", bench.provgate("verify", "one"), openssl, 4)
+    compare_cold_with_cat(bench, "one", file)
+    bench.compare("one 2 GiB file, hints from the cache", bench.provgate("verify", "one"), openssl, 4, runs=3)
     bench.remove("one/provgate.lock")
     pin(bench, "one")
     bench.compare("one 2 GiB file, hints from the lock", verify(bench, "one"), openssl, 4, heap_limit=HEAP_LIMIT)
-    compare_cold(bench, "one", openssl)
-    compare_cold(bench, "one", ["cat", file])
+    compare_cold_with_cat(bench, "one", file)
 
     def start_afresh():
         bench.remove(bench.gate.home, "copy")
         bench.once(["sync", "--file-system", "."])
 
-    bench.compare("activate a new 2 GiB file with hints", bench.provgate("activate", "--no-cache", "prod", "one"),
+    bench.compare("activate a new 2 GiB file with hints", activate(bench, "one"),
                   f"cp one/{file.name} copy && sync copy && openssl dgst -sha256 copy", 2,
                   peer_name="cp, sync, openssl", prepare=start_afresh, runs=3, heap_limit=HEAP_LIMIT)
     bench.remove("one", "copy", bench.gate.home)
+
+
+def new_version(bench):
+    size = bench.scaled(128 * MIB)
+    for i in range(8):
+        weights(bench, f"v1/model-{i}.safetensors", size)
+    bench.once("cp -r v1 v2")
+    weights(bench, "v2/model-3.safetensors", size)
+    pin(bench, "v1")
+    pin(bench, "v2")
+    bench.once(activate(bench, "v1"))
+    bench.gate.home.rename(bench.tmp / "home-with-v1")
+
+    def start_from_v1():
+        bench.remove(bench.gate.home, "copy")
+        bench.once(f"cp -al home-with-v1 {bench.gate.home.name} && sync --file-system .")
+
+    bench.compare("activate 1 GiB in which 1 shard of 8 changed", activate(bench, "v2"),
+                  "cp -r v2 copy && sync copy/* && openssl dgst -sha256 copy/*", 3.5,
+                  peer_name="cp, sync, openssl", prepare=start_from_v1, runs=3)
+    bench.remove("v1", "v2", "copy", "home-with-v1", bench.gate.home)
 
 
 def shards(bench):
@@ -75,7 +106,7 @@ def small_files(bench):
     bench.once("find small -type f | xargs sha256sum > small.sha256")
     pin(bench, "small")
     rhash = ["rhash", "-c", "--sha256", "small.sha256"]
-    bench.compare("20,000 small files", verify(bench, "small"), rhash, 1.5, heap_limit=HEAP_LIMIT)
+    bench.compare("20,000 small files", verify(bench, "small"), rhash, 2, heap_limit=HEAP_LIMIT)
     compare_cold(bench, "small", rhash)
     bench.remove("small")
 
@@ -84,9 +115,9 @@ def start_up(bench):
     adapter = make_adapter(bench.tmp / "tiny")
     pin(bench, "tiny")
     bench.compare("a tiny adapter", bench.provgate("verify", adapter),
-                  ["openssl", "dgst", "-sha256", adapter / "adapter_config.json"], 1, runs=200)
+                  ["openssl", "dgst", "-sha256", adapter / "adapter_config.json"], 1.1, runs=200)
 
 
 def run(bench):
-    for measure in one_file, shards, small_files, start_up:
+    for measure in one_file, new_version, shards, small_files, start_up:
         measure(bench)

@@ -368,7 +368,7 @@ static void test_engine__storage_that_is_gone_is_not_asked_for_every_file(void *
 		tried += g_str_equal(jobs[i].error->message, "the source failed");
 		pvg_error_free(jobs[i].error);
 	}
-	assert_in_range(tried, 1, 3 * PVG_REMOTE_READERS);
+	assert_in_range(tried, 1, 2 * PVG_REMOTE_READS);
 }
 
 static void test_engine__a_file_that_shrinks_while_it_is_hashed_is_refused(void **state)

@@ -1,7 +1,6 @@
 /* The ordered parallel fold: order, sequences, the bound on items, and failures. */
 #include "unit.h"
 
-#include <provgate/fold.h>
 #include <stdatomic.h>
 
 #define COUNT 3000

@@ -1,4 +1,5 @@
-/* Computing items on several threads, and folding the results in order, in bounded memory. */
+/* Parallel loops beyond those of context.h: one that folds its results in order, in bounded memory,
+ * and one for work that waits. */
 #ifndef PROVGATE_FOLD_H
 #define PROVGATE_FOLD_H
 
@@ -24,10 +25,18 @@ struct pvg_fold {
 	void (*clear)(void *item, void *data);
 	/** Optional: items take turns only with those for which this gives the same pointer. */
 	const void *(*sequence)(const void *item);
+	/** Optional: if `compute` proves to wait for a disk or a network, @threads and @items grow
+	 *  to as many as this. */
+	uint32_t waiting_threads;
 };
 
 /** Returns when all items are folded, or after the first failure. A failure of `compute` counts
  *  when it is that item's turn, so the error does not depend on timing. */
 PVG_API PVG_MUST_USE bool pvg_fold_run(const struct pvg_fold *fold, void *data, pvg_error **err);
+
+/** pvg_parallel() for work that may wait for a disk or a network. If it proves to, more threads
+ *  than @threads are started, to keep many requests in flight. */
+PVG_API void pvg_parallel_io(uint32_t threads, size_t count, void (*work)(void *data, size_t index),
+			     void *data);
 
 #endif
