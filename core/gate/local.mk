@@ -6,3 +6,15 @@ libprovgate_la_SOURCES += \
 	%D%/result.h \
 	%D%/scope.c \
 	core/report/json.c
+
+check_LTLIBRARIES = tests/unit/plugins/verifier-scripted.la
+tests_unit_plugins_verifier_scripted_la_SOURCES = tests/unit/plugins/scripted.c
+# Without -rpath, libtool makes no shared library of what is not installed.
+tests_unit_plugins_verifier_scripted_la_LDFLAGS = $(PLUGIN_LINK_FLAGS) -rpath '$(plugindir)'
+tests_unit_plugins_verifier_scripted_la_LIBADD = $(PLUGIN_LIBS)
+
+check_PROGRAMS += tests/unit/test-gate
+tests_unit_test_gate_SOURCES = tests/unit/test-gate.c
+tests_unit_test_gate_LDFLAGS = $(UNIT_LINK_FLAGS)
+tests_unit_test_gate_LDADD = $(UNIT_LIBS)
+EXTRA_tests_unit_test_gate_DEPENDENCIES = $(check_LTLIBRARIES)

@@ -111,6 +111,15 @@ def test_junit_keeps_hostile_names_as_text(gate, hostile):
     assert all(name in text for name in HOSTILE if name.isascii()) and "\\ufffe\\uffff" in text
 
 
+def test_junit_names_no_two_cases_alike(gate, targets):
+    write(gate.tmp / "p.yaml", "version: 1\nassert: [{fact: adapter.rank, max: 9, level: advisory}, "
+                               "{fact: adapter.rank, max: 1}]")
+    root = ElementTree.fromstring(report(gate, "junit", "good", "--policy", "p.yaml", status=1))
+    names = [case.get("name") for case in root.iter("testcase")]
+    assert len(names) == len(set(names)) and "gate.assert (advisory)" in names
+    assert root.find(".//*[@name='gate.assert']/failure") is not None
+
+
 def uri_of(result):
     return result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"]
 
@@ -135,6 +144,19 @@ def test_sarif_locates_a_line_and_a_target_that_is_the_working_directory(gate):
         "artifactLocation": {"uri": "adapter_config.json"}, "region": {"startLine": 2}}
     assert uri_of(by_rule["gate.evidence"]) == "."
     assert run["invocations"] == [{"executionSuccessful": True}]
+
+
+def test_sarif_has_no_scheme_that_github_rejects(gate):
+    (result,) = json.loads(report(gate, "sarif", "unknown://bucket/model", status=2))["runs"][0]["results"]
+    assert uri_of(result) == "bucket/model" and "in: unknown://bucket/model" in result["message"]["text"]
+
+
+def test_sarif_keeps_to_githubs_limit_and_drops_warnings_first(gate, targets):
+    warning = {"fact": "files.count", "max": 0, "level": "advisory"}
+    write(gate.tmp / "p.yaml", {"version": 1, "assert": [warning] * 2501})
+    results = json.loads(report(gate, "sarif", *["good"] * 10, "damaged", "--policy", "p.yaml"))["runs"][0]["results"]
+    assert len(results) == 25000 and uri_of(results[-1]) == "damaged/adapter_model.safetensors"
+    assert "2512 more findings are left out" in results[-1]["message"]["text"]
 
 
 def test_sarif_keeps_hostile_names_as_text(gate, hostile):
