@@ -8,6 +8,8 @@
 
 #include "checkout.h"
 
+/* Each holds two descriptors, and more would only wait for the file system's locks. */
+#define MAX_THREADS 8
 #define USUAL_BLOCK 4096
 /* What must stay free for the event, its report and the home's notes. */
 #define ROOM_FOR_RECORDS (128 << 10)
@@ -158,8 +160,8 @@ static bool build(const struct pvg_layout *layout, const char *root, pvg_error *
 		if (!pvg_make_directory(path, err))
 			return false;
 	}
-	const uint32_t threads =
-		layout->files->len > PVG_FEW_FILES ? pvg_context_jobs(layout->store->context) : 1;
+	const uint32_t jobs = MIN(pvg_context_jobs(layout->store->context), MAX_THREADS);
+	const uint32_t threads = layout->files->len > PVG_FEW_FILES ? jobs : 1;
 	if (!pvg_parallel_try(threads, threads, create_stretch,
 			      &(struct building){ layout, root, threads }, err))
 		return false;

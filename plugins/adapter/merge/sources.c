@@ -86,13 +86,6 @@ static bool read_config(struct merge_source *source, pvg_target *target, pvg_err
 	       pvg_locate(err, PVG_ADAPTER_CONFIG, 0);
 }
 
-/* A writer can restore the modification time, but not the change time. */
-static bool same_version(const struct stat *a, const struct stat *b)
-{
-	return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_size == b->st_size &&
-	       a->st_ctim.tv_sec == b->st_ctim.tv_sec && a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
-}
-
 static bool open_source(void *data, size_t index, pvg_error **err)
 {
 	const struct opening *opening = data;
@@ -124,7 +117,8 @@ static bool open_source(void *data, size_t index, pvg_error **err)
 				  err))
 		return pvg_prefix(err, "\"%s\": ", source->name);
 	source->weights = *pvg_file_digest(pvg_target_find(target, PVG_ADAPTER_WEIGHTS));
-	return (stat(weights, &gated) == 0 && same_version(&gated, &source->opened)) ||
+	return (stat(weights, &gated) == 0 &&
+		pvg_file_version(&gated) == pvg_file_version(&source->opened)) ||
 	       changed(source, PVG_ADAPTER_WEIGHTS, err);
 }
 
@@ -163,7 +157,7 @@ bool merge_check_unchanged(const struct merge *merge, pvg_error **err)
 
 		if (fstat(source->fd, &now) != 0)
 			return pvg_fail(err, PVG_EIO, "cannot look at %s: %m", source->path);
-		if (same_version(&now, &source->opened))
+		if (pvg_file_version(&now) == pvg_file_version(&source->opened))
 			continue;
 		/* Deleting or linking a source moves its change time too: then its bytes decide. */
 		if (now.st_nlink == source->opened.st_nlink || !has_gated_bytes(merge, source))
