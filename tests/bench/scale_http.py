@@ -54,8 +54,8 @@ def fill(scale, server, count):
 
     kinds = {name: scale.gate.json("activate", "first", name, status=status)["event"]
              for name, status in {"a": 0, "b": 0, "unpinned": 1}.items()}
-    kinds = {name: {key: event[key] for key in event.keys() - {"fingerprint", "since"}} for name,
-             event in kinds.items()}
+    kinds = {name: {key: event[key] for key in event.keys() - {"fingerprint", "since"}}
+             for name, event in kinds.items()}
     for key, text in chain(log(kinds, "default", 10 * count), *(log(kinds, name, 3) for name in names[::10])):
         write(scale.gate.home / "store" / key, text)
     for seed in range(count // 10):

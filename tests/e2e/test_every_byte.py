@@ -152,8 +152,8 @@ def test_flipping_a_byte_of_an_archive_refuses_it_unless_it_unpacks_alike(gate):
 
     spans = [range(10), range(10, len(valid) - 8), range(len(valid) - 8, len(valid))]
     assert_all_refused(gate, [write(gate.tmp / f"{name}.tar.gz", flipped)
-                              for name,
-                              flipped in flips(valid, spans, random.Random(0), 400) if not unpacks_alike(flipped)])
+                              for name, flipped in flips(valid, spans, random.Random(0), 400)
+                              if not unpacks_alike(flipped)])
 
 
 def test_flipping_a_byte_of_a_name_a_header_or_a_file_in_a_tar_refuses_it_under_a_true_checksum(gate):

@@ -159,8 +159,8 @@ class Import(Upload):
 
     def published(self):
         files = super().published()
-        return files and {name: data if name == WEIGHTS else None for name,
-                          data in files.items()}  # receipts hold times
+        return files and {name: data if name == WEIGHTS else None
+                          for name, data in files.items()}  # receipts hold times
 
 
 def save(gate, names):

@@ -146,8 +146,8 @@ def test_a_large_log_is_hashed_in_place_only_if_kiln_spelt_it(gate, jobs):
 @pytest.mark.parametrize("odd", [None, 0, 450, 899])
 def test_a_log_of_many_lines_is_counted_in_order_and_checked_in_every_slice(gate, odd):
     requests = [hashed_form(f'{{"text":"{"x" * 5000}"}}', seed=seed) for seed in range(900)]
-    lines = [log_line(request.replace('":"x', '": "x') if index == odd else request) for index,
-             request in enumerate(requests)]
+    lines = [log_line(request.replace('":"x', '": "x') if index == odd else request)
+             for index, request in enumerate(requests)]
     link = make_link(gate.tmp / "a", requests, log="".join(lines))
     assert gate.json("verify", link, "--jobs", 3)["targets"][0]["facts"]["lineage.seeds"] == list(range(900))
     if odd is not None:

@@ -277,8 +277,8 @@ def test_merge__records_the_digest_and_caches_the_hints_of_what_it_wrote(adapter
     for name in "ab":
         rng = np.random.default_rng(ord(name))
         adapters.add(name, {STEM.format(layer, half): rng.standard_normal(shape, np.float32)
-                            for layer, width in enumerate(widths) for half,
-                            shape in (("A", (2, width)), ("B", (9, 2)))})
+                            for layer, width in enumerate(widths)
+                            for half, shape in (("A", (2, width)), ("B", (9, 2)))})
     adapters.merge("out", "a=0.5", "b=2", "--jobs", jobs, *hasher)
     sources = [read_tensors(adapters.weights(name)) for name in "ab"]
     for name, tensor in read_tensors(adapters.weights("out")).items():
