@@ -61,6 +61,27 @@ static bool find_fact(json_object **out, json_object *own, json_object *others, 
 	       find_pointer(out, json_object_object_get(facts, key), name + strlen(key));
 }
 
+bool pvg_check_accepts_facts(const pvg_check *check, json_object *facts)
+{
+	const struct pvg_run *run = check->scope->run;
+	PVG_EACH(assertion, pvg_json_get(run->policy->document, "assert")) {
+		const char *name = pvg_json_string(assertion, "fact");
+		const char *other = pvg_json_string(assertion, "equals_fact");
+		/* Another verifier's fact may not be known yet. */
+		if (pvg_json_get(assertion, "file") || !gives(facts, name) ||
+		    (other && !gives(facts, other)) ||
+		    pvg_level_of(pvg_json_string(assertion, "level")) < PVG_ENFORCE)
+			continue;
+		struct pvg_assertion_values values = { 0 };
+		if (other && !find_fact(&values.other, facts, NULL, other))
+			return false;
+		if (!find_fact(&values.actual, facts, NULL, name) ||
+		    !pvg_assertion_holds(run->target->context, assertion, PVG_OWN_KEYS, &values))
+			return false;
+	}
+	return true;
+}
+
 static char *shown(json_object *value)
 {
 	g_autofree char *whole = pvg_json_print(NULL, value, PVG_JSON_SORTED);

@@ -142,6 +142,13 @@ void pvg_check_report(pvg_check *check, const struct pvg_finding *finding, const
 	pvg_check_record(check, finding, "%s", message);
 }
 
+void pvg_check_report_final(pvg_check *check, const struct pvg_finding *finding, const char *format,
+			    ...)
+{
+	g_autofree char *message = PVG_FORMATTED(format);
+	pvg_finding_set_final(pvg_check_record(check, finding, "%s", message));
+}
+
 bool pvg_check_absorb(pvg_check *check, pvg_error **error, pvg_error **err)
 {
 	if (pvg_error_status(*error) != PVG_REFUSED)

@@ -55,7 +55,8 @@ bool pvg_gate_request_new(pvg_gate_request **out, pvg_policy *policy, const stru
 	self->with = json_object_new_object();
 	self->target = (struct pvg_target_options){ .size = sizeof self->target,
 						    .exclude = pvg_policy_exclude(policy),
-						    .lock = pvg_json_string(call->input, "lock") };
+						    .lock = pvg_json_string(call->input, "lock"),
+						    .evidence_flags = call->input };
 	self->gate = (struct pvg_gate_options){ .size = sizeof self->gate,
 						.expect = expect ? &self->expect : NULL,
 						.with = self->with };

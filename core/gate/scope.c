@@ -209,7 +209,8 @@ void pvg_scope_add_checks(struct pvg_scope *tree, const struct pvg_verifier *ver
 {
 	if (!is_of_its_kind(verifier, tree->target))
 		return;
-	const bool by_files = verifier->files && !verifier->type && !verifier->always;
+	const bool by_files =
+		verifier->files && !verifier->type && !verifier->always && !verifier->evidence_flag;
 	if (by_files && verifier->subdirectories)
 		add_checks_by_directory(tree, verifier, outcome, options);
 	else if (!by_files || has_one_of(tree->target, verifier->files, true))

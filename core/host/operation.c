@@ -61,6 +61,18 @@ static bool add_verifier_flags(GArray *all, pvg_context *context, pvg_error **er
 			if (flag.name)
 				g_array_append_val(all, flag);
 		}
+		for (const struct pvg_parameter *const *each = (*verifiers)->flags; each && *each;
+		     each++)
+			g_array_append_vals(all, *each, 1);
+		const struct pvg_parameter evidence = {
+			.name = (*verifiers)->evidence_flag,
+			.kind = PVG_LIST,
+			.local = true,
+			.metavar = "FILE",
+			.help = "also read this evidence, which is kept apart from the target"
+		};
+		if (evidence.name)
+			g_array_append_val(all, evidence);
 	}
 	return true;
 }

@@ -35,6 +35,32 @@ static void add_verifier(json_object *list, const struct pvg_verifier *verifier,
 	pvg_json_set(entry, "options", json_object_get(pvg_policy_options(policy, verifier->id)));
 }
 
+/* A file is shown by its name, also inside a list of option sets. */
+static void print_option(const struct pvg_printer *printer, json_object *value)
+{
+	json_object *first = pvg_json_at(value, 0);
+	if (!json_object_is_type(first, json_type_object)) {
+		g_autofree char *text = pvg_json_print(NULL, value, 0);
+		pvg_print(printer, PVG_PLAIN, " %s", text);
+		return;
+	}
+	for (size_t i = 0; i < pvg_json_count(value); i++) {
+		json_object *element = pvg_json_at(value, i);
+		if (!json_object_is_type(element, json_type_object))
+			continue;
+		if (pvg_json_string(element, "name") && pvg_json_get(element, "text")) {
+			pvg_print(printer, PVG_PLAIN, " %s", pvg_json_string(element, "name"));
+			continue;
+		}
+		pvg_print(printer, PVG_PLAIN, " {");
+		json_object_object_foreach(element, name, member) {
+			pvg_print(printer, PVG_PLAIN, " %s:", name);
+			print_option(printer, member);
+		}
+		pvg_print(printer, PVG_PLAIN, " }");
+	}
+}
+
 static void print_verifier(const struct pvg_printer *printer, json_object *entry)
 {
 	static const enum pvg_style styles[] = { PVG_FAINT, PVG_WARNING, PVG_GOOD, PVG_STRONG };
@@ -46,13 +72,9 @@ static void print_verifier(const struct pvg_printer *printer, json_object *entry
 	if (!options)
 		return;
 	json_object_object_foreach(options, name, value) {
-		g_autofree char *text = pvg_json_print(NULL, value, 0);
 		pvg_print(printer, PVG_PLAIN, "%13s%s:", "", name);
-		for (size_t i = 0; pvg_json_string(pvg_json_at(value, i), "name"); i++)
-			pvg_print(printer, PVG_PLAIN, " %s",
-				  pvg_json_string(pvg_json_at(value, i), "name"));
-		pvg_print_line(printer, " %s",
-			       pvg_json_string(pvg_json_at(value, 0), "name") ? "" : text);
+		print_option(printer, value);
+		pvg_print_line(printer, "%s", "");
 	}
 }
 

@@ -25,36 +25,46 @@ static bool read_file(json_object *list, const char *name, const char *base, pvg
 
 static bool resolve_files(json_object *list, json_object *names, const char *base, pvg_error **err)
 {
+	if (json_object_is_type(names, json_type_string))
+		return read_file(list, json_object_get_string(names), base, err);
 	for (size_t i = 0; i < pvg_json_count(names); i++)
 		if (!read_file(list, json_object_get_string(pvg_json_at(names, i)), base, err))
 			return false;
 	return true;
 }
 
-bool pvg_options_resolve(json_object **out, const struct pvg_verifier *verifier, json_object *given,
-			 const char *base, pvg_error **err)
+static bool check_file_names(json_object *value, pvg_error **err)
 {
-	static const struct pvg_field file_name = { .type = PVG_STRING, .min = 1 };
-	const struct pvg_option *const *options = verifier ? verifier->options : NULL;
+	static const struct pvg_field one = { .type = PVG_STRING, .min = 1 };
+	static const struct pvg_field list = { .type = PVG_ARRAY, .min = 1, .each = &one };
+	return pvg_shape_check(value, json_object_is_type(value, json_type_string) ? &one : &list,
+			       err);
+}
+
+/* The members of a rule; or with no @set, those of one set inside it. */
+static GArray *fields_of(const struct pvg_option *const *options, const struct pvg_field *set)
+{
 	const struct pvg_field level = { "level", PVG_STRING, .optional = true,
 					 .one_of = pvg_level_names };
-	g_autoptr(GArray) fields = g_array_new(true, true, sizeof(struct pvg_field));
-	g_array_append_val(fields, level);
-	for (size_t i = 0; options && options[i]; i++) {
-		struct pvg_field field = options[i]->field;
+	GArray *fields = g_array_new(true, true, sizeof(struct pvg_field));
+	if (set)
+		g_array_append_val(fields, level);
+	for (; options && *options; options++) {
+		struct pvg_field field = (*options)->field;
+		if ((*options)->files)
+			field = (struct pvg_field){ field.name, .check = check_file_names };
+		if ((*options)->sets)
+			field.each = set;
 		field.optional = true;
-		if (options[i]->files)
-			field = (struct pvg_field){ field.name, PVG_ARRAY, .optional = true,
-						    .min = 1, .each = &file_name };
-		g_array_append_val(fields, field);
+		if (set || !(*options)->sets)
+			g_array_append_val(fields, field);
 	}
-	if (!pvg_shape_check(
-		    given,
-		    &(const struct pvg_field){ .type = PVG_OBJECT, .fields = (void *)fields->data },
-		    err))
-		return false;
+	return fields;
+}
 
-	PVG_AUTO(json_object) resolved = json_object_new_object();
+static bool resolve_set(json_object *resolved, const struct pvg_option *const *options,
+			json_object *given, const char *base, pvg_error **err)
+{
 	for (size_t i = 0; options && options[i]; i++) {
 		const char *name = options[i]->field.name;
 		json_object *value = NULL;
@@ -62,12 +72,33 @@ bool pvg_options_resolve(json_object **out, const struct pvg_verifier *verifier,
 			continue;
 		if (!value)
 			return pvg_fail(err, PVG_EUSAGE, "`%s` has no value", name);
-		if (!options[i]->files)
+		if (!options[i]->files && !options[i]->sets) {
 			pvg_json_set(resolved, name, json_object_get(value));
-		else if (!resolve_files(pvg_json_set(resolved, name, json_object_new_array()),
-					value, base, err))
+			continue;
+		}
+		json_object *list = pvg_json_set(resolved, name, json_object_new_array());
+		if (options[i]->files && !resolve_files(list, value, base, err))
 			return false;
+		for (size_t j = 0; options[i]->sets && j < pvg_json_count(value); j++)
+			if (!resolve_set(pvg_json_append(list, json_object_new_object()), options,
+					 pvg_json_at(value, j), base, err))
+				return false;
 	}
+	return true;
+}
+
+bool pvg_options_resolve(json_object **out, const struct pvg_verifier *verifier, json_object *given,
+			 const char *base, pvg_error **err)
+{
+	const struct pvg_option *const *options = verifier ? verifier->options : NULL;
+	g_autoptr(GArray) set_fields = fields_of(options, NULL);
+	const struct pvg_field set = { .type = PVG_OBJECT, .fields = (void *)set_fields->data };
+	g_autoptr(GArray) rule_fields = fields_of(options, &set);
+	const struct pvg_field rule = { .type = PVG_OBJECT, .fields = (void *)rule_fields->data };
+	PVG_AUTO(json_object) resolved = json_object_new_object();
+	if (!pvg_shape_check(given, &rule, err) ||
+	    !resolve_set(resolved, options, given, base, err))
+		return false;
 	*out = pvg_steal(&resolved);
 	return true;
 }
@@ -104,14 +135,20 @@ static bool demand_flags_of(pvg_policy *policy, pvg_context *context,
 		if (files)
 			pvg_json_set(given, (*each)->field.name, json_object_get(files));
 	}
-	if (!json_object_object_length(given))
+	if (!json_object_object_length(given) && !verifier->read_flags)
 		return true;
-	json_object *options = NULL;
+	PVG_AUTO(json_object) options = NULL;
 	if (!pvg_options_resolve(&options, verifier, given, NULL, err))
 		return (*err)->code != PVG_EIO && pvg_recode(err, PVG_EUSAGE);
+	if (verifier->read_flags &&
+	    !verifier->read_flags(options, context, input, pvg_policy_options(policy, verifier->id),
+				  err))
+		return false;
+	if (!json_object_object_length(options))
+		return true;
 	PVG_AUTO(json_object) demand = json_object_new_object();
 	pvg_json_set_string(demand, "verifier", verifier->id);
-	pvg_json_set(demand, "options", options);
+	pvg_json_set(demand, "options", json_object_get(options));
 	add_demand(policy, demand);
 	return pvg_options_check(context, verifier, options, err);
 }

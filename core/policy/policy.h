@@ -74,10 +74,3 @@ PVG_MUST_USE bool pvg_assertion_check_plugins(pvg_context *context, json_object 
 int64_t pvg_after_seconds(json_object *after);
 /** An `after` in words. */
 char *pvg_after_describe(json_object *after);
-
-/** A longer text matches no pattern: the matcher's memory can grow with every byte. */
-#define PVG_MAX_MATCHED 4096
-/** Refuses a pattern that is costly, or that other dialects read in another way. */
-PVG_MUST_USE bool pvg_pattern_check(const char *pattern, pvg_error **err);
-/** Whether @pattern compiles, and matches all of @text. */
-bool pvg_pattern_matches(const char *pattern, const char *text);

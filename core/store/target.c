@@ -170,6 +170,8 @@ bool pvg_target_open(pvg_target **out, pvg_context *context, const char *name,
 	if (!(g_str_has_prefix(name, "sha256:") ? open_fingerprint(target, &options, &error)
 						: pvg_live_open(target, &options, &error)))
 		return pvg_forward(err, &error);
+	if (!pvg_target_attach_files(target, options.evidence_flags, err))
+		return false;
 	*out = pvg_steal(&target);
 	return true;
 }

@@ -1,4 +1,6 @@
 /* A target as a list of files, whatever its source. */
+#include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "target.h"
@@ -19,6 +21,7 @@ pvg_target *pvg_target_new(pvg_context *context, const char *name, const pvg_tar
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.siblings = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
 		.attached = g_ptr_array_new_with_free_func(g_free),
+		.attached_from = g_ptr_array_new_with_free_func((GDestroyNotify)pvg_storage_free),
 		.evidence_lists = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref),
 		.evidence_fetched = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
 	};
@@ -60,6 +63,7 @@ void pvg_target_free(pvg_target *target)
 	g_ptr_array_unref(target->listing);
 	if (!target->is_part)
 		pvg_pool_free(target->pool);
+	g_ptr_array_unref(target->attached_from);
 	g_string_chunk_free(target->texts);
 	g_free(target);
 }
@@ -95,6 +99,48 @@ struct pvg_listed *pvg_target_attach(pvg_target *target, const char *name, struc
 	listed->file.left_out = true;
 	g_ptr_array_add(target->attached, listed);
 	return listed;
+}
+
+static bool attach_file(pvg_target *target, const char *name, const char *path, pvg_error **err)
+{
+	/* The caller named it, so it may be a link to anywhere. */
+	g_autofree char *real = realpath(path, NULL);
+	if (!real)
+		return pvg_fail(err, errno == ENOENT ? PVG_EUSAGE : PVG_EIO, "cannot open %s: %m",
+				path);
+	g_autofree char *key = g_path_get_basename(real), *directory = g_path_get_dirname(real);
+	pvg_storage *storage = NULL;
+	struct pvg_entry entry;
+	if (!pvg_storage_open_at(&storage, target->context, "fs", directory, err))
+		return false;
+	g_ptr_array_add(target->attached_from, storage);
+	if (!pvg_storage_stat(&entry, storage, key, err))
+		return false;
+	if (entry.directory || entry.problem)
+		return pvg_fail(err, PVG_EUSAGE, "%s is not a regular file", path);
+
+	struct pvg_blob *blob = pvg_blob_new(target->pool, storage, key, &entry);
+	blob->watched = true;
+	blob->snapshot = target->snapshot;
+	pvg_target_attach(target, name, blob)->file.source_path =
+		g_string_chunk_insert(target->texts, path);
+	return true;
+}
+
+bool pvg_target_attach_files(pvg_target *target, json_object *input, pvg_error **err)
+{
+	if (!input)
+		return true;
+	const struct pvg_verifier *const *verifiers = pvg_context_verifiers(target->context, err);
+	for (const struct pvg_verifier *const *each = verifiers; each && *each; each++) {
+		if (!(*each)->evidence_flag || !(*each)->files)
+			continue;
+		PVG_EACH(path, pvg_json_get(input, (*each)->evidence_flag))
+			if (!attach_file(target, (*each)->files[0], json_object_get_string(path),
+					 err))
+				return false;
+	}
+	return verifiers != NULL;
 }
 
 static int compare_paths(const void *a, const void *b)

@@ -68,8 +68,10 @@ struct pvg_target {
 	bool has_pinned; /* it is a part of a container, which pins it as: */
 	pvg_digest pinned;
 
-	GPtrArray *attached;	   /* of struct pvg_listed: evidence that is not in the listing */
-	GPtrArray *evidence_lists; /* what pvg_target_evidence() has handed out */
+	GPtrArray *attached; /* of struct pvg_listed: evidence that is not in the listing */
+	GPtrArray
+		*attached_from; /* of pvg_storage: the directories of those that are local files */
+	GPtrArray *evidence_lists;    /* what pvg_target_evidence() has handed out */
 	GHashTable *evidence_fetched; /* the names that the store has been asked for */
 	pvg_tree *evidence_tree;      /* if it was made here, and not read from the store */
 	bool stored_evidence;	      /* see struct pvg_target_options */
@@ -90,6 +92,8 @@ struct pvg_listed *pvg_target_add_sibling(pvg_target *target, const char *key,
 void pvg_target_seal(pvg_target *target);
 /** Adds one more version of the evidence file @name, which is stored with the target. */
 struct pvg_listed *pvg_target_attach(pvg_target *target, const char *name, struct pvg_blob *blob);
+/** The same for the local files of struct pvg_target_options' `evidence_flags`. */
+PVG_MUST_USE bool pvg_target_attach_files(pvg_target *target, json_object *input, pvg_error **err);
 /** Whether @file stops its target from being a tree. */
 bool pvg_file_is_fault(const pvg_file *file);
 /** The first such file, or NULL. */

@@ -36,6 +36,9 @@ struct pvg_target_options {
 	bool snapshot;
 	/** pvg_target_evidence() also asks the store, as it does for a snapshot. */
 	bool stored_evidence;
+	/** An operation's input. The files that it gives by a verifier's `evidence_flag` become
+	 * more versions of that verifier's evidence. */
+	json_object *evidence_flags;
 };
 
 /** Lists @name: a path, a `.tar.gz`, a fingerprint in the store or a unique prefix of one, or a

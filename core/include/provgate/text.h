@@ -47,6 +47,13 @@ PVG_API PVG_MUST_USE bool pvg_secret_read(char **out, const char *path, pvg_erro
 /** @text as pvg_print() would print it. */
 PVG_API char *pvg_escape(const char *text, size_t length);
 
+/** A longer text matches no pattern: the matcher's memory can grow with every byte. */
+#define PVG_MAX_MATCHED 4096
+/** Refuses a POSIX extended pattern that is costly, or that other dialects read in another way. */
+PVG_API PVG_MUST_USE bool pvg_pattern_check(const char *pattern, pvg_error **err);
+/** Whether @pattern, which has passed that, matches all of @text. */
+PVG_API bool pvg_pattern_matches(const char *pattern, const char *text);
+
 /** The word of @words (which ends with NULL) that @word most resembles; NULL if there are none. */
 PVG_API const char *pvg_nearest(const char *word, const char *const *words);
 /** Sets the PVG_EUSAGE error "unknown @what `@word`", naming the nearest of @words. Returns false.

@@ -10,6 +10,7 @@
 #ifndef PROVGATE_VERIFIER_H
 #define PROVGATE_VERIFIER_H
 
+#include <provgate/operation.h>
 #include <provgate/shape.h>
 #include <provgate/target.h>
 
@@ -19,14 +20,17 @@ typedef struct pvg_check pvg_check;
 /** A setting that a policy may give the verifier beside its level. */
 struct pvg_option {
 	struct pvg_field field;
-	/** The value is a list of file names, relative to the policy. The verifier gets a list of
+	/** The value is a file's name or a list of them, relative to the policy. The verifier gets
+	 * a list of
 	 *  {"name", "text"} in its place, so a stored policy needs none of those files. */
 	bool files;
 	/** For such a list: `--FLAG FILE` makes the verifier required with the files so given, on
 	 *  top of whatever the policy demands. */
 	const char *flag;
 	const char *help;
-	PVG_RESERVED;
+	/** The value is a list of sets of the verifier's other options, each read as they are. */
+	bool sets;
+	uint64_t reserved[1];
 };
 
 /** A list of options: PVG_OPTIONS(PVG_OPTION(.field = { "limit", PVG_U64 }, .help = "...")). A
@@ -65,6 +69,16 @@ struct pvg_verifier {
 	 *  Nothing gets past its findings. */
 	bool always;
 	void *data; /* for pvg_check_data(); several runs may read it at once */
+	/** More parameters for every gated operation; see PVG_PARAMETERS. */
+	const struct pvg_parameter *const *flags;
+	/** Adds what the operation's @input asks by those to @options, which hold what it asks by
+	 *  the options' own flags. Unless they stay empty, the verifier is required with them.
+	 *  @of_policy are the policy's options for it, or NULL. */
+	bool (*read_flags)(json_object *options, pvg_context *context, json_object *input,
+			   json_object *of_policy, pvg_error **err);
+	/** `--FLAG FILE` gives one more version of its first file; see pvg_target_evidence(). As
+	 *  that need not be in the listing, the verifier runs on every target. */
+	const char *evidence_flag;
 };
 
 PVG_API pvg_context *pvg_check_context(const pvg_check *check);
@@ -143,6 +157,10 @@ struct pvg_finding {
 /** Reports a fault and goes on. @finding may be NULL. Everything is copied. */
 PVG_API PVG_PRINTF(3, 4) void pvg_check_report(pvg_check *check, const struct pvg_finding *finding,
 					       const char *format, ...);
+/** The same for a fault that no override gets past. */
+PVG_API PVG_PRINTF(3, 4) void pvg_check_report_final(pvg_check *check,
+						     const struct pvg_finding *finding,
+						     const char *format, ...);
 /** Reports *@error as a finding and frees it, if it is a fault in the artifact. Otherwise moves it
  *  to *@err and returns false. The error's name, if it has one, is the finding's code. */
 PVG_API PVG_MUST_USE bool pvg_check_absorb(pvg_check *check, pvg_error **error, pvg_error **err);
@@ -151,6 +169,9 @@ PVG_API PVG_MUST_USE bool pvg_check_absorb(pvg_check *check, pvg_error **error, 
 PVG_API void pvg_check_fact(pvg_check *check, const char *name, json_object *value);
 /** The facts so far, as an object that the caller puts. Those of the check's target come first. */
 PVG_API json_object *pvg_check_facts(const pvg_check *check);
+/** Whether @facts, an object by name, would meet what the policy asserts of those that it has. It
+ * is for choosing among several pieces of evidence that give the same facts. */
+PVG_API bool pvg_check_accepts_facts(const pvg_check *check, json_object *facts);
 /** Says that the verifier does not apply after all. In `claim`, there is then no `check`. */
 PVG_API void pvg_check_absent(pvg_check *check);
 
