@@ -1,15 +1,22 @@
-# The format, without cryptography: verifier-signature.so is loaded on every run of the gate.
-noinst_LTLIBRARIES += liboms.la
-liboms_la_SOURCES = %D%/oms.h %D%/envelope.c %D%/outline.c %D%/statement.c
+# The formats, without cryptography: verifier-signature.so is loaded on every run of the gate.
+noinst_LTLIBRARIES += libsignature-format.la
+libsignature_format_la_SOURCES = %D%/format/format.h %D%/format/bundle.c %D%/format/encoding.c \
+	%D%/format/match.c %D%/format/oms.c %D%/format/outline.c %D%/format/signature.c
 
 plugin_LTLIBRARIES += verifier-signature.la
-verifier_signature_la_SOURCES = %D%/match.h %D%/match.c %D%/verifiers.c
+verifier_signature_la_SOURCES = %D%/verify/verify.h %D%/verify/digests.c %D%/verify/evidence.c \
+	%D%/verify/facts.c %D%/verify/options.c %D%/verify/plugin.c %D%/verify/quorum.c \
+	%D%/verify/signer.c %D%/verify/subjects.c
 verifier_signature_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
-verifier_signature_la_LIBADD = liboms.la $(PLUGIN_LIBS)
+verifier_signature_la_LIBADD = libsignature-format.la libprovgate-formats.la $(PLUGIN_LIBS)
 
 plugin_LTLIBRARIES += commands-sign.la
-commands_sign_la_SOURCES = %D%/sign.h %D%/compose.c %D%/ecdsa.c %D%/identity.c %D%/sign.c \
-	%D%/trust.c
+commands_sign_la_SOURCES = %D%/commands/crypto.h %D%/commands/sign.h %D%/commands/compose.c \
+	%D%/commands/ecdsa.c %D%/commands/external.c %D%/commands/keys.c %D%/commands/sign.c \
+	%D%/commands/sign-directory.c %D%/commands/sign-release.c %D%/commands/signer.c \
+	%D%/commands/trust.c %D%/keyless/keyless.h %D%/keyless/certificate.c %D%/keyless/keyless.c \
+	%D%/keyless/log.c %D%/keyless/log-body.c %D%/keyless/root.c %D%/keyless/timestamp.c
 commands_sign_la_CPPFLAGS = $(AM_CPPFLAGS) $(CRYPTO_CFLAGS)
 commands_sign_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
-commands_sign_la_LIBADD = liboms.la libprovgate-formats.la $(PLUGIN_LIBS) $(CRYPTO_LIBS)
+commands_sign_la_LIBADD = libsignature-format.la libprovgate-formats.la $(PLUGIN_LIBS) \
+	$(CRYPTO_LIBS)

@@ -212,11 +212,11 @@ def test_a_policy_can_name_the_subjects(gate, model, pki):
     assert '"CN=ci,O=Example" is not one of' in refusal(gate, model, "--policy", rules)
 
 
-def test_a_keyless_bundle_never_satisfies_a_signer(gate, model, pki):
+def test_a_keyless_bundle_never_satisfies_a_key_or_a_root(gate, model, pki):
     bundle = sign(model, [pki.alice])
     write(model / "model.sig", {**bundle, "verificationMaterial": {"certificate": pki.alice_leaf.entry()}})
     for trust in (("--key", pki.alice.public), ("--root", pki.root.path)):
-        assert "keyless Sigstore signature, which is unsupported" in refusal(gate, model, *trust)
+        assert "keyless Sigstore signature, and no identity is expected" in refusal(gate, model, *trust)
 
 
 def test_only_the_signature_covers_where_a_signer_is_required(gate, model, pki):

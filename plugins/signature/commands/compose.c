@@ -10,7 +10,7 @@
 /* Trees leave these out. They are ignored even if absent, since they may come later. */
 static const char *const always_ignored[] = { ".cache/huggingface", ".git",
 					      ".gitattributes",	    ".github",
-					      ".gitignore",	    PVG_SIGNATURE_FILE,
+					      ".gitignore",	    SIGNATURE_FILE,
 					      PVG_LOCK_FILE,	    NULL };
 
 /* model_signing sorts part by part, which is to put `/` below every other byte. */
@@ -110,7 +110,7 @@ char *compose_subject_name(const pvg_target *target)
 
 GBytes *compose_statement(pvg_target *target)
 {
-	GString *out = g_string_new("{\"_type\":\"" OMS_STATEMENT_TYPE "\","
+	GString *out = g_string_new("{\"_type\":\"" STATEMENT_TYPE "\","
 				    "\"predicateType\":\"" OMS_PREDICATE_TYPE "\"");
 	put_value(out, ",\"predicate\":{\"serialization\":", serialization_of(target));
 	put_value(out, ",\"" OMS_HINTS "\":", hints_of(target));
@@ -134,12 +134,12 @@ static gboolean same_certificate(const void *a, const void *b)
 }
 
 /* The signer's chain, then the certificates in @earlier but for older ones of the same key. */
-static json_object *merge_chains(const sign_identity *identity, GPtrArray *earlier)
+static json_object *merge_chains(const signer *self, GPtrArray *earlier)
 {
 	g_autoptr(GPtrArray) all = g_ptr_array_new();
-	g_ptr_array_extend(all, identity->chain, NULL, NULL);
+	g_ptr_array_extend(all, self->chain, NULL, NULL);
 	for (size_t i = 0; i < earlier->len; i++)
-		if (X509_check_private_key(earlier->pdata[i], identity->key) != 1 &&
+		if (EVP_PKEY_eq(X509_get0_pubkey(earlier->pdata[i]), self->key) != 1 &&
 		    !g_ptr_array_find_with_equal_func(all, earlier->pdata[i], same_certificate,
 						      NULL))
 			g_ptr_array_add(all, earlier->pdata[i]);
@@ -155,15 +155,15 @@ static json_object *merge_chains(const sign_identity *identity, GPtrArray *earli
 	return certificates;
 }
 
-static json_object *material_of(const sign_identity *identity, GPtrArray *earlier)
+static json_object *material_of(const signer *self, GPtrArray *earlier)
 {
 	json_object *material = json_object_new_object();
-	if (identity->chain->len > 0 || earlier->len > 0) {
+	if (self->chain->len > 0 || earlier->len > 0) {
 		pvg_json_set(
 			pvg_json_set(material, "x509CertificateChain", json_object_new_object()),
-			"certificates", merge_chains(identity, earlier));
+			"certificates", merge_chains(self, earlier));
 	} else {
-		g_autofree char *hint = ecdsa_key_hint(identity->key);
+		g_autofree char *hint = key_id(self->key);
 		pvg_json_set_string(pvg_json_set(material, "publicKey", json_object_new_object()),
 				    "hint", hint);
 	}
@@ -171,31 +171,62 @@ static json_object *material_of(const sign_identity *identity, GPtrArray *earlie
 	return material;
 }
 
-json_object *compose_others(const sign_identity *identity, const oms_envelope *envelope)
+json_object *compose_others(const signer *self, const sigstore_bundle *bundle)
 {
-	struct ecdsa_message message = { envelope->payload };
+	struct ecdsa_message message = { bundle->payload };
+	json_object *signatures = pvg_json_get(bundle->parts, "signatures");
 	json_object *others = json_object_new_array();
-	for (size_t i = 0; i < pvg_json_count(envelope->signatures); i++) {
-		json_object *signature = pvg_json_at(envelope->signatures, i);
-		if (!ecdsa_verify(identity->key, &message, signature))
-			pvg_json_append(others, json_object_get(signature));
+	for (size_t i = 0; i < pvg_json_count(signatures); i++) {
+		g_autoptr(GBytes) der = base64_member(pvg_json_at(signatures, i), "sig");
+		if (!ecdsa_verify(self->key, &message, der))
+			pvg_json_append(others, json_object_get(pvg_json_at(signatures, i)));
 	}
 	return others;
 }
 
-bool compose_bundle(json_object **out, const sign_identity *identity, GBytes *payload,
-		    const oms_envelope *earlier, pvg_error **err)
+static bool sign_payload(json_object **out, const signer *self, GBytes *payload, pvg_error **err)
+{
+	struct ecdsa_message message = { payload };
+	g_autoptr(GBytes) der = NULL;
+	if (!(self->command ? external_sign(&der, self, &message, err)
+			    : ecdsa_sign(&der, self->key, &message, err)))
+		return false;
+	*out = json_object_new_object();
+	set_base64(*out, "sig", g_bytes_get_data(der, NULL), g_bytes_get_size(der));
+	pvg_json_set_string(*out, "keyid", "");
+	return true;
+}
+
+static bool print_bundle(GBytes **out, json_object *bundle, pvg_error **err)
+{
+	size_t length;
+	g_autofree char *text = pvg_json_print(&length, bundle, 0);
+	if (length >= MAX_SIGNATURE_SIZE)
+		return pvg_fail(err, PVG_EINVALID,
+				"the signature would be larger than the limit of %d MiB",
+				(int)(MAX_SIGNATURE_SIZE >> 20));
+	if (!bundle_check(bundle, err))
+		return pvg_prefix(err, "the signature would be past a limit: ");
+	text[length] = '\n';
+	*out = g_bytes_new_take(pvg_steal(&text), length + 1);
+	return true;
+}
+
+bool compose_bundle(GBytes **out, const signer *self, GBytes *payload,
+		    const sigstore_bundle *earlier, pvg_error **err)
 {
 	g_autoptr(GPtrArray) certificates = certificates_new();
 	json_object *own = NULL;
-	if ((earlier && !certificates_add_encoded(certificates, earlier->certificates, err)) ||
-	    !ecdsa_sign(&own, identity->key, &(struct ecdsa_message){ payload }, err))
+	if (earlier && !certificates_add_encoded(certificates,
+						 pvg_json_get(earlier->parts, "certificates"), err))
+		return pvg_locate(err, SIGNATURE_FILE, 0);
+	if (!sign_payload(&own, self, payload, err))
 		return false;
 
 	/* model_signing checks the first signature alone, against the hint or the first
 	 * certificate. That is the new one, unless a bare key joins a bundle of certificates. */
-	bool first = identity->chain->len > 0 || certificates->len == 0;
-	PVG_AUTO(json_object) others = earlier ? compose_others(identity, earlier) : NULL;
+	bool first = self->chain->len > 0 || certificates->len == 0;
+	PVG_AUTO(json_object) others = earlier ? compose_others(self, earlier) : NULL;
 	json_object *signatures = json_object_new_array();
 	if (first)
 		pvg_json_append(signatures, own);
@@ -204,12 +235,12 @@ bool compose_bundle(json_object **out, const sign_identity *identity, GBytes *pa
 	if (!first)
 		pvg_json_append(signatures, own);
 
-	*out = json_object_new_object();
-	pvg_json_set_string(*out, "mediaType", OMS_MEDIA_TYPE);
-	pvg_json_set(*out, "verificationMaterial", material_of(identity, certificates));
-	json_object *envelope = pvg_json_set(*out, "dsseEnvelope", json_object_new_object());
+	PVG_AUTO(json_object) bundle = json_object_new_object();
+	pvg_json_set_string(bundle, "mediaType", BUNDLE_MEDIA_TYPE);
+	pvg_json_set(bundle, "verificationMaterial", material_of(self, certificates));
+	json_object *envelope = pvg_json_set(bundle, "dsseEnvelope", json_object_new_object());
 	set_base64(envelope, "payload", g_bytes_get_data(payload, NULL), g_bytes_get_size(payload));
-	pvg_json_set_string(envelope, "payloadType", OMS_PAYLOAD_TYPE);
+	pvg_json_set_string(envelope, "payloadType", PAYLOAD_TYPE);
 	pvg_json_set(envelope, "signatures", signatures);
-	return true;
+	return print_bundle(out, bundle, err);
 }

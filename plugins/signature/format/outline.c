@@ -1,6 +1,6 @@
 /* Builds only what a shape names of a document. The format lets every layer gain members, and a
  * json-c object costs a kilobyte, so building them all would let a small file exhaust memory. */
-#include "oms.h"
+#include "format.h"
 
 #include <inttypes.h>
 
@@ -10,23 +10,13 @@ static bool read_value(json_object **out, struct pvg_scanner *scanner,
 static bool read_members(json_object *object, struct pvg_scanner *scanner,
 			 const struct pvg_field *fields, pvg_error **err)
 {
-	struct pvg_token key;
-	while (pvg_scanner_next(&key, scanner, err)) {
-		if (key.kind == PVG_TOKEN_OBJECT_END)
+	struct pvg_members members = PVG_MEMBERS_OF(scanner, fields, .open = true, .opened = true);
+	for (size_t row; pvg_members_next(&row, &members, err);) {
+		if (row == PVG_MEMBERS_END)
 			return true;
-		const struct pvg_field *field = fields;
-		while (field->name && !pvg_token_is(&key, field->name))
-			field++;
-		if (!field->name) {
-			if (!pvg_scanner_skip(NULL, scanner, err))
-				break;
-			continue;
-		}
-		if (json_object_object_get_ex(object, field->name, NULL))
-			return pvg_fail(err, PVG_EINVALID, "repeated key \"%s\"", field->name);
 		json_object *value = NULL;
-		bool read = read_value(&value, scanner, field, err);
-		pvg_json_set(object, field->name, value);
+		bool read = read_value(&value, scanner, &fields[row], err);
+		pvg_json_set(object, fields[row].name, value);
 		if (!read)
 			break;
 	}
@@ -73,8 +63,8 @@ static bool read_value(json_object **out, struct pvg_scanner *scanner,
 	return true;
 }
 
-bool oms_outline(json_object **out, const char *text, size_t length, const struct pvg_field *shape,
-		 pvg_error **err)
+bool outline_read(json_object **out, const char *text, size_t length, const struct pvg_field *shape,
+		  pvg_error **err)
 {
 	PVG_AUTO(json_object) outline = NULL;
 	struct pvg_scanner scanner;
@@ -82,5 +72,15 @@ bool oms_outline(json_object **out, const char *text, size_t length, const struc
 	if (!read_value(&outline, &scanner, shape, err) || !pvg_scanner_finish(&scanner, err))
 		return false;
 	*out = pvg_steal(&outline);
+	return true;
+}
+
+bool outline_seek(struct pvg_scanner *scanner, json_object *outline, const char *path,
+		  const char *text, size_t length)
+{
+	uint64_t offset;
+	if (!pvg_json_u64(&offset, outline, path))
+		return false;
+	pvg_scanner_init(scanner, text + offset, length - offset);
 	return true;
 }

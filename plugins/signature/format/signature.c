@@ -1,0 +1,162 @@
+/* Reads a file of signatures: one bundle, or one on each line, and the statement of each. */
+#include "format.h"
+
+#include <provgate/text.h>
+#include <string.h>
+
+#define EARLY_STATEMENT_TYPE "https://in-toto.io/Statement/v0.1"
+#define RETIRED_PREDICATE_TYPE "https://model_signing/Digests/v0.1"
+#define MAX_BUNDLES 1000 /* as many as `gh attestation download` fetches */
+#define MAX_SUBJECTS 65536
+#define MAX_PREDICATE_SIZE (1 << 20)
+
+static const struct pvg_field head_shape = { OPEN_OBJECT(
+	{ "predicateType", PVG_STRING, .max = 4096 }, { "predicate", PVG_ANY, .optional = true }) };
+
+static const struct pvg_field statement_shape = { OPEN_OBJECT(
+	{ "_type", PVG_STRING, .one_of = PVG_WORDS(STATEMENT_TYPE, EARLY_STATEMENT_TYPE) },
+	{ "subject",
+	  LIST_OF(1, MAX_SUBJECTS,
+		  { "digest",
+		    OPEN_OBJECT({ "sha256", PVG_STRING, .optional = true, .max = 64 },
+				{ "sha512", PVG_STRING, .optional = true, .max = 128 }) }) }) };
+
+static bool read_shaped(json_object **out, GBytes *payload, const struct pvg_field *shape,
+			pvg_error **err)
+{
+	size_t length;
+	const char *text = g_bytes_get_data(payload, &length);
+	return outline_read(out, text ? text : "", length, shape, err) &&
+	       pvg_shape_check(*out, shape, err);
+}
+
+static bool read_subjects(struct signature *self, pvg_error **err)
+{
+	PVG_AUTO(json_object) statement = NULL;
+	if (!read_shaped(&statement, self->bundle.payload, &statement_shape, err))
+		return false;
+	self->subjects = g_ptr_array_new_with_free_func(g_free);
+	json_object *subjects = pvg_json_get(statement, "subject");
+	for (size_t i = 0; i < pvg_json_count(subjects); i++) {
+		json_object *digests = pvg_json_get(pvg_json_at(subjects, i), "digest");
+		const char *algorithm = pvg_json_get(digests, "sha256") ? "sha256" : "sha512";
+		const char *hex = pvg_json_string(digests, algorithm);
+		g_autofree char *lower = hex ? g_ascii_strdown(hex, -1) : NULL;
+		if (lower)
+			g_ptr_array_add(self->subjects, g_strconcat(algorithm, ":", lower, NULL));
+	}
+	return true;
+}
+
+static bool read_statement(struct signature *self, pvg_context *context, bool model_only,
+			   pvg_error **err)
+{
+	PVG_AUTO(json_object) head = NULL;
+	if (!read_shaped(&head, self->bundle.payload, &head_shape, err))
+		return false;
+	self->predicate_type = g_strdup(pvg_json_string(head, "predicateType"));
+	if (g_str_equal(self->predicate_type, RETIRED_PREDICATE_TYPE))
+		return pvg_fail(
+			err, PVG_EINVALID,
+			"the retired format of model_signing 0.2 is unsupported: sign it again");
+	if (g_str_equal(self->predicate_type, OMS_PREDICATE_TYPE))
+		return oms_statement_read(&self->model, context, self->bundle.payload, err);
+	if (!model_only || g_str_equal(self->predicate_type, RELEASE_PREDICATE_TYPE))
+		return read_subjects(self, err);
+	pvg_error_set(err, PVG_EINVALID, "its predicateType is \"%.200s\", not that of a model",
+		      self->predicate_type);
+	return pvg_hint(err, "move it out of the directory, and give it as --signature FILE");
+}
+
+static bool add_signature(GPtrArray *list, pvg_context *context, const char *text, size_t length,
+			  bool model_only, pvg_error **err)
+{
+	struct signature *self = g_new0(struct signature, 1);
+	g_ptr_array_add(list, self);
+	if (!bundle_read(&self->bundle, text, length, err))
+		return false;
+	if (self->bundle.payload)
+		return read_statement(self, context, model_only, err) ||
+		       pvg_prefix(err, "signed statement: ");
+	if (!model_only)
+		return true;
+	pvg_error_set(err, PVG_EINVALID,
+		      "is the signature of a blob, as `cosign sign-blob` writes, not of a model");
+	return pvg_hint(err, "move it out of the directory, and give it as --signature FILE");
+}
+
+/* Whether the first line is a whole value, and more follows it. */
+static bool is_json_lines(const char *text)
+{
+	text += strspn(text, JSON_SPACE);
+	const char *end = strchr(text, '\n');
+	if (!end || !end[strspn(end, JSON_SPACE)])
+		return false;
+	struct pvg_scanner scanner;
+	pvg_scanner_init(&scanner, text, end - text);
+	return pvg_scanner_skip(NULL, &scanner, NULL) && pvg_scanner_finish(&scanner, NULL);
+}
+
+static bool add_lines(GPtrArray *list, pvg_context *context, const char *text, pvg_error **err)
+{
+	for (uint64_t line = 1; *text; line++) {
+		size_t length = strcspn(text, "\n");
+		if (strspn(text, " \t\r") < length) {
+			if (list->len == MAX_BUNDLES)
+				return pvg_fail(err, PVG_EINVALID,
+						"has more than the limit of %d bundles",
+						MAX_BUNDLES);
+			bool added = add_signature(list, context, text, length, false, err);
+			if (!added && err)
+				(*err)->line = line;
+			if (!added)
+				return false;
+			((struct signature *)list->pdata[list->len - 1])->line = line;
+		}
+		text += length + (text[length] == '\n');
+	}
+	return true;
+}
+
+bool signatures_read(GPtrArray **out, pvg_context *context, const pvg_view *view, bool model_only,
+		     pvg_error **err)
+{
+	g_autoptr(GPtrArray) list = g_ptr_array_new_with_free_func((GDestroyNotify)signature_free);
+	g_autofree char *text = NULL;
+	if (!pvg_text_decode(&text, view->bytes, view->length, err))
+		return false;
+	bool read = !model_only && is_json_lines(text)
+			    ? add_lines(list, context, text, err)
+			    : add_signature(list, context, text, strlen(text), model_only, err);
+	if (read)
+		*out = pvg_steal(&list);
+	return read;
+}
+
+void signature_free(struct signature *self)
+{
+	if (!self)
+		return;
+	g_bytes_unref(self->bundle.payload);
+	json_object_put(self->bundle.parts);
+	g_free(self->predicate_type);
+	oms_statement_free(self->model);
+	g_clear_pointer(&self->subjects, g_ptr_array_unref);
+	g_free(self);
+}
+
+json_object *signature_predicate(const struct signature *self)
+{
+	PVG_AUTO(json_object) head = NULL;
+	size_t length;
+	const char *text = g_bytes_get_data(self->bundle.payload, &length);
+	struct pvg_scanner scanner;
+	struct pvg_token value;
+	json_object *predicate = NULL;
+	if (!read_shaped(&head, self->bundle.payload, &head_shape, NULL) ||
+	    !outline_seek(&scanner, head, "predicate", text, length) ||
+	    !pvg_scanner_skip(&value, &scanner, NULL) || value.length > MAX_PREDICATE_SIZE ||
+	    !pvg_json_parse(&predicate, value.text, value.length, PVG_JSON_BOUNDED, NULL))
+		return NULL;
+	return predicate;
+}

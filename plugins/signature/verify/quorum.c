@@ -1,0 +1,48 @@
+/* Whether signers fill every set, when one who is trusted in several may count in only one. */
+#include "verify.h"
+
+#define NO_SET SIZE_MAX
+
+struct seating {
+	const struct quorum *quorum;
+	uint64_t signers, tried;
+	size_t set_of[MAX_SIGNERS];
+};
+
+/* Finds one more signer for @set. One who sits elsewhere moves if that set can replace them: this
+ * is the augmenting path of bipartite matching. */
+static bool seat_one(struct seating *self, size_t set)
+{
+	for (size_t i = 0; i < MAX_SIGNERS; i++) {
+		uint64_t bit = UINT64_C(1) << i;
+		if (!(self->signers & self->quorum->trusted[set] & ~self->tried & bit) ||
+		    self->set_of[i] == set)
+			continue;
+		self->tried |= bit;
+		if (self->set_of[i] == NO_SET || seat_one(self, self->set_of[i])) {
+			self->set_of[i] = set;
+			return true;
+		}
+	}
+	return false;
+}
+
+bool quorum_fill(uint32_t *seated, const struct quorum *self, uint64_t signers)
+{
+	struct seating seating = { self, signers };
+	for (size_t i = 0; i < MAX_SIGNERS; i++)
+		seating.set_of[i] = NO_SET;
+	bool full = true;
+	for (size_t set = 0; set < self->set_count; set++) {
+		uint32_t count = 0;
+		for (; count < self->thresholds[set]; count++) {
+			seating.tried = 0;
+			if (!seat_one(&seating, set))
+				break;
+		}
+		full &= count == self->thresholds[set];
+		if (seated)
+			seated[set] = count;
+	}
+	return full;
+}

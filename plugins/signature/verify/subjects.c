@@ -1,0 +1,189 @@
+/* Signatures that name digests and no paths: an in-toto statement, and the signature of one file.
+ * They cover the files that have those digests, and everything if one is a fingerprint. */
+#include "verify.h"
+
+#include <provgate/store.h>
+#include <string.h>
+
+#define CHUNK (1 << 20)
+
+static const struct algorithm {
+	const char *name, *in_bundle;
+	GChecksumType type;
+} algorithms[] = {
+	{ "sha256", "SHA2_256", G_CHECKSUM_SHA256 },
+	{ "sha384", "SHA2_384", G_CHECKSUM_SHA384 },
+	{ "sha512", "SHA2_512", G_CHECKSUM_SHA512 },
+};
+
+/* The digest engine gives SHA-256. The other two are rare, and cost a second read. */
+static GBytes *digest_of(const pvg_file *file, const struct algorithm *algorithm, pvg_error **err)
+{
+	if (algorithm->type == G_CHECKSUM_SHA256)
+		return pvg_files_hash(&file, 1, err)
+			       ? g_bytes_new(pvg_file_digest(file), sizeof(pvg_digest))
+			       : NULL;
+	g_autoptr(GChecksum) hash = g_checksum_new(algorithm->type);
+	g_autofree uint8_t *buffer = g_malloc(MIN(CHUNK, file->size));
+	for (uint64_t at = 0; at < file->size; at += CHUNK) {
+		size_t length = MIN(CHUNK, file->size - at);
+		if (!pvg_file_read(file, buffer, length, at, err))
+			return NULL;
+		g_checksum_update(hash, buffer, (gssize)length);
+	}
+	uint8_t digest[PVG_HASH_MAX];
+	size_t length = sizeof digest;
+	g_checksum_get_digest(hash, digest, &length);
+	return g_bytes_new(digest, length);
+}
+
+static char *subject_of(const struct algorithm *algorithm, GBytes *digest)
+{
+	g_autofree char *hex = hex_encode(g_bytes_get_data(digest, NULL), g_bytes_get_size(digest));
+	return g_strconcat(algorithm->name, ":", hex, NULL);
+}
+
+/* Fills `by_digest`, which leads from `sha256:HEX` to the indexes of the files with that digest. */
+static bool index_files(evidence *all, size_t which, pvg_error **err)
+{
+	size_t count;
+	const pvg_file *const *files = pvg_target_files(&count, all->target);
+	if (all->indexed & (1U << which))
+		return true;
+	if (!pvg_files_hash(files, count, err))
+		return false;
+	all->indexed |= 1U << which;
+	for (guint i = 0; i < count; i++) {
+		g_autofree char *subject = NULL;
+		if (algorithms[which].type == G_CHECKSUM_SHA256) {
+			subject = g_strdup(PVG_DIGEST_TEXT(pvg_file_digest(files[i])));
+		} else {
+			g_autoptr(GBytes) digest = digest_of(files[i], &algorithms[which], err);
+			if (!digest)
+				return false;
+			subject = subject_of(&algorithms[which], digest);
+		}
+		GArray *same = g_hash_table_lookup(all->by_digest, subject);
+		if (!same) {
+			same = g_array_new(false, false, sizeof(guint));
+			g_hash_table_insert(all->by_digest, pvg_steal(&subject), same);
+		}
+		g_array_append_val(same, i);
+	}
+	return true;
+}
+
+static bool cover_files(candidate *self, evidence *all, const char *subject, pvg_error **err)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(algorithms); i++)
+		if (g_str_has_prefix(subject, algorithms[i].name) && !index_files(all, i, err))
+			return false;
+	const GArray *same = g_hash_table_lookup(all->by_digest, subject);
+	if (same)
+		g_array_append_vals(self->covered, same->data, same->len);
+	return true;
+}
+
+static bool is_fingerprint_of(pvg_target *target, const char *subject)
+{
+	const pvg_tree *tree;
+	/* A directory that is no tree has no fingerprint, and the gate says why. */
+	if (!pvg_target_fingerprint(target) && !pvg_target_tree(&tree, target, NULL))
+		return false;
+	return g_str_equal(subject, PVG_DIGEST_TEXT(pvg_target_fingerprint(target)));
+}
+
+/* Whether @subject is a stored tree that is the target, but for the files that are excluded. */
+static bool is_tree_before_excludes(pvg_check *check, const char *subject)
+{
+	pvg_target *target = pvg_check_target(check);
+	pvg_store *store = pvg_context_store(pvg_check_context(check), NULL);
+	PVG_AUTO(pvg_tree) tree = NULL;
+	pvg_digest fingerprint;
+	if (!store || !pvg_digest_parse(&fingerprint, subject, strlen(subject)) ||
+	    !pvg_store_tree(&tree, store, &fingerprint, NULL))
+		return false;
+
+	size_t count, found = 0;
+	pvg_target_files(&count, target);
+	for (size_t i = 0; i < tree->count; i++) {
+		const pvg_file *file = pvg_target_find(target, tree->entries[i].path);
+		if (!file && pvg_check_excludes(check, tree->entries[i].path))
+			continue;
+		const pvg_digest *actual = file ? pvg_file_digest(file) : NULL;
+		if (!actual || !pvg_digest_equal(actual, &tree->entries[i].digest))
+			return false;
+		found++;
+	}
+	return found == count;
+}
+
+/* Covers everything if @subject is the fingerprint of the release or of this part of it. */
+static bool cover_fingerprint(candidate *self, pvg_check *check, const char *subject)
+{
+	pvg_target *target = pvg_check_target(check);
+	self->covers_release = is_fingerprint_of(pvg_check_release(check), subject);
+	bool whole = self->covers_release || is_fingerprint_of(target, subject);
+	if (!whole && g_strcmp0(self->signature->predicate_type, RELEASE_PREDICATE_TYPE) == 0)
+		whole = is_tree_before_excludes(check, subject);
+	if (whole)
+		candidate_cover_all(self, target);
+	return whole;
+}
+
+static void set_digest(candidate *self, const struct algorithm *algorithm, GBytes *digest)
+{
+	g_autofree char *text = base64_encode(digest);
+	if (!self->digests)
+		self->digests = json_object_new_object();
+	pvg_json_set_string(self->digests, algorithm->in_bundle, text);
+}
+
+/* Nothing signs the digest that the bundle states, so it only chooses the file to try. */
+static bool compare_message(candidate *self, evidence *all, pvg_check *check, pvg_error **err)
+{
+	json_object *message = pvg_json_get(self->signature->bundle.parts, "message_digest");
+	const struct algorithm *algorithm = &algorithms[0];
+	for (size_t i = 0; i < G_N_ELEMENTS(algorithms); i++)
+		if (pvg_json_is(message, "algorithm", algorithms[i].in_bundle))
+			algorithm = &algorithms[i];
+	g_autoptr(GBytes) stated = base64_member(message, "digest");
+	g_autofree char *subject = subject_of(algorithm, stated);
+	if (!cover_files(self, all, subject, err))
+		return false;
+	if (self->covered->len > 0 || cover_fingerprint(self, check, subject))
+		set_digest(self, algorithm, stated);
+
+	size_t count;
+	const pvg_file *const *files = pvg_target_files(&count, all->target);
+	if (self->covered->len == 0 && count == 1)
+		candidate_cover_all(self, all->target);
+	else if (self->covered->len == 0 || algorithm == &algorithms[0])
+		return true;
+
+	const pvg_file *file = files[g_array_index(self->covered, guint, 0)];
+	g_autoptr(GBytes) sha256 = digest_of(file, &algorithms[0], err);
+	if (!sha256)
+		return false;
+	set_digest(self, &algorithms[0], sha256);
+	return true;
+}
+
+bool subjects_compare(candidate *self, evidence *all, pvg_check *check, pvg_error **err)
+{
+	const GPtrArray *subjects = self->signature->subjects;
+	if (!subjects)
+		return compare_message(self, all, check, err);
+	g_autoptr(GHashTable) tried = g_hash_table_new(g_str_hash, g_str_equal);
+	for (size_t i = 0; i < subjects->len; i++) {
+		if (!g_hash_table_add(tried, subjects->pdata[i]))
+			continue;
+		guint before = self->covered->len;
+		if (!cover_files(self, all, subjects->pdata[i], err))
+			return false;
+		if (self->covered->len == before &&
+		    cover_fingerprint(self, check, subjects->pdata[i]))
+			break;
+	}
+	return true;
+}

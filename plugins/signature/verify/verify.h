@@ -1,0 +1,119 @@
+/* What the parts of verifier-signature.so share. It is loaded for every gate, so it has no
+ * cryptography: that is behind the operation `sign.signers`, which only a policy that names a
+ * signer calls. */
+#pragma once
+
+#include "../format/format.h"
+
+#include <provgate/verifier.h>
+
+extern const struct pvg_verifier digests_verifier, signer_verifier;
+
+/* evidence.c */
+
+/** Where a file of signatures came from. */
+enum source_kind {
+	SOURCE_OWN,	 /* the target's model.sig */
+	SOURCE_GIVEN,	 /* --signature FILE */
+	SOURCE_STORED,	 /* stored for the release at another time, by anyone */
+	SOURCE_REGISTRY, /* attached to the image that the files came from, by anyone */
+};
+
+typedef struct source {
+	enum source_kind kind;
+	const char *name;      /* as findings call it */
+	GPtrArray *signatures; /* NULL if it cannot be read */
+	pvg_error *error;
+} source;
+
+/** One signature, laid beside the target's files. */
+typedef struct candidate {
+	const struct signature *signature;
+	const source *source;
+	match match; /* of an OMS statement */
+
+	/* Set by evidence_compare(). */
+	GArray *covered;      /* the index of each file that it is about, as guint; may be empty */
+	bool covers_release;  /* it is about the fingerprint of the whole release */
+	json_object *digests; /* of the one file that a signature without a statement is tried on */
+	pvg_error *error;     /* why it could not be compared */
+} candidate;
+
+/** All signatures of one target. Both verifiers share it, and the check owns it. */
+typedef struct evidence {
+	pvg_target *target;
+	GHashTable *seen;      /* the pvg_files that were read */
+	GPtrArray *sources;    /* in the order of enum source_kind */
+	GPtrArray *candidates; /* in the same order */
+	GHashTable *by_digest; /* see subjects.c */
+	uint32_t indexed;      /* the algorithms that it holds, as bits */
+	bool signer_checked;   /* by a check that trusts somebody */
+} evidence;
+
+/** Reads the signatures that are not read yet. One that is malformed is no failure. */
+PVG_MUST_USE bool evidence_load(evidence **out, pvg_check *check, pvg_error **err);
+/** In `claim`: has the files hashed that those signatures are about. */
+void evidence_want_files(const evidence *self, pvg_check *check);
+/** In `check`: loads them, and finds what each covers. */
+PVG_MUST_USE bool evidence_compare(evidence **out, pvg_check *check, pvg_error **err);
+/** Adds a source that takes @signatures over, and a candidate for each of them. */
+source *evidence_add(evidence *self, enum source_kind kind, const char *name,
+		     GPtrArray *signatures);
+void candidate_cover_all(candidate *self, const pvg_target *target);
+/** Whether a fault of @from refuses the target. What others stored or attached never does. */
+bool evidence_must_hold(const evidence *self, const source *from);
+/** Whether it is the model.sig that lies beside a file, and belongs to something else. */
+bool candidate_is_neighbour(const candidate *self);
+
+/* subjects.c */
+
+/** Finds the files, or the release, that a signature names by digest alone. */
+PVG_MUST_USE bool subjects_compare(candidate *self, evidence *all, pvg_check *check,
+				   pvg_error **err);
+
+/* digests.c */
+
+/** Reports why @from cannot be read. */
+void report_unreadable(pvg_check *check, const source *from);
+/** Reports why @self covers nothing. */
+void report_mismatch(pvg_check *check, const candidate *self);
+/** Whether the files are exactly those of an OMS statement. With @report, says how not. */
+bool model_fits(const match *files, pvg_check *check, const char *name, bool report);
+
+/* options.c */
+
+#define MAX_SETS 16
+
+extern const struct pvg_option *const signer_options[];
+extern const struct pvg_parameter *const signer_flags[];
+PVG_MUST_USE bool options_check(pvg_context *context, json_object *options, pvg_error **err);
+PVG_MUST_USE bool options_read_flags(json_object *options, pvg_context *context, json_object *input,
+				     json_object *of_policy, pvg_error **err);
+bool options_name_signers(json_object *options);
+/** The sets of signers that must each hold, every one with the trusted root that applies to it. */
+PVG_MUST_USE bool options_sets(json_object **out, pvg_context *context, json_object *options,
+			       pvg_error **err);
+uint32_t set_threshold(json_object *set);
+/** Calls `sign.signers`. @bundles may be NULL, to read the set's files alone. */
+PVG_MUST_USE bool set_find_signers(json_object **out, pvg_context *context, json_object *set,
+				   json_object *bundles, pvg_error **err);
+
+/* quorum.c */
+
+#define MAX_SIGNERS 64
+
+/** Sets with thresholds, and signers who are each trusted in some of them. */
+struct quorum {
+	size_t set_count;
+	uint32_t thresholds[MAX_SETS + 1];
+	uint64_t trusted[MAX_SETS + 1]; /* by set, a bit for each signer */
+};
+
+/** Seats as many of the @signers as possible, each in one set only. Gives how many each set got, if
+ *  @seated is not NULL, and returns whether all are full. */
+bool quorum_fill(uint32_t *seated, const struct quorum *self, uint64_t signers);
+
+/* facts.c */
+
+/** What a signature by the trusted @signer says of the build, as an object of facts by name. */
+json_object *facts_of(pvg_context *context, const struct signature *from, json_object *signer);
