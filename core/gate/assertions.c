@@ -359,7 +359,7 @@ static void test_files(struct test *test, const char *path)
 	for (guint i = 1; i <= trees->len; i++) {
 		const struct pvg_scope *tree = trees->pdata[i % trees->len];
 		const pvg_file *file = pvg_target_find(tree->target, path);
-		if (!file || file->left_out || (i == trees->len && test->file))
+		if (!file || file->left_out || file->directory || (i == trees->len && test->file))
 			continue;
 		test->scope = tree;
 		test->file = file;

@@ -158,6 +158,16 @@ bool pvg_check_absorb(pvg_check *check, pvg_error **error, pvg_error **err)
 	return true;
 }
 
+void pvg_check_changed(pvg_check *check, const char *path)
+{
+	const struct pvg_finding finding = { .path = path,
+					     .hint = "mend the verifier, which may only read",
+					     .code = "changed_by_verifier" };
+	pvg_finding_set_final(pvg_outcome_report(
+		pvg_run_own_outcome(check->scope->run, PVG_CHECK_FILES, PVG_REQUIRED),
+		check->scope->place, &finding, "was changed while %s ran", check->verifier->id));
+}
+
 void pvg_check_fact(pvg_check *check, const char *name, json_object *value)
 {
 	if (json_object_object_get_ex(check->scope->facts, name, NULL))

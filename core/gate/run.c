@@ -200,7 +200,8 @@ static void complete_result(const pvg_run *run)
 	const pvg_target *target = run->target;
 	const pvg_digest *fingerprint = pvg_target_fingerprint(target);
 	const pvg_digest *expected = run->options.expect;
-	if (!expected && target->stored && target->stored->named_by_caller)
+	if (pvg_run_expects_the_whole(run) ||
+	    (!expected && target->stored && target->stored->named_by_caller))
 		expected = fingerprint;
 	result->has_fingerprint = fingerprint != NULL;
 	if (fingerprint)

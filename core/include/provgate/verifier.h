@@ -164,6 +164,8 @@ PVG_API PVG_PRINTF(3, 4) void pvg_check_report_final(pvg_check *check,
 /** Reports *@error as a finding and frees it, if it is a fault in the artifact. Otherwise moves it
  *  to *@err and returns false. The error's name, if it has one, is the finding's code. */
 PVG_API PVG_MUST_USE bool pvg_check_absorb(pvg_check *check, pvg_error **error, pvg_error **err);
+/** Reports that @path changed under the verifier. That refuses at any level, and for good. */
+PVG_API void pvg_check_changed(pvg_check *check, const char *path);
 /** Publishes the fact @name ("plugin.name") and takes @value over. Of one name, the first counts
  *  for the check's target. */
 PVG_API void pvg_check_fact(pvg_check *check, const char *name, json_object *value);
