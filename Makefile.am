@@ -35,7 +35,6 @@ include core/local.mk
 include core/base/json/local.mk
 include core/digest/local.mk
 include core/gate/local.mk
-include core/slot/local.mk
 include core/store/local.mk
 include core/target/local.mk
 include core/base/document/local.mk
@@ -54,6 +53,7 @@ include plugins/teacher/local.mk
 include plugins/signature/local.mk
 include plugins/conformance/local.mk
 include plugins/http/local.mk
+include plugins/slots/local.mk
 include plugins/runtime/local.mk
 include docs/local.mk
 include tests/local.mk

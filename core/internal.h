@@ -51,5 +51,3 @@ PVG_MUST_USE bool pvg_storage_open_at(pvg_storage **out, pvg_context *context, c
 				      const char *location, pvg_error **err);
 /** The length of the scheme if @text is a URL, else 0. */
 size_t pvg_url_scheme_length(const char *text);
-
-PVG_MUST_USE bool pvg_slot_check_name(const char *name, pvg_error **err);

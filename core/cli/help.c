@@ -8,6 +8,8 @@
 
 /* The main job, in the order in which one does it. */
 #define MAIN_COMMANDS PVG_WORDS("pin", "sign", "verify", "activate")
+/* The groups that belong to it come first. */
+#define MAIN_GROUPS PVG_WORDS("slot", "audit")
 
 static void print_heading(const struct pvg_printer *printer, const char *heading)
 {
@@ -149,6 +151,11 @@ static bool print_groups(const struct pvg_printer *printer, pvg_context *context
 	g_autoptr(GPtrArray) groups = cli_next_words(context, "", err);
 	if (!groups)
 		return false;
+	guint placed = 0, at = 0;
+	for (const char *const *name = MAIN_GROUPS; *name; name++)
+		if (g_ptr_array_find_with_equal_func(groups, *name, g_str_equal, &at))
+			g_ptr_array_insert(groups, (gint)placed++,
+					   g_ptr_array_steal_index(groups, at));
 	print_heading(printer, "Groups of commands, as in `provgate slot rollback`:");
 	for (guint i = 0; i < groups->len; i++) {
 		g_autoptr(GPtrArray) words = cli_next_words(context, groups->pdata[i], err);

@@ -1,7 +1,7 @@
 /* Which files a digest or a required signer covers, and the checks that follow from that. */
 #include <stdlib.h>
+#include <string.h>
 
-#include "../slot/slot.h"
 #include "gate.h"
 
 static enum pvg_coverage better(enum pvg_coverage a, enum pvg_coverage b)
@@ -126,9 +126,10 @@ static bool is_checkout(const pvg_target *target)
 	if (!real)
 		return false;
 	g_autofree char *parent = g_path_get_dirname(real);
-	g_autofree char *slots = g_build_filename(parent, "..", PVG_HOME_SLOTS, NULL);
+	g_autofree char *name = g_path_get_basename(real);
+	pvg_digest release;
 	return g_str_has_suffix(parent, "/" PVG_HOME_CHECKOUTS) &&
-	       g_file_test(slots, G_FILE_TEST_IS_DIR);
+	       pvg_digest_parse_hex(&release, name, strcspn(name, ".-"));
 }
 
 /* Pinning would record whatever is there now, so it is no advice where evidence exists. */

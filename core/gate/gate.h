@@ -112,5 +112,3 @@ void pvg_run_check_coverage(struct pvg_run *run);
 void pvg_run_check_with_used(struct pvg_run *run);
 void pvg_run_check_assertions(struct pvg_run *run);
 void pvg_run_check_unchanged(struct pvg_run *run);
-
-extern const struct pvg_parameter pvg_with_parameter, pvg_exclude_parameter;

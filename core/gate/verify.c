@@ -7,16 +7,27 @@ static pvg_result *verify_target(pvg_context *context, const char *name, const p
 	PVG_AUTO(pvg_target) target = NULL;
 	PVG_AUTO(pvg_error) error = NULL;
 	pvg_result *result = NULL;
-	if (pvg_target_open(&target, context, name, request->target, &error) &&
-	    pvg_gate_check_sharing(&result, target, policy, request->gate, with, &error))
-		return result;
-	return pvg_result_new_failed(name, error);
+	if (!pvg_target_open(&target, context, name, request->target, &error) ||
+	    !pvg_gate_check_sharing(&result, target, policy, request->gate, with, &error))
+		return pvg_result_new_failed(name, error);
+	/* The gate has loaded them all. */
+	for (const char *const *each = pvg_plugin_names(context, PVG_VERIFIER_PLUGIN); *each;
+	     each++) {
+		const struct pvg_plugin *plugin =
+			pvg_plugin_load(context, PVG_VERIFIER_PLUGIN, *each, NULL);
+		if (plugin->review)
+			plugin->review(result, target);
+	}
+	return result;
 }
 
 static bool run_verify(struct pvg_call *call, pvg_error **err)
 {
 	PVG_AUTO(pvg_policy) policy = NULL;
 	PVG_AUTO(pvg_gate_request) request = NULL;
+	/* Only the plugin that keeps slots knows what one would say. */
+	if (pvg_json_get(call->input, "slot"))
+		return pvg_operation_run(call, "slot.verify", err);
 	if (!pvg_policy_load(&policy, call->context, pvg_json_string(call->input, "policy"), err) ||
 	    !pvg_gate_request_new(&request, policy, call, err) ||
 	    !pvg_report_create(&call->output, call->context, policy, err))
@@ -45,7 +56,9 @@ const struct pvg_operation pvg_verify_operation = {
 		PVG_PARAMETER("targets", PVG_LIST, .positional = true, .required = true,
 			      .metavar = "TARGET",
 			      .help = "a directory, file, .tar.gz, stored fingerprint or URL"),
-		PVG_GATE_PARAMETERS),
+		PVG_GATE_PARAMETERS,
+		PVG_PARAMETER("slot", PVG_TEXT, .metavar = "SLOT",
+			      .help = "give the verdict that activating it there would")),
 	.formats = PVG_REPORT_FORMATS,
 	.run = run_verify,
 };

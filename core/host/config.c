@@ -150,31 +150,37 @@ static bool check_store(const pvg_context *context, pvg_error **err)
 	return pvg_config_locate(context, "store", "url", err);
 }
 
-static bool check_slot(const pvg_context *context, const char *section, pvg_error **err)
+static bool fail_unknown_section(const pvg_context *context, const char *section, pvg_error **err)
 {
-	const char *pattern = section + strlen("slot ");
-	g_autofree char *sample = g_strdelimit(g_strdup(pattern), "*?", 'a');
-	if (!pvg_slot_check_name(sample, NULL))
-		return pvg_slot_check_name(pattern, err);
-	if (!pvg_config_check(context, section, PVG_WORDS("policy", "runtime", "runtime_*"), err))
-		return false;
-	return find(context, section, "runtime") || !find(context, section, "runtime_url") ||
-	       pvg_fail(err, PVG_EUSAGE,
-			"[%s] has a `runtime_url`, and no `runtime` to name its kind", section);
+	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+	g_strv_builder_add_many(builder, "store", "server", "token NAME", NULL);
+	for (const char *const *name = pvg_plugin_names(context, PVG_VERIFIER_PLUGIN); *name;
+	     name++) {
+		g_autofree char *heading = g_strconcat(*name, " NAME", NULL);
+		g_strv_builder_add(builder, heading);
+	}
+	g_auto(GStrv) known = g_strv_builder_end(builder);
+	return pvg_fail_unknown(err, "section", section, (const char *const *)known);
 }
 
 static bool check_section(const pvg_context *context, const char *section, pvg_error **err)
 {
 	if (strcmp(section, "store") == 0)
 		return check_store(context, err);
-	if (g_str_has_prefix(section, "slot "))
-		return check_slot(context, section, err);
 	if (!*section)
 		return pvg_config_check(context, "",
 					PVG_WORDS("plugin_path", "policy", "jobs", "hasher"), err);
 	if (!is_plugins_section(context, section))
-		return pvg_fail_unknown(err, "section", section,
-					PVG_WORDS("store", "slot NAME", "server", "token NAME"));
+		return fail_unknown_section(context, section, err);
+	g_autofree char *owner = g_strndup(section, strcspn(section, " "));
+	if (pvg_plugin_exists(context, PVG_VERIFIER_PLUGIN, owner)) {
+		const struct pvg_plugin *plugin =
+			pvg_plugin_load((pvg_context *)context, PVG_VERIFIER_PLUGIN, owner, err);
+		if (!plugin)
+			return false;
+		if (plugin->check_section)
+			return plugin->check_section(context, section, err);
+	}
 	/* A line that is appended to the file lands in whatever section is last. */
 	for (const char *const *key = PVG_WORDS("policy", "plugin_path"); *key; key++) {
 		if (!find(context, section, *key))

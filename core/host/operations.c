@@ -1,25 +1,12 @@
 /* The table of the library's own operations, in the order of --help. */
 #include "host.h"
 
-extern const struct pvg_operation pvg_verify_operation, pvg_activate_operation,
-	pvg_slot_list_operation, pvg_slot_show_operation, pvg_slot_path_operation,
-	pvg_slot_stamp_operation, pvg_slot_check_operation, pvg_slot_sync_operation,
-	pvg_slot_rollback_operation, pvg_slot_deactivate_operation, pvg_slot_unbind_operation,
-	pvg_audit_log_operation, pvg_audit_verify_operation, pvg_store_add_operation,
-	pvg_store_get_operation, pvg_store_check_operation, pvg_store_gc_operation,
-	pvg_policy_check_operation, pvg_policy_show_operation, pvg_plugin_list_operation,
-	pvg_digest_operation;
+extern const struct pvg_operation pvg_verify_operation, pvg_store_add_operation,
+	pvg_store_get_operation, pvg_store_check_operation, pvg_policy_check_operation,
+	pvg_policy_show_operation, pvg_plugin_list_operation, pvg_digest_operation;
 
 const struct pvg_operation *const pvg_core_operations[] = {
-	&pvg_verify_operation,	      &pvg_activate_operation,
-	&pvg_slot_list_operation,     &pvg_slot_show_operation,
-	&pvg_slot_path_operation,     &pvg_slot_stamp_operation,
-	&pvg_slot_check_operation,    &pvg_slot_sync_operation,
-	&pvg_slot_rollback_operation, &pvg_slot_deactivate_operation,
-	&pvg_slot_unbind_operation,   &pvg_audit_log_operation,
-	&pvg_audit_verify_operation,  &pvg_store_add_operation,
-	&pvg_store_get_operation,     &pvg_store_check_operation,
-	&pvg_store_gc_operation,      &pvg_policy_check_operation,
-	&pvg_policy_show_operation,   &pvg_plugin_list_operation,
-	&pvg_digest_operation,	      NULL,
+	&pvg_verify_operation,	    &pvg_store_add_operation,	 &pvg_store_get_operation,
+	&pvg_store_check_operation, &pvg_policy_check_operation, &pvg_policy_show_operation,
+	&pvg_plugin_list_operation, &pvg_digest_operation,	 NULL,
 };

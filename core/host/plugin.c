@@ -202,7 +202,8 @@ static bool offers_its_kind(const struct pvg_plugin *plugin, enum pvg_plugin_kin
 			if (!(*each)->id || !(*each)->description ||
 			    !((*each)->claim || (*each)->check))
 				return false;
-		return *plugin->verifiers || *plugin->containers || plugin->make_verifiers;
+		return *plugin->verifiers || plugin->review || *plugin->containers ||
+		       plugin->make_verifiers;
 	case PVG_COMMANDS_PLUGIN:
 		for (const struct pvg_operation *const *each = plugin->operations; *each; each++)
 			if (!(*each)->name || !(*each)->run)

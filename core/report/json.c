@@ -167,8 +167,9 @@ static void share_checks(json_object *checks, json_object *earlier)
 						  json_object_get(pvg_json_at(earlier, i)));
 }
 
-void pvg_report_add(json_object *report, json_object *entry)
+void pvg_report_append(json_object *report, const pvg_result *result)
 {
+	json_object *entry = pvg_result_json(result);
 	json_object *entries = pvg_json_get(report, "targets");
 	const size_t count = pvg_json_count(entries);
 	const char *verdict = pvg_json_string(entry, "verdict");
@@ -178,56 +179,4 @@ void pvg_report_add(json_object *report, json_object *entry)
 		share_checks(pvg_json_get(entry, "checks"),
 			     pvg_json_get(pvg_json_at(entries, count - 1), "checks"));
 	pvg_json_append(entries, entry);
-}
-
-void pvg_report_append(json_object *report, const pvg_result *result)
-{
-	pvg_report_add(report, pvg_result_json(result));
-}
-
-/* For core/slot, until it has moved to provgate/result.h. */
-
-const struct pvg_parameter pvg_with_parameter = {
-	"with", PVG_LIST, .local = true, .metavar = "NAME=TARGET",
-	.help = "also check against TARGET; `plugin list` shows each NAME"
-};
-const struct pvg_parameter pvg_exclude_parameter = {
-	"exclude", PVG_LIST, .local = true, .metavar = "GLOB",
-	.help = "leave these files out of a directory"
-};
-
-bool pvg_request_read(pvg_request *out, pvg_policy *policy, const struct pvg_call *call,
-		      pvg_error **err)
-{
-	PVG_AUTO(pvg_gate_request) request = NULL;
-	if (!pvg_gate_request_new(&request, policy, call, err))
-		return false;
-	*out = (pvg_request){ *request->target, *request->gate };
-	json_object_get(out->gate.with);
-	if (out->gate.expect) {
-		out->expect = *out->gate.expect;
-		out->gate.expect = &out->expect;
-	}
-	return true;
-}
-
-void pvg_request_clear(pvg_request *request)
-{
-	json_object_put(request->gate.with);
-}
-
-void pvg_result_refuse(json_object *result, const char *id, const struct pvg_finding *finding,
-		       const char *message)
-{
-	PVG_AUTO(pvg_result) own = pvg_result_new("");
-	pvg_result_object(own, id, "the slot allows this change", finding, "%s", message);
-	pvg_json_append(pvg_json_get(result, "checks"), describe_check(own->outcomes->pdata[0]));
-	if (pvg_json_is(result, "verdict", "pass"))
-		pvg_json_set_string(result, "verdict", "refuse");
-}
-
-json_object *pvg_result_of_error(const char *name, const pvg_error *error)
-{
-	PVG_AUTO(pvg_result) result = pvg_result_new_failed(name, error);
-	return pvg_result_json(result);
 }

@@ -18,22 +18,3 @@ char *pvg_finding_details(json_object *finding);
 extern const struct pvg_detail {
 	const char *key, *label;
 } pvg_details[];
-
-/* For core/slot, until it has moved to provgate/result.h. */
-#define PVG_CHECK_SLOT "gate.slot"
-typedef struct pvg_request {
-	struct pvg_target_options target;
-	struct pvg_gate_options gate;
-	pvg_digest expect;
-} pvg_request;
-#define pvg_read_fingerprint pvg_fingerprint_parse
-#define pvg_check_reachable pvg_call_may_name
-#define pvg_report_new pvg_report_create
-bool pvg_request_read(pvg_request *out, pvg_policy *policy, const struct pvg_call *call,
-		      pvg_error **err);
-void pvg_request_clear(pvg_request *request);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(pvg_request, pvg_request_clear)
-void pvg_report_add(json_object *report, json_object *entry);
-void pvg_result_refuse(json_object *result, const char *id, const struct pvg_finding *finding,
-		       const char *message);
-json_object *pvg_result_of_error(const char *name, const pvg_error *error);

@@ -156,6 +156,8 @@ static void print_result(const struct pvg_printer *printer, json_object *result,
 		  : status == PVG_REFUSED ? "REFUSED"
 					  : "ERROR");
 	pvg_print(printer, PVG_STRONG, " %s", pvg_json_string(result, "target"));
+	if (pvg_json_string(result, "slot"))
+		pvg_print(printer, PVG_STRONG, " in %s", pvg_json_string(result, "slot"));
 	if (policy)
 		pvg_print(printer, PVG_FAINT, " (policy %s)", policy);
 	fputc('\n', printer->file);
@@ -180,5 +182,7 @@ void pvg_report_print(const struct pvg_printer *printer, json_object *report)
 {
 	PVG_AUTO(json_object) results = pvg_report_results(report);
 	PVG_EACH(result, results)
-		print_result(printer, result, pvg_json_string(report, "policy/name"));
+		print_result(printer, result,
+			     pvg_json_string(pvg_json_get(result, "policy") ? result : report,
+					     "policy/name"));
 }

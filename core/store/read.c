@@ -85,7 +85,10 @@ bool pvg_store_view(pvg_view **out, pvg_store *store, const pvg_digest *digest, 
 	PVG_AUTO(pvg_pool) pool = pvg_pool_new(store->context, false);
 	PVG_AUTO(pvg_view) view = NULL;
 	struct pvg_blob *blob = NULL;
-	if (!pvg_blob_find(&blob, pool, store->storage, key, err))
+	const bool is_down = store->unreached && !store->formatted;
+	if (is_down && !pvg_blob_find(&blob, pool, store->mirror, key, err))
+		return false;
+	if (!blob && !pvg_blob_find(&blob, pool, store->storage, key, err))
 		return false;
 	if (!blob)
 		return fail_missing(store, name, err);

@@ -188,16 +188,6 @@ static bool prove_write_once(pvg_store *store, pvg_error **err)
 	return true;
 }
 
-bool pvg_store_format(pvg_store *store, pvg_error **err)
-{
-	PVG_AUTO(pvg_error) error = NULL;
-	if (!store->formatted && !put_text(store, PVG_FORMAT_KEY, FORMAT, &error) &&
-	    error->code != PVG_EEXISTS)
-		return pvg_forward(err, &error);
-	store->formatted = true;
-	return prove_write_once(store, err);
-}
-
 static bool check_format(pvg_store *store, pvg_error **err)
 {
 	PVG_AUTO(pvg_error) error = NULL;
@@ -213,6 +203,18 @@ static bool check_format(pvg_store *store, pvg_error **err)
 	}
 	store->formatted = true;
 	return true;
+}
+
+bool pvg_store_format(pvg_store *store, pvg_error **err)
+{
+	PVG_AUTO(pvg_error) error = NULL;
+	if (store->unreached && !store->formatted && !check_format(store, err))
+		return false;
+	if (!store->formatted && !put_text(store, PVG_FORMAT_KEY, FORMAT, &error) &&
+	    error->code != PVG_EEXISTS)
+		return pvg_forward(err, &error);
+	store->formatted = true;
+	return prove_write_once(store, err);
 }
 
 static bool connect_store(pvg_store *store, pvg_error **err)
@@ -238,8 +240,15 @@ static bool connect_store(pvg_store *store, pvg_error **err)
 	if (home && !is_own &&
 	    !pvg_storage_open_at(&store->mirror, context, "fs", store->local_root, err))
 		return false;
-	return pvg_storage_open(&store->storage, context, store->url, err) &&
-	       check_format(store, err);
+	if (!pvg_storage_open(&store->storage, context, store->url, err))
+		return false;
+	/* In an outage the mirror can still be read, and whatever needs the store fails by itself.
+	 */
+	PVG_AUTO(pvg_error) error = NULL;
+	if (check_format(store, &error))
+		return true;
+	store->unreached = error->code == PVG_EIO && store->mirror;
+	return store->unreached || pvg_forward(err, &error);
 }
 
 static void free_store(pvg_store *store)

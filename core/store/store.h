@@ -24,6 +24,7 @@ struct pvg_store {
 	/** Unless the store is the home's own, the home keeps the objects that it serves here. */
 	pvg_storage *mirror;
 	char *local_root; /* of the mirror, or else of the store; NULL without a home */
+	bool unreached;	  /* it did not answer when it was opened, so its format is not known */
 	atomic_bool formatted, write_once;
 };
 

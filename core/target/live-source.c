@@ -3,7 +3,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "../slot/slot.h"
 #include "live.h"
 
 static bool fail_absent(const char *name, pvg_error **err)
@@ -29,14 +28,17 @@ static bool open_archive(pvg_target *target, const char *backend, pvg_error **er
 	return fail_to_open(target, err);
 }
 
-/* A slot's link is provgate's own way to name a checkout, and no part of the artifact. */
-static bool is_slots_directory(const pvg_context *context, const char *directory)
+/* A link by which the home names one of its checkouts is no part of the artifact. */
+static bool is_homes_link(const pvg_context *context, const char *link, const char *directory)
 {
 	const char *home = pvg_context_home(context, NULL);
-	g_autofree char *slots = home ? g_build_filename(home, PVG_HOME_SLOTS, NULL) : NULL;
+	g_autofree char *above = g_build_filename(directory, "..", NULL);
+	g_autofree char *to = g_file_read_link(link, NULL);
 	struct stat ours, given;
-	return slots && stat(slots, &ours) == 0 && stat(directory, &given) == 0 &&
-	       ours.st_dev == given.st_dev && ours.st_ino == given.st_ino;
+	if (!home || !to || !g_str_has_prefix(to, "../" PVG_HOME_CHECKOUTS "/"))
+		return false;
+	return stat(home, &ours) == 0 && stat(above, &given) == 0 && ours.st_dev == given.st_dev &&
+	       ours.st_ino == given.st_ino;
 }
 
 static bool open_local(pvg_target *target, pvg_error **err)
@@ -53,7 +55,7 @@ static bool open_local(pvg_target *target, pvg_error **err)
 	g_autofree char *parent = pvg_path_parent(name);
 	g_autofree char *bare = g_build_filename(parent, last, NULL);
 	target->is_link = g_file_test(bare, G_FILE_TEST_IS_SYMLINK) &&
-			  !is_slots_directory(target->context, parent);
+			  !is_homes_link(target->context, bare, parent);
 	if (S_ISDIR(status.st_mode)) {
 		live->parent_url =
 			pvg_is_key(last) ? pvg_steal(&parent) : g_build_filename(name, "..", NULL);

@@ -1,6 +1,14 @@
 """Small releases, and ways to look at slots, for the tests of bindings, promotion and revocation."""
 
-from support import Gate, make_adapter, write
+import contextlib
+import datetime
+import fcntl
+import subprocess
+from pathlib import Path
+
+from bundle_fixtures import canonical
+from s3_fixtures import wait_for
+from support import PROVGATE, Gate, digest, make_adapter, write
 
 WEIGHTS = "adapter_model.safetensors"
 OVERRIDE = ("--allow-mismatch", "--reason", "hotfix")
@@ -44,3 +52,38 @@ def served(gate, slot="prod"):
 
 def events(gate, slot="prod"):
     return gate.json("audit", "log", slot)["events"]
+
+
+def write_log(gate, slot, rows):
+    """Writes a slot's log from rows of (minutes ago, subject, outcome)."""
+    previous = active = None
+    for sequence, (minutes, subject, outcome) in enumerate(rows, 1):
+        active = active if outcome == "refused" else subject
+        time = datetime.datetime.now(datetime.timezone.utc) - datetime.timedelta(minutes=minutes)
+        text = canonical({
+            "type": "provgate.event.v1", "slot": slot, "sequence": sequence, "previous": previous,
+            "action": "activate" if subject else "deactivate", "outcome": outcome, "subject": subject, "active": active,
+            "allow_mismatch": outcome == "overridden", "actor": "test", "time": time.isoformat(),
+        })
+        previous = digest(write(gate.home / f"store/slots/{slot}/{sequence:012}", text).read_bytes())
+
+
+@contextlib.contextmanager
+def held_before_its_event(gate, *command, slot="prod"):
+    """Runs the body while the command has passed the gate and waits for its home's lock on the slot."""
+    path = gate.home / f"state/{slot}.lock"
+    with open(path, "a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        process = subprocess.Popen([PROVGATE, *map(str, command)], env=gate.env, cwd=gate.tmp, text=True,
+                                   stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+
+        def is_waiting():
+            with contextlib.suppress(OSError):
+                return any(fd.resolve() == path.resolve() for fd in Path(f"/proc/{process.pid}/fd").iterdir())
+
+        try:
+            wait_for(lambda: process.poll() is not None or is_waiting())
+            yield process
+        finally:
+            fcntl.flock(lock, fcntl.LOCK_UN)
+            process.said = process.communicate(timeout=120)[0]

@@ -95,7 +95,7 @@ def test_json_on_a_terminal_has_no_colour(gate):
     (["ver"], ["verify"]),
     (["slot", "s"], ["show", "stamp", "sync"]),
     (["help", "export", "create", ""], ["sft", "grpo"]),
-    (["--home", "h", "audit", "--quiet", ""], ["log", "verify"]),
+    (["--home", "h", "audit", "--quiet", ""], ["log", "show", "verify"]),
     (["verify", "x", "--e"], ["--expect", "--exclude"]),
     (["verify", "--k"], ["--key"]),
     (["verify", "--format", "j"], ["json", "junit"]),

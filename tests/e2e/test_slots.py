@@ -353,7 +353,9 @@ def test_a_plain_tree_is_stamped_as_its_own_model(gate, abc):
 
 def test_exclude_is_not_passed_over_for_a_stored_target(gate, abc):
     gate.run("store", "add", abc[0])
-    assert "served whole" in gate.run("activate", "prod", abc[0].id, "--exclude", "*.json", status=2).text
+    smaller = gate.json("activate", "prod", abc[0].id, "--exclude", "*.json", status=1)
+    assert smaller["report"]["targets"][0]["excluded"] == ["adapter_config.json"]
+    assert smaller["event"]["subject"] != abc[0].id
 
 
 def test_an_activation_clears_the_copies_of_a_killed_one(gate, abc):

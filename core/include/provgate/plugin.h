@@ -8,6 +8,8 @@
 
 #define PVG_ABI 1
 
+struct pvg_result;
+struct pvg_target;
 typedef struct pvg_verifier_list pvg_verifier_list;
 
 /** A target whose name ends in @suffix is read by storage-@backend.so. A verifier plugin says so,
@@ -37,6 +39,13 @@ struct pvg_plugin {
 	const char *const *evidence;
 	/** verifier-NAME.so: the files that are opened as directories. Ends with a row of NULL. */
 	const struct pvg_archive *archives;
+	/** verifier-NAME.so: checks a section [NAME] or [NAME anything] of the configuration, for
+	 *  every command. Such a section may then have a `policy`. */
+	bool (*check_section)(const pvg_context *context, const char *section, pvg_error **err);
+	/** verifier-NAME.so: has the last word on each target of `verify`, under any policy,
+	 * through pvg_result_object(). It is not asked when a target is only pinned, signed or
+	 * stored. */
+	void (*review)(struct pvg_result *result, struct pvg_target *target);
 };
 
 /** Copies @verifier itself. What it points to must last until the context is freed, which calls

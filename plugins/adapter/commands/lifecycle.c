@@ -176,7 +176,7 @@ static bool activate(pvg_digest *revision, const installed *adapter, json_object
 				 .input = input };
 
 	pvg_json_set_string(input, "slot", adapter->dir->slot);
-	pvg_json_set_string(input, "label", adapter->name);
+	pvg_json_set_string(input, "installed_as", adapter->name);
 	add_override(input, request, quarantined);
 	if (!resolve(input, adapter, adapter->dir->slot, err) ||
 	    !pvg_operation_run(&call, "activate", err))

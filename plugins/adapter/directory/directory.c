@@ -95,7 +95,7 @@ bool adapter_dir_check_free(const adapter_dir *dir, const char *name, pvg_error 
 }
 
 /* `activate` was given a path: names the adapter that it led to, if that is one of @dir's. */
-static void label_by_source(json_object *slot, const adapter_dir *dir)
+static void name_by_source(json_object *slot, const adapter_dir *dir)
 {
 	const char *source = pvg_json_string(slot, "source");
 	struct stat ours, theirs;
@@ -106,7 +106,7 @@ static void label_by_source(json_object *slot, const adapter_dir *dir)
 	g_autofree char *name = g_path_get_basename(source);
 	if (!name_fault(name) && !stat(dir->path, &ours) && !stat(parent, &theirs) &&
 	    ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino)
-		pvg_json_set_string(slot, "label", name);
+		pvg_json_set_string(slot, "installed_as", name);
 }
 
 bool adapter_dir_slot(json_object **out, const adapter_dir *dir, pvg_error **err)
@@ -118,14 +118,14 @@ bool adapter_dir_slot(json_object **out, const adapter_dir *dir, pvg_error **err
 	pvg_json_set_string(input, "slot", dir->slot);
 	if (!pvg_operation_call(out, dir->context, "slot.show", input, &error))
 		return !g_strcmp0(error->name, "slot_not_found") || pvg_forward(err, &error);
-	if (!pvg_json_get(*out, "label"))
-		label_by_source(*out, dir);
+	if (!pvg_json_get(*out, "installed_as"))
+		name_by_source(*out, dir);
 	return true;
 }
 
 const char *adapter_slot_name(json_object *slot)
 {
-	return pvg_json_get(slot, "active") ? pvg_json_string(slot, "label") : NULL;
+	return pvg_json_get(slot, "active") ? pvg_json_string(slot, "installed_as") : NULL;
 }
 
 bool adapter_dir_live(char **name, const adapter_dir *dir, pvg_error **err)

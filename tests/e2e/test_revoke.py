@@ -1,0 +1,188 @@
+"""Revoking releases and keys."""
+
+import shutil
+
+import pytest
+from bundle_fixtures import Project, tree_fingerprint
+from release_fixtures import OVERRIDE, WEIGHTS, Release, events, held_before_its_event, machine, served, signers
+from signature_fixtures import Key
+from support import digest, flip, write
+
+WHY = ("--reason", "leaked labels")
+
+
+def staged(gate, seed, *keys, slot="prod", **options):
+    release = Release(gate, seed, *keys, **options)
+    gate.run("activate", slot, release)
+    return release
+
+
+def test_a_revoked_release_is_refused_everywhere_and_no_override_helps(gate):
+    good, bad = staged(gate, 1), staged(gate, 2)
+    gate.run("promote", "prod", "canary")
+    assert "reason" in gate.run("revoke", bad.id, status=2).text
+    assert gate.json("revoke", bad.id[:19], *WHY)["live"] == ["canary", "prod"]
+    assert served(gate) == bad.weights and "(revoked)" in gate.run("slot", "list").out
+    lax = write(gate.tmp / "lax.yaml", "version: 1\nverifiers: {'*': advisory}\n")
+    for command in (
+        ("verify", bad), ("verify", bad.id), ("verify", bad, "--slot", "dev"), ("slot", "check", "prod"),
+        ("slot", "sync", "prod"), ("activate", "dev", bad, "--policy", lax), ("activate", "dev", bad.id, *OVERRIDE),
+        ("promote", "prod", "dev", *OVERRIDE),
+    ):
+        assert "leaked labels" in gate.run(*command, status=1).out
+    gate.run("slot", "rollback", "prod")
+    assert "revoked" in gate.run("slot", "rollback", "prod", "--to", 2, *OVERRIDE, status=1).out
+    assert served(gate) == good.weights and served(gate, "dev") is None
+
+    assert "already" in gate.run("revoke", bad.id, *WHY).out
+    assert [each["subject"] for each in gate.json("revoke", "--list")["revocations"]] == [bad.id]
+    gate.run("revoke", bad.id, "--undo", "--reason", "a false alarm")
+    gate.run("revoke", bad.id, "--undo", status=1)
+    assert gate.json("revoke", "--list")["revocations"] == []
+    gate.run("activate", "prod", bad)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_the_same_weights_under_another_fingerprint_are_refused_unless_it_was_exact(gate, exact):
+    bad = staged(gate, 1, files={"training_args.bin": "settings", "README.md": "first"})
+    gate.run("revoke", bad.id, *WHY, *(["--exact"] if exact else []))
+    repacked = Release(gate, 1, name="repacked", files={"README.md": "second"})
+    gate.run("activate", "prod", repacked, status=0 if exact else 1)
+    gate.run("activate", "prod", Release(gate, 2, files={"README.md": "first"}))
+
+
+def test_a_release_that_shares_only_some_weights_is_spared(gate):
+    def shards(name, *contents):
+        for number, content in enumerate(contents):
+            write(gate.tmp / name / f"part-{number}.npy", content)
+        return gate.run("store", "add", name).out.strip()
+
+    gate.run("revoke", shards("bad", "a", "b"), *WHY)
+    gate.run("verify", shards("partly", "a", "c"))
+    assert "holds the weights" in gate.run("verify", shards("renamed", "c", "b", "a"), status=1).out
+
+
+@pytest.mark.parametrize("pin", ["model", "data"])
+def test_a_bundle_that_pins_what_is_revoked_is_refused(gate, pin):
+    project = Project(gate)
+    gate.run("revoke", tree_fingerprint(project.root / pin), "--exact", *WHY)
+    assert "this pins" in gate.run("activate", "prod", project.pack(), status=1).out
+
+
+def test_revoking_a_bundle_refuses_its_weights_in_another(gate):
+    project = Project(gate)
+    gate.run("revoke", project.pack(), *WHY)
+    project.recipe["tokenizer_version"] = "v4"
+    assert "holds the weights" in gate.run("activate", "prod", project.pack(), status=1).out
+
+
+def test_a_plain_rollback_goes_to_the_nearest_release_that_is_not_revoked(gate):
+    first, second, third, _ = (staged(gate, seed) for seed in range(4))
+    for release in (second, third):
+        gate.run("revoke", release.id, *WHY)
+    gate.run("slot", "rollback", "prod")
+    assert served(gate) == first.weights
+    staged(gate, 5)
+    gate.run("revoke", first.id, *WHY)
+    assert "every earlier release is revoked" in gate.run("slot", "rollback", "prod", status=1).text
+
+
+def test_a_revoked_key_counts_as_no_signer(gate):
+    stolen, safe = Key(gate.tmp, "stolen"), Key(gate.tmp, "safe")
+    signers(gate, "prod.yaml", stolen, safe)
+    gate.configure("[slot prod]\npolicy = prod.yaml\n[slot both]\npolicy = prod.yaml\n")
+    release = staged(gate, 1, stolen)
+    staged(gate, 2, stolen, safe, slot="both")
+    staged(gate, 3, slot="dev")
+    assert gate.json("revoke", "--key", stolen.public, "--reason", "lost laptop")["live"] == ["both", "prod"]
+    gate.run("slot", "check", "both")
+    for command in (("slot", "check", "prod"), ("verify", release, "--key", stolen.public),
+                    ("activate", "prod", release, *OVERRIDE)):
+        assert "revoked" in gate.run(*command, status=1).out
+    gate.run("revoke", "--key-id", stolen.hint, "--undo")
+    gate.run("slot", "check", "prod")
+
+
+@pytest.mark.parametrize("arguments", [
+    (), ("--list", "--undo"), ("sha256:zz", *WHY), (digest(b""), "--list"), ("--key-id", "12", *WHY),
+    ("--key-id", digest(b""), "--exact", *WHY), (digest(b""), "--reason", " "),
+])
+def test_a_wrong_call_revokes_nothing(gate, arguments):
+    gate.run("revoke", *arguments, status=2)
+    assert not (gate.home / "store/revocations").exists()
+
+
+def test_audit_shows_and_verifies_the_revocations(gate):
+    bad = staged(gate, 1)
+    for subject in (digest(b"elsewhere"), bad.id, digest(b"another")):
+        gate.run("revoke", subject, *WHY, env={"PROVGATE_ACTOR": "security"})
+    assert f"{bad.id} by security: leaked labels" in gate.run("audit", "log").out
+    listed = gate.json("audit", "log")["revocations"]
+    assert listed[1]["previous"] == listed[0]["fingerprint"]
+    assert gate.json("audit", "verify")["revocations"] == {"events": 3, "head": listed[2]["fingerprint"]}
+    gate.run("audit", "verify", "--head", listed[1]["fingerprint"])
+
+
+@pytest.mark.parametrize("removed, remembers", [((2, 3), True), ((2,), False)])
+def test_removing_a_revocation_from_the_log_does_not_lift_it(gate, removed, remembers):
+    bad = staged(gate, 1)
+    for subject in (digest(b"elsewhere"), bad.id, digest(b"another")):
+        gate.run("revoke", subject, *WHY)
+    for sequence in removed:
+        (gate.home / f"store/revocations/{sequence:012}").unlink()
+    if not remembers:
+        shutil.rmtree(gate.home / "state")
+    for command in (("activate", "dev", bad), ("verify", bad), ("audit", "verify")):
+        assert "was altered" in gate.run(*command, status=1).text
+
+
+def test_a_damaged_index_is_made_again(gate):
+    bad = staged(gate, 1)
+    gate.run("revoke", bad.id, "--exact", *WHY)
+    flip(gate.home / "state/own/_revocations", 60)
+    gate.run("activate", "dev", bad, status=1)
+
+
+@pytest.mark.parametrize("command", ["activate", "sync"])
+def test_a_revocation_that_comes_after_the_gate_still_stops_the_switch(gate, command):
+    gate.configure("[store]\nurl = shared\n")
+    good, bad, other = staged(gate, 1), Release(gate, 2), machine(gate, "other")
+    other.run("activate", "prod" if command == "sync" else "dev", bad)
+    gate.run("slot", "show", "prod")
+    arguments = ("slot", "sync", "prod") if command == "sync" else ("activate", "prod", bad)
+    with held_before_its_event(gate, *arguments) as late:
+        other.run("revoke", bad.id, *WHY)
+    assert late.returncode == 1 and "leaked labels" in late.said and served(gate) == good.weights
+
+
+@pytest.mark.parametrize("first", [False, True])
+def test_an_activation_that_a_revocation_overtakes_at_its_event_is_withdrawn(gate, bucket, proxy, first):
+    good, bad, other = None if first else staged(gate, 1), Release(gate, 2), machine(gate, "other")
+    other.env.update(bucket.env)
+    named = []
+
+    def revoke_first(request):
+        if request.method == "PUT" and "/slots/prod/" in request.target and not named:
+            named.append(other.json("revoke", bad.id, *WHY)["live"])
+
+    proxy.rule = revoke_first
+    assert "overtook" in gate.run("activate", "prod", bad, status=1).out
+    assert named == [[]] and served(gate) == (good and good.weights)
+    assert events(gate)[-1]["active"] == (good and good.id)
+    gate.run("audit", "verify")
+    if good:
+        gate.run("slot", "check", "prod")
+        staged(gate, 3)
+        gate.run("slot", "rollback", "prod")
+        assert served(gate) == good.weights
+
+
+def test_a_switch_that_a_kill_cut_short_is_not_finished_once_its_release_is_revoked(gate):
+    good, link = staged(gate, 1), gate.home / "slots/prod"
+    before, bad = link.readlink(), staged(gate, 2)
+    link.unlink()
+    link.symlink_to(before)
+    gate.run("revoke", bad.id, *WHY)
+    assert not gate.json("slot", "show", "prod")["in_sync"] and (link / WEIGHTS).read_bytes() == good.weights
+    gate.run("slot", "rollback", "prod")
+    gate.run("slot", "check", "prod")
