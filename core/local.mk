@@ -26,34 +26,31 @@ libprovgate_la_SOURCES += \
 	%D%/base/threads.h \
 	%D%/base/view.c \
 	%D%/base/view.h \
-	%D%/gate/check.c \
-	%D%/gate/claims.c \
-	%D%/gate/gate.h \
-	%D%/gate/own-checks.c \
-	%D%/gate/request.c \
-	%D%/gate/result.c \
-	%D%/gate/run.c \
-	%D%/gate/verify.c \
+	%D%/commands/digest.c \
+	%D%/commands/operation.c \
+	%D%/commands/policy.c \
+	%D%/commands/store-add.c \
+	%D%/commands/store-check.c \
+	%D%/commands/store-get.c \
+	%D%/commands/table.c \
+	%D%/commands/verify.c \
 	%D%/host/config-read.c \
 	%D%/host/config.c \
 	%D%/host/context.c \
 	%D%/host/cpus.c \
-	%D%/host/digest-operation.c \
 	%D%/host/hashers.c \
 	%D%/host/host.h \
-	%D%/host/operation.c \
-	%D%/host/operations.c \
 	%D%/host/plugin.c \
 	%D%/host/storage.c \
 	%D%/host/verifiers.c \
 	%D%/internal.h \
 	%D%/policy/assert.c \
 	%D%/policy/load.c \
-	%D%/policy/operations.c \
 	%D%/policy/options.c \
 	%D%/policy/pattern.c \
 	%D%/policy/policy.h \
 	%D%/policy/rules.c \
+	%D%/report/json.c \
 	%D%/report/junit.c \
 	%D%/report/markdown.c \
 	%D%/report/report.c \

@@ -1,11 +1,17 @@
 libprovgate_la_SOURCES += \
 	%D%/assertions.c \
+	%D%/check.c \
+	%D%/claims.c \
 	%D%/coverage.c \
 	%D%/decide.c \
+	%D%/gate.h \
 	%D%/identity.c \
+	%D%/own-checks.c \
+	%D%/request.c \
+	%D%/result.c \
 	%D%/result.h \
-	%D%/scope.c \
-	core/report/json.c
+	%D%/run.c \
+	%D%/scope.c
 
 check_LTLIBRARIES = tests/unit/plugins/verifier-scripted.la
 tests_unit_plugins_verifier_scripted_la_SOURCES = tests/unit/plugins/scripted.c

@@ -4,9 +4,6 @@ libprovgate_la_SOURCES += \
 	%D%/checkout.c \
 	%D%/checkout-mend.c \
 	%D%/checkout.h \
-	%D%/command-add.c \
-	%D%/command-check.c \
-	%D%/command-get.c \
 	%D%/contents.c \
 	%D%/contents.h \
 	%D%/evidence.c \

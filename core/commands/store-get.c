@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "store.h"
+#include "../store/store.h"
 
 /* The files to write to one new directory. */
 typedef struct directory {

@@ -1,5 +1,5 @@
 /* `verify`: the gate on each target, and nothing recorded. */
-#include "gate.h"
+#include "../gate/gate.h"
 
 static pvg_result *verify_target(pvg_context *context, const char *name, const pvg_policy *policy,
 				 const pvg_gate_request *request, GHashTable *with)

@@ -1,6 +1,6 @@
 /* `store add`. */
 #include "../gate/gate.h"
-#include "store.h"
+#include "../store/store.h"
 
 static bool add_document(pvg_digest *out, pvg_store *store, const char *path, pvg_error **err)
 {
@@ -22,6 +22,13 @@ static bool add_tree(struct pvg_stored *out, pvg_store *store, const struct pvg_
 	PVG_AUTO(pvg_policy) policy = pvg_policy_new("store add");
 	PVG_AUTO(pvg_target) target = NULL;
 	PVG_AUTO(pvg_result) result = NULL;
+	const struct pvg_verifier *const *verifiers = pvg_context_verifiers(call->context, err);
+	if (!verifiers)
+		return false;
+	/* Those judge the facts of the others, and may take minutes. They gather no evidence. */
+	for (; *verifiers; verifiers++)
+		if ((*verifiers)->reads_facts)
+			pvg_policy_set_rule(policy, (*verifiers)->id, PVG_OFF, NULL);
 	if (!pvg_target_open(&target, call->context, path, &options, err) ||
 	    !pvg_gate_check(&result, target, policy, NULL, err))
 		return false;

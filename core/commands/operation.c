@@ -1,7 +1,7 @@
 /* Finding an operation, checking its input and running it. */
 #include <string.h>
 
-#include "host.h"
+#include "../host/host.h"
 
 static void add_operations(GPtrArray *all, const struct pvg_operation *const *list,
 			   const char *group)

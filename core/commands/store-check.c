@@ -1,7 +1,7 @@
 /* `store check`. */
 #include <inttypes.h>
 
-#include "store.h"
+#include "../store/store.h"
 
 #define CHECK_BATCH 4096
 

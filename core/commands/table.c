@@ -1,5 +1,5 @@
 /* The table of the library's own operations, in the order of --help. */
-#include "host.h"
+#include "../host/host.h"
 
 extern const struct pvg_operation pvg_verify_operation, pvg_store_add_operation,
 	pvg_store_get_operation, pvg_store_check_operation, pvg_policy_check_operation,

@@ -1,6 +1,6 @@
 /* `policy check`, `policy show` and `plugin list`: what would gate a target, and how. */
+#include "../policy/policy.h"
 #include "../host/host.h"
-#include "policy.h"
 
 static void add_words(json_object *entry, const char *key, const char *const *words)
 {
