@@ -23,12 +23,19 @@ plugin_LTLIBRARIES += verifier-adapter.la
 verifier_adapter_la_SOURCES = \
 	%D%/verify/base-model.c \
 	%D%/verify/canary.c \
+	%D%/verify/diffusion.c \
 	%D%/verify/embedded.c \
 	%D%/verify/evidence.c \
 	%D%/verify/evidence.h \
+	%D%/verify/fit.c \
+	%D%/verify/layouts.h \
 	%D%/verify/manifest.c \
+	%D%/verify/mlx.c \
+	%D%/verify/module-shape.c \
 	%D%/verify/modules.c \
 	%D%/verify/modules.h \
+	%D%/verify/pair-shape.c \
+	%D%/verify/peft.c \
 	%D%/verify/plugin.c \
 	%D%/verify/receipt.c \
 	%D%/verify/structure.c
@@ -37,6 +44,7 @@ verifier_adapter_la_LIBADD = libadapter.la libprovgate-formats.la $(PLUGIN_LIBS)
 
 plugin_LTLIBRARIES += commands-adapter.la
 commands_adapter_la_SOURCES = \
+	%D%/commands/bind.c \
 	%D%/commands/commands.c \
 	%D%/commands/commands.h \
 	%D%/commands/inspect.c \

@@ -1,4 +1,5 @@
 /* `files.lock`: the directory is exactly the tree in its provgate.lock. */
+#include <provgate/formats/base-model.h>
 #include <string.h>
 
 #include "files.h"
@@ -11,11 +12,13 @@ typedef struct lock {
 	struct pvg_token type, fingerprint;
 	struct pvg_token hints; /* whatever JSON they are, they must not change the verdict */
 	pvg_tree *tree;
+	json_object *base_model;
 } lock;
 
 static void clear_lock(lock *read)
 {
 	pvg_tree_free(read->tree);
+	json_object_put(read->base_model);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(lock, clear_lock)
 
@@ -29,8 +32,9 @@ static bool read_text(struct pvg_token *out, struct pvg_scanner *scanner, pvg_er
 static bool read_members(lock *out, pvg_context *context, struct pvg_scanner *scanner,
 			 pvg_error **err)
 {
-	enum { TYPE, FINGERPRINT, TREE, HINTS };
-	static const char *const names[] = { "type", "fingerprint", "tree", "hints", NULL };
+	enum { TYPE, FINGERPRINT, TREE, HINTS, BASE_MODEL };
+	static const char *const names[] = { "type",  "fingerprint", "tree",
+					     "hints", "base_model",  NULL };
 	struct pvg_members members = PVG_MEMBERS_OF(scanner, names, .required = 3);
 
 	for (size_t row; pvg_members_next(&row, &members, err);) {
@@ -39,6 +43,8 @@ static bool read_members(lock *out, pvg_context *context, struct pvg_scanner *sc
 			return true;
 		if (row == TREE)
 			read = pvg_tree_read(&out->tree, context, scanner, err);
+		else if (row == BASE_MODEL)
+			read = pvg_scanner_value(&out->base_model, scanner, PVG_JSON_BOUNDED, err);
 		else if (row == HINTS)
 			read = pvg_scanner_skip(&out->hints, scanner, err);
 		else
@@ -137,7 +143,8 @@ static bool claim_lock(pvg_check *check, pvg_error **err)
 	if (!pvg_file_view(&view, pvg_target_find(pvg_check_target(check), PVG_LOCK_FILE),
 			   MAX_LOCK_SIZE, err))
 		return false;
-	if (!parse_lock(&read, pvg_check_context(check), view, err)) {
+	if (!parse_lock(&read, pvg_check_context(check), view, err) ||
+	    (read.base_model && !pvg_base_model_note(check, PVG_LOCK_FILE, read.base_model, err))) {
 		pvg_error_hint(err,
 			       "restore the lock, or run `provgate pin` on a copy that you trust");
 		return pvg_locate(err, PVG_LOCK_FILE, 0);

@@ -1,5 +1,6 @@
 /* `pin`: records a directory's digests in a lock. */
 #include <inttypes.h>
+#include <provgate/formats/base-model.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,7 +34,7 @@ static json_object *gather_hints(const pvg_target *target, size_t used)
 }
 
 /* A line for each file, so that a lock in Git shows what changed. */
-static GString *print_lock(const pvg_target *target, const pvg_tree *tree)
+static GString *print_lock(const pvg_target *target, const pvg_tree *tree, json_object *base_model)
 {
 	GString *text = g_string_sized_new(tree->length + tree->count * 8);
 	g_string_append_printf(
@@ -48,6 +49,10 @@ static GString *print_lock(const pvg_target *target, const pvg_tree *tree)
 	}
 	g_string_append(text, at);
 
+	if (base_model) {
+		g_autofree char *printed = pvg_json_print(NULL, base_model, 0);
+		g_string_append_printf(text, ",\n  \"base_model\": %s", printed);
+	}
 	PVG_AUTO(json_object) hints = gather_hints(target, text->len);
 	if (json_object_object_length(hints)) {
 		g_autofree char *printed = pvg_json_print(NULL, hints, PVG_JSON_SORTED);
@@ -116,7 +121,10 @@ static bool run_pin(struct pvg_call *call, pvg_error **err)
 	if (!check_destination(path, name, exclude, err) || !check_pinnable(target, err) ||
 	    !pvg_target_tree(&tree, target, err))
 		return false;
-	g_autoptr(GString) text = print_lock(target, tree);
+	PVG_AUTO(json_object) base_model = NULL;
+	if (!pvg_base_model_record(&base_model, call, exclude, err))
+		return false;
+	g_autoptr(GString) text = print_lock(target, tree, base_model);
 	if (text->len > MAX_LOCK_SIZE)
 		return pvg_fail(err, PVG_EINVALID, "%s would pass 1 GiB, the limit of a lock",
 				path);
@@ -154,7 +162,7 @@ static const struct pvg_operation pin = {
 					     .help = "the directory; with --output, any target"),
 			       PVG_PARAMETER("output", PVG_TEXT, .local = true, .metavar = "FILE",
 					     .help = "write the lock here instead"),
-			       FILES_EXCLUDE_PARAMETERS),
+			       FILES_EXCLUDE_PARAMETERS, PVG_BASE_MODEL_PARAMETER),
 	.formats = PVG_FORMATS({ "text", print_pin }),
 	.run = run_pin,
 };

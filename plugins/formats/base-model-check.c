@@ -1,10 +1,12 @@
 /* What the verifiers of `--with base-model=DIR` share: the recorded weights against real ones. */
 #include <glib.h>
+#include <provgate/json.h>
 
 #include <provgate/formats/base-model.h>
 #include <provgate/formats/weights.h>
 
 #define KEPT "formats.base-model"
+#define NOTES "formats.base-model-notes"
 
 static void release(void *model)
 {
@@ -24,6 +26,47 @@ bool pvg_base_model_with(pvg_base_model **out, pvg_check *check, pvg_error **err
 		return false;
 	pvg_check_keep(check, KEPT, *out, release);
 	return true;
+}
+
+bool pvg_base_model_record(json_object **out, const struct pvg_call *call,
+			   const char *const *exclude, pvg_error **err)
+{
+	PVG_AUTO(json_object) input = json_object_new_object();
+	json_object *globs = pvg_json_set(input, "exclude", json_object_new_array());
+
+	*out = NULL;
+	if (!pvg_json_count(pvg_json_get(call->input, "with")))
+		return true;
+	pvg_json_set(input, "target", json_object_get(pvg_json_get(call->input, "target")));
+	pvg_json_set(input, "with", json_object_get(pvg_json_get(call->input, "with")));
+	for (; exclude && *exclude; exclude++)
+		pvg_json_append(globs, json_object_new_string(*exclude));
+	return pvg_operation_call(out, call->context, "adapter.bind", input, err);
+}
+
+static void release_notes(void *notes)
+{
+	json_object_put(notes);
+}
+
+bool pvg_base_model_note(pvg_check *check, const char *evidence, json_object *manifest,
+			 pvg_error **err)
+{
+	if (!pvg_shards_manifest_check(pvg_check_context(check), manifest, err))
+		return pvg_prefix(err, "the record of the base model: ");
+	if (!pvg_base_model_notes(check))
+		pvg_check_keep(check, NOTES, json_object_new_array(), release_notes);
+	json_object *note = pvg_json_append(pvg_base_model_notes(check), json_object_new_object());
+	pvg_json_set_string(note, "evidence", evidence);
+	pvg_json_set(note, "manifest", json_object_get(manifest));
+	pvg_check_fact(check, "adapter.base_weights",
+		       json_object_get(pvg_json_get(manifest, "aggregate_sha256")));
+	return true;
+}
+
+json_object *pvg_base_model_notes(const pvg_check *check)
+{
+	return pvg_check_kept(check, NOTES);
 }
 
 /* The recorded shard that @file probably is: the one of its name, or else of its size. */
@@ -80,7 +123,8 @@ static void report_shards(pvg_check *check, const pvg_base_model *model,
 
 		pvg_check_report(
 			check,
-			&(struct pvg_finding){ .path = path,
+			&(struct pvg_finding){ .code = "other_shard",
+					       .path = path,
 					       .expected = PVG_DIGEST_TEXT(&shards[i].digest),
 					       .actual = digest ? found.text : NULL },
 			digest ? "this shard differs from the recorded one"
@@ -106,6 +150,7 @@ static void warn_of_other_weights(pvg_check *check, const pvg_base_model *model)
 		pvg_check_report(
 			check,
 			&(struct pvg_finding){
+				.code = "weights_not_compared",
 				.path = path,
 				.hint = "remove it, so that no runtime can load it instead",
 				.warning = true },
@@ -125,7 +170,8 @@ bool pvg_base_model_compare(pvg_check *check, pvg_base_model *model, const char 
 	if (!pvg_digest_equal(aggregate, &actual)) {
 		pvg_check_report(
 			check,
-			&(struct pvg_finding){ .path = evidence,
+			&(struct pvg_finding){ .code = "other_base_weights",
+					       .path = evidence,
 					       .expected = PVG_DIGEST_TEXT(aggregate),
 					       .actual = PVG_DIGEST_TEXT(&actual),
 					       .hint = "use the base model that it was made with" },

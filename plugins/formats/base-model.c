@@ -130,9 +130,17 @@ static bool add_listed(pvg_base_model *model, pvg_error **err)
 
 static bool find_shards(pvg_base_model *model, pvg_error **err)
 {
-	if (pvg_target_find(model->target, INDEX))
-		return add_indexed(model, err) || blame(model, INDEX, err);
-	if (pvg_target_find(model->target, SINGLE))
+	const bool single = pvg_target_find(model->target, SINGLE);
+
+	if (pvg_target_find(model->target, INDEX)) {
+		if (add_indexed(model, single ? NULL : err))
+			return true;
+		/* Saving a model as one file over its shards leaves their index behind. */
+		if (!single)
+			return blame(model, INDEX, err);
+		g_ptr_array_set_size(model->shards, 0);
+	}
+	if (single)
 		return add_shard(model, SINGLE, err) || blame(model, SINGLE, err);
 	return add_listed(model, err) || blame(model, NULL, err);
 }

@@ -13,47 +13,70 @@ struct pairs {
 	GStringChunk *modules;
 };
 
-static const struct half {
-	const char *suffix, *partner;
-	bool first, embedding;
-} halves[] = {
-	{ ".lora_A.weight", ".lora_B.weight", true, false },
-	{ ".lora_B.weight", ".lora_A.weight", false, false },
-	{ ".lora_embedding_A", ".lora_embedding_B", true, true },
-	{ ".lora_embedding_B", ".lora_embedding_A", false, true },
+static const struct spelling {
+	enum pvg_lora_layout layout;
+	const char *a, *b;
+	bool embedding;
+} spellings[] = {
+	{ PVG_LORA_PEFT, ".lora_A.weight", ".lora_B.weight" },
+	{ PVG_LORA_PEFT, ".lora_embedding_A", ".lora_embedding_B", true },
+	{ PVG_LORA_MLX, ".lora_a", ".lora_b" },
+	{ PVG_LORA_DIFFUSION, ".lora_A.weight", ".lora_B.weight" },
+	{ PVG_LORA_DIFFUSION, ".lora_down.weight", ".lora_up.weight" },
+	{ PVG_LORA_DIFFUSION, ".lora.down.weight", ".lora.up.weight" },
 };
 
-static const struct half *half_of(const struct pvg_tensor *tensor)
+static const struct spelling *spelling_of(const struct pvg_tensor *tensor,
+					  enum pvg_lora_layout layout)
 {
-	for (size_t i = 0; i < G_N_ELEMENTS(halves); i++)
-		if (g_str_has_suffix(tensor->name, halves[i].suffix))
-			return &halves[i];
+	for (const struct spelling *each = spellings; each < spellings + G_N_ELEMENTS(spellings);
+	     each++)
+		if (each->layout == layout && (g_str_has_suffix(tensor->name, each->a) ||
+					       g_str_has_suffix(tensor->name, each->b)))
+			return each;
 	return NULL;
 }
 
-static bool add_half(struct pairs *pairs, const pvg_safetensors *header,
-		     const struct pvg_tensor *tensor, const struct half *half, pvg_error **err)
+static const char *without_prefix(const char *stem)
 {
-	g_autofree char *stem =
-		g_strndup(tensor->name, strlen(tensor->name) - strlen(half->suffix));
-	g_autofree char *name = g_strconcat(stem, half->partner, NULL);
+	/* The second is that of the adapters which X-LoRA saves beside itself. */
+	static const char *const prefixes[] = { PVG_PEFT_PREFIX, "base_model.lora_model.model." };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
+		if (g_str_has_prefix(stem, prefixes[i]))
+			return stem + strlen(prefixes[i]);
+	return stem;
+}
+
+static bool add_half(struct pairs *pairs, const pvg_safetensors *header,
+		     const struct pvg_tensor *tensor, const struct spelling *spelling,
+		     pvg_error **err)
+{
+	const bool is_a = g_str_has_suffix(tensor->name, spelling->a);
+	const char *own = is_a ? spelling->a : spelling->b;
+	const char *partner = is_a ? spelling->b : spelling->a;
+	g_autofree char *stem = g_strndup(tensor->name, strlen(tensor->name) - strlen(own));
+	g_autofree char *name = g_strconcat(stem, partner, NULL);
 	struct pvg_lora_pair pair = { NULL, tensor, pvg_safetensors_find(header, name),
-				      half->embedding };
+				      spelling->embedding };
 
 	if (!pair.b)
 		return pvg_fail(err, PVG_EINVALID, "tensor %.300s has no partner %s", tensor->name,
-				half->partner + 1);
-	if (half->first) {
-		size_t skipped =
-			g_str_has_prefix(stem, PVG_PEFT_PREFIX) ? strlen(PVG_PEFT_PREFIX) : 0;
-
-		pair.module = g_string_chunk_insert(pairs->modules, stem + skipped);
+				partner + 1);
+	if (is_a) {
+		pair.module = g_string_chunk_insert(pairs->modules, without_prefix(stem));
 		g_array_append_val(pairs->list, pair);
 	}
 	return true;
 }
 
 bool pvg_lora_pairs_new(pvg_lora_pairs **out, const pvg_safetensors *header, pvg_error **err)
+{
+	return pvg_lora_pairs_in(out, header, PVG_LORA_PEFT, err);
+}
+
+bool pvg_lora_pairs_in(pvg_lora_pairs **out, const pvg_safetensors *header,
+		       enum pvg_lora_layout layout, pvg_error **err)
 {
 	struct pairs *pairs = g_new0(struct pairs, 1);
 	PVG_AUTO(pvg_lora_pairs) result = &pairs->public;
@@ -62,11 +85,11 @@ bool pvg_lora_pairs_new(pvg_lora_pairs **out, const pvg_safetensors *header, pvg
 	pairs->modules = g_string_chunk_new(4096);
 	for (size_t i = 0; i < header->count; i++) {
 		const struct pvg_tensor *tensor = &header->tensors[i];
-		const struct half *half = half_of(tensor);
+		const struct spelling *spelling = spelling_of(tensor, layout);
 
-		if (half && !add_half(pairs, header, tensor, half, err))
+		if (spelling && !add_half(pairs, header, tensor, spelling, err))
 			return false;
-		if (!half && !result->other)
+		if (!spelling && !result->other)
 			result->other = tensor;
 	}
 	result->pairs = (void *)pairs->list->data;
@@ -112,6 +135,9 @@ static const char *const harmless_options[] = { "auto_mapping",
 						"loftq_config",
 						"lora_alpha",
 						"lora_dropout",
+						"lora_dtype",
+						"lorap_emb_lr",
+						"lorap_lr_ratio",
 						"lora_ga_config",
 						"megatron_core",
 						"modules_to_save",

@@ -105,7 +105,8 @@ static bool check_fingerprint(pvg_check *check, pvg_error **err)
 		g_autofree char *expected = pvg_json_print(NULL, other, 0);
 		g_autofree char *actual = pvg_json_print(NULL, value, 0);
 		pvg_check_report(check,
-				 &(struct pvg_finding){ .path = FINGERPRINT_FILE,
+				 &(struct pvg_finding){ .code = "records_differ",
+							.path = FINGERPRINT_FILE,
 							.expected = expected,
 							.actual = actual,
 							.hint = "take both from one teacher" },
@@ -126,6 +127,7 @@ static void report_mismatch(pvg_check *check, json_object *identity, const char 
 			    const char *actual, const char *what)
 {
 	const struct pvg_finding finding = {
+		.code = "other_model",
 		.path = evidence_file(check),
 		.expected = json_object_get_string(pvg_json_get(identity, member)),
 		.actual = actual,

@@ -145,5 +145,5 @@ static const struct pvg_operation prepare = {
 PVG_PLUGIN(.description = "installs, lists, merges, loads and deletes adapters",
 	   .operations = PVG_OPERATIONS(&list, &detail, &receipt, &upload, &download, &load,
 					&unload, &removal, &adapter_merge_operation, &resolve,
-					&prepare),
+					&prepare, &adapter_bind_operation),
 	   .routes = adapter_routes);

@@ -19,7 +19,7 @@ bool run_unload(struct pvg_call *call, pvg_error **err);
 bool run_delete(struct pvg_call *call, pvg_error **err);
 bool run_resolve(struct pvg_call *call, pvg_error **err);
 
-extern const struct pvg_operation adapter_merge_operation;
+extern const struct pvg_operation adapter_merge_operation, adapter_bind_operation;
 
 void print_list(const struct pvg_printer *printer, json_object *output);
 void print_detail(const struct pvg_printer *printer, json_object *output);

@@ -69,7 +69,9 @@ static bool check_canary(pvg_check *check, pvg_error **err)
 	if (verdict.quarantined) {
 		evidence_fact(check, "adapter.canary", verdict.status, "status");
 		pvg_check_report(check,
-				 &(struct pvg_finding){ .path = verdict.file, .hint = TRAIN_AGAIN },
+				 &(struct pvg_finding){ .code = "quarantined",
+							.path = verdict.file,
+							.hint = TRAIN_AGAIN },
 				 "the adapter is quarantined: %.500s",
 				 pvg_json_string(verdict.status, "failure_reason")
 					 ?: "its smoke test failed");
@@ -77,9 +79,12 @@ static bool check_canary(pvg_check *check, pvg_error **err)
 	}
 	const char *doubt = verdict.status ? why_untied(check) : NULL;
 	if (doubt && pvg_check_is_required(check))
-		pvg_check_report(
-			check, &(struct pvg_finding){ .path = verdict.file, .hint = TIE_IT },
-			"nothing shows that this smoke test was of these weights: %s", doubt);
+		pvg_check_report(check,
+				 &(struct pvg_finding){ .code = "smoke_test_unbound",
+							.path = verdict.file,
+							.hint = TIE_IT },
+				 "nothing shows that this smoke test was of these weights: %s",
+				 doubt);
 	else if (doubt || !verdict.status)
 		pvg_check_absent(check);
 	else
@@ -93,6 +98,7 @@ const struct pvg_verifier canary_verifier = {
 	.description = "the adapter's smoke test did not quarantine it",
 	.caveat = "the smoke test is the trainer's record and is not run again",
 	.files = PVG_WORDS(ADAPTER_CANARY, ADAPTER_RECEIPT),
+	.added_codes = PVG_WORDS("smoke_test_unbound"),
 	.last = true,
 	.claim = claim,
 	.check = check_canary,

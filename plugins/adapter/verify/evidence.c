@@ -7,6 +7,8 @@
 
 #include <provgate/formats/weights.h>
 
+#include "layouts.h"
+
 #define SHOWN_MAX 160
 
 static void release_json(void *value)
@@ -88,14 +90,19 @@ json_object *evidence_peek(pvg_check *check, const char *path)
 	return evidence_json(&value, check, path, NULL) ? value : NULL;
 }
 
+const char *evidence_weights(pvg_check *check)
+{
+	return mlx_is_adapter(check) ? MLX_WEIGHTS : PVG_ADAPTER_WEIGHTS;
+}
+
 bool evidence_header(const pvg_safetensors **out, pvg_check *check, pvg_error **err)
 {
-	const pvg_file *file = pvg_target_find(pvg_check_target(check), PVG_ADAPTER_WEIGHTS);
+	const pvg_file *file = pvg_target_find(pvg_check_target(check), evidence_weights(check));
 	pvg_safetensors *header = pvg_check_kept(check, "adapter.header");
 
 	if (!file) {
 		pvg_error_set(err, PVG_EINVALID, "the adapter's weights are missing");
-		return evidence_blame(PVG_ADAPTER_WEIGHTS, err);
+		return evidence_blame(evidence_weights(check), err);
 	}
 	if (!header) {
 		if (!pvg_safetensors_read(&header, file, err))
@@ -113,8 +120,9 @@ bool evidence_pairs(const pvg_lora_pairs **out, pvg_check *check, pvg_error **er
 
 	if (!pairs) {
 		if (!evidence_header(&header, check, err) ||
-		    !pvg_lora_pairs_new(&pairs, header, err))
-			return evidence_blame(PVG_ADAPTER_WEIGHTS, err);
+		    !pvg_lora_pairs_in(&pairs, header,
+				       mlx_is_adapter(check) ? PVG_LORA_MLX : PVG_LORA_PEFT, err))
+			return evidence_blame(evidence_weights(check), err);
 		pvg_check_keep(check, "adapter.pairs", pairs, release_pairs);
 	}
 	*out = pairs;
@@ -160,7 +168,8 @@ void evidence_differs(pvg_check *check, const char *path, json_object *expected,
 	g_autofree char *message = g_strdup_vprintf(format, arguments);
 	va_end(arguments);
 	pvg_check_report(check,
-			 &(struct pvg_finding){ .path = path,
+			 &(struct pvg_finding){ .code = "records_differ",
+						.path = path,
 						.expected = wanted,
 						.actual = found,
 						.hint = "one of the two was edited after training; "

@@ -8,7 +8,8 @@
 #define RESTORE_HINT "restore the file that training wrote"
 
 extern const struct pvg_verifier structure_verifier, manifest_verifier, receipt_verifier,
-	provenance_verifier, openenv_verifier, canary_verifier, base_model_verifier;
+	provenance_verifier, openenv_verifier, canary_verifier, base_model_verifier,
+	diffusion_verifier;
 
 /** The JSON object in the file @path, borrowed; *@out is NULL if there is no such file. */
 PVG_MUST_USE bool evidence_json(json_object **out, pvg_check *check, const char *path,
@@ -18,6 +19,8 @@ json_object *evidence_peek(pvg_check *check, const char *path);
 /** The receipt with what its rows add up to, once it has been read as above. */
 const pvg_ingestion *evidence_ingestion(const pvg_check *check);
 
+/** PEFT's name for the weights, or MLX's. */
+const char *evidence_weights(pvg_check *check);
 /** The header of the weights, and their LoRA pairs; both borrowed. */
 PVG_MUST_USE bool evidence_header(const pvg_safetensors **out, pvg_check *check, pvg_error **err);
 PVG_MUST_USE bool evidence_pairs(const pvg_lora_pairs **out, pvg_check *check, pvg_error **err);

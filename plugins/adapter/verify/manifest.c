@@ -97,7 +97,8 @@ static bool check_manifest(pvg_check *check, pvg_error **err)
 	if (!pvg_json_is(receipt, "status", "success"))
 		pvg_check_report(
 			check,
-			&(struct pvg_finding){ .path = ADAPTER_RECEIPT,
+			&(struct pvg_finding){ .code = "run_failed",
+					       .path = ADAPTER_RECEIPT,
 					       .expected = "success",
 					       .actual = pvg_json_string(receipt, "status"),
 					       .hint = "train the adapter again" },

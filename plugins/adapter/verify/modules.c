@@ -1,6 +1,6 @@
 /* Finds an adapter's modules in a checkpoint. An adapter names modules as they are once loaded,
- * which is not always how the checkpoint names them. Only renamings that loaders really make are
- * followed: any other prefix means that a runtime would silently apply nothing. */
+ * which is not always how the checkpoint names them. The common renamings are followed here, and
+ * fit.c pairs the rest by shape. */
 #include "modules.h"
 
 #include <glib.h>
@@ -8,6 +8,7 @@
 
 struct module_index {
 	GHashTable *modules; /* name -> tensor */
+	GHashTable *tensors; /* by their own names */
 	GHashTable *roots;   /* the first part of each of the checkpoint's names */
 };
 
@@ -61,11 +62,24 @@ static void add_alias(module_index *index, const char *prefix, const char *rest,
 		add_name(index, name->str, tensor);
 }
 
-static char *module_of(const struct pvg_tensor *tensor)
+char *module_of(const struct pvg_tensor *tensor)
 {
 	const char *dot = strrchr(tensor->name, '.');
 
 	return g_strndup(tensor->name, dot ? (size_t)(dot - tensor->name) : strlen(tensor->name));
+}
+
+static bool is_embedding(const char *module)
+{
+	for (const char *const *name = embeddings; *name; name++)
+		if (g_str_has_suffix(module, *name))
+			return true;
+	return false;
+}
+
+bool module_is_vocabulary(const char *module)
+{
+	return is_embedding(module) || g_str_has_suffix(module, "lm_head");
 }
 
 static void add_aliases(module_index *index, const struct pvg_tensor *tensor, bool body)
@@ -75,9 +89,8 @@ static void add_aliases(module_index *index, const struct pvg_tensor *tensor, bo
 
 	add_alias(index, "", module, tensor);
 	/* A head that is tied to the embeddings is not stored. */
-	for (const char *const *name = embeddings; *name; name++)
-		if (g_str_has_suffix(module, *name))
-			add_name(index, "lm_head", tensor);
+	if (is_embedding(module))
+		add_name(index, "lm_head", tensor);
 	if (body && dot)
 		add_alias(index, "", dot + 1, tensor);
 	for (size_t i = 0; i < G_N_ELEMENTS(renamings); i++) {
@@ -105,10 +118,12 @@ module_index *module_index_new(const struct pvg_tensor *const *tensors, size_t c
 	bool body = adapts_body(config);
 
 	index->modules = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	index->tensors = g_hash_table_new(g_str_hash, g_str_equal);
 	index->roots = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	for (size_t i = 0; i < count; i++) {
 		g_autofree char *module = module_of(tensors[i]);
 
+		g_hash_table_insert(index->tensors, (void *)tensors[i]->name, (void *)tensors[i]);
 		add_name(index, module, tensors[i]);
 		g_hash_table_add(index->roots, root_of(module));
 	}
@@ -122,6 +137,7 @@ void module_index_free(module_index *index)
 	if (!index)
 		return;
 	g_hash_table_unref(index->modules);
+	g_hash_table_unref(index->tensors);
 	g_hash_table_unref(index->roots);
 	g_free(index);
 }
@@ -139,4 +155,9 @@ const struct pvg_tensor *module_index_find(const module_index *index, const char
 	    g_hash_table_contains(index->roots, "lm_head"))
 		return tensor;
 	return g_hash_table_lookup(index->modules, rest + 1);
+}
+
+const struct pvg_tensor *module_index_tensor(const module_index *index, const char *name)
+{
+	return g_hash_table_lookup(index->tensors, name);
 }

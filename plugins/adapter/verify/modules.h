@@ -1,6 +1,8 @@
 /* A base model's modules, under the names by which an adapter may refer to them. */
 #pragma once
 
+#include <glib.h>
+#include <provgate/formats/base-model.h>
 #include <provgate/formats/lora.h>
 
 typedef struct module_index module_index;
@@ -13,3 +15,31 @@ PVG_DEFINE_AUTO(module_index, module_index_free)
 
 /** The module's `weight`, or else any tensor of it; NULL if the model has no such module. */
 const struct pvg_tensor *module_index_find(const module_index *index, const char *module);
+/** The tensor that the checkpoint itself names so, or NULL. */
+const struct pvg_tensor *module_index_tensor(const module_index *index, const char *name);
+/** The name of the tensor's module. */
+char *module_of(const struct pvg_tensor *tensor);
+/** Whether the module is a model's table of tokens, or the head that may be tied to it. */
+bool module_is_vocabulary(const char *module);
+
+/* module-shape.c */
+
+/** A size of 0 is unknown. */
+struct module_shape {
+	uint64_t outputs, inputs;
+	bool convolution;
+};
+
+/** The shape of the module that the tensor @any belongs to. @config is the model's, or NULL. */
+struct module_shape module_shape_read(const module_index *index, const struct pvg_tensor *any,
+				      json_object *config);
+
+/* fit.c */
+
+#define BIND_HINT "pin or sign the adapter with --with base-model=DIR, which records that model"
+#define OTHER_MODEL "use the base model that the adapter was trained on"
+
+/** Reports where the check's adapter does not fit @model. With @same_weights, the model is known
+ *  to be the adapter's own, so what cannot be compared needs no warning. */
+PVG_MUST_USE bool fit_check(pvg_check *check, pvg_base_model *model, bool same_weights,
+			    pvg_error **err);

@@ -144,7 +144,9 @@ static bool check_receipt(pvg_check *check, pvg_error **err)
 	evidence_fact(check, "adapter.trained_at", receipt, "produced_at");
 	if (!succeeded(receipt))
 		pvg_check_report(
-			check, &(struct pvg_finding){ .path = ADAPTER_RECEIPT, .warning = true },
+			check,
+			&(struct pvg_finding){
+				.code = "run_failed", .path = ADAPTER_RECEIPT, .warning = true },
 			"the training run failed (%.200s), so its receipt vouches for no weights",
 			json_object_get_string(pvg_json_get(receipt, "failure_reason")));
 	else if (config)

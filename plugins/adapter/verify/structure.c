@@ -4,6 +4,7 @@
 #include <provgate/json.h>
 
 #include "evidence.h"
+#include "layouts.h"
 
 #define PICKLED_WEIGHTS "adapter_model.bin"
 /* So that a name of many dots costs no more than its length. Real ones have a dozen parts. */
@@ -180,18 +181,21 @@ static char *rule_kiln(const struct lora *lora, const struct pvg_lora_pair *pair
 
 static const struct pair_rule {
 	char *(*fault)(const struct lora *lora, const struct pvg_lora_pair *pair);
-	const char *hint;
+	const char *code, *hint;
 } pair_rules[] = {
-	{ rule_elements, "under DeepSpeed ZeRO-3 or FSDP, gather the parameters before saving" },
-	{ rule_rank, MIXED_UP },
-	{ rule_targeted, MIXED_UP },
-	{ rule_kiln, RESTORE_HINT },
+	{ rule_elements, "empty_tensor",
+	  "under DeepSpeed ZeRO-3 or FSDP, gather the parameters before saving" },
+	{ rule_rank, "wrong_rank", MIXED_UP },
+	{ rule_targeted, "not_targeted", MIXED_UP },
+	{ rule_kiln, "foreign_tensor", RESTORE_HINT },
 };
 
 /* One finding a rule: what is wrong with one pair is usually wrong with hundreds. */
 static void apply_rule(pvg_check *check, const struct lora *lora, const struct pair_rule *rule)
 {
-	const struct pvg_finding finding = { .path = PVG_ADAPTER_WEIGHTS, .hint = rule->hint };
+	const struct pvg_finding finding = { .code = rule->code,
+					     .path = PVG_ADAPTER_WEIGHTS,
+					     .hint = rule->hint };
 	g_autofree char *first = NULL;
 	size_t faults = 0;
 
@@ -265,7 +269,9 @@ static void publish_lora_facts(pvg_check *check, const struct lora *lora)
 
 static bool check_lora(pvg_check *check, json_object *config, pvg_error **err)
 {
-	const struct pvg_finding finding = { .path = PVG_ADAPTER_WEIGHTS, .hint = RESTORE_HINT };
+	const struct pvg_finding finding = { .code = "foreign_tensor",
+					     .path = PVG_ADAPTER_WEIGHTS,
+					     .hint = RESTORE_HINT };
 	__attribute__((cleanup(lora_clear))) struct lora lora = {
 		.config = config, .kiln = evidence_has(check, PVG_ADAPTER_MANIFEST)
 	};
@@ -287,6 +293,7 @@ static bool check_lora(pvg_check *check, json_object *config, pvg_error **err)
 		pvg_check_report(check, &finding, "%s", other);
 	for (size_t i = 0; i < G_N_ELEMENTS(pair_rules); i++)
 		apply_rule(check, &lora, &pair_rules[i]);
+	peft_check_lora(check, config, lora.pairs);
 	publish_lora_facts(check, &lora);
 	return true;
 }
@@ -307,8 +314,24 @@ static bool want(pvg_check *check, const char *path, pvg_error **err)
 	return evidence_blame(path, err);
 }
 
+/* Other tools leave a config of this name too, or PEFT's pickled weights. Below the top they may
+ * be beside the point, so only what is surely an adapter is judged there. */
+static bool is_surely_adapter(pvg_check *check)
+{
+	if (evidence_has(check, evidence_weights(check)))
+		return true;
+	return pvg_json_get(evidence_peek(check, PVG_ADAPTER_CONFIG), "peft_type") &&
+	       !evidence_has(check, PICKLED_WEIGHTS);
+}
+
 static bool claim(pvg_check *check, pvg_error **err)
 {
+	if (*pvg_check_place(check) && !is_surely_adapter(check)) {
+		pvg_check_absent(check);
+		return true;
+	}
+	if (mlx_is_adapter(check))
+		return want(check, MLX_WEIGHTS, err);
 	return want(check, PVG_ADAPTER_WEIGHTS, err) && want(check, PVG_ADAPTER_CONFIG, err);
 }
 
@@ -318,6 +341,8 @@ static bool check_structure(pvg_check *check, pvg_error **err)
 	json_object *config;
 	pvg_digest revision;
 
+	if (mlx_is_adapter(check))
+		return mlx_check(check, err);
 	if (!pvg_lora_target_revision(&revision, pvg_check_target(check), err))
 		return false;
 	pvg_check_fact(check, "adapter.content_revision",
@@ -330,6 +355,7 @@ static bool check_structure(pvg_check *check, pvg_error **err)
 	if (!evidence_header(&header, check, err))
 		return false;
 	pvg_check_fact(check, "adapter.tensors", json_object_new_uint64(header->count));
+	peft_check_names(check, config, header);
 	return !evidence_is_lora(check, config) || check_lora(check, config, err);
 }
 
@@ -337,9 +363,10 @@ const struct pvg_verifier structure_verifier = {
 	.size = sizeof structure_verifier,
 	.id = "adapter.structure",
 	.description = "the config and the weights are well formed and fit together",
-	.caveat = "tensor values are not inspected",
 	.files = PVG_WORDS(PVG_ADAPTER_CONFIG, PVG_ADAPTER_WEIGHTS, PICKLED_WEIGHTS,
 			   PVG_ADAPTER_MANIFEST, ADAPTER_RECEIPT),
 	.claim = claim,
 	.check = check_structure,
+	.subdirectories = true,
+	.added_codes = PVG_WORDS(PEFT_CODES),
 };

@@ -183,7 +183,8 @@ static void compare_digest(pvg_check *check, const char *member, const pvg_diges
 
 	if (!g_str_equal(recorded, PVG_DIGEST_TEXT(actual)))
 		pvg_check_report(check,
-				 &(struct pvg_finding){ .path = EXPORT_MANIFEST,
+				 &(struct pvg_finding){ .code = "other_base_model",
+							.path = EXPORT_MANIFEST,
 							.expected = recorded,
 							.actual = PVG_DIGEST_TEXT(actual),
 							.hint = "use the model that was exported",

@@ -108,12 +108,14 @@ char *compose_subject_name(const pvg_target *target)
 	return g_utf8_make_valid(name, -1);
 }
 
-GBytes *compose_statement(pvg_target *target)
+GBytes *compose_statement(pvg_target *target, json_object *base_model)
 {
 	GString *out = g_string_new("{\"_type\":\"" STATEMENT_TYPE "\","
 				    "\"predicateType\":\"" OMS_PREDICATE_TYPE "\"");
 	put_value(out, ",\"predicate\":{\"serialization\":", serialization_of(target));
 	put_value(out, ",\"" OMS_HINTS "\":", hints_of(target));
+	if (base_model)
+		put_value(out, ",\"" OMS_BASE_MODEL "\":", json_object_get(base_model));
 	pvg_digest root = put_resources(g_string_append(out, ",\"resources\":"), target);
 
 	g_autofree char *name = compose_subject_name(target);

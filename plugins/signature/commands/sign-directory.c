@@ -1,6 +1,7 @@
 /* `provgate sign DIR`: writes model.sig, or joins those who have signed the same files. */
 #include "sign.h"
 
+#include <provgate/formats/base-model.h>
 #include <provgate/formats/weights.h>
 #include <provgate/gate.h>
 #include <string.h>
@@ -19,12 +20,14 @@ typedef struct signing {
 	int lock;
 	pvg_target *target;
 	const pvg_tree *tree;
+	json_object *base_model;   /* its shard manifest, if it is to be recorded */
 	struct signature *earlier; /* NULL if there is none */
 } signing;
 
 static void signing_clear(signing *self)
 {
 	signature_free(self->earlier);
+	json_object_put(self->base_model);
 	pvg_target_free(self->target);
 	pvg_close(&self->lock);
 	g_free(self->path);
@@ -195,6 +198,13 @@ static bool check_can_join(const signing *self, pvg_error **err)
 		return pvg_hint(err, KEEP_BOTH_HINT);
 	}
 
+	const char *base = pvg_json_string(self->base_model, "aggregate_sha256");
+	if (base && !pvg_json_is(self->earlier->model->base_model, "aggregate_sha256", base)) {
+		pvg_error_set(err, PVG_EEXISTS, "others signed %s without this base model",
+			      self->path);
+		return pvg_hint(err, "join them without --with; " KEEP_BOTH_HINT);
+	}
+
 	g_auto(match) files = match_earlier(self);
 	g_autoptr(GHashTable) signed_paths = g_hash_table_new(g_str_hash, g_str_equal);
 	for (struct listed_file listed = { 0 }; match_next(&files, &listed);) {
@@ -249,6 +259,9 @@ bool sign_directory(struct pvg_call *call, const signer *who, pvg_error **err)
 	    !read_earlier(&self, err) || !hash_files(&self, err))
 		return false;
 
+	if (!pvg_base_model_record(&self.base_model, call, (const char *const *)self.exclude, err))
+		return false;
+
 	size_t others = count_others(&self);
 	bool drop = others == 0 || self.replace;
 	if (!drop && !is_outdated(&drop, &self, err)) {
@@ -259,8 +272,8 @@ bool sign_directory(struct pvg_call *call, const signer *who, pvg_error **err)
 		return false;
 
 	const sigstore_bundle *joined = drop ? NULL : &self.earlier->bundle;
-	g_autoptr(GBytes) payload =
-		joined ? g_bytes_ref(joined->payload) : compose_statement(self.target);
+	g_autoptr(GBytes) payload = joined ? g_bytes_ref(joined->payload)
+					   : compose_statement(self.target, self.base_model);
 	g_autoptr(GBytes) text = NULL;
 	if (!compose_bundle(&text, who, payload, joined, err) ||
 	    !(output ? pvg_write_output : pvg_write_file)(self.path, g_bytes_get_data(text, NULL),

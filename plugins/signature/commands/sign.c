@@ -1,6 +1,7 @@
 /* `provgate sign`, and the entry of commands-sign.so. */
 #include "sign.h"
 
+#include <provgate/formats/base-model.h>
 #include <provgate/plugin.h>
 #include <string.h>
 
@@ -10,6 +11,8 @@ static bool run_sign(struct pvg_call *call, pvg_error **err)
 	if (!signer_load(&who, call->context, call->input, err))
 		return false;
 	bool stored = g_str_has_prefix(pvg_json_string(call->input, "target"), "sha256:");
+	if (stored && pvg_json_count(pvg_json_get(call->input, "with")))
+		return pvg_fail(err, PVG_EUSAGE, "--with is for a directory, not a fingerprint");
 	if (!(stored ? sign_release(call, who, err) : sign_directory(call, who, err)))
 		return false;
 	g_autofree char *id = key_id(who->key);
@@ -50,6 +53,7 @@ static const struct pvg_operation sign_operation = {
 			      .help = "leave these files unsigned"),
 		PVG_PARAMETER("policy", PVG_TEXT, .local = true, .metavar = "NAME|FILE",
 			      .help = "also leave unsigned what this policy excludes"),
+		PVG_BASE_MODEL_PARAMETER,
 		PVG_PARAMETER("output", PVG_TEXT, .local = true, .metavar = "FILE",
 			      .help = "write the signature here, for `verify --signature`"),
 		PVG_PARAMETER("replace", PVG_FLAG,

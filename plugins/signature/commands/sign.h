@@ -38,8 +38,8 @@ PVG_MUST_USE bool external_sign(GBytes **out, const signer *self, struct ecdsa_m
 
 /* compose.c */
 
-/** The OMS statement for a target whose files are hashed. */
-GBytes *compose_statement(pvg_target *target);
+/** The OMS statement for a target whose files are hashed. @base_model may be NULL. */
+GBytes *compose_statement(pvg_target *target, json_object *base_model);
 /** What a statement calls the target: its base name. */
 char *compose_subject_name(const pvg_target *target);
 /** An array of the signatures in @bundle, which holds an envelope, that are not by @self. */

@@ -22,6 +22,7 @@
 #define OMS_SINGLE_FILE "."
 /** The member of the predicate that maps a file's digest to its hints. Other readers skip it. */
 #define OMS_HINTS "provgate_hints"
+#define OMS_BASE_MODEL "provgate_base_model"
 
 #define MAX_SIGNATURE_SIZE (UINT64_C(128) << 20)
 #define MAX_SIGNATURES 32 /* in one envelope */
@@ -103,8 +104,9 @@ typedef struct oms_statement {
 	char *sharded; /* what model_signing calls the algorithm of a shard; NULL for whole files */
 	/** Of struct oms_part, by path and start; never empty. It lacks what trees leave out. */
 	GArray *parts;
-	GHashTable *ignored; /* the signed `ignore_paths`, as a set of NFC paths */
-	GHashTable *hints;   /* from a digest's text to a struct pvg_token in the payload */
+	GHashTable *ignored;	 /* the signed `ignore_paths`, as a set of NFC paths */
+	GHashTable *hints;	 /* from a digest's text to a struct pvg_token in the payload */
+	json_object *base_model; /* the shard manifest that the signer recorded, or NULL */
 	GStringChunk *texts;
 } oms_statement;
 

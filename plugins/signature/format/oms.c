@@ -2,6 +2,7 @@
 #include "format.h"
 
 #include <inttypes.h>
+#include <provgate/formats/shards.h>
 #include <provgate/storage.h>
 #include <provgate/tree.h>
 #include <string.h>
@@ -33,9 +34,10 @@ static const struct pvg_field serialization_fields[] = {
 
 static const struct pvg_field predicate_fields[] = {
 	{ "serialization", PVG_OBJECT, .open = true, .fields = serialization_fields },
-	/* These two grow with the model, and are read from the text. */
+	/* These grow with the model, and are read from the text. */
 	{ "resources", PVG_ANY },
 	{ OMS_HINTS, PVG_ANY, .optional = true },
+	{ OMS_BASE_MODEL, PVG_ANY, .optional = true },
 	{ 0 },
 };
 
@@ -252,6 +254,11 @@ bool oms_statement_read(oms_statement **out, pvg_context *context, GBytes *paylo
 	read_method(statement);
 	read_ignored(statement);
 	find_hints(statement);
+	struct pvg_scanner scanner;
+	if (outline_seek(&scanner, statement->outline, "predicate/" OMS_BASE_MODEL, text, length) &&
+	    (!pvg_scanner_value(&statement->base_model, &scanner, PVG_JSON_BOUNDED, err) ||
+	     !pvg_shards_manifest_check(context, statement->base_model, err)))
+		return pvg_prefix(err, OMS_BASE_MODEL ": ");
 	if (!read_parts(statement, context, err) || !check_parts(statement, err))
 		return false;
 	*out = pvg_steal(&statement);
@@ -264,6 +271,7 @@ void oms_statement_free(oms_statement *statement)
 		return;
 	g_bytes_unref(statement->payload);
 	json_object_put(statement->outline);
+	json_object_put(statement->base_model);
 	g_free(statement->sharded);
 	g_array_unref(statement->parts);
 	g_hash_table_unref(statement->ignored);

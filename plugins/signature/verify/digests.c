@@ -1,6 +1,8 @@
 /* The verifier `signature.digests`, and the findings about files that are not as signed. */
 #include "verify.h"
 
+#include <provgate/formats/base-model.h>
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -151,6 +153,13 @@ static bool claim_digests(pvg_check *check, pvg_error **err)
 	if (all->sources->len == 0)
 		pvg_check_absent(check);
 	evidence_want_files(all, check);
+	for (size_t i = 0; i < all->candidates->len; i++) {
+		const candidate *one = all->candidates->pdata[i];
+		const oms_statement *model = one->signature->model;
+		if (model && model->base_model &&
+		    !pvg_base_model_note(check, one->source->name, model->base_model, err))
+			return false;
+	}
 	return true;
 }
 

@@ -3,6 +3,7 @@
 #ifndef PROVGATE_FORMATS_BASE_MODEL_H
 #define PROVGATE_FORMATS_BASE_MODEL_H
 
+#include <provgate/operation.h>
 #include <provgate/verifier.h>
 
 #include <provgate/formats/safetensors.h>
@@ -61,5 +62,20 @@ PVG_API void pvg_base_model_want(pvg_check *check, pvg_base_model *model, json_o
 PVG_API PVG_MUST_USE bool pvg_base_model_compare(pvg_check *check, pvg_base_model *model,
 						 const char *evidence, const pvg_digest *aggregate,
 						 json_object *recorded, pvg_error **err);
+
+/** For an operation that writes evidence, and calls pvg_base_model_record(). */
+#define PVG_BASE_MODEL_PARAMETER                                                    \
+	PVG_PARAMETER("with", PVG_LIST, .local = true, .metavar = "base-model=DIR", \
+		      .help = "also record the weights of the adapter's base model")
+/** The shard manifest of the model that the call's `with` names; NULL if it names none. Fails with
+ *  PVG_EINVALID if the call's `target`, without the files of @exclude, does not fit that model. */
+PVG_API PVG_MUST_USE bool pvg_base_model_record(json_object **out, const struct pvg_call *call,
+						const char *const *exclude, pvg_error **err);
+/** In `claim`, for evidence that binds its tree to a base model: notes that the file @evidence
+ *  records the shard @manifest, which is borrowed. A malformed one is PVG_EINVALID. */
+PVG_API PVG_MUST_USE bool pvg_base_model_note(pvg_check *check, const char *evidence,
+					      json_object *manifest, pvg_error **err);
+/** In `check`: all that was so noted, as [{"evidence", "manifest"}]; or NULL. */
+PVG_API json_object *pvg_base_model_notes(const pvg_check *check);
 
 #endif

@@ -17,6 +17,13 @@ struct pvg_lora_pair {
 	bool embedding; /* `lora_embedding_A` and `_B`, not `lora_A.weight` and `lora_B.weight` */
 };
 
+/** Who named the tensors. */
+enum pvg_lora_layout {
+	PVG_LORA_PEFT,
+	PVG_LORA_MLX,	    /* `lora_a` and `lora_b`, which are transposed */
+	PVG_LORA_DIFFUSION, /* kohya's `lora_down` and `lora_up`, and diffusers' two spellings */
+};
+
 typedef struct pvg_lora_pairs {
 	const struct pvg_lora_pair *pairs; /* in the order of their A tensors; there may be none */
 	size_t count;
@@ -27,6 +34,9 @@ typedef struct pvg_lora_pairs {
  *  the tensor, if a half lacks its partner. Shapes are not looked at. */
 PVG_API PVG_MUST_USE bool pvg_lora_pairs_new(pvg_lora_pairs **out, const pvg_safetensors *header,
 					     pvg_error **err);
+/** The same for names in any layout; pvg_lora_pairs_new() knows PEFT's. */
+PVG_API PVG_MUST_USE bool pvg_lora_pairs_in(pvg_lora_pairs **out, const pvg_safetensors *header,
+					    enum pvg_lora_layout layout, pvg_error **err);
 PVG_API void pvg_lora_pairs_free(pvg_lora_pairs *self);
 PVG_DEFINE_AUTO(pvg_lora_pairs, pvg_lora_pairs_free)
 

@@ -1,0 +1,37 @@
+/* The rules that are particular to the library which saved an adapter. */
+#pragma once
+
+#include "evidence.h"
+
+/* peft.c */
+
+#define PEFT_CODES "skipped_name", "no_peft_prefix", "saved_module_absent", "unknown_option"
+
+/** Reports names that PEFT passes over in silence, and saved modules that are absent. */
+void peft_check_names(pvg_check *check, json_object *config, const pvg_safetensors *header);
+/** The same for what only LoRA has: its prefix and its options. */
+void peft_check_lora(pvg_check *check, json_object *config, const pvg_lora_pairs *pairs);
+/** The entries of `modules_to_save` that no tensor of the adapter is for; borrowed. */
+GPtrArray *peft_unsaved_modules(json_object *config, const pvg_safetensors *header);
+/** Whether PEFT takes the tensor @name to lie in a module that @entry of that list names. */
+bool peft_lies_in(const char *name, const char *entry);
+
+/* mlx.c */
+
+#define MLX_WEIGHTS "adapters.safetensors"
+
+/** mlx-lm shares the name of PEFT's config, but not that of its weights. */
+bool mlx_is_adapter(pvg_check *check);
+PVG_MUST_USE bool mlx_check(pvg_check *check, pvg_error **err);
+
+/** The sizes of a pair's halves, wherever its layout puts them. */
+struct pair_shape {
+	uint64_t inputs, rank_of_a, rank_of_b, outputs;
+};
+
+/** False if a half has too few dimensions. */
+bool pair_shape_read(struct pair_shape *out, const struct pvg_lora_pair *pair, bool mlx);
+/** Reports the first pair of the file @path that is empty or whose halves disagree on the rank.
+ *  Returns the highest rank. */
+uint64_t pairs_check_shapes(pvg_check *check, const char *path, const pvg_lora_pairs *pairs,
+			    bool mlx);

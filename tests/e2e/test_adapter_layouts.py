@@ -1,0 +1,224 @@
+"""Adapters as PEFT, MLX, kohya and diffusers save them, against renamed, quantised and MoE bases."""
+
+import gzip
+import json
+import math
+import struct
+import subprocess
+import sys
+
+import pytest
+from adapter_fixtures import CONFIG, MODULE, WEIGHTS, assert_refused, pair, said, statuses
+from support import SHARED, findings, flip, safetensors, write
+
+STRUCTURE, BASE = "adapter.structure", "adapter.base-model"
+SIZES = {"F32": 4, "I32": 4, "U32": 4, "U8": 1, "I8": 1, "I64": 8}
+
+
+def typed(tensors):
+    """A safetensors file of {name: (dtype, shape)} or {name: (dtype, shape, bytes)}."""
+    header, data = {}, b""
+    for name, (dtype, shape, *given) in tensors.items():
+        values = given[0] if given else b"\1" * (SIZES[dtype] * math.prod(shape))
+        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [len(data), len(data) + len(values)]}
+        data += values
+    text = json.dumps(header).encode()
+    return struct.pack("<Q", len(text)) + text + data
+
+
+def save(path, shapes, **config):
+    write(path / CONFIG, {"peft_type": "LORA", "r": 2, "lora_alpha": 4, **config})
+    write(path / WEIGHTS, safetensors(shapes))
+    return path
+
+
+def expecting(gate, path):
+    """Arguments that give a directory evidence, even one that `pin` would refuse."""
+    return path, "--expect", gate.run("fingerprint", path).out.strip()
+
+
+def base(gate, weights, name="base", **config):
+    write(gate.tmp / name / "model.safetensors", weights if isinstance(weights, bytes) else safetensors(weights))
+    write(gate.tmp / name / "config.json", config)
+    return "--with", f"base-model={gate.tmp / name}"
+
+
+def codes(report):
+    return {finding["code"] for finding in findings(report) if finding["verifier"].startswith("adapter.")}
+
+
+@pytest.mark.parametrize("old, new", [
+    ("base_model.", "_orig_mod.base_model."), ("model.layers", "model._fsdp_wrapped_module.layers"),
+    ("0.self_attn", "0._checkpoint_wrapped_module.self_attn"), ("base_model.", "module.base_model."),
+    ("base_model.model.", "base_model.model.base_model.model."), (".weight", ".default.weight"),
+])
+def test_a_name_that_peft_skips_is_refused(gate, old, new):
+    path = save(gate.tmp / "a", {name.replace(old, new, 1): shape for name, shape in pair().items()})
+    assert "skipped_name" in codes(assert_refused(gate, STRUCTURE, "PEFT skips", *expecting(gate, path)))
+
+
+@pytest.mark.parametrize("shapes, config, code", [
+    ({name.removeprefix("base_model.model."): shape for name, shape in pair().items()}, {}, "no_peft_prefix"),
+    (pair(), {"future_scaling": True}, "unknown_option"),
+    (pair(), {"modules_to_save": ["lm_head"]}, "saved_module_absent"),
+    (pair(), {"modules_to_save": ["classifier", "score"], "future_scaling": False}, None),
+])
+def test_what_may_not_load_as_trained_warns(gate, shapes, config, code):
+    args = expecting(gate, save(gate.tmp / "a", shapes, **config))
+    assert codes(gate.json("verify", *args)) == ({code} if code else set())
+    gate.run("verify", *args, "--policy", "ci", status=1 if code else 0)
+
+
+def test_an_adapter_in_a_subdirectory_is_checked_and_other_tools_configs_are_not(gate):
+    save(gate.tmp / "a/support", pair())
+    write(gate.tmp / "a/hub" / CONFIG, {"config": {"reduction_factor": 16}})
+    assert statuses(gate.json("verify", *expecting(gate, gate.tmp / "a")))[STRUCTURE] == "pass"
+    save(gate.tmp / "a/sales", pair(rank=3))
+    assert_refused(gate, STRUCTURE, f"sales/{WEIGHTS}", *expecting(gate, gate.tmp / "a"))
+
+
+@pytest.mark.parametrize("a, b, words", [
+    ((8, 2), (2, 6), None), ((4, 2, 8), (4, 6, 2), None), ((8, 2), (3, 6), "ranks 2 and 3"),
+    ((8, 4), (4, 6), "the config's is 2"), ((8, 2), None, "no partner"), ((8, 2), (0,), "no elements"),
+])
+def test_an_mlx_adapter(gate, a, b, words):
+    write(gate.tmp / "a" / CONFIG, {"fine_tune_type": "lora", "lora_parameters": {"rank": 2}})
+    shapes = {f"{MODULE}.lora_a": a, **({f"{MODULE}.lora_b": b} if b else {})}
+    write(gate.tmp / "a/adapters.safetensors", safetensors(shapes))
+    args = expecting(gate, gate.tmp / "a")
+    if words:
+        assert_refused(gate, STRUCTURE, words, *args)
+        return
+    assert gate.json("verify", *args, "--policy", "ci")["targets"][0]["facts"]["adapter.rank"] == 2
+    gate.run("verify", *args, *base(gate, {f"{MODULE}.weight": (6, 8)}))
+
+
+@pytest.mark.parametrize("down, up", [("lora_down", "lora_up"), ("lora.down", "lora.up"), ("lora_A", "lora_B")])
+def test_a_diffusion_lora_must_pair_up(gate, down, up):
+    def saved(**shapes):
+        names = {"a": f"unet.conv.{down}.weight", "b": f"unet.conv.{up}.weight", "alpha": "unet.conv.alpha"}
+        write(gate.tmp / "a/style.safetensors", safetensors({names[key]: shape for key, shape in shapes.items()}))
+        return expecting(gate, gate.tmp / "a")
+
+    assert codes(gate.json("verify", *saved(a=(2, 8, 3, 3), b=(6, 2, 1, 1), alpha=()), "--policy", "ci")) == set()
+    assert_refused(gate, "adapter.diffusion", "ranks 2 and 4", *saved(a=(2, 8), b=(6, 4)))
+    assert_refused(gate, "adapter.diffusion", "no partner", *saved(a=(2, 8)))
+
+
+@pytest.mark.parametrize("model_type, stored, shape, status", [
+    ("vit", "encoder.layer.0.attention.query", (6, 8), 0),
+    ("vit", "encoder.layer.0.attention.fused", (18, 8), 0),
+    ("vit", "encoder.layer.0.attention.query", (6, 12), 1),
+    ("llama", "encoder.layer.0.attention.query", (6, 8), 1),
+])
+def test_a_module_with_no_namesake_is_paired_by_shape_where_names_may_change(gate, model_type, stored, shape, status):
+    args = expecting(gate, save(gate.tmp / "a", pair()))
+    gate.run("verify", *args, *base(gate, {f"{stored}.weight": shape}, model_type=model_type), status=status)
+
+
+def test_an_adapter_of_a_deeper_model_is_refused_though_the_shapes_fit(gate):
+    args = expecting(gate, save(gate.tmp / "a", pair("vit.layers.5.attention.q_proj")))
+    assert_refused(gate, BASE, "layers.5", *args, *base(gate, {"layer.0.query.weight": (6, 8)}, model_type="vit"))
+
+
+def test_a_new_head_is_no_fault(gate):
+    args = expecting(gate, save(gate.tmp / "a", {**pair(), **pair("classifier.dense", outputs=3)}))
+    gate.run("verify", *args, *base(gate, {f"{MODULE}.weight": (6, 8)}, model_type="roberta"))
+
+
+def test_pairs_on_experts_need_experts_of_that_shape(gate):
+    shapes = pair("model.layers.0.mlp.experts.base_layer", rank=8, inputs=12, outputs=8)
+    args = expecting(gate, save(gate.tmp / "a", shapes, target_parameters=["mlp.experts.gate_up_proj"]))
+    experts = {f"model.layers.0.mlp.experts.{n}.up_proj.weight": (6, 8) for n in range(4)}
+    gate.run("verify", *args, *base(gate, experts, model_type="qwen3_moe"))
+    dense = {"roberta.encoder.layer.0.output.dense.weight": (12, 8)}
+    assert_refused(gate, BASE, "0 of 1 LoRA modules", *args, *base(gate, dense, model_type="roberta"))
+
+
+def quantised(kind, outputs, inputs):
+    state = json.dumps({"shape": [outputs, inputs]}).encode()
+    return {
+        "gptq": ({"qweight": ("I32", [inputs // 8, outputs])}, {"quant_method": "gptq", "bits": 4}),
+        "awq": ({"qweight": ("I32", [inputs, outputs // 8])}, {"quant_method": "awq", "bits": 4, "version": "GEMM"}),
+        "bnb4": ({"weight": ("U8", [inputs * outputs // 2, 1]),
+                  "weight.quant_state.bitsandbytes__nf4": ("U8", [len(state)], state)}, {}),
+        "bnb8": ({"weight": ("I8", [outputs, inputs]), "SCB": ("F32", [outputs])}, {}),
+        "compressed": ({"weight_packed": ("I32", [outputs, inputs // 8]),
+                        "weight_shape": ("I64", [2], struct.pack("<2q", outputs, inputs))}, {}),
+        "nvfp4": ({"weight_packed": ("U8", [outputs, inputs // 2])}, {}),
+        "mlx": ({"weight": ("U32", [outputs, inputs // 8]), "scales": ("F32", [outputs, 1])}, {"bits": 4}),
+    }[kind]
+
+
+@pytest.mark.parametrize("kind", ["gptq", "awq", "bnb4", "bnb8", "compressed", "nvfp4", "mlx"])
+def test_a_quantised_base_is_compared_by_its_unpacked_shape(gate, kind):
+    def against(outputs, inputs):
+        tensors, settings = quantised(kind, outputs, inputs)
+        weights = typed({f"{MODULE}.{name}": tensor for name, tensor in tensors.items()})
+        return base(gate, weights, model_type="llama", quantization_config=settings)
+
+    args = expecting(gate, save(gate.tmp / "a", pair(inputs=32, outputs=16)))
+    assert codes(gate.json("verify", *args, *against(16, 32))) == {"no_base_weights"}
+    assert_refused(gate, BASE, "its weight is [32, 16]", *args, *against(32, 16))
+
+
+def test_saved_modules_are_held_to_the_base(gate):
+    model = base(gate, {f"{MODULE}.weight": (6, 8), "model.embed_tokens.weight": (10, 8), "model.norm.weight": (8,)})
+    args = expecting(gate, save(gate.tmp / "a", pair(), modules_to_save=["norm", "score"]))
+    assert "score" not in said(assert_refused(gate, BASE, "lists norm", *args, *model), BASE)
+    args = expecting(gate, save(gate.tmp / "a", {**pair(), "base_model.model.model.embed_tokens.weight": (12, 8)}))
+    assert "vocabulary_resized" in codes(gate.json("verify", *args, *model))
+
+
+def test_an_adapter_of_the_text_model_warns_against_the_multimodal_one(gate):
+    model = base(gate, {f"language_model.{MODULE}.weight": (6, 8)}, model_type="gemma3")
+    assert "text_model_only" in codes(gate.json("verify", *expecting(gate, save(gate.tmp / "a", pair())), *model))
+
+
+@pytest.mark.parametrize("place", ["", "support"])
+def test_pin_binds_an_adapter_to_its_base(gate, place):
+    save(gate.tmp / "a" / place, pair())
+    own, other = (base(gate, {f"{MODULE}.weight": (6, 8)}, name) for name in ("own", "other"))
+    flip(gate.tmp / "other/model.safetensors", -4)
+    fingerprint = gate.json("pin", "a", *own)["fingerprint"]
+    assert fingerprint == gate.run("fingerprint", "a").out.strip()
+    assert "adapter.base_weights" in gate.json("verify", "a", "--policy", "ci")["targets"][0]["facts"]
+    assert findings(gate.json("verify", "a", *own, "--policy", "ci")) == []
+    assert_refused(gate, BASE, "other weights", "a", *other)
+    gate.run("activate", "prod", "a", *own)
+    assert_refused(gate, BASE, "other weights", fingerprint, *other)
+    gate.run("pin", "a", *other)
+    gate.run("verify", "a", *other, "--policy", "ci")
+
+
+def test_pin_refuses_a_base_that_does_not_fit_and_any_other_name(gate):
+    save(gate.tmp / "a", pair())
+    assert "do not fit" in gate.run("pin", "a", *base(gate, {f"{MODULE}.weight": (8, 8)}), status=1).text
+    gate.run("pin", "a", "--with", "teacher=a", status=2)
+    assert not (gate.tmp / "a/provgate.lock").exists()
+
+
+def test_sign_binds_an_adapter_to_its_base_and_a_second_signer_cannot_change_it(gate):
+    save(gate.tmp / "a", pair())
+    own, other = (base(gate, {f"{MODULE}.weight": (6, 8)}, name) for name in ("own", "other"))
+    flip(gate.tmp / "other/model.safetensors", -4)
+    for key in ("one.pem", "two.pem"):
+        subprocess.run(["openssl", "genpkey", "-algorithm", "EC", "-pkeyopt", "ec_paramgen_curve:P-256", "-out", key],
+                       cwd=gate.tmp, check=True)
+    gate.run("pin", "a")
+    gate.run("sign", "a", "--key", "one.pem", *own)
+    assert "without this base model" in gate.run("sign", "a", "--key", "two.pem", *other, status=1).text
+    assert gate.json("sign", "a", "--key", "two.pem", *own)["kept"] == 1
+    assert codes(gate.json("verify", "a", *own)) == set()
+    assert_refused(gate, BASE, "model.sig", "a", *other)
+
+
+@pytest.mark.skipif(not SHARED.exists(), reason="needs the shared models")
+def test_every_sound_adapter_of_the_corpus_fits_its_base(gate):
+    corpus = SHARED / "models/corpus.jsonl.gz"
+    subprocess.run([sys.executable, SHARED / "models/unpack.py", corpus, gate.tmp], check=True)
+    for row in map(json.loads, gzip.open(corpus)):
+        if "base" in row and (gate.tmp / row["name"] / WEIGHTS).exists():
+            report = gate.json("verify", row["name"], "--with", f"base-model={row['base']}", status=None)
+            allowed = {"no_base_weights", "shapes_not_compared", *(["vocabulary_resized"] if "remark" in row else [])}
+            assert codes(report) <= allowed, (row["name"], findings(report))
