@@ -2,7 +2,7 @@
 
 ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -I$(srcdir)/core/include -I$(srcdir)/plugins \
-	$(BASE_CFLAGS) $(CORE_CFLAGS)
+	-I$(srcdir)/storage $(BASE_CFLAGS) $(CORE_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -ffp-contract=off $(WARN_CFLAGS)
 AM_LDFLAGS = -Wl,--as-needed
 
@@ -42,9 +42,13 @@ include hashers/local.mk
 include plugins/http-client/local.mk
 include storage/fs/local.mk
 include storage/tar/local.mk
+include storage/remote/local.mk
 include storage/s3/local.mk
+include storage/hf/local.mk
+include storage/oci/local.mk
 include plugins/formats/local.mk
 include plugins/files/local.mk
+include plugins/source/local.mk
 include plugins/adapter/local.mk
 include plugins/lineage/local.mk
 include plugins/bundle/local.mk

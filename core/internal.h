@@ -45,6 +45,7 @@ const char *pvg_plugin_kind_name(enum pvg_plugin_kind kind);
 bool pvg_storage_is_local(const pvg_storage *storage);
 PVG_MUST_USE bool pvg_storage_open_local(int *fd, uint64_t *offset, struct pvg_entry *entry,
 					 pvg_storage *storage, const char *key, pvg_error **err);
+PVG_MUST_USE bool pvg_storage_origin(json_object **out, pvg_storage *storage, pvg_error **err);
 PVG_MUST_USE bool pvg_storage_sweep(size_t *count, pvg_storage *storage, pvg_error **err);
 /** pvg_storage_open() with the URL in its two parts. */
 PVG_MUST_USE bool pvg_storage_open_at(pvg_storage **out, pvg_context *context, const char *scheme,

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from support import Gate
 
-pytest_plugins = ["e2e.s3_fixtures"]
+pytest_plugins = ["e2e.s3_fixtures", "e2e.remote_fixtures"]
 
 
 @pytest.fixture

@@ -45,6 +45,7 @@ struct pvg_outcome {
 struct pvg_result {
 	GStringChunk *texts;
 	const char *target;
+	const char *origin; /* a URL that names the target's revision for good, or NULL */
 	bool is_file;
 	bool has_fingerprint, has_expected;
 	pvg_digest fingerprint, expected;

@@ -210,6 +210,7 @@ static void complete_result(const pvg_run *run)
 	if (expected)
 		result->expected = *expected;
 	result->is_file = target->is_file;
+	result->origin = pvg_result_text(result, pvg_json_string(target->origin, "url"));
 	result->overrides_allowed = pvg_json_is(run->policy->document, "override", "allowed");
 	result->named = g_strdupv((char **)run->policy->named->pdata);
 	list_files(result, run);

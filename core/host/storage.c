@@ -110,6 +110,11 @@ bool pvg_storage_sweep(size_t *count, pvg_storage *storage, pvg_error **err)
 	return !storage->backend->sweep || storage->backend->sweep(count, storage->self, err);
 }
 
+bool pvg_storage_origin(json_object **out, pvg_storage *storage, pvg_error **err)
+{
+	return !storage->backend->origin || storage->backend->origin(out, storage->self, err);
+}
+
 bool pvg_storage_is_local(const pvg_storage *storage)
 {
 	return storage->backend->open_local != NULL;

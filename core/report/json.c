@@ -107,6 +107,7 @@ json_object *pvg_result_json(const pvg_result *result)
 {
 	json_object *entry = json_object_new_object();
 	set_text(entry, "target", result->target);
+	set_text(entry, "origin", result->origin);
 	set_text(entry, "verdict", verdict_of(result));
 	add_facts(entry, result);
 	if (result->has_fingerprint)

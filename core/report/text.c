@@ -161,6 +161,8 @@ static void print_result(const struct pvg_printer *printer, json_object *result,
 	if (policy)
 		pvg_print(printer, PVG_FAINT, " (policy %s)", policy);
 	fputc('\n', printer->file);
+	if (pvg_json_string(result, "origin"))
+		pvg_print_line(printer, "  from  %s", pvg_json_string(result, "origin"));
 	json_object *checks = pvg_json_get(result, "checks");
 	print_faults(printer, checks, PVG_UNDECIDED);
 	print_faults(printer, checks, PVG_REFUSING);

@@ -1,4 +1,6 @@
 /* Storing documents, and targets with their evidence. */
+#include <string.h>
+
 #include "store.h"
 
 GArray *pvg_additions_new(void)
@@ -23,6 +25,14 @@ void pvg_additions_add_copy(GArray *additions, const struct pvg_blob *blob)
 void pvg_additions_add_tree(GArray *additions, const pvg_tree *tree)
 {
 	add_bytes(additions, &tree->fingerprint, tree->text, tree->length);
+}
+
+struct pvg_tree_entry pvg_additions_add_origin(GArray *additions, const pvg_target *target)
+{
+	const size_t length = strlen(target->origin_text);
+	const pvg_digest digest = pvg_sha256(target->context, target->origin_text, length);
+	add_bytes(additions, &digest, target->origin_text, length);
+	return (struct pvg_tree_entry){ PVG_EVIDENCE_ORIGIN, length, digest };
 }
 
 bool pvg_store_add_bytes(pvg_digest *out, pvg_store *store, const void *bytes, size_t length,
@@ -70,16 +80,15 @@ static char *evidence_path(const pvg_target *target, const pvg_file *file)
 }
 
 /* *@out stays NULL if there is no evidence. */
-static bool gather_evidence(pvg_tree **out, GArray *additions, const pvg_target *target,
-			    pvg_error **err)
+static bool gather_evidence(pvg_tree **out, GArray *additions, pvg_target *target, pvg_error **err)
 {
 	g_autoptr(GPtrArray) files = evidence_files(target);
-	if (!files->len)
+	if (!files->len && !target->origin)
 		return true;
 	if (!pvg_files_hash((const pvg_file *const *)files->pdata, files->len, err))
 		return false;
 	g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
-	g_autofree struct pvg_tree_entry *entries = g_new(struct pvg_tree_entry, files->len);
+	g_autofree struct pvg_tree_entry *entries = g_new(struct pvg_tree_entry, files->len + 1);
 	for (guint i = 0; i < files->len; i++) {
 		const struct pvg_listed *listed = files->pdata[i];
 		g_ptr_array_add(paths, evidence_path(target, &listed->file));
@@ -87,7 +96,15 @@ static bool gather_evidence(pvg_tree **out, GArray *additions, const pvg_target 
 						      listed->blob->digest };
 		pvg_additions_add_copy(additions, listed->blob);
 	}
-	return pvg_tree_new(out, target->context, entries, files->len, err);
+	size_t count = files->len;
+	if (target->origin) {
+		g_free(target->origin_text);
+		target->origin_text = pvg_origin_print(target);
+		entries[count] = pvg_additions_add_origin(additions, target);
+		if (!pvg_origin_mark_first_hand(target->context, &entries[count++].digest, err))
+			return false;
+	}
+	return pvg_tree_new(out, target->context, entries, count, err);
 }
 
 /* Evidence that was given with the target, apart from its own. */
@@ -96,6 +113,8 @@ static bool add_attached(pvg_store *store, const pvg_target *target, pvg_error *
 	for (guint i = 0; i < target->attached->len; i++) {
 		const pvg_file *file = target->attached->pdata[i];
 		PVG_AUTO(pvg_view) view = NULL;
+		if (file == target->origin_file)
+			continue;
 		/* A smaller tree takes along what was stored for the whole one. */
 		if (file->earlier && !(target->stored && target->stored->smaller))
 			continue;

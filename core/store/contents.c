@@ -214,6 +214,12 @@ static void add_evidence_file(pvg_target *target, const char *path, struct pvg_b
 			pvg_target_add_sibling(target, path + strlen(PVG_EVIDENCE_SIBLINGS), blob));
 		return;
 	}
+	if (g_str_equal(path, PVG_EVIDENCE_ORIGIN)) {
+		/* The gate reports one that is missing among the objects. */
+		if (blob)
+			target->origin_file = &pvg_target_attach(target, path, blob)->file;
+		return;
+	}
 	/* Evidence is never a file of the tree, whatever a stored document says. */
 	const char *name = pvg_evidence_own_name(path);
 	if (name && !strchr(name, '/') && pvg_tree_leaves_out(name)) {

@@ -109,7 +109,7 @@ static bool read_trees(evidence *self, pvg_error **err)
 
 const char *pvg_evidence_own_name(const char *path)
 {
-	if (g_str_has_prefix(path, PVG_EVIDENCE_SELF) ||
+	if (g_str_equal(path, PVG_EVIDENCE_ORIGIN) || g_str_has_prefix(path, PVG_EVIDENCE_SELF) ||
 	    g_str_has_prefix(path, PVG_EVIDENCE_BESIDE))
 		return strchr(path, '/') + 1;
 	return NULL;
@@ -350,6 +350,27 @@ bool pvg_target_evidence(const pvg_file *const **out, size_t *count, pvg_target 
 	}
 	*out = (const pvg_file *const *)files->pdata;
 	*count = files->len;
+	return true;
+}
+
+bool pvg_target_origins(json_object **out, pvg_target *target, pvg_error **err)
+{
+	PVG_AUTO(json_object) origins = json_object_new_array();
+	json_object *own = NULL;
+	const pvg_file *const *files;
+	size_t count;
+	if (!pvg_target_origin(&own, target, err) ||
+	    !pvg_target_evidence(&files, &count, target, PVG_ORIGIN_FILE, err))
+		return false;
+	if (own)
+		pvg_json_append(origins, json_object_get(own));
+	/* One that is not `earlier` is a file of the tree that has the same name. */
+	for (size_t i = 0; i < count; i++) {
+		json_object *origin = NULL;
+		if (files[i]->earlier && pvg_origin_read(&origin, target->context, files[i], NULL))
+			pvg_json_append(origins, origin);
+	}
+	*out = pvg_steal(&origins);
 	return true;
 }
 

@@ -7,7 +7,7 @@ static bool note_attached(pvg_store *store, const pvg_target *target, pvg_error 
 {
 	for (guint i = 0; i < target->attached->len; i++) {
 		const pvg_file *file = target->attached->pdata[i];
-		if (pvg_file_digest(file) &&
+		if (file != target->origin_file && pvg_file_digest(file) &&
 		    !pvg_evidence_note_file(store->mirror, pvg_target_fingerprint(target),
 					    file->path, pvg_file_digest(file), err))
 			return false;
@@ -29,6 +29,8 @@ bool pvg_mirror_keep(pvg_store *store, const pvg_target *target, pvg_error **err
 		pvg_additions_add_tree(additions, target->tree);
 	else if (target->stored->smaller)
 		pvg_additions_add_tree(additions, target->stored->smaller);
+	if (target->origin_text)
+		pvg_additions_add_origin(additions, target);
 	if (target->evidence_tree)
 		pvg_additions_add_tree(additions, target->evidence_tree);
 	if (!pvg_store_add_objects(store, store->mirror, additions, err))

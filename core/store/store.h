@@ -12,6 +12,7 @@
 /* What lay beside a target that was one file, which a tree cannot tell from a directory of one. */
 #define PVG_EVIDENCE_BESIDE "beside/"
 #define PVG_EVIDENCE_SIBLINGS "siblings/"
+#define PVG_EVIDENCE_ORIGIN "source/" PVG_ORIGIN_FILE
 /** With more files than this, one flush is cheaper than a sync for each. */
 #define PVG_FEW_FILES 32
 
@@ -72,6 +73,8 @@ struct pvg_addition {
 GArray *pvg_additions_new(void);
 /** Adds the private copy of a hashed blob. */
 void pvg_additions_add_copy(GArray *additions, const struct pvg_blob *blob);
+/** Adds the target's @origin_text, and describes it as an entry of the evidence tree. */
+struct pvg_tree_entry pvg_additions_add_origin(GArray *additions, const pvg_target *target);
 void pvg_additions_add_tree(GArray *additions, const pvg_tree *tree);
 
 /** Adds objects to the store, or to its mirror. One that is there already is read, and replaced

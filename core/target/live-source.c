@@ -41,10 +41,9 @@ static bool is_homes_link(const pvg_context *context, const char *link, const ch
 	       ours.st_ino == given.st_ino;
 }
 
-static bool open_local(pvg_target *target, pvg_error **err)
+static bool open_local(pvg_target *target, const char *name, pvg_error **err)
 {
 	struct pvg_live *live = target->live;
-	const char *name = target->name;
 	struct stat status;
 	if (stat(name, &status) != 0)
 		return errno == ENOENT || errno == ENOTDIR
@@ -59,7 +58,8 @@ static bool open_local(pvg_target *target, pvg_error **err)
 	if (S_ISDIR(status.st_mode)) {
 		live->parent_url =
 			pvg_is_key(last) ? pvg_steal(&parent) : g_build_filename(name, "..", NULL);
-		return pvg_storage_open_at(&live->storage, target->context, "fs", name, err);
+		return pvg_storage_open_at(&live->storage, target->context, "fs", name, err) &&
+		       pvg_origin_ask(target, live->storage, err);
 	}
 	const char *backend = NULL;
 	if (S_ISREG(status.st_mode) &&
@@ -69,24 +69,40 @@ static bool open_local(pvg_target *target, pvg_error **err)
 		return open_archive(target, backend, err);
 	target->is_file = true;
 	live->only_key = pvg_steal(&last);
-	return pvg_storage_open_at(&live->storage, target->context, "fs", parent, err);
+	return pvg_storage_open_at(&live->storage, target->context, "fs", parent, err) &&
+	       pvg_origin_ask(target, live->storage, err);
+}
+
+static char *parent_of_url(const char *url)
+{
+	const size_t start = pvg_url_scheme_length(url) + strlen("://");
+	g_autofree char *parent = pvg_path_parent(url + start);
+	return g_str_equal(parent, ".") ? NULL : g_strdup_printf("%.*s%s", (int)start, url, parent);
 }
 
 static bool open_url(pvg_target *target, pvg_error **err)
 {
 	struct pvg_live *live = target->live;
-	const size_t start = pvg_url_scheme_length(target->name) + strlen("://");
-	g_autofree char *parent = pvg_path_parent(target->name + start);
+	if (!pvg_storage_open(&live->storage, target->context, target->name, err) ||
+	    !pvg_origin_ask(target, live->storage, err))
+		return false;
+	g_autofree char *local = g_strdup(pvg_json_string(target->origin, "local_path"));
+	if (local) {
+		pvg_storage_free(pvg_steal(&live->storage));
+		return open_local(target, local, err);
+	}
+	/* What lies beside it must be of the same revision, so a moving name is not used again. */
+	const char *pinned = pvg_json_string(target->origin, "url");
+	if (!pinned || pvg_json_true(target->origin, "has_parent"))
+		live->parent_url = parent_of_url(pinned ? pinned : target->name);
 	live->is_prefix = true;
-	if (strcmp(parent, ".") != 0)
-		live->parent_url = g_strdup_printf("%.*s%s", (int)start, target->name, parent);
-	return pvg_storage_open(&live->storage, target->context, target->name, err);
+	return true;
 }
 
 bool pvg_live_open_source(pvg_target *target, pvg_error **err)
 {
 	if (!pvg_url_scheme_length(target->name))
-		return open_local(target, err);
+		return open_local(target, target->name, err);
 	const char *backend = NULL;
 	if (!pvg_context_archive_backend(&backend, target->context, target->name, err))
 		return false;

@@ -53,6 +53,7 @@ static enum pvg_walk add_entry(void *data, const struct pvg_entry *entry)
 		file->excluded = pvg_path_excluded(file->path, globs) ||
 				 (normal && pvg_path_excluded(entry->key, globs));
 	}
+	pvg_origin_note(target, listed, entry->digest);
 	if (target->listing->len > PVG_MAX_ENTRIES)
 		return PVG_WALK_STOP;
 	return file->left_out || file->excluded ? PVG_WALK_SKIP : PVG_WALK_ON;
@@ -77,6 +78,7 @@ static void add_evidence(pvg_target *target, const char *path, pvg_storage *stor
 		pvg_target_add(target, path, watched_blob(target, storage, key, entry));
 	describe(listed, entry);
 	listed->file.left_out = true;
+	pvg_origin_note(target, listed, entry->digest);
 }
 
 static bool add_given_lock(pvg_target *target, const char *path, pvg_error **err)
@@ -129,6 +131,9 @@ bool pvg_live_open(pvg_target *target, const struct pvg_target_options *options,
 	    (options->lock && !add_given_lock(target, options->lock, err)))
 		return false;
 	pvg_target_seal(target);
+	/* The caller's lock says what the files should be, over a directory's own records. */
+	if (options->lock && !pvg_json_string(target->origin, "url"))
+		json_object_put(pvg_steal(&target->origin));
 	return true;
 }
 

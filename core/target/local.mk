@@ -10,6 +10,7 @@ libprovgate_la_SOURCES += \
 	%D%/live-source.c \
 	%D%/live.c \
 	%D%/live.h \
+	%D%/origin.c \
 	%D%/path.c \
 	%D%/target.c \
 	%D%/target.h \

@@ -53,6 +53,8 @@ void pvg_target_free(pvg_target *target)
 	pvg_stored_free(target->stored);
 	pvg_live_free(target->live);
 	pvg_tree_free(target->tree);
+	json_object_put(target->origin);
+	g_free(target->origin_text);
 	pvg_tree_free(target->evidence_tree);
 	g_hash_table_unref(target->evidence_fetched);
 	g_ptr_array_unref(target->evidence_lists);
@@ -258,7 +260,7 @@ bool pvg_target_tree(const pvg_tree **out, pvg_target *target, pvg_error **err)
 
 	size_t count = 0;
 	const pvg_file *const *files = pvg_target_files(&count, target);
-	if (!pvg_files_hash(files, count, err) ||
+	if (!pvg_origin_check_downloads(target, err) || !pvg_files_hash(files, count, err) ||
 	    (target->live && !pvg_live_check_unchanged(target, err)))
 		return false;
 	g_autofree struct pvg_tree_entry *entries = g_new(struct pvg_tree_entry, count);

@@ -78,6 +78,11 @@ struct pvg_target {
 	bool evidence_failed;	      /* a verifier's check failed, at whatever level */
 	bool offline;		      /* only the home's mirror of the store may be asked */
 
+	json_object *origin;
+	const pvg_file
+		*origin_file; /* of a stored target, from which @origin is read when needed */
+	char *origin_text;    /* of any other, once it is stored */
+
 	struct pvg_live *live;
 	struct pvg_stored_target *stored;
 };
@@ -112,6 +117,23 @@ void pvg_live_free(struct pvg_live *live);
 void pvg_stored_free(struct pvg_stored_target *stored);
 /** Whether the bytes that were read for @pin have its digest. */
 bool pvg_pin_holds(const struct pvg_pin *pin);
+
+#define PVG_ORIGIN_FILE "origin.json"
+#define PVG_FIRST_HAND "first_hand"
+
+/** Makes what @storage says of itself the target's origin. */
+PVG_MUST_USE bool pvg_origin_ask(pvg_target *target, pvg_storage *storage, pvg_error **err);
+/** Adds the @digest, which may be NULL, that the listing gives for a file. */
+void pvg_origin_note(pvg_target *target, const struct pvg_listed *listed, const char *digest);
+/** Fails with PVG_EINVALID unless each file that is downloaded has its listed digest. */
+PVG_MUST_USE bool pvg_origin_check_downloads(pvg_target *target, pvg_error **err);
+/** The origin as it is stored, with only the files of the tree; and the reverse. */
+char *pvg_origin_print(const pvg_target *target);
+PVG_MUST_USE bool pvg_origin_read(json_object **out, pvg_context *context, const pvg_file *file,
+				  pvg_error **err);
+/** Remembers in the home that the stored @origin came straight from its source. */
+PVG_MUST_USE bool pvg_origin_mark_first_hand(pvg_context *context, const pvg_digest *origin,
+					     pvg_error **err);
 
 /** Sets *@out to the NFC form of a file's name, or to NULL if it has that form. Returns why no
  *  tree can hold the name, or NULL. */

@@ -15,9 +15,9 @@ typedef struct http_reply {
 	char *url;	     /* that answered. After a redirect it may hold a secret */
 	char *failure;	     /* why no usable reply came, or NULL */
 	bool gave_up;	     /* the failure may pass, but did not in all the attempts */
-	bool too_long; /* the failure is a body past the request's limit, after this status: */
-	int cut_status;
-	bool sent; /* some attempt may have reached the server */
+	bool untrusted;	     /* the failure is a certificate that leads to no trusted root */
+	int cut_status;	     /* the status, if the failure is a body past the request's limit */
+	bool sent;	     /* some attempt may have reached the server */
 } http_reply;
 
 void http_reply_free(http_reply *reply);
@@ -61,7 +61,7 @@ struct http_request {
 
 	/* A successful reply's body, of at most @length bytes, may go to memory or to a file. */
 	void *buffer;
-	const int *spool;
+	const int *spool; /* a descriptor, written from @offset on */
 	uint64_t length;
 	bool ranged; /* asks for the @length bytes at @offset */
 	uint64_t offset;

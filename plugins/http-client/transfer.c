@@ -94,7 +94,6 @@ static int status_of(CURL *curl)
 static size_t cut_off(const struct transfer *transfer, char *why)
 {
 	transfer->reply->failure = why;
-	transfer->reply->too_long = true;
 	transfer->reply->cut_status = status_of(transfer->curl);
 	return 0;
 }
@@ -109,7 +108,7 @@ static size_t take_content(const struct transfer *transfer, const char *bytes, s
 		memcpy((char *)request->buffer + reply->received, bytes, length);
 	for (size_t done = 0; request->spool && done < length;) {
 		const ssize_t written = pwrite(*request->spool, bytes + done, length - done,
-					       reply->received + done);
+					       request->offset + reply->received + done);
 		if (written < 0) {
 			reply->failure = g_strdup_printf("cannot write a temporary file: %m");
 			return 0;
@@ -298,6 +297,7 @@ static enum http_outcome perform(http_reply *reply, CURL *curl, const struct htt
 	long sent = 0;
 	curl_easy_getinfo(curl, CURLINFO_REQUEST_SIZE, &sent);
 	reply->sent = sent > 0;
+	reply->untrusted = code == CURLE_PEER_FAILED_VERIFICATION;
 	reply->length = transfer.body->len;
 	g_free(reply->body);
 	reply->body = g_string_free(transfer.body, false);

@@ -64,6 +64,8 @@ void event_print(const struct pvg_printer *printer, json_object *event)
 		pvg_print(printer, PVG_STRONG, " (%s)", pvg_json_string(event, "label"));
 	if (from)
 		pvg_print(printer, PVG_PLAIN, " from %s", from);
+	else if (pvg_json_string(event, "origin"))
+		pvg_print(printer, PVG_PLAIN, " from %s", pvg_json_string(event, "origin"));
 	pvg_print(printer, PVG_PLAIN, " by %s", pvg_json_string(event, "actor"));
 	if (pvg_json_string(event, "reason"))
 		pvg_print(printer, PVG_PLAIN, ": %s", pvg_json_string(event, "reason"));

@@ -19,3 +19,4 @@ bool fs_put(void *self, const char *key, const struct pvg_content *content, pvg_
 bool fs_remove(void *self, const char *key, pvg_error **err);
 bool fs_flush(void *self, pvg_error **err);
 bool fs_sweep(size_t *count, void *self, pvg_error **err);
+bool fs_origin(json_object **out, void *self, pvg_error **err);

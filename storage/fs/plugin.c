@@ -103,6 +103,7 @@ static const struct pvg_backend backend = {
 	.flush = fs_flush,
 	.open_local = fs_open_local,
 	.sweep = fs_sweep,
+	.origin = fs_origin,
 };
 
 PVG_PLUGIN(.description = "local directories; the default store", .backend = &backend);

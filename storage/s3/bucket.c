@@ -1,4 +1,4 @@
-/* Works out where a bucket is and how to sign for it, from its URL and the AWS_* variables. No
+/* Works out where a bucket is, from its URL, the AWS_* variables and the profile. No
  * message here quotes a variable: any of them may hold a secret that was set by mistake. */
 #include "s3.h"
 
@@ -12,25 +12,6 @@
 static bool made_of(const char *text, const char *allowed)
 {
 	return text[strspn(text, allowed)] == '\0';
-}
-
-/* The first of @names that is set and not empty; *@out stays NULL if none is. */
-static bool variable(char **out, const char *const *names, pvg_error **err)
-{
-	for (; *names; names++) {
-		const char *value = getenv(*names);
-		if (!value || !*value)
-			continue;
-		for (const char *c = value; *c; c++)
-			if (g_ascii_iscntrl(*c))
-				return pvg_fail(err, PVG_EUSAGE,
-						"$%s holds a control character, such as the "
-						"carriage return of a file with CRLF line ends",
-						*names);
-		*out = g_strdup(value);
-		break;
-	}
-	return true;
 }
 
 static bool read_location(s3_bucket *bucket, const char *location, pvg_error **err)
@@ -53,34 +34,49 @@ static bool read_location(s3_bucket *bucket, const char *location, pvg_error **e
 	return true;
 }
 
-static bool read_credentials(s3_bucket *bucket, pvg_error **err)
+const char *s3_domain(const char *region)
 {
-	if (!variable(&bucket->keys.id, PVG_WORDS("AWS_ACCESS_KEY_ID"), err) ||
-	    !variable(&bucket->keys.secret, PVG_WORDS("AWS_SECRET_ACCESS_KEY"), err) ||
-	    !variable(&bucket->keys.token, PVG_WORDS("AWS_SESSION_TOKEN"), err))
+	return g_str_has_prefix(region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
+}
+
+/* With keys in variables, only a profile that is asked for by name has a say. */
+static bool read_profile(json_object **out, pvg_error **err)
+{
+	g_autofree char *key = NULL;
+	g_autofree char *name = NULL;
+	if (!s3_variable(&key, PVG_WORDS("AWS_ACCESS_KEY_ID"), err) ||
+	    !s3_variable(&name, PVG_WORDS("AWS_PROFILE"), err))
 		return false;
-	if (!bucket->keys.id != !bucket->keys.secret || (bucket->keys.token && !bucket->keys.id))
-		return pvg_fail(err, PVG_EUSAGE,
-				"set both $AWS_ACCESS_KEY_ID and $AWS_SECRET_ACCESS_KEY, or no "
-				"credentials at all for a public bucket");
+	return (key && !name) || s3_profile_read(out, err);
+}
+
+static bool setting(char **out, const char *const *variables, json_object *profile, const char *key,
+		    pvg_error **err)
+{
+	if (!s3_variable(out, variables, err))
+		return false;
+	if (!*out)
+		*out = g_strdup(pvg_json_string(pvg_json_get(profile, "config"), key));
 	return true;
 }
 
 /* AWS prefers the bucket in the host's name, but its certificate covers one DNS label only. */
 static char *aws_url(const char *name, const char *region)
 {
-	const char *domain = g_str_has_prefix(region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
+	const char *domain = s3_domain(region);
 	if (made_of(name, LOWER_NAME))
 		return g_strdup_printf("https://%s.s3.%s.%s", name, region, domain);
 	return g_strdup_printf("https://s3.%s.%s/%s", region, domain, name);
 }
 
-static bool read_endpoint(s3_bucket *bucket, pvg_error **err)
+static bool read_endpoint(s3_bucket *bucket, json_object *profile, pvg_error **err)
 {
 	g_autofree char *given = NULL;
 	g_autofree char *endpoint = NULL;
-	if (!variable(&given, PVG_WORDS("AWS_REGION", "AWS_DEFAULT_REGION"), err) ||
-	    !variable(&endpoint, PVG_WORDS("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"), err))
+	if (!setting(&given, PVG_WORDS("AWS_REGION", "AWS_DEFAULT_REGION"), profile, "region",
+		     err) ||
+	    !setting(&endpoint, PVG_WORDS("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"), profile,
+		     "endpoint_url", err))
 		return false;
 
 	const char *region = given ? given : "us-east-1";
@@ -100,20 +96,31 @@ static bool read_endpoint(s3_bucket *bucket, pvg_error **err)
 	return true;
 }
 
-static bool make_client(s3_bucket *bucket, pvg_error **err)
+static bool make_client(s3_bucket *bucket, json_object *profile, pvg_error **err)
 {
 	struct http_settings settings = HTTP_DEFAULT_SETTINGS;
-	g_autofree char *ca_bundle = NULL;
 	if (!pvg_config_check(bucket->context, "s3", PVG_WORDS("timeout"), err) ||
 	    !http_read_setting(&settings.timeout, pvg_config_get(bucket->context, "s3", "timeout"),
 			       "`timeout` in [s3] of the configuration", 3600, err) ||
 	    !http_read_setting(&settings.attempts, getenv("AWS_MAX_ATTEMPTS"), "$AWS_MAX_ATTEMPTS",
 			       100, err) ||
-	    !variable(&ca_bundle, PVG_WORDS("AWS_CA_BUNDLE"), err))
+	    !setting(&bucket->ca_bundle, PVG_WORDS("AWS_CA_BUNDLE"), profile, "ca_bundle", err))
 		return false;
-	settings.ca_file = ca_bundle;
+	settings.ca_file = bucket->ca_bundle;
 	bucket->client = http_client_new(&settings);
-	bucket->attempts = settings.attempts;
+	bucket->place = (struct s3_place){ bucket->region, settings };
+	return true;
+}
+
+/* A source that is down is an outage like the bucket's own, which the first request meets. */
+static bool check_credentials(s3_bucket *bucket, pvg_error **err)
+{
+	g_auto(s3_keys) keys = { 0 };
+	PVG_AUTO(pvg_error) error = NULL;
+	bucket->identity = s3_identity_find();
+	if (!s3_identity_keys(&keys, bucket->identity, &bucket->place, NULL, &error) &&
+	    error->code == PVG_EUSAGE)
+		return pvg_forward(err, &error);
 	return true;
 }
 
@@ -122,8 +129,10 @@ bool s3_bucket_new(s3_bucket **out, pvg_context *context, const char *location, 
 	PVG_AUTO(s3_bucket) bucket = g_new0(s3_bucket, 1);
 	bucket->context = context;
 	sem_init(&bucket->parts, 0, S3_PARTS_AT_ONCE);
-	if (!read_location(bucket, location, err) || !read_credentials(bucket, err) ||
-	    !read_endpoint(bucket, err) || !make_client(bucket, err))
+	PVG_AUTO(json_object) profile = NULL;
+	if (!read_location(bucket, location, err) || !read_profile(&profile, err) ||
+	    !read_endpoint(bucket, profile, err) || !make_client(bucket, profile, err) ||
+	    !check_credentials(bucket, err))
 		return false;
 	*out = pvg_steal(&bucket);
 	return true;
@@ -139,14 +148,6 @@ void s3_bucket_free(s3_bucket *bucket)
 	g_free(bucket->prefix);
 	g_free(bucket->url);
 	g_free(bucket->region);
-	s3_keys_clear(&bucket->keys);
+	g_free(bucket->ca_bundle);
 	g_free(bucket);
-}
-
-void s3_keys_clear(s3_keys *keys)
-{
-	g_free(keys->id);
-	g_free(keys->secret);
-	g_free(keys->token);
-	*keys = (s3_keys){ 0 };
 }

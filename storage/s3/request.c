@@ -8,14 +8,23 @@
 #define MAX_DOCUMENT (16 << 20)
 
 /* One request, over all its attempts. */
-struct exchange {
+typedef struct exchange {
 	s3_bucket *bucket;
 	const struct s3_request *request;
 	s3_reply *reply;
 	const char *url;
 	pvg_digest payload;
 	bool sent_md5;
-};
+	s3_keys keys; /* of the last attempt */
+	bool expired; /* the server has said so of those */
+	bool renewed;
+} s3_exchange;
+
+static void clear_exchange(s3_exchange *self)
+{
+	s3_keys_clear(&self->keys);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(s3_exchange, clear_exchange)
 
 static const struct refusal {
 	const char *code;
@@ -58,6 +67,20 @@ static char *md5_of(const struct pvg_span *body)
 	return g_base64_encode(sum, length);
 }
 
+/* Returns NULL, or why there are no keys. */
+static char *take_keys(struct exchange *exchange)
+{
+	const s3_bucket *bucket = exchange->bucket;
+	g_auto(s3_keys) last = exchange->keys;
+	PVG_AUTO(pvg_error) error = NULL;
+	exchange->keys = (s3_keys){ 0 };
+	const s3_keys *expired = exchange->expired ? &last : NULL;
+	exchange->expired = false;
+	if (s3_identity_keys(&exchange->keys, bucket->identity, &bucket->place, expired, &error))
+		return NULL;
+	return g_strjoin("; ", error->message, error->hint, NULL);
+}
+
 static char *authorize(void *data, GPtrArray *headers)
 {
 	struct exchange *exchange = data;
@@ -65,6 +88,9 @@ static char *authorize(void *data, GPtrArray *headers)
 	s3_bucket *bucket = exchange->bucket;
 	const char *payload = PVG_DIGEST_HEX(&exchange->payload);
 	s3_reply_clear(exchange->reply);
+	char *failure = take_keys(exchange);
+	if (failure)
+		return failure;
 
 	g_ptr_array_add(headers, g_strconcat("x-amz-content-sha256: ", payload, NULL));
 	if (request->body)
@@ -78,8 +104,8 @@ static char *authorize(void *data, GPtrArray *headers)
 		g_ptr_array_add(headers, g_strconcat(S3_WRITER_HEADER ": ", request->writer, NULL));
 	if (request->if_absent)
 		g_ptr_array_add(headers, g_strdup("if-none-match: *"));
-	if (bucket->keys.id)
-		s3_sign(headers, &bucket->keys, bucket->region, request->method, exchange->url,
+	if (exchange->keys.id)
+		s3_sign(headers, &exchange->keys, bucket->region, request->method, exchange->url,
 			payload);
 	return NULL;
 }
@@ -113,13 +139,18 @@ static bool asks_for_md5(int status, const s3_reply *reply)
 
 static enum http_verdict judge(void *data, const http_reply *http)
 {
-	const struct exchange *exchange = data;
+	struct exchange *exchange = data;
 	s3_reply *reply = exchange->reply;
 	reply->document = http->length ? s3_xml_parse(http->body, http->length) : NULL;
 	if (succeeded(http->status, reply, exchange->request))
 		return HTTP_FINAL;
 	if (!exchange->sent_md5 && asks_for_md5(http->status, reply)) {
 		exchange->bucket->wants_md5 = true;
+		return HTTP_RETRY_AT_ONCE;
+	}
+	if (!exchange->renewed &&
+	    (s3_reply_is(reply, "ExpiredToken") || s3_reply_is(reply, "TokenRefreshRequired"))) {
+		exchange->expired = exchange->renewed = true;
 		return HTTP_RETRY_AT_ONCE;
 	}
 	return may_pass(http->status, reply, exchange->request) ? HTTP_RETRY : HTTP_FINAL;
@@ -129,7 +160,7 @@ static char *describe(void *data, const http_reply *http)
 {
 	const struct exchange *exchange = data;
 	const s3_reply *reply = exchange->reply;
-	const s3_keys *keys = &exchange->bucket->keys;
+	const s3_keys *keys = &exchange->keys;
 	const char *code = pvg_json_string(reply->document, "Code");
 	const char *message = pvg_json_string(reply->document, "Message");
 	GString *text = g_string_new(NULL);
@@ -166,9 +197,10 @@ static bool refuse(struct exchange *exchange, pvg_error **err)
 	if (region &&
 	    (http->status / 100 == 3 || s3_reply_is(reply, "AuthorizationHeaderMalformed")))
 		return pvg_hint(err, "the bucket is in %s: set $AWS_REGION to that", region);
-	if (http->status == 403 && !bucket->keys.id)
-		return pvg_hint(err, "set $AWS_ACCESS_KEY_ID and $AWS_SECRET_ACCESS_KEY; "
-				     "profiles and instance roles are not read");
+	if (http->status == 403 && !exchange->keys.id)
+		return pvg_hint(
+			err, "no credentials were found: set $AWS_ACCESS_KEY_ID and "
+			     "$AWS_SECRET_ACCESS_KEY or $AWS_PROFILE, or give this machine a role");
 
 	for (size_t i = 0; i < G_N_ELEMENTS(refusals); i++) {
 		if (!s3_reply_is(reply, refusals[i].code))
@@ -204,7 +236,8 @@ static pvg_digest digest_body(const s3_bucket *bucket, const struct s3_request *
 bool s3_send(s3_reply *reply, s3_bucket *bucket, const struct s3_request *request, pvg_error **err)
 {
 	g_autofree char *url = make_url(bucket, request);
-	struct exchange exchange = { bucket, request, reply, url, digest_body(bucket, request) };
+	g_auto(s3_exchange) exchange = { bucket, request, reply, url,
+					 digest_body(bucket, request) };
 	const struct http_request http = {
 		.url = url,
 		.method = request->method,

@@ -2,8 +2,8 @@
 #ifndef STORAGE_S3_H
 #define STORAGE_S3_H
 
-#include <http-client/client.h>
-#include <provgate/json.h>
+#include "credentials.h"
+
 #include <provgate/storage.h>
 #include <semaphore.h>
 #include <stdatomic.h>
@@ -15,24 +15,16 @@
 /** Parts on their way at once, over all uploads to one bucket. */
 #define S3_PARTS_AT_ONCE 8
 
-/** Who signs. Without an @id, requests are anonymous. */
-typedef struct s3_keys {
-	char *id, *secret, *token;
-} s3_keys;
-
-void s3_keys_clear(s3_keys *keys);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(s3_keys, s3_keys_clear)
-
 /** A prefix of a bucket, and how to reach it. */
 typedef struct s3_bucket {
 	pvg_context *context;
 	char *name;
 	char *prefix; /* empty, or ends with `/` */
 	char *url;    /* of the bucket, with no final `/` */
-	char *region;
-	s3_keys keys;
+	char *region, *ca_bundle;
+	struct s3_place place; /* borrows those two */
+	s3_identity *identity;
 	http_client *client;
-	uint32_t attempts;
 
 	atomic_bool wants_md5; /* it has Object Lock, which refuses a PUT without Content-MD5 */
 	sem_t parts;
@@ -41,6 +33,8 @@ typedef struct s3_bucket {
 /** Reads `BUCKET/PREFIX`, the AWS_* variables and [s3] of the configuration. */
 PVG_MUST_USE bool s3_bucket_new(s3_bucket **out, pvg_context *context, const char *location,
 				pvg_error **err);
+/** The domain of AWS's services in @region. */
+const char *s3_domain(const char *region);
 void s3_bucket_free(s3_bucket *bucket);
 PVG_DEFINE_AUTO(s3_bucket, s3_bucket_free)
 
@@ -89,7 +83,8 @@ bool s3_fail(const s3_bucket *bucket, const struct s3_request *request, const ch
 	     pvg_error **err);
 
 /** An S3 document as an object: the root's name under "root", each child's text under its name,
- *  and the `Contents` or `Upload` children as objects in "items". NULL if it is malformed. */
+ *  and the `Contents` or `Upload` children as objects in "items". NULL if it is malformed.
+ *  In a `...Response`, which is STS's, every element counts as a child. */
 json_object *s3_xml_parse(const char *text, size_t length);
 
 /** The version of an object with this ETag, which may be NULL. */

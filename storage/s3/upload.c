@@ -184,7 +184,8 @@ static bool put_in_parts(struct upload *upload, pvg_error **err)
 		PVG_AUTO(pvg_error) error = NULL;
 		if (upload_once(&reply, upload, &error))
 			return true;
-		if (!s3_reply_is(&reply, S3_CONFLICT) || attempt == upload->bucket->attempts)
+		if (!s3_reply_is(&reply, S3_CONFLICT) ||
+		    attempt == upload->bucket->place.http.attempts)
 			return settle(upload, &reply, &error, err);
 		http_back_off(attempt);
 	}

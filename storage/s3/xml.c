@@ -26,8 +26,9 @@ static void on_start(GMarkupParseContext *parser, const char *name, const char *
 static void on_end(GMarkupParseContext *parser, const char *name, void *data, GError **error)
 {
 	struct reader *reader = data;
+	const bool flat = g_str_has_suffix(pvg_json_string(reader->document, "root"), "Response");
 	/* S3's elements are capitalised, so none can replace "root" or "items". */
-	if (reader->depth == (reader->item ? 3 : 2) && g_ascii_isupper(*name))
+	if ((flat || reader->depth == (reader->item ? 3 : 2)) && g_ascii_isupper(*name))
 		pvg_json_set_string(reader->item ? reader->item : reader->document, name,
 				    reader->text->str);
 	if (--reader->depth == 1)

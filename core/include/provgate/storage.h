@@ -17,15 +17,21 @@ struct pvg_entry {
 	bool directory;	     /* only backends with real directories report them */
 	bool link;	     /* reached through a symbolic link */
 	const char *problem; /* static text on why it cannot be read, as in "is a FIFO" */
-	PVG_RESERVED;
+	/** What the source says that the bytes are, or NULL: `sha256:` or PVG_GIT_BLOB, then hex
+	 *  digits. It is checked as evidence, and bytes that the home has are not fetched again. */
+	const char *digest;
+	uint64_t reserved[1];
 };
+
+/** Before the SHA-1 of `blob SIZE`, a NUL and the bytes, which is Git's name for them. */
+#define PVG_GIT_BLOB "git-blob:"
 
 enum pvg_walk {
 	PVG_WALK_ON,
 	PVG_WALK_SKIP, /* the caller wants nothing below this directory */
 	PVG_WALK_STOP,
 };
-/** @entry and its key need last only until the visit returns; its @problem must last for good. */
+/** @entry and its texts need last only until the visit returns, but its @problem for good. */
 typedef enum pvg_walk (*pvg_visit)(void *data, const struct pvg_entry *entry);
 
 /** What to put: @size bytes, either at @bytes or in the local file @path. */
@@ -74,6 +80,11 @@ struct pvg_backend {
 			   const char *key, pvg_error **err);
 	/** Clears what killed writers left, and adds the number of items to *@count. */
 	bool (*sweep)(size_t *count, void *self, pvg_error **err);
+	/** For a target: which revision was opened, as a new object; or leaves *@out NULL. It is
+	 *  stored with the release. See pvg_target_origin() for its members, beside which:
+	 *   - `local_path` names a directory or file to open in this one's place;
+	 *   - `has_parent` says that `url` without its last part can be opened too. */
+	bool (*origin)(json_object **out, void *self, pvg_error **err);
 };
 
 /** An open backend. The functions below check the key and call the member of the same name. */

@@ -58,6 +58,9 @@ PVG_API PVG_MUST_USE bool pvg_store_add_evidence(pvg_store *store, const pvg_dig
 PVG_API PVG_MUST_USE bool pvg_target_evidence(const pvg_file *const **files, size_t *count,
 					      pvg_target *target, const char *name,
 					      pvg_error **err);
+/** The same for pvg_target_origin(), as an array that the caller puts. */
+PVG_API PVG_MUST_USE bool pvg_target_origins(json_object **out, pvg_target *target,
+					     pvg_error **err);
 /** Visits, perhaps repeatedly, each object that was ever stored as evidence for @release. */
 PVG_API PVG_MUST_USE bool pvg_store_visit_evidence(pvg_store *store, const pvg_digest *release,
 						   void (*visit)(void *data,

@@ -65,6 +65,17 @@ PVG_API bool pvg_target_is_stored(const pvg_target *target);
 /** NULL while it is not known: a target outside the store has one after pvg_target_tree(). */
 PVG_API const pvg_digest *pvg_target_fingerprint(const pvg_target *target);
 
+/** What the target's storage said of it, as an object that the target owns; *@out is NULL if it
+ *  said nothing. A stored target has the one that it was stored with. Each member may be absent:
+ *   - `url` names this revision for good; `repository`, and `commit` or `digest`, are its parts;
+ *   - `files` maps paths to digests, as in struct pvg_entry;
+ *   - `missing` maps paths of the revision that are not here to whether they once were;
+ *   - `commits` maps paths to commits, if the files are of several;
+ *   - `manifests` and `bundles` hold, in base64, a registry's manifests from the outermost in, and
+ *     the Sigstore bundles attached to them; `legacy` has cosign's older signatures;
+ *   - `first_hand` is true if this home had it from the source, and not only from the store. */
+PVG_API PVG_MUST_USE bool pvg_target_origin(json_object **out, pvg_target *target, pvg_error **err);
+
 /** The files of the tree, ascending by path. */
 PVG_API const pvg_file *const *pvg_target_files(size_t *count, const pvg_target *target);
 /** Every entry, with directories and what is left out or excluded, for rules on closed sets. */
@@ -121,6 +132,8 @@ PVG_API void pvg_file_observe(const pvg_file *file, const struct pvg_observer *o
  *  pvg_sha256_new_for_file(), was given the same bytes, and can then only be freed. Its digest
  *  becomes the file's, and its hints are cached. If the lengths differ, the file stays unhashed. */
 PVG_API void pvg_file_take_hash(const pvg_file *file, pvg_hash *hash);
+/** The name that Git gives the bytes, in the form of struct pvg_entry's @digest. */
+PVG_API PVG_MUST_USE bool pvg_file_git_id(char **out, const pvg_file *file, pvg_error **err);
 /** The digest of the bytes that were read; NULL before they are hashed, or if that failed. */
 PVG_API const pvg_digest *pvg_file_digest(const pvg_file *file);
 /** True hints for a hashed file; NULL if it is small or the hasher makes none. */

@@ -1,0 +1,86 @@
+/* A read-only list of files at one revision of a server: what `hf://` and `oci://` share. A backend
+ * fills a struct remote in when it opens, and the functions here are the rest of it. */
+#pragma once
+
+#include <http-client/client.h>
+#include <provgate/json.h>
+#include <provgate/storage.h>
+#include <pthread.h>
+
+/** Of one revision. The Hub advises fewer than 100,000. */
+#define REMOTE_MAX_FILES 250000
+#define REMOTE_MAX_PAGES 1000
+
+typedef struct remote_file {
+	char *path;
+	uint64_t size;
+	char *digest;	     /* as in struct pvg_entry */
+	const char *problem; /* likewise */
+	char *url;
+
+	pthread_mutex_t lock; /* guards the rest */
+	bool spooled;	      /* its bytes are in the spool, at: */
+	uint64_t offset;
+	char *signed_url; /* where @url last led, at another origin; a secret */
+	bool located;	  /* that was asked for */
+	uint32_t
+		signed_url_refusals; /* in a row. After two, each range asks for a URL of its own */
+} remote_file;
+
+remote_file *remote_file_new(const char *path, uint64_t size, const char *digest);
+void remote_file_free(remote_file *file);
+PVG_DEFINE_AUTO(remote_file, remote_file_free)
+
+/** The first member of a backend's own struct. */
+struct remote {
+	pvg_context *context;
+	http_client *client;
+	char *endpoint; /* only its origin gets credentials */
+	/** http_fetch() with the credentials, for a URL at that origin. */
+	http_reply *(*fetch)(struct remote *remote, struct http_request request);
+	/** Sets the error for a final reply from that origin that is no success. */
+	void (*explain)(struct remote *remote, const http_reply *reply, pvg_error **err);
+	/** HEAD leads to a signed URL that is good for GET, and for any range. */
+	bool locates_by_head;
+
+	GPtrArray *files; /* of remote_file */
+	json_object *origin;
+
+	pthread_mutex_t lock; /* guards the rest */
+	int spool; /* a temporary file without a name, for bytes that come in no ranges */
+	uint64_t spool_end;
+};
+
+/** Reads `timeout` and `attempts` of [@section]. @ca_file may be NULL. Call remote_clear() even
+ *  after a failure. */
+PVG_MUST_USE bool remote_init(struct remote *remote, pvg_context *context, const char *section,
+			      const char *ca_file, pvg_error **err);
+void remote_clear(struct remote *remote);
+
+/** Sends @request, with credentials only if it is for the endpoint's origin. */
+http_reply *remote_fetch(struct remote *remote, struct http_request request);
+/** Fails unless @reply is a success. No message shows a URL's path or query. */
+PVG_MUST_USE bool remote_check(struct remote *remote, const http_reply *reply, pvg_error **err);
+/** GETs a document of at most @request's `max_bytes`. A larger or malformed one is PVG_EINVALID.
+ *  *@reply is set whatever happens. */
+PVG_MUST_USE bool remote_get_json(json_object **out, http_reply **reply, struct remote *remote,
+				  struct http_request request, pvg_error **err);
+/** What a server said, cut short, and without @secrets, which end with NULL. */
+char *remote_quote(const char *text, const char *const *secrets);
+
+/** Sorts the files. Fails with PVG_EINVALID if a path is not clean, or collides with another. */
+PVG_MUST_USE bool remote_sort_files(struct remote *remote, pvg_error **err);
+/** Makes room for @size bytes in the spool, at *@offset. */
+PVG_MUST_USE bool remote_reserve(uint64_t *offset, struct remote *remote, uint64_t size,
+				 pvg_error **err);
+/** Reads exactly @length bytes, which is not 0. A file of another size is PVG_EINVALID. */
+PVG_MUST_USE bool remote_file_read(struct remote *remote, remote_file *file, void *buffer,
+				   size_t length, uint64_t offset, pvg_error **err);
+
+/* Members of struct pvg_backend. */
+bool remote_stat(struct pvg_entry *out, void *self, const char *key, pvg_error **err);
+bool remote_list(void *self, const char *prefix, const char *after, pvg_visit visit, void *data,
+		 pvg_error **err);
+bool remote_read(void *self, const char *key, void *buffer, size_t length, uint64_t offset,
+		 pvg_error **err);
+bool remote_origin(json_object **out, void *self, pvg_error **err);
