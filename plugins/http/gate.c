@@ -3,9 +3,11 @@
 #include "operations.h"
 
 #include "adapter/directory/directory.h"
+#include "adapter/directory/settings.h"
 #include <glib.h>
 #include <provgate/gate.h>
 #include <provgate/json.h>
+#include <provgate/result.h>
 #include <provgate/store.h>
 
 /* The input of the core's operation. */
@@ -98,20 +100,19 @@ static bool forward(struct pvg_call *call, const char *operation, const subject 
 	return true;
 }
 
-/* Leaves the target as the one element of `targets`. */
-static bool verify(struct pvg_call *call, subject *self, pvg_error **err)
-{
-	pvg_json_append(pvg_json_set(self->input, "targets", json_object_new_array()),
-			json_object_get(pvg_json_get(self->input, "target")));
-	json_object_object_del(self->input, "target");
-	return forward(call, "verify", self, err);
-}
-
+/* Without a slot, it gives the verdict that the server's own load would. */
 static bool run_verify(struct pvg_call *call, pvg_error **err)
 {
 	g_auto(subject) self = { .lock = -1 };
 
-	return subject_open(&self, call, err) && verify(call, &self, err);
+	if (!pvg_json_string(call->input, "slot"))
+		pvg_json_set_string(call->input, "slot", server_text(call->context, "slot"));
+	if (!subject_open(&self, call, err))
+		return false;
+	pvg_json_append(pvg_json_set(self.input, "targets", json_object_new_array()),
+			json_object_get(pvg_json_get(self.input, "target")));
+	json_object_object_del(self.input, "target");
+	return forward(call, "verify", &self, err);
 }
 
 static bool run_activate(struct pvg_call *call, pvg_error **err)
@@ -120,20 +121,8 @@ static bool run_activate(struct pvg_call *call, pvg_error **err)
 
 	if (!subject_open(&self, call, err))
 		return false;
-	pvg_json_set_string(self.input, "label", self.adapter);
+	pvg_json_set_string(self.input, "installed_as", self.adapter);
 	return forward(call, "activate", &self, err);
-}
-
-/* The report of a refusal is `verify`'s. */
-static bool report_refusal(struct pvg_call *call, subject *self, pvg_error **err)
-{
-	if (!verify(call, self, err))
-		return false;
-	if (call->status != PVG_OK)
-		return true;
-	pvg_error_set(err, PVG_EINVALID, "the adapter \"%s\" changed while it was read",
-		      self->adapter);
-	return pvg_named(err, "fingerprint_mismatch");
 }
 
 /* A stored fingerprint counts as evidence, so only an adapter that passes may get one here. The
@@ -159,8 +148,13 @@ static bool run_store(struct pvg_call *call, pvg_error **err)
 			     err) ||
 	    !pvg_gate_check(&result, target, policy, &gate, err))
 		return false;
-	if (pvg_result_status(result) != PVG_OK)
-		return report_refusal(call, &self, err);
+	call->status = pvg_result_status(result);
+	if (call->status != PVG_OK) {
+		if (!pvg_report_create(&call->output, call->context, policy, err))
+			return false;
+		pvg_report_append(call->output, result);
+		return true;
+	}
 
 	struct pvg_stored stored;
 	if (!pvg_store_add(&stored, store, target, err))
@@ -182,7 +176,10 @@ const struct pvg_operation gate_verify_operation = {
 	.name = "serve.verify",
 	.summary = "Verify an installed adapter or a stored fingerprint",
 	.hidden = true,
-	.parameters = PVG_PARAMETERS(SUBJECT_PARAMETERS),
+	.parameters = PVG_PARAMETERS(
+		SUBJECT_PARAMETERS,
+		PVG_PARAMETER("slot", PVG_TEXT,
+			      .help = "give this slot's verdict; by default, the server's")),
 	.run = run_verify,
 };
 
@@ -195,6 +192,7 @@ const struct pvg_operation gate_activate_operation = {
 		PVG_PARAMETER("slot", PVG_TEXT, .required = true), SUBJECT_PARAMETERS,
 		PVG_PARAMETER("allow_mismatch", PVG_FLAG,
 			      .help = "go live despite failed checks; needs a reason"),
+		PVG_PARAMETER("label", PVG_TEXT, .help = "a name for the release, such as v12"),
 		PVG_PARAMETER("reason", PVG_TEXT, .help = "why; it is kept in the audit log"),
 		PVG_PARAMETER("if_active", PVG_TEXT,
 			      .help = "refuse unless this is live now; `none` for nothing")),

@@ -1,16 +1,21 @@
-/* Who may call the server. */
+/* Who may call the server, and what for. Each check gives NULL, or else the refusal. */
 #pragma once
 
 #include "reply.h"
+#include "router.h"
+#include "setup.h"
 
-enum { GUARD_DIGEST_SIZE = 32 };
-
-struct guard {
-	bool has_token;
-	uint8_t token_digest[GUARD_DIGEST_SIZE];
+/** Who sends a request, and under which setup. */
+struct caller {
+	setup *setup;
+	const struct token *token; /* NULL if the server has none, or the path needs none */
 };
 
-/** Takes the token from $PROVGATE_TOKEN, else from the configured `token_file`, else has none. */
-PVG_MUST_USE bool guard_load(struct guard *out, const pvg_context *context, pvg_error **err);
-/** NULL if the request may go on, else its refusal. @path is as it was sent. */
-reply *guard_check(const struct guard *self, struct MHD_Connection *connection, const char *path);
+/** Whether @path, as it was sent, is answered without a token: it holds no data. */
+bool guard_is_public(const char *path);
+/** Finds the caller's token. */
+reply *guard_identify(struct caller *caller, struct MHD_Connection *connection, const char *path);
+/** Holds the route and its @input against the token. Unless the input is @complete, what a body
+ *  may still add is left for a second call. */
+reply *guard_authorize(const struct caller *caller, const struct endpoint *endpoint,
+		       json_object *input, bool complete);

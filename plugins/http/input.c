@@ -60,7 +60,7 @@ static bool check_unset(json_object *input, const char *name, pvg_error **err)
 	       pvg_fail(err, PVG_EINVALID, "`%s` is given twice", name);
 }
 
-/* A query holds only text. What does not read as the parameter's kind stays text, for the
+/* A path or a query holds only text. What does not read as the parameter's kind stays text, for the
  * operation's own check to refuse. */
 static void convert(json_object *input, const struct pvg_parameter *parameter)
 {
@@ -133,8 +133,13 @@ bool input_add_request(json_object *input, const struct endpoint *endpoint,
 	for (size_t i = 0; segments[i]; i++) {
 		g_autofree char *name = router_parameter(endpoint->segments[i]);
 
-		if (name && !set_escaped(input, endpoint, name, segments[i], err))
+		if (!name)
+			continue;
+		if (!set_escaped(input, endpoint, name, segments[i], err))
 			return false;
+		const struct pvg_parameter *parameter = parameter_find(endpoint->operation, name);
+		if (parameter)
+			convert(input, parameter);
 	}
 	if (!add_headers(input, endpoint, connection, err))
 		return false;

@@ -23,10 +23,12 @@ enum { MAX_BOUNDARY_BYTES = 200, LARGE_JSON_BYTES = 64 << 10 };
 static pthread_mutex_t large_json = PTHREAD_MUTEX_INITIALIZER;
 
 struct job {
+	const struct caller *caller;
 	const struct endpoint *endpoint;
 	const struct pvg_route *route;
 	struct pvg_call call;
 	pvg_error *error;
+	reply *forbidden;
 	uint64_t received;
 	bool has_turn, has_large_json;
 
@@ -44,14 +46,19 @@ struct job {
 	bool failed_alone; /* not for being cancelled */
 };
 
-job *job_new(pvg_context *context, const struct endpoint *endpoint, json_object *input)
+job *job_new(const struct caller *caller, const struct endpoint *endpoint, json_object *input)
 {
 	job *self = g_new0(job, 1);
 
+	self->caller = caller;
 	self->endpoint = endpoint;
 	self->route = &endpoint->route;
-	self->call = (struct pvg_call){ sizeof self->call, context, input, .remote = true,
-					.head = json_object_new_object() };
+	self->call = (struct pvg_call){ sizeof self->call,
+					caller->setup->context,
+					input,
+					.remote = true,
+					.head = json_object_new_object(),
+					.actor = caller->token ? caller->token->name : NULL };
 	self->spool = -1;
 	return self;
 }
@@ -76,17 +83,39 @@ static void end_turn(void *data)
 	self->has_turn = false;
 }
 
+/* The request's path and query were authorized before; this also sees its body. */
+static bool is_authorized(job *self, pvg_error **err)
+{
+	if (!self->forbidden)
+		self->forbidden =
+			guard_authorize(self->caller, self->endpoint, self->call.input, true);
+	if (self->forbidden)
+		return pvg_fail(err, PVG_EUSAGE, "%s", self->forbidden->message);
+	return true;
+}
+
+/* Fields may follow a form's file, and the operation acts only once the file has ended. */
+static bool read_file(size_t *got, void *data, void *buffer, size_t capacity, pvg_error **err)
+{
+	job *self = data;
+	const struct pvg_stream file = form_file(self->form);
+
+	if (!file.read(got, file.data, buffer, capacity, err))
+		return false;
+	return *got || is_authorized(self, err);
+}
+
 static void run(job *self)
 {
-	struct pvg_stream file;
+	const struct pvg_stream file = { read_file, self };
 
 	if (self->form) {
 		if (!form_open(self->form, &self->error))
 			return;
-		file = form_file(self->form);
 		self->call.in = &file;
 	}
-	if (!pvg_operation_run(&self->call, self->route->operation, &self->error) && !self->error)
+	if (is_authorized(self, &self->error) &&
+	    !pvg_operation_run(&self->call, self->route->operation, &self->error) && !self->error)
 		pvg_error_set(&self->error, PVG_EIO, "`%s` failed", self->route->operation);
 	self->call.in = NULL;
 }
@@ -132,6 +161,8 @@ static void join(job *self)
 static reply *outcome(job *self)
 {
 	join(self);
+	if (self->forbidden)
+		return pvg_steal(&self->forbidden);
 	/* However the operation worded its failed read, the fault is the request's. */
 	if (self->form && form_fault(self->form))
 		return reply_fault(self->route, FAULT_INVALID, form_fault(self->form));
@@ -152,6 +183,7 @@ void job_free(job *self)
 	if (!self)
 		return;
 	job_cancel(self);
+	reply_free(self->forbidden);
 	form_free(self->form);
 	channel_free(self->channel);
 	pvg_view_free(self->document);

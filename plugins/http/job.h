@@ -3,13 +3,12 @@
  * may have to wait. Only the connection's thread may call these. */
 #pragma once
 
-#include "reply.h"
-#include "router.h"
+#include "guard.h"
 
 typedef struct job job;
 
-/** Takes @input over. */
-job *job_new(pvg_context *context, const struct endpoint *endpoint, json_object *input);
+/** Takes @input over. @caller must outlive the job. */
+job *job_new(const struct caller *caller, const struct endpoint *endpoint, json_object *input);
 /** Stops the operation's transfer, and waits for the operation. */
 void job_free(job *self);
 

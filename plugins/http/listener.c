@@ -19,7 +19,7 @@ static bool resolve(addrinfo **out, const char *address, pvg_error **err)
 	if (!colon || colon == address ||
 	    !g_ascii_string_to_unsigned(colon + 1, 10, 0, UINT16_MAX, NULL, NULL)) {
 		pvg_error_set(err, PVG_EUSAGE, "`%s` is not HOST:PORT", address);
-		return pvg_hint(err, "write it as in `--listen 127.0.0.1:8420`");
+		return pvg_hint(err, "write it as in `127.0.0.1:8420`");
 	}
 	const bool bracketed = address[0] == '[' && colon[-1] == ']';
 	g_autofree char *host = g_strndup(address + bracketed, colon - address - 2 * bracketed);
@@ -47,7 +47,7 @@ static bool is_loopback(const addrinfo *address)
 	return IN6_IS_ADDR_LOOPBACK(&v6->sin6_addr);
 }
 
-static bool describe(char **url, int fd, pvg_error **err)
+static bool describe(char **address, int fd, pvg_error **err)
 {
 	struct sockaddr_storage bound = { 0 };
 	socklen_t size = sizeof bound;
@@ -57,12 +57,11 @@ static bool describe(char **url, int fd, pvg_error **err)
 	    getnameinfo((struct sockaddr *)&bound, size, host, sizeof host, port, sizeof port,
 			NI_NUMERICHOST | NI_NUMERICSERV) != 0)
 		return pvg_fail(err, PVG_EIO, "cannot tell the bound address: %m");
-	*url = g_strdup_printf(bound.ss_family == AF_INET6 ? "http://[%s]:%s" : "http://%s:%s",
-			       host, port);
+	*address = g_strdup_printf(bound.ss_family == AF_INET6 ? "[%s]:%s" : "%s:%s", host, port);
 	return true;
 }
 
-bool listener_open(int *fd, char **url, const char *address, bool loopback_only, unsigned timeout,
+bool listener_open(struct listener *out, const char *address, bool loopback_only, unsigned timeout,
 		   pvg_error **err)
 {
 	const unsigned on = 1, milliseconds = timeout * 1000;
@@ -71,21 +70,22 @@ bool listener_open(int *fd, char **url, const char *address, bool loopback_only,
 	if (!resolve(&list, address, err))
 		return false;
 	const addrinfo *chosen = choose(list);
-	if (loopback_only && !is_loopback(chosen)) {
+	out->on_loopback = is_loopback(chosen);
+	if (loopback_only && !out->on_loopback) {
 		pvg_error_set(err, PVG_EUSAGE,
 			      "%s is not a loopback address, and the server has no token", address);
-		return pvg_hint(err, "set PROVGATE_TOKEN, or `token_file` in [server]");
+		return pvg_hint(err,
+				"add a [token NAME] to the configuration, or set PROVGATE_TOKEN");
 	}
-	*fd = socket(chosen->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	if (*fd < 0 || setsockopt(*fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
-	    setsockopt(*fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds, sizeof milliseconds) !=
+	const int fd = out->socket = socket(chosen->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
+	    setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds, sizeof milliseconds) !=
 		    0 ||
-	    bind(*fd, chosen->ai_addr, chosen->ai_addrlen) != 0 || listen(*fd, SOMAXCONN) != 0) {
+	    bind(fd, chosen->ai_addr, chosen->ai_addrlen) != 0 || listen(fd, SOMAXCONN) != 0) {
 		const bool taken = errno == EADDRINUSE;
 
 		pvg_error_set(err, PVG_EIO, "cannot listen on %s: %m", address);
-		return taken &&
-		       pvg_hint(err, "choose another port with --listen; 0 takes a free one");
+		return taken && pvg_hint(err, "choose another port; 0 takes a free one");
 	}
-	return describe(url, *fd, err);
+	return describe(&out->address, fd, err);
 }

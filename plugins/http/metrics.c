@@ -5,6 +5,7 @@
 #include <glib.h>
 #include <inttypes.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -27,6 +28,18 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct series *table;
 static size_t table_size;
 static unsigned in_flight;
+static atomic_bool reload_failed;
+static _Atomic int64_t certificate_expires; /* 0 without TLS */
+
+void metrics_note_reload(bool succeeded)
+{
+	reload_failed = !succeeded;
+}
+
+void metrics_note_certificate(int64_t expires)
+{
+	certificate_expires = expires;
+}
 
 void metrics_begin(void)
 {
@@ -134,12 +147,21 @@ static bool print_metrics(struct pvg_call *call, pvg_error **err)
 	describe(out, "provgate_build_info", "gauge", "The running version.");
 	g_string_append_printf(out, "provgate_build_info{version=\"%s\"} 1\n", pvg_version());
 	print_memory(out);
+	print_gauge(out, "provgate_config_last_reload_successful",
+		    "0 if the last SIGHUP met a fault, and the old configuration holds.",
+		    !reload_failed);
+	if (certificate_expires)
+		print_gauge(out, "provgate_tls_certificate_expiry_timestamp_seconds",
+			    "When the server's certificate expires.", certificate_expires);
 	pthread_mutex_lock(&lock);
 	print_gauge(out, "provgate_http_requests_in_flight", "Requests under way.", in_flight);
 	print_counts(out);
 	print_durations(out);
 	pthread_mutex_unlock(&lock);
-	return call->out->write(call->out->data, out->str, out->len, err);
+	if (!call->out->write(call->out->data, out->str, out->len, err))
+		return false;
+	struct pvg_call slots = { sizeof slots, call->context, call->input, .out = call->out };
+	return pvg_operation_run(&slots, "slot.metrics", err);
 }
 
 const struct pvg_operation metrics_operation = {
@@ -147,5 +169,6 @@ const struct pvg_operation metrics_operation = {
 	.name = "serve.metrics",
 	.summary = "Counters for Prometheus",
 	.hidden = true,
+	.parameters = PVG_PARAMETERS(PVG_PARAMETER("slot", PVG_TEXT, .hidden = true)),
 	.run = print_metrics,
 };

@@ -1,4 +1,5 @@
 /* Makes the OpenAPI 3.1 document from the route table, so that the two cannot differ. */
+#include "guard.h"
 #include "input.h"
 #include "operations.h"
 #include "reply.h"
@@ -245,6 +246,24 @@ static void describe_errors(json_object *entry, const struct pvg_route *route)
 	refer_to_error(others);
 }
 
+static void describe_role(json_object *entry, const struct pvg_route *route)
+{
+	json_object *security = array_at(entry, "security");
+
+	if (guard_is_public(route->path)) {
+		pvg_json_set_string(entry, "x-role", "none");
+		return;
+	}
+	pvg_json_set_string(entry, "x-role", role_name(route->role));
+	pvg_json_set_bool(entry, "x-changes-slot", route->changes_slot != NULL);
+	/* Either a token with the role, or nothing where the server has none. */
+	append_text(pvg_json_append(security, json_object_new_object()), "token",
+		    role_name(route->role));
+	pvg_json_append(security, json_object_new_object());
+	describe_error(entry, (struct pvg_route_error){ "unauthorized", 401 });
+	describe_error(entry, (struct pvg_route_error){ "forbidden", 403 });
+}
+
 static void describe_endpoint(json_object *paths, const struct endpoint *endpoint)
 {
 	const struct pvg_route *route = &endpoint->route;
@@ -256,6 +275,7 @@ static void describe_endpoint(json_object *paths, const struct endpoint *endpoin
 	describe_parameters(entry, describe_body(entry, route), endpoint);
 	describe_success(entry, route);
 	describe_errors(entry, route);
+	describe_role(entry, route);
 }
 
 static void describe_components(json_object *document)

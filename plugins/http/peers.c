@@ -9,6 +9,7 @@
 struct peer {
 	GList link;
 	int socket;
+	certificate *certificate;
 	_Atomic enum phase phase;
 	_Atomic gint64 since;
 	atomic_bool dropped;
@@ -38,25 +39,28 @@ bool peer_dropped(struct MHD_Connection *connection)
 	return peer_of(connection)->dropped;
 }
 
-/* The library closes a socket only after it has told of the end, so a listed one is never stale. */
-void peers_notify(void *data, struct MHD_Connection *connection, void **slot,
-		  enum MHD_ConnectionNotificationCode code)
+struct peer *peers_add(struct peers *self, struct MHD_Connection *connection, certificate *shown)
 {
-	struct peers *self = data;
-	struct peer *peer = *slot;
+	struct peer *peer = g_new0(struct peer, 1);
 
+	peer->link.data = peer;
+	peer->socket = peer_socket(connection);
+	peer->since = g_get_monotonic_time();
+	peer->certificate = shown ? certificate_attach(shown, connection) : NULL;
 	pthread_mutex_lock(&self->lock);
-	if (code == MHD_CONNECTION_NOTIFY_STARTED) {
-		*slot = peer = g_new0(struct peer, 1);
-		peer->link.data = peer;
-		peer->socket = peer_socket(connection);
-		peer->since = g_get_monotonic_time();
-		g_queue_push_tail_link(&self->all, &peer->link);
-	} else {
-		g_queue_unlink(&self->all, &peer->link);
-		g_free(peer);
-	}
+	g_queue_push_tail_link(&self->all, &peer->link);
 	pthread_mutex_unlock(&self->lock);
+	return peer;
+}
+
+/* The library closes a socket only after it has told of the end, so a listed one is never stale. */
+void peers_remove(struct peers *self, struct peer *peer)
+{
+	pthread_mutex_lock(&self->lock);
+	g_queue_unlink(&self->all, &peer->link);
+	pthread_mutex_unlock(&self->lock);
+	certificate_release(peer->certificate);
+	g_free(peer);
 }
 
 static void drop(struct peers *self, gint64 idle_before, gint64 reply_before)

@@ -1,6 +1,8 @@
 /* The open connections, and how long each has kept the server waiting. */
 #pragma once
 
+#include "tls.h"
+
 #include <glib.h>
 #include <microhttpd.h>
 #include <pthread.h>
@@ -18,9 +20,10 @@ enum phase {
 	PHASE_REPLY,
 };
 
-/** For MHD_OPTION_NOTIFY_CONNECTION, with a struct peers. */
-void peers_notify(void *data, struct MHD_Connection *connection, void **slot,
-		  enum MHD_ConnectionNotificationCode code);
+/** A new connection, which is to show the certificate @shown unless that is NULL. The result must
+ *  become its socket context. */
+struct peer *peers_add(struct peers *self, struct MHD_Connection *connection, certificate *shown);
+void peers_remove(struct peers *self, struct peer *peer);
 /** Ends the input of connections that have waited for the client since before @idle_before. */
 void peers_drop_idle(struct peers *self, gint64 idle_before);
 /** Ends all input, and the replies that began before @reply_before. */

@@ -2,6 +2,7 @@
 #include "reply.h"
 
 #include "input.h"
+#include "peers.h"
 
 #include <poll.h>
 #include <provgate/json.h>
@@ -43,6 +44,15 @@ static reply *reply_json(uint16_t status, json_object *body)
 	reply *self = reply_new(status, "application/json");
 
 	self->body = pvg_json_print(&self->length, body, PVG_JSON_SAFE);
+	return self;
+}
+
+reply *reply_text(const char *media_type, const char *text)
+{
+	reply *self = reply_new(200, media_type);
+
+	self->body = g_strdup(text);
+	self->length = strlen(text);
 	return self;
 }
 
@@ -234,8 +244,19 @@ static void linger(int socket)
 		;
 }
 
-void reply_interrupt(const reply *self, int socket)
+/* Returns how many bytes left, which may be none yet; or a negative number. */
+static ssize_t send_some(int socket, gnutls_session_t session, const char *bytes, size_t length)
 {
+	if (!session)
+		return send(socket, bytes, length, MSG_NOSIGNAL);
+	const ssize_t sent = gnutls_record_send(session, bytes, length);
+	return sent == GNUTLS_E_AGAIN || sent == GNUTLS_E_INTERRUPTED ? 0 : sent;
+}
+
+void reply_interrupt(const reply *self, struct MHD_Connection *connection)
+{
+	const int socket = peer_socket(connection);
+	gnutls_session_t session = tls_session(connection);
 	g_autoptr(GString) text = g_string_new(NULL);
 
 	g_string_printf(text, "HTTP/1.1 %u %s\r\nConnection: close\r\nContent-Length: %zu\r\n",
@@ -246,11 +267,13 @@ void reply_interrupt(const reply *self, int socket)
 	g_string_append_len(g_string_append(text, "\r\n"), self->body, self->length);
 
 	for (size_t done = 0; done < text->len && await(socket, POLLOUT);) {
-		const ssize_t sent = send(socket, text->str + done, text->len - done, MSG_NOSIGNAL);
+		const ssize_t sent = send_some(socket, session, text->str + done, text->len - done);
 
 		if (sent < 0)
 			return;
 		done += sent;
 	}
+	if (session)
+		gnutls_bye(session, GNUTLS_SHUT_WR);
 	linger(socket);
 }

@@ -16,6 +16,8 @@ typedef struct reply {
 /** What can be wrong with a request before its operation judges it. */
 enum fault { FAULT_INVALID, FAULT_SYNTAX, FAULT_MEDIA_TYPE, FAULT_TOO_LARGE, FAULT_IDLE };
 
+/** A 200 with a copy of @text. */
+reply *reply_text(const char *media_type, const char *text);
 /** @hint may be NULL. */
 reply *reply_error(uint16_t status, const char *code, const char *message, const char *hint);
 reply *reply_fault(const struct pvg_route *route, enum fault fault, const pvg_error *error);
@@ -33,5 +35,5 @@ struct pvg_route_error reply_fault_code(const struct pvg_route *route, enum faul
 enum MHD_Result reply_queue(const reply *self, struct MHD_Connection *connection,
 			    const struct pvg_stream *download);
 /** Sends the reply while the request is incomplete, which libmicrohttpd cannot do. Nothing more
- *  may be sent on the socket. */
-void reply_interrupt(const reply *self, int socket);
+ *  may be sent on the connection. */
+void reply_interrupt(const reply *self, struct MHD_Connection *connection);

@@ -1,10 +1,14 @@
 /* The life of a request: admit it, feed its body to a job, reply, and account for it. */
 #include "request.h"
 
+#include "guard.h"
 #include "input.h"
 #include "job.h"
 #include "metrics.h"
+#include "page.h"
+#include "service.h"
 
+#include <provgate/json.h>
 #include <string.h>
 
 struct request {
@@ -12,6 +16,7 @@ struct request {
 	struct MHD_Connection *connection;
 	char *method, *path;
 	gint64 started;
+	struct caller caller;
 	const struct endpoint *endpoint; /* NULL unless it was admitted and has a route */
 	job *job;
 	reply *reply; /* once it is known */
@@ -27,6 +32,11 @@ static bool has_body(const struct request *self)
 	const char *length = header(self, "Content-Length");
 
 	return header(self, "Transfer-Encoding") || (length && strcmp(length, "0") != 0);
+}
+
+static bool is_read(const char *method)
+{
+	return strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0;
 }
 
 static reply *shutting_down(void)
@@ -64,23 +74,31 @@ static bool check_framing(const struct request *self, pvg_error **err)
 
 static reply *begin(struct request *self)
 {
-	struct service *service = self->service;
 	g_auto(GStrv) segments = g_strsplit(self->path, "/", -1);
 	PVG_AUTO(json_object) input = json_object_new_object();
 	PVG_AUTO(pvg_error) error = NULL;
-	reply *refusal = guard_check(&service->guard, self->connection, self->path);
+	reply *refusal = guard_identify(&self->caller, self->connection, self->path);
 
 	if (refusal)
 		return refusal;
-	if (service->stopping)
+	if (self->service->stopping)
 		return shutting_down();
-	self->endpoint = router_find(service->router, self->method, segments);
+	if (self->service->has_page && page_has(self->path) && is_read(self->method))
+		return page_reply(self->path);
+	self->endpoint = router_find(self->service->router, self->method, segments);
 	if (!self->endpoint)
 		return no_route(self, segments);
-	if (!check_framing(self, &error) ||
-	    !input_add_request(input, self->endpoint, self->connection, segments, &error))
+	const bool sound =
+		check_framing(self, &error) &&
+		input_add_request(input, self->endpoint, self->connection, segments, &error);
+	refusal = guard_authorize(&self->caller, self->endpoint, input, false);
+	if (refusal)
+		return refusal;
+	if (!sound)
 		return reply_fault(&self->endpoint->route, FAULT_INVALID, error);
-	self->job = job_new(service->context, self->endpoint, pvg_steal(&input));
+	if (self->service->metrics_slot && strcmp(self->path, "/metrics") == 0)
+		pvg_json_set_string(input, "slot", self->service->metrics_slot);
+	self->job = job_new(&self->caller, self->endpoint, pvg_steal(&input));
 	if (self->endpoint->route.optional_body && !has_body(self))
 		return NULL;
 	return job_begin(self->job, self->connection);
@@ -131,8 +149,12 @@ enum MHD_Result request_handle(void *data, struct MHD_Connection *connection, co
 	peer_enter(connection, PHASE_WORKING);
 	if (!self) {
 		*slot = self = g_new(struct request, 1);
-		*self = (struct request){ data, connection, g_strdup(method), g_strdup(path),
-					  g_get_monotonic_time() };
+		*self = (struct request){ data,
+					  connection,
+					  g_strdup(method),
+					  g_strdup(path),
+					  g_get_monotonic_time(),
+					  { service_setup(data) } };
 		metrics_begin();
 		settle(self, begin(self));
 	} else if (*length) {
@@ -145,7 +167,7 @@ enum MHD_Result request_handle(void *data, struct MHD_Connection *connection, co
 	}
 	if (self->reply && has_body(self)) {
 		peer_enter(connection, PHASE_REPLY);
-		reply_interrupt(self->reply, peer_socket(connection));
+		reply_interrupt(self->reply, connection);
 		return MHD_NO;
 	}
 	peer_enter(connection, PHASE_BODY);
@@ -166,9 +188,9 @@ static void account(const struct request *self)
 	if (status < 500 && !self->service->log_requests)
 		return;
 	g_autoptr(GDateTime) now = g_date_time_new_now_utc();
-	g_autofree char *stamp = g_date_time_format(now, "%FT%TZ");
+	g_autofree char *time = g_date_time_format(now, "%FT%TZ");
 	flockfile(stderr);
-	pvg_print_line(&log, "%s %s %s %u %" G_GINT64_FORMAT "ms%s%s", stamp, self->method,
+	pvg_print_line(&log, "%s %s %s %u %" G_GINT64_FORMAT "ms%s%s", time, self->method,
 		       self->path, status, elapsed / G_TIME_SPAN_MILLISECOND,
 		       status < 500 ? "" : " ", status < 500 ? "" : message);
 	funlockfile(stderr);
@@ -186,13 +208,14 @@ void request_complete(void *data, struct MHD_Connection *connection, void **slot
 		settle(self, abandon(self));
 		/* On any other code the library has replied itself, or the client has gone. */
 		if (code == MHD_REQUEST_TERMINATED_CLIENT_ABORT)
-			reply_interrupt(self->reply, peer_socket(connection));
+			reply_interrupt(self->reply, connection);
 	}
 	if (self->job)
 		job_cancel(self->job);
 	account(self);
 	job_free(self->job);
 	reply_free(self->reply);
+	setup_release(self->caller.setup);
 	g_free(self->method);
 	g_free(self->path);
 	g_free(self);

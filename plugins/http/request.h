@@ -1,20 +1,7 @@
-/* libmicrohttpd's callbacks for a request. Their data is the struct service. */
+/* libmicrohttpd's callbacks for a request. Their data is the service. */
 #pragma once
 
-#include "guard.h"
-#include "peers.h"
-#include "router.h"
-
-#include <stdatomic.h>
-
-struct service {
-	pvg_context *context;
-	const router *router;
-	struct guard guard;
-	struct peers peers;
-	bool log_requests;
-	atomic_bool stopping;
-};
+#include <microhttpd.h>
 
 enum MHD_Result request_handle(void *data, struct MHD_Connection *connection, const char *path,
 			       const char *method, const char *version, const char *bytes,

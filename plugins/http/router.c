@@ -46,6 +46,8 @@ static bool check_route(const struct pvg_route *route, pvg_error **err)
 	if (!route->method || !g_strv_contains(methods, route->method) || !route->path ||
 	    route->path[0] != '/' || !route->operation)
 		return pvg_fail(err, PVG_EUSAGE, "a route lacks its method, path or operation");
+	if (route->role > PVG_ROLE_ADMIN)
+		return pvg_fail(err, PVG_EUSAGE, "%s has an unknown role", route->path);
 	if (route->body > PVG_FORM_BODY || (route->body == PVG_FORM_BODY && !route->file_part) ||
 	    (route->body >= PVG_STREAM_BODY && route->download))
 		return pvg_fail(err, PVG_EUSAGE, "%s has a body that cannot be served",
@@ -64,6 +66,9 @@ static bool add_route(router *self, pvg_context *context, const struct pvg_route
 	const struct pvg_operation *operation = pvg_operation_find(context, route.operation, err);
 	if (!operation)
 		return false;
+	route.role = route.role
+			     ?: strcmp(route.method, "GET") == 0 ? PVG_ROLE_READ
+								 : PVG_ROLE_ADMIN;
 	route.status = route.status ?: 200;
 	route.limit = route.limit ?: DEFAULT_LIMIT;
 	route.timeout = route.timeout ?: "request_timeout";
@@ -82,6 +87,26 @@ static bool add_route(router *self, pvg_context *context, const struct pvg_route
 	return true;
 }
 
+static bool add_routes(router *self, pvg_context *context, const struct pvg_route *const *routes,
+		       pvg_error **err)
+{
+	for (; routes && *routes; routes++)
+		if (!add_route(self, context, *routes, err))
+			return false;
+	return true;
+}
+
+bool router_new_of(router **out, pvg_context *context, const struct pvg_route *const *routes,
+		   pvg_error **err)
+{
+	PVG_AUTO(router) self = g_new0(router, 1);
+
+	if (!add_routes(self, context, routes, err))
+		return false;
+	*out = pvg_steal(&self);
+	return true;
+}
+
 bool router_new(router **out, pvg_context *context, pvg_error **err)
 {
 	PVG_AUTO(router) self = g_new0(router, 1);
@@ -93,9 +118,8 @@ bool router_new(router **out, pvg_context *context, pvg_error **err)
 
 		if (!plugin)
 			return false;
-		for (size_t i = 0; plugin->routes && plugin->routes[i]; i++)
-			if (!add_route(self, context, plugin->routes[i], err))
-				return pvg_prefix(err, "commands-%s.so: ", *name);
+		if (!add_routes(self, context, plugin->routes, err))
+			return pvg_prefix(err, "commands-%s.so: ", *name);
 	}
 	*out = pvg_steal(&self);
 	return true;

@@ -19,6 +19,9 @@ typedef struct router {
 
 /** Loads every commands plugin. Fails with PVG_EUSAGE if two routes collide or one is unsound. */
 PVG_MUST_USE bool router_new(router **out, pvg_context *context, pvg_error **err);
+/** Only @routes, which end with NULL. */
+PVG_MUST_USE bool router_new_of(router **out, pvg_context *context,
+				const struct pvg_route *const *routes, pvg_error **err);
 void router_free(router *self);
 PVG_DEFINE_AUTO(router, router_free)
 

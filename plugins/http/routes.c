@@ -47,10 +47,18 @@ static const struct pvg_route_error errors[] = {
 #define GATE_ROUTE(method, path, ...) \
 	PVG_ROUTE(method, "/v1/gate" path, __VA_ARGS__, .errors = errors)
 
+static const struct pvg_route health = { sizeof health, "GET", "/healthz", "serve.health",
+					 .open = true };
+static const struct pvg_route metrics = {
+	sizeof metrics,	 "GET",	       "/metrics",
+	"serve.metrics", .open = true, .download = "text/plain; version=0.0.4; charset=utf-8"
+};
+
+const struct pvg_route *const monitoring_routes[] = { &health, &metrics, NULL };
+
 static const struct pvg_route *const routes[] = {
-	PVG_ROUTE("GET", "/healthz", "serve.health", .open = true),
-	PVG_ROUTE("GET", "/metrics", "serve.metrics", .open = true,
-		  .download = "text/plain; version=0.0.4; charset=utf-8"),
+	&health,
+	&metrics,
 	PVG_ROUTE("GET", "/openapi.json", "serve.openapi", .open = true),
 
 	GATE_ROUTE("POST", "/verify", "serve.verify", .role = PVG_ROLE_READ, .body = PVG_JSON_BODY,
@@ -76,7 +84,8 @@ static const struct pvg_route *const routes[] = {
 };
 
 PVG_PLUGIN(.description = "serves the routes that plugins declare",
-	   .operations = PVG_OPERATIONS(&serve_operation, &health_operation, &metrics_operation,
-					&openapi_operation, &gate_verify_operation,
-					&gate_activate_operation, &gate_store_operation),
+	   .operations = PVG_OPERATIONS(&serve_operation, &exporter_operation, &health_operation,
+					&metrics_operation, &openapi_operation,
+					&gate_verify_operation, &gate_activate_operation,
+					&gate_store_operation),
 	   .routes = routes);

@@ -1,55 +1,29 @@
-/* `provgate serve`: starts libmicrohttpd, watches its connections, and stops it on a signal. */
-#include "listener.h"
+/* `provgate serve`, which runs a service until a signal stops it; and the service for /metrics
+ * alone, which runs beside another command. */
 #include "metrics.h"
 #include "operations.h"
-#include "request.h"
+#include "service.h"
 
 #include "adapter/directory/settings.h"
-#include <inttypes.h>
 #include <malloc.h>
 #include <provgate/json.h>
 #include <provgate/plugin.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 
-enum {
-	CONNECTION_MEMORY = 256 << 10, /* half of it is the size of a read */
-	MAPPED_BYTES = 128 << 10,
-	MAX_IDLE_SECONDS = 86400,
-	MAX_CONNECTIONS = 65536,
-};
+enum { MAPPED_BYTES = 128 << 10 };
 
-static const GTimeSpan grace = 3 * G_TIME_SPAN_SECOND; /* for transfers, after a signal */
+static const struct timespec tick = { .tv_nsec = 250L * 1000 * 1000 };
 
-struct limits {
-	uint64_t idle_seconds, connections;
-};
-
-static bool read_limit(uint64_t *out, const pvg_context *context, const char *key, uint64_t most,
-		       pvg_error **err)
+static bool apply_options(pvg_context *context, json_object *options, pvg_error **err)
 {
-	if (!server_number(out, context, key, err))
-		return false;
-	return (*out >= 1 && *out <= most) ||
-	       pvg_fail(err, PVG_EUSAGE, "[server] %s must be from 1 to %" PRIu64, key, most);
-}
-
-static bool configure(struct limits *limits, const struct pvg_call *call, pvg_error **err)
-{
-	const char *address = pvg_json_string(call->input, "listen");
+	const struct pvg_call call = { sizeof call, context, options };
 	g_autofree char *directory = NULL;
 
-	if (!read_limit(&limits->idle_seconds, call->context, "idle_timeout", MAX_IDLE_SECONDS,
-			err) ||
-	    !read_limit(&limits->connections, call->context, "max_connections", MAX_CONNECTIONS,
-			err) ||
-	    !server_adapter_dir(&directory, call, err))
+	if (!server_adapter_dir(&directory, &call, err))
 		return false;
-	pvg_config_set(call->context, SERVER_SECTION, "adapter_dir", directory);
-	if (address)
-		pvg_config_set(call->context, SERVER_SECTION, "listen", address);
+	pvg_config_set(context, SERVER_SECTION, "adapter_dir", directory);
 	return true;
 }
 
@@ -68,49 +42,48 @@ static bool prepare_plugins(pvg_context *context, pvg_error **err)
 	return true;
 }
 
-/* A path is split before it is decoded, so that `%2F` cannot add a segment. */
-static size_t leave_escaped(void *data, struct MHD_Connection *connection, char *text)
+static void reload(service *running, json_object *options)
 {
-	return strlen(text);
+	const struct pvg_printer log = { stderr };
+	PVG_AUTO(setup) present = service_setup(running);
+	PVG_AUTO(setup) next = NULL;
+	PVG_AUTO(pvg_error) error = NULL;
+	const bool reloaded = setup_reload(&next, present->context, &error) &&
+			      apply_options(next->context, options, &error) &&
+			      prepare_plugins(next->context, &error) &&
+			      service_replace_setup(running, next, &error);
+	g_autofree char *fault = reloaded ? NULL : pvg_error_text(error);
+
+	metrics_note_reload(reloaded);
+	flockfile(stderr);
+	if (reloaded)
+		pvg_print_line(&log, "reloaded the configuration");
+	else
+		pvg_print_line(&log, "kept the old configuration: %s", fault);
+	funlockfile(stderr);
 }
 
-static struct MHD_Daemon *start(struct service *service, int socket, const struct limits *limits)
+static void await_stop(service *running, json_object *options, const sigset_t *signals)
 {
-	return MHD_start_daemon(
-		MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL,
-		NULL, request_handle, service, MHD_OPTION_LISTEN_SOCKET, socket,
-		MHD_OPTION_CONNECTION_LIMIT, (unsigned)limits->connections,
-		MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY,
-		MHD_OPTION_UNESCAPE_CALLBACK, leave_escaped, NULL, MHD_OPTION_NOTIFY_COMPLETED,
-		request_complete, service, MHD_OPTION_NOTIFY_CONNECTION, peers_notify,
-		&service->peers, MHD_OPTION_END);
-}
+	for (;;) {
+		const int received = sigtimedwait(signals, NULL, &tick);
 
-static void watch(struct service *service, const sigset_t *signals, const struct limits *limits)
-{
-	const struct timespec tick = { .tv_nsec = 250L * 1000 * 1000 };
-	const GTimeSpan idle = (GTimeSpan)limits->idle_seconds * G_TIME_SPAN_SECOND;
-
-	while (sigtimedwait(signals, NULL, &tick) < 0)
-		peers_drop_idle(&service->peers, g_get_monotonic_time() - idle);
-}
-
-/* An operation that has all its input always runs to its end. Transfers get a short grace. */
-static void drain(struct service *service)
-{
-	const gint64 deadline = g_get_monotonic_time() + grace;
-
-	while (peers_busy(&service->peers)) {
-		const gint64 now = g_get_monotonic_time();
-
-		if (now > deadline)
-			peers_drop_all(&service->peers, now - grace);
-		g_usleep(10 * G_TIME_SPAN_MILLISECOND);
+		if (received == SIGHUP)
+			reload(running, options);
+		else if (received > 0)
+			return;
+		service_drop_idle(running);
 	}
 }
 
-static bool run_daemon(struct service *service, int socket, const struct limits *limits,
-		       const struct pvg_sink *out, const char *greeting, pvg_error **err)
+static bool greet(const struct pvg_sink *out, const service *running, pvg_error **err)
+{
+	g_autofree char *greeting = g_strdup_printf("listening on %s\n", running->url);
+
+	return !out || out->write(out->data, greeting, strlen(greeting), err);
+}
+
+static bool run_until_stopped(service *self, const struct pvg_call *call, pvg_error **err)
 {
 	sigset_t signals, before;
 
@@ -118,23 +91,14 @@ static bool run_daemon(struct service *service, int socket, const struct limits 
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGINT);
-	signal(SIGPIPE, SIG_IGN);
+	sigaddset(&signals, SIGHUP);
 	pthread_sigmask(SIG_BLOCK, &signals, &before);
-	struct MHD_Daemon *daemon = start(service, socket, limits);
-	const bool serving = daemon ? !out || out->write(out->data, greeting, strlen(greeting), err)
-				    : pvg_fail(err, PVG_EIO, "cannot start the server: %m");
+	const bool serving = service_start(self, err) && greet(call->out, self, err);
 	if (serving)
-		watch(service, &signals, limits);
-	/* From here a second signal ends the process at once. */
+		await_stop(self, call->input, &signals);
+	/* From here a second signal to stop ends the process at once. */
+	signal(SIGHUP, SIG_IGN);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (daemon) {
-		service->stopping = true;
-		MHD_quiesce_daemon(daemon);
-		shutdown(socket, SHUT_RDWR);
-		drain(service);
-		MHD_stop_daemon(daemon);
-	}
-	metrics_clear();
 	return serving;
 }
 
@@ -149,30 +113,24 @@ static void allow_all_descriptors(void)
 
 static bool serve(struct pvg_call *call, pvg_error **err)
 {
-	struct service service = {
-		.context = call->context,
-		.peers = { PTHREAD_MUTEX_INITIALIZER, G_QUEUE_INIT },
-		.log_requests = pvg_json_true(call->input, "log_requests"),
-	};
-	struct limits limits;
-	PVG_AUTO(router) routes = NULL;
-	PVG_AUTO_FD socket = -1;
-	g_autofree char *url = NULL;
+	pvg_context *context = call->context;
+	const char *address =
+		pvg_json_string(call->input, "listen") ?: server_text(context, "listen");
+	PVG_AUTO(service) self = NULL;
+	setup *first;
 
-	if (!configure(&limits, call, err) || !guard_load(&service.guard, call->context, err) ||
-	    !router_new(&routes, call->context, err) ||
-	    !listener_open(&socket, &url, server_text(call->context, "listen"),
-			   !service.guard.has_token, limits.idle_seconds, err) ||
-	    !prepare_plugins(call->context, err))
+	if (!apply_options(context, call->input, err) || !setup_load(&first, context, err) ||
+	    !service_new(&self, first, address, err) || !router_new(&self->router, context, err) ||
+	    !prepare_plugins(context, err))
 		return false;
-	service.router = routes;
+	self->has_page = true;
+	self->log_requests = pvg_json_true(call->input, "log_requests");
 	allow_all_descriptors();
 	/* Left to itself, glibc makes eight arenas for each core, and keeps the buffers and trees
 	 * of past requests in every one. */
-	mallopt(M_ARENA_MAX, (int)pvg_context_jobs(call->context));
+	mallopt(M_ARENA_MAX, (int)pvg_context_jobs(context));
 	mallopt(M_MMAP_THRESHOLD, MAPPED_BYTES);
-	g_autofree char *greeting = g_strdup_printf("listening on %s\n", url);
-	return run_daemon(&service, socket, &limits, call->out, greeting, err);
+	return run_until_stopped(self, call, err);
 }
 
 const struct pvg_operation serve_operation = {
@@ -187,6 +145,47 @@ const struct pvg_operation serve_operation = {
 		PVG_PARAMETER("log_requests", PVG_FLAG, .local = true,
 			      .help = "log every request, not only the server's own failures")),
 	.run = serve,
+};
+
+static void *drop_idle_for_ever(void *running)
+{
+	for (;;) {
+		nanosleep(&tick, NULL);
+		service_drop_idle(running);
+	}
+	return NULL;
+}
+
+/* Returns once it answers, and goes on for as long as the process; so must the context. */
+static bool start_exporter(struct pvg_call *call, pvg_error **err)
+{
+	PVG_AUTO(service) self = NULL;
+	setup *first;
+	pthread_t thread;
+
+	if (!setup_load(&first, call->context, err) ||
+	    !service_new(&self, first, pvg_json_string(call->input, "listen"), err) ||
+	    !router_new_of(&self->router, call->context, monitoring_routes, err))
+		return false;
+	self->metrics_slot = g_strdup(pvg_json_string(call->input, "slot"));
+	if (!service_start(self, err) || !greet(call->out, self, err))
+		return false;
+	if (pthread_create(&thread, NULL, drop_idle_for_ever, self) != 0)
+		return pvg_fail(err, PVG_EIO, "cannot start a thread");
+	pthread_detach(thread);
+	self = NULL;
+	return true;
+}
+
+const struct pvg_operation exporter_operation = {
+	.size = sizeof(struct pvg_operation),
+	.name = "serve.exporter",
+	.summary = "Answer /metrics and /healthz in the background",
+	.hidden = true,
+	.parameters =
+		PVG_PARAMETERS(PVG_PARAMETER("listen", PVG_TEXT, .required = true, .local = true),
+			       PVG_PARAMETER("slot", PVG_TEXT, .local = true)),
+	.run = start_exporter,
 };
 
 static bool report_health(struct pvg_call *call, pvg_error **err)

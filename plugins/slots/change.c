@@ -150,7 +150,7 @@ static bool record(struct change *change, bool (*attempt)(struct change *change,
 
 /* Activations and rollbacks */
 
-static bool stands_in_the_way(json_object *check)
+bool check_stands_in_the_way(json_object *check)
 {
 	if (pvg_json_is(check, "status", "absent"))
 		return pvg_json_is(check, "level", "required");
@@ -165,7 +165,7 @@ char *report_cause(json_object *report)
 		json_object *check = pvg_json_at(checks, i),
 			    *findings = pvg_json_get(check, "findings");
 		json_object *first = pvg_json_at(findings, 0);
-		if (!first || !stands_in_the_way(check))
+		if (!first || !check_stands_in_the_way(check))
 			continue;
 		for (size_t j = pvg_json_count(findings); j-- > 0;)
 			if (!pvg_json_true(pvg_json_at(findings, j), "warning"))

@@ -50,20 +50,32 @@ static bool judge_served(slot_candidate *out, slot_handle *slot, const log_event
 	       candidate_of_event(out, slot, slot, &slot->head, TO_CHECK, call, err);
 }
 
+/* Trying another policy on what is live says nothing of the slot's health. */
+static void note_check(const slot_handle *slot, const log_event *event, const struct pvg_call *call,
+		       bool passed)
+{
+	if (!pvg_json_get(call->input, "policy"))
+		last_check_note(slot, event->sequence, passed);
+}
+
 bool slot_check(slot_handle **slot, slot_candidate *candidate, const char *name,
 		const struct pvg_call *call, pvg_error **err)
 {
 	g_auto(log_event) event = { 0 };
 	for (int tries = 1;; tries++) {
-		if (!slot_open_served(slot, &event, call->context, name, err) ||
-		    !judge_served(candidate, *slot, &event, call, err))
+		if (!slot_open_served(slot, &event, call->context, name, err))
 			return false;
+		if (!judge_served(candidate, *slot, &event, call, err)) {
+			note_check(*slot, &event, call, false);
+			return false;
+		}
 		if (candidate_status(candidate) == PVG_OK || tries == MAX_TRIES ||
 		    !slot_has_moved(*slot))
 			break;
 		candidate_clear(candidate);
 		slot_free(pvg_steal(slot));
 	}
+	note_check(*slot, &event, call, candidate_status(candidate) == PVG_OK);
 	if (!(*slot)->outage) {
 		slot_keep_for_outage(*slot, &event);
 		return true;

@@ -39,5 +39,6 @@ PVG_PLUGIN(.description = "shows, checks, follows and rolls back slots",
 					&slot_path_operation, &slot_stamp_operation,
 					&slot_check_operation, &slot_sync_operation,
 					&slot_rollback_operation, &slot_deactivate_operation,
-					&slot_unbind_operation, &slot_verify_operation),
+					&slot_unbind_operation, &slot_verify_operation,
+					&slot_metrics_operation),
 	   .routes = routes);

@@ -3,9 +3,10 @@
 
 #include "slot.h"
 
-extern const struct pvg_operation slot_list_operation, slot_show_operation, slot_path_operation,
-	slot_stamp_operation, slot_check_operation, slot_verify_operation, slot_sync_operation,
-	slot_rollback_operation, slot_deactivate_operation, slot_unbind_operation;
+extern const struct pvg_operation slot_list_operation, slot_show_operation, slot_metrics_operation,
+	slot_path_operation, slot_stamp_operation, slot_check_operation, slot_verify_operation,
+	slot_sync_operation, slot_rollback_operation, slot_deactivate_operation,
+	slot_unbind_operation;
 extern const struct pvg_operation audit_log_operation, audit_show_operation, audit_verify_operation,
 	audit_events_operation, audit_release_operation;
 extern const struct pvg_operation store_gc_operation;
@@ -19,3 +20,7 @@ PVG_MUST_USE bool slot_check(slot_handle **slot, slot_candidate *candidate, cons
 json_object *event_explain(const slot_handle *slot, const log_event *event, GHashTable *causes);
 /** Prints an event of any log on one line. */
 void event_print(const struct pvg_printer *printer, json_object *event);
+
+/** Fills @output in as `slot show` does. */
+PVG_MUST_USE bool slot_describe(json_object *output, const slot_handle *slot,
+				const revocations *revoked, pvg_error **err);

@@ -31,8 +31,8 @@ static bool describe(json_object *output, const slot_handle *slot, const log_eve
 	return true;
 }
 
-static bool describe_now(json_object *output, const slot_handle *slot, const revocations *revoked,
-			 pvg_error **err)
+bool slot_describe(json_object *output, const slot_handle *slot, const revocations *revoked,
+		   pvg_error **err)
 {
 	g_auto(log_event) change = { 0 };
 	if (!slot_last_change(&change, slot, slot->head.sequence, err) ||
@@ -61,7 +61,7 @@ static bool run_show(struct pvg_call *call, pvg_error **err)
 		return false;
 	call->output = json_object_new_object();
 	if (!when)
-		return describe_now(call->output, slot, revoked, err);
+		return slot_describe(call->output, slot, revoked, err);
 
 	g_autoptr(GDateTime) at = NULL;
 	g_auto(log_event) change = { 0 };
@@ -137,7 +137,7 @@ static bool list_slot(void *data, size_t index, pvg_error **err)
 	if (!slot->head.sequence)
 		return true;
 	listing->rows[index] = json_object_new_object();
-	return describe_now(listing->rows[index], slot, listing->revoked, err);
+	return slot_describe(listing->rows[index], slot, listing->revoked, err);
 }
 
 static bool run_list(struct pvg_call *call, pvg_error **err)

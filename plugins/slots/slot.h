@@ -303,6 +303,8 @@ json_object *change_output_new(const slot_handle *slot);
 void change_print(const struct pvg_printer *printer, json_object *output);
 /** The first finding of @report that refuses, on a line; or NULL. Only for people to read. */
 char *report_cause(json_object *report);
+/** Whether one of a stored report's `checks` refused. Only to be shown or counted. */
+bool check_stands_in_the_way(json_object *check);
 
 /* switch.c. With the slot locked. What goes wrong once it cannot be undone becomes the `warning` of
  * @output. */
@@ -327,6 +329,15 @@ PVG_MUST_USE bool slot_sync(enum pvg_status *status, json_object *output, slot_h
 const char *sync_outcome(json_object *output);
 /** Runs until the process is stopped, which is safe at any point. Only a wrong call ends it. */
 PVG_MUST_USE bool slots_watch(const struct pvg_call *call, pvg_error **err);
+
+/* tallies.c */
+
+/** Notes whether what the event @sequence made live has just passed a check on this machine. */
+void last_check_note(const slot_handle *slot, uint64_t sequence, bool passed);
+/** False if there is no such note. *@time is in seconds since 1970. */
+bool last_check_read(bool *passed, uint64_t *time, const slot_handle *slot, uint64_t sequence);
+/** For each verifier, in how many of the log's refusals it had a part. */
+PVG_MUST_USE bool refusals_count(json_object **out, const slot_handle *slot, pvg_error **err);
 
 /* notices.c */
 

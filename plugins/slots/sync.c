@@ -37,6 +37,8 @@ static bool sync_to_head(bool *again, enum pvg_status *status, json_object *outp
 	else if (!fetch(&checkout, &candidate, output, slot, &event, call, err))
 		return false;
 	*status = checkout ? PVG_OK : candidate_status(&candidate);
+	if (event_active(&event))
+		last_check_note(slot, event.sequence, *status == PVG_OK);
 	if (!checkout)
 		return true;
 
@@ -102,6 +104,8 @@ static bool run_sync(struct pvg_call *call, pvg_error **err)
 	const char *only = pvg_json_string(call->input, "slot");
 	if (pvg_json_true(call->input, "watch"))
 		return slots_watch(call, err);
+	if (pvg_json_get(call->input, "metrics"))
+		return pvg_fail(err, PVG_EUSAGE, "--metrics needs --watch");
 	g_autoptr(GPtrArray) names = slot_names(call->context, only, err);
 	if (!names)
 		return false;
@@ -135,7 +139,9 @@ const struct pvg_operation slot_sync_operation = {
 		&any_slot_parameter, PVG_WITH_PARAMETER,
 		PVG_PARAMETER("watch", PVG_FLAG, .local = true, .help = "keep following the log"),
 		PVG_PARAMETER("interval", PVG_COUNT, .metavar = "SECONDS",
-			      .help = "how often --watch looks; 2 if left out")),
+			      .help = "how often --watch looks; 2 if left out"),
+		PVG_PARAMETER("metrics", PVG_TEXT, .local = true, .metavar = "HOST:PORT",
+			      .help = "with --watch, answer /metrics there for Prometheus")),
 	.formats = PVG_FORMATS({ "text", print_sync }),
 	.run = run_sync,
 };

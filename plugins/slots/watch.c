@@ -158,6 +158,15 @@ static bool poll_all(struct watcher *self, pvg_error **err)
 	return true;
 }
 
+static bool offer_metrics(const struct pvg_call *call, pvg_error **err)
+{
+	PVG_AUTO(json_object) input = json_object_new_object();
+	struct pvg_call exporter = { sizeof exporter, call->context, input, .out = call->out };
+	pvg_json_set_string(input, "listen", pvg_json_string(call->input, "metrics"));
+	pvg_json_set_string(input, "slot", pvg_json_string(call->input, "slot"));
+	return pvg_operation_run(&exporter, "serve.exporter", err);
+}
+
 bool slots_watch(const struct pvg_call *call, pvg_error **err)
 {
 	uint64_t interval = DEFAULT_INTERVAL;
@@ -165,6 +174,17 @@ bool slots_watch(const struct pvg_call *call, pvg_error **err)
 	    (!interval || interval > MAX_INTERVAL))
 		return pvg_fail(err, PVG_EUSAGE, "--interval must be from 1 to %d seconds",
 				MAX_INTERVAL);
+	/* The exporter never stops, so a wrong call must show before it starts. */
+	const bool exports = pvg_json_get(call->input, "metrics");
+	if (exports) {
+		PVG_AUTO(pvg_error) error = NULL;
+		g_autoptr(GPtrArray) names =
+			slot_names(call->context, pvg_json_string(call->input, "slot"), &error);
+		if (!names && error->code == PVG_EUSAGE)
+			return pvg_forward(err, &error);
+		if (!offer_metrics(call, err))
+			return false;
+	}
 	g_autoptr(GPtrArray) slots = g_ptr_array_new_with_free_func(free_watched);
 	g_autoptr(GHashTable) by_name = g_hash_table_new(g_str_hash, g_str_equal);
 	struct watcher self = { call, pvg_json_string(call->input, "slot"), slots, by_name };
@@ -172,7 +192,7 @@ bool slots_watch(const struct pvg_call *call, pvg_error **err)
 		PVG_AUTO(pvg_error) error = NULL;
 		if (poll_all(&self, &error))
 			continue;
-		if (error->code == PVG_EUSAGE)
+		if (error->code == PVG_EUSAGE && !exports)
 			return pvg_forward(err, &error);
 		say_error(call, error);
 	}

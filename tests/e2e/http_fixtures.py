@@ -7,6 +7,7 @@ import json
 import re
 import signal
 import socket
+import ssl
 import subprocess
 import tarfile
 import time
@@ -14,7 +15,7 @@ from urllib.parse import urlsplit
 
 import jsonschema
 import pytest
-from support import PROVGATE, SHARED, make_adapter
+from support import PROVGATE, SHARED, make_adapter, write
 
 HF = "/v1/train/hf"
 BOUNDARY = "7d0f3c1b9a"
@@ -107,8 +108,9 @@ class Contract:
 class Server:
     contract = None
 
-    def __init__(self, gate, *options, env=None, listen="127.0.0.1:0"):
+    def __init__(self, gate, *options, env=None, listen="127.0.0.1:0", trusts=None):
         self.gate, self.options, self.env, self.listen = gate, options, env or {}, listen
+        self.tls = trusts and ssl.create_default_context(cafile=trusts)
         self.dir = gate.tmp / "adapters"
         self.log = gate.tmp / "server.log"
         token = self.env.get("PROVGATE_TOKEN")
@@ -137,7 +139,19 @@ class Server:
         self.process.kill()
         self.process.wait()
 
+    def reload(self):
+        """Sends SIGHUP, and gives the line that the server logs about it."""
+        def outcomes():
+            return re.findall(r"^(?:reloaded|kept) .*\n", self.log.read_text(), re.M)
+
+        before = len(outcomes())
+        self.process.send_signal(signal.SIGHUP)
+        until(lambda: len(outcomes()) > before)
+        return outcomes()[-1]
+
     def connect(self):
+        if self.tls:
+            return http.client.HTTPSConnection("127.0.0.1", self.port, timeout=60, context=self.tls)
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
 
     def exchange(self, method, target, body=None, headers=None):
@@ -196,6 +210,8 @@ class Partial:
         lines = [f"{method} {target} HTTP/1.1", *(f"{name}: {value}" for name, value in pairs), "", ""]
         self.socket = socket.create_connection(("127.0.0.1", server.port), timeout=60)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if server.tls:
+            self.socket = server.tls.wrap_socket(self.socket, server_hostname="127.0.0.1")
         self.socket.sendall("\r\n".join(lines).encode() + sent)
 
     def cut(self):
@@ -217,6 +233,24 @@ def form(**parts):
         body += f'--{BOUNDARY}\r\nContent-Disposition: form-data; name="{name}"{file}\r\n\r\n'.encode()
         body += (value if file else value.encode()) + b"\r\n"
     return body + f"--{BOUNDARY}--\r\n".encode()
+
+
+def make_certificate(directory, name="server"):
+    """Writes NAME.pem, which is signed by itself, and NAME.key. Gives the first."""
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
+                    "-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1", "-days", "2",
+                    "-keyout", f"{name}.key", "-out", f"{name}.pem"], cwd=directory, check=True, capture_output=True)
+    return directory / f"{name}.pem"
+
+
+def token_section(gate, name, role, slots=None):
+    """The configuration of a token whose secret is `NAME-secret`."""
+    write(gate.tmp / f"{name}.token", f"{name}-secret\n")
+    return f"[token {name}]\nfile = {name}.token\nrole = {role}\n" + (f"slots = {slots}\n" if slots else "")
+
+
+def bearer(name):
+    return {"Authorization": f"Bearer {name}-secret"}
 
 
 def sized(headers, body):

@@ -109,11 +109,23 @@ def test_a_caller_cannot_weaken_the_policy(gate, serve):
     server = serve()
     server.install("a")
     for member in [{"policy": "default"}, {"exclude": ["*"]}, {"lock": "x"}, {"with": ["a=b"]}, {"key": ["k"]},
-                   {"override_only": ["files.weights"]}, {"label": "x"}, {"slot": "other"}]:
+                   {"override_only": ["files.weights"]}, {"installed_as": "x"}, {"slot": "other"}]:
         server.post(PROD + "/activate", {"adapter": "a", **member}).expect(422, "invalid_request")
         server.post(PROD + "/rollback", member).expect(422, "invalid_request")
         server.load("a", **member).expect(409, "adapter_policy_refused")
     server.post(PROD + "/activate", {"adapter": "a", "allow_mismatch": True, "reason": "x"}).expect(409, "refused")
+
+
+def test_verify_gives_the_verdict_of_the_servers_load_or_of_the_slot_it_names(gate, serve):
+    write(gate.tmp / "strict.yaml", "version: 1\nassert: [{fact: adapter.rank, max: 1}]\n")
+    gate.configure("[slot prod]\npolicy = strict.yaml\n[server]\nslot = prod\n")
+    server = serve()
+    for subject in [{"target": stored(server, "a")}, {"adapter": "a"}]:
+        assert "strict" in server.post(GATE + "/verify", subject).expect(409, "refused")["policy"]["name"]
+        server.post(GATE + "/verify", {**subject, "slot": "dev"}).expect(200)
+        server.post(GATE + "/verify", {**subject, "slot": "a/b"}).expect(400, "invalid_slot_name")
+    assert gate.json("audit", "log")["events"] == []
+    server.load("a").expect(409, "adapter_policy_refused")
 
 
 def test_what_the_policy_excludes_is_neither_stored_nor_activated(gate, serve):

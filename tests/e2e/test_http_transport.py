@@ -45,7 +45,7 @@ def test_openapi_has_kilns_routes_and_only_routes_that_answer(server):
 
 
 def test_unknown_paths_and_methods_get_an_error_body(server):
-    for path in ["/", "/v1/adapters/", "/v1/adapters//detail", "/v1/adapters/a/b/detail", "/v1%2Fadapters"]:
+    for path in ["/page/", "/v1/adapters/", "/v1/adapters//detail", "/v1/adapters/a/b/detail", "/v1%2Fadapters"]:
         server.get(path).expect(404, "not_found")
     server.post("/v1/nothing", {"a": "b" * 3_000_000}).expect(404, "not_found")
     wrong = server.get(LOAD)
