@@ -81,6 +81,14 @@ static bool take_known(GHashTable *keys, char *key)
 	return known;
 }
 
+/* A file has the bytes that it had then, and so the same fault, in whatever words a rebuilt parser
+ * gives it. A plugin from before there were codes still has its old words. */
+static bool may_be_reworded(const struct pvg_outcome *outcome, const struct pvg_recorded *recorded)
+{
+	return recorded->of_parsing && outcome->verifier &&
+	       outcome->verifier->size > offsetof(struct pvg_verifier, added_codes);
+}
+
 static bool is_known(GHashTable *keys, const struct pvg_outcome *outcome,
 		     const struct pvg_recorded *recorded)
 {
@@ -89,7 +97,7 @@ static bool is_known(GHashTable *keys, const struct pvg_outcome *outcome,
 	g_autofree char *words = pvg_message_anywhere(recorded->public.message, target);
 	if (take_known(keys, key_of(id, finding, BY_MESSAGE, words, NULL)))
 		return true;
-	if (g_str_equal(finding->code, PVG_NO_CODE))
+	if (g_str_equal(finding->code, PVG_NO_CODE) && !may_be_reworded(outcome, recorded))
 		return false;
 	if (take_known(keys, key_of(id, finding, BY_CODE, finding->code, finding->figures)))
 		return true;

@@ -218,7 +218,11 @@ struct pvg_recorded *pvg_outcome_error(struct pvg_outcome *outcome, const char *
 		outcome->found = PVG_CHECK_ERROR;
 		finding.code = error->name ? error->name : "could_not_tell";
 	}
-	return pvg_outcome_report(outcome, place, &finding, "%s", error->message);
+	struct pvg_recorded *recorded =
+		pvg_outcome_report(outcome, place, &finding, "%s", error->message);
+	if (recorded)
+		recorded->of_parsing = error->path != NULL;
+	return recorded;
 }
 
 void pvg_finding_set_final(struct pvg_recorded *finding)

@@ -21,7 +21,8 @@
 
 struct pvg_recorded {
 	struct pvg_result_finding public;
-	bool of_digest; /* a digest did not match, which is never tolerated */
+	bool of_digest;	 /* a digest did not match, which is never tolerated */
+	bool of_parsing; /* it was an error about one file */
 	bool in_subdirectory;
 };
 

@@ -52,13 +52,18 @@ bool pvg_store_add_json(pvg_digest *out, pvg_store *store, json_object *value, p
 	       pvg_store_add_bytes(out, store, text, length, err);
 }
 
-/* The lock, the signature and the siblings' files, as far as they have bytes. */
-static GPtrArray *evidence_files(const pvg_target *target)
+/* The lock, the evidence that plugins declare and the siblings' files, as far as they have bytes.
+ */
+static GPtrArray *evidence_files(const pvg_target *target, pvg_error **err)
 {
+	g_autoptr(GPtrArray) names = pvg_context_evidence_names(target->context, err);
+	if (!names)
+		return NULL;
+	if (!g_ptr_array_find_with_equal_func(names, PVG_LOCK_FILE, g_str_equal, NULL))
+		g_ptr_array_add(names, (void *)PVG_LOCK_FILE);
 	GPtrArray *files = g_ptr_array_new();
-	for (const char *const *name = PVG_WORDS(PVG_LOCK_FILE, PVG_SIGNATURE_FILE); *name;
-	     name++) {
-		const pvg_file *file = pvg_target_find(target, *name);
+	for (guint i = 0; i < names->len; i++) {
+		const pvg_file *file = pvg_target_find(target, names->pdata[i]);
 		if (file && file->left_out && PVG_LISTED(file)->blob)
 			g_ptr_array_add(files, (void *)file);
 	}
@@ -82,7 +87,9 @@ static char *evidence_path(const pvg_target *target, const pvg_file *file)
 /* *@out stays NULL if there is no evidence. */
 static bool gather_evidence(pvg_tree **out, GArray *additions, pvg_target *target, pvg_error **err)
 {
-	g_autoptr(GPtrArray) files = evidence_files(target);
+	g_autoptr(GPtrArray) files = evidence_files(target, err);
+	if (!files)
+		return false;
 	if (!files->len && !target->origin)
 		return true;
 	if (!pvg_files_hash((const pvg_file *const *)files->pdata, files->len, err))

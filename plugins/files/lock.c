@@ -130,6 +130,7 @@ static void report_added(pvg_check *check, const pvg_tree *tree)
 			.path = files[i]->path,
 			.hint = "remove or --exclude the file; if it belongs there, run `provgate "
 				"pin` again",
+			.code = "added_file",
 		};
 		if (next == tree->count || strcmp(tree->entries[next].path, files[i]->path) != 0)
 			pvg_check_report(check, &finding, "was added: the lock does not list it");

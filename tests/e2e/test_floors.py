@@ -74,4 +74,4 @@ def test_the_core_names_no_plugin_and_no_artifacts_file():
         found += [(path.name, word) for word in TOKEN.findall(text) if word in names or foreign.search(word)]
         if "PVG_SIGNATURE_FILE" in text and path.name != "path.c":
             found.append((path.name, "PVG_SIGNATURE_FILE"))
-    assert "x86" in names and [each for each in found if each[0] != "add.c"] == []
+    assert "x86" in names and found == []
