@@ -55,6 +55,7 @@ include plugins/bundle/local.mk
 include plugins/hf-trl/local.mk
 include plugins/teacher/local.mk
 include plugins/signature/local.mk
+include plugins/programs/local.mk
 include plugins/conformance/local.mk
 include plugins/http/local.mk
 include plugins/slots/local.mk
