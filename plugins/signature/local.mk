@@ -6,7 +6,7 @@ libsignature_format_la_SOURCES = %D%/format/format.h %D%/format/bundle.c %D%/for
 plugin_LTLIBRARIES += verifier-signature.la
 verifier_signature_la_SOURCES = %D%/verify/verify.h %D%/verify/digests.c %D%/verify/evidence.c \
 	%D%/verify/facts.c %D%/verify/options.c %D%/verify/plugin.c %D%/verify/quorum.c \
-	%D%/verify/signer.c %D%/verify/subjects.c
+	%D%/verify/registry.c %D%/verify/signer.c %D%/verify/subjects.c
 verifier_signature_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 verifier_signature_la_LIBADD = libsignature-format.la libprovgate-formats.la $(PLUGIN_LIBS)
 
@@ -20,3 +20,8 @@ commands_sign_la_CPPFLAGS = $(AM_CPPFLAGS) $(CRYPTO_CFLAGS)
 commands_sign_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 commands_sign_la_LIBADD = libsignature-format.la libprovgate-formats.la $(PLUGIN_LIBS) \
 	$(CRYPTO_LIBS)
+
+check_PROGRAMS += tests/unit/test-signature
+tests_unit_test_signature_SOURCES = tests/unit/test-signature.c
+tests_unit_test_signature_LDFLAGS = $(UNIT_LINK_FLAGS)
+tests_unit_test_signature_LDADD = libsignature-format.la $(UNIT_LIBS)

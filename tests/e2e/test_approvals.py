@@ -108,6 +108,36 @@ def test_sign_takes_a_policys_excludes(gate, model, keys):
     assert "run.py" not in [item["name"] for item in json.loads(read(model)[1])["predicate"]["resources"]]
 
 
+def test_an_override_of_one_signer_of_two_does_not_excuse_none(gate, model, keys):
+    sign(model, [keys.ana])
+    gate.configure(f"[slot prod]\npolicy = {policy(gate, keys=[keys.ana, keys.raj], threshold=2)}\n")
+    gate.run("activate", "prod", model, "--allow-mismatch", "--reason", "Raj is away")
+    gate.run("slot", "check", "prod")
+    policy(gate, keys=[keys.kim, keys.raj], threshold=2)
+    assert "0 of the 2" in gate.run("slot", "check", "prod", status=1).text
+
+
+def test_a_revoked_key_counts_as_no_signer_and_no_override_gets_past_that(gate, model, keys):
+    sign(model, [keys.ana, keys.raj])
+    gate.configure(f"[slot prod]\npolicy = {policy(gate, keys=[keys.ana, keys.raj, keys.kim], threshold=2)}\n")
+    release = add(gate, model)
+    gate.run("activate", "prod", release)
+    gate.run("revoke", "--key", keys.raj.public, "--reason", "a lost laptop")
+    assert "a lost laptop" in gate.run("slot", "check", "prod", status=1).text
+    gate.run("activate", "prod", model, "--allow-mismatch", "--reason", "a test", status=1)
+    gate.run("verify", model, "--key", keys.raj.public, status=1)
+    gate.run("verify", model, "--key", keys.ana.public)
+    gate.run("sign", release, "--key", keys.kim.private)
+    gate.run("slot", "check", "prod")
+
+
+def test_a_broken_copy_does_not_hide_the_signature_of_a_fingerprint(gate, model, keys):
+    release = add(gate, model)
+    gate.run("sign", release, "--key", keys.ana.private)
+    write(model / "model.sig", "broken")
+    gate.run("verify", add(gate, model), "--key", keys.ana.public)
+
+
 def test_signatures_of_a_stored_release_add_up(gate, model, keys):
     rules = policy(gate, keys=[keys.ci, keys.ana, keys.raj], threshold=3)
     gate.run("sign", model, "--key", keys.ci.private)

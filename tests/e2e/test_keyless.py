@@ -430,6 +430,18 @@ def test_what_cosign_signs_by_key_passes(gate, cosign, sigstore):
     assert codes(gate.json("verify", *given, status=1)) == {"bad_signature"}
 
 
+@pytest.mark.parametrize("curve", oms.HASHES)
+def test_cosigns_files_and_statements_pass_on_every_curve(gate, cosign, curve):
+    file, key = write(gate.tmp / "file.dat", CONTENT), oms.Key(gate.tmp, "key", curve)
+    cosign("import-key-pair", "--key", key.private)
+    offline = ("--yes", "--key", "import-cosign.key", "--use-signing-config=false", "--tlog-upload=false")
+    cosign("sign-blob", *offline, "--bundle", "file.json", file)
+    cosign("attest-blob", *offline, "--bundle", "statement.json", "--type", "https://example.com/checked",
+           "--predicate", write(gate.tmp / "predicate.json", {"checked": True}), file)
+    for bundle in "file.json", "statement.json":
+        gate.run("verify", file, "--key", key.public, "--signature", bundle)
+
+
 def test_cosign_accepts_the_bundles_of_these_tests(gate, cosign, sigstore):
     """So that the faults above are made in a true likeness of Sigstore."""
     cosign("verify-blob", "--bundle", write(gate.tmp / "b.json", sigstore.bundle(CONTENT)),

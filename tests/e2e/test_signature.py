@@ -470,6 +470,16 @@ def test_the_verifier_does_not_link_libcrypto():
     assert "libprovgate" in needed and "libcrypto" not in needed
 
 
+def test_a_gate_that_asks_for_no_signer_loads_no_cryptography(gate, model, pki):
+    def loaded(*args):
+        return gate.run("verify", model, *args, env={"LD_DEBUG": "files"}).text
+
+    gate.run("pin", model)
+    assert "verifier-signature.so" in loaded() and "commands-sign.so" not in loaded()
+    sign(model, [pki.alice])
+    assert "commands-sign.so" not in loaded() and "commands-sign.so" in loaded("--key", pki.alice.public)
+
+
 OMS = SHARED / "public/oms"
 KEY, ROOT = ("--key", OMS / "keys/signing-key-pub.pem"), ("--root", OMS / "keys/ca-cert.pem")
 

@@ -8,6 +8,7 @@ import tarfile
 
 import adapter_fixtures as adapters
 import hf_trl_fixtures as hf_trl
+import keyless_fixtures as keyless
 import lineage_fixtures as lineage
 import signature_fixtures as signatures
 import teacher_fixtures as teachers
@@ -114,6 +115,22 @@ def signature_seeds(gate):
     return [json.dumps({"mediaType": "application/vnd.dev.sigstore.bundle.v0.3+json",
                         "verificationMaterial": material, "dsseEnvelope": envelope}) + "\0" + json.dumps(statement)
             for material, statement in zip(materials, statements)]
+
+
+def keyless_seeds(gate):
+    sigstore, content = keyless.Sigstore(), write(gate.tmp / "signed.dat", "weights").read_bytes()
+    write(gate.tmp / "root.json", sigstore.root())
+    leaf = sigstore.leaf([keyless.x509.RFC822Name("ana@example.com")], {8: "https://example.com"})
+    bundles = [json.dumps(sigstore.bundle(signed, version, leaf, stamps=[{"embedded": [sigstore.timestamper]}]))
+               for signed in (content, keyless.statement([content])) for version in (1, 2)]
+    write(gate.tmp / "bundle.json", bundles[0])
+    return [*bundles, "\n".join(bundles[2:])]
+
+
+def trusted_root_seeds(gate):
+    keyless_seeds(gate)
+    root = (gate.tmp / "root.json").read_text()
+    return [root, f"{root}\n{root}"]
 
 
 def receipt_seeds(gate):

@@ -150,6 +150,26 @@ static void fuzz_signature(const char *path, const char *bytes, size_t length)
 	fuzz_file(path, bundle->str, bundle->len);
 }
 
+/* The seeds lay out a signed file, its bundle and a trusted root, and one of the last two is
+ * replaced. Log entries and timestamps lie outside the signature, so changes to them get far. */
+static void fuzz_keyless(const char *path, const char *bytes, size_t length)
+{
+	static const char request[] =
+		"{\"targets\":[\"signed.dat\"],\"signature\":[\"bundle.json\"],"
+		"\"trusted_root\":[\"root.json\"],\"identity\":[\"ana@example.com\"],"
+		"\"issuer\":\"https://example.com\"}";
+	PVG_AUTO(json_object) input = NULL;
+	PVG_AUTO(pvg_error) error = NULL;
+	put(path, bytes, length);
+	g_assert_true(pvg_json_parse(&input, request, strlen(request), 0, NULL));
+	struct pvg_call call = { .size = sizeof call, .context = context, .input = input };
+	if (pvg_operation_run(&call, "verify", &error))
+		g_assert_true(call.status <= PVG_REFUSED);
+	else
+		g_assert_true(error->code == PVG_EUSAGE && g_str_equal(path, "root.json"));
+	json_object_put(call.output);
+}
+
 /* A tar. Each block that looks like a header gets its true checksum, to reach the rules behind
  * that. */
 static void fuzz_archive(const char *path, const char *bytes, size_t length)
@@ -186,6 +206,8 @@ static const struct fuzz_target {
 	{ "lineage", fuzz_lineage, SUBJECT "/lineage.json" },
 	{ "teacher", fuzz_teacher, SUBJECT "/teacher_fingerprint.txt" },
 	{ "signature", fuzz_signature, SUBJECT "/" PVG_SIGNATURE_FILE },
+	{ "keyless", fuzz_keyless, "bundle.json" },
+	{ "trusted_root", fuzz_keyless, "root.json" },
 	{ "receipt", fuzz_file, SUBJECT "/train_receipt.json" },
 	{ "rollouts", fuzz_file, SUBJECT "/train.jsonl" },
 	{ "archive", fuzz_archive, SUBJECT ".tar.gz" },

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import BUILD
+from support import BUILD, SHARED
 
 CASES = [
     (source.stem, name)
@@ -16,7 +16,7 @@ CASES = [
 
 @pytest.mark.parametrize("program, name", CASES)
 def test_cmocka(program, name, gate):
-    env = {**gate.env, "LD_LIBRARY_PATH": str(BUILD / "stage/lib")}
+    env = {**gate.env, "LD_LIBRARY_PATH": str(BUILD / "stage/lib"), "PROVGATE_SHARED": str(SHARED)}
     done = subprocess.run(
         [BUILD / "tests/unit" / program, name],
         env=env, cwd=gate.tmp, capture_output=True, text=True, errors="replace", timeout=300,

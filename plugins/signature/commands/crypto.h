@@ -18,7 +18,7 @@ enum { HASH_SHA256, HASH_SHA384, HASH_SHA512, HASH_COUNT };
 /** Something to sign or verify. It is hashed once for each curve, however many keys are tried. */
 struct ecdsa_message {
 	GBytes *payload; /* of an envelope; with NULL, the caller fills in the @digests it has */
-	bool sha256_too; /* early Sigstore clients used SHA-256 with every curve */
+	bool sha256_too; /* cosign may use SHA-256 with every curve */
 	struct ecdsa_digest {
 		uint8_t bytes[EVP_MAX_MD_SIZE];
 		unsigned int length;

@@ -284,8 +284,9 @@ static bool try_keys(inquiry *self, GBytes *der)
 	 * gives a hint a meaning that must hold. */
 	const char *hint = pvg_json_string(self->bundle, "hint");
 	pvg_digest digest;
-	bool binding = hint && pvg_digest_parse_hex(&digest, hint, strlen(hint)) &&
-		       pvg_json_count(pvg_json_get(self->bundle, "signatures")) == 1;
+	bool of_oms = hint && pvg_digest_parse_hex(&digest, hint, strlen(hint));
+	bool binding = of_oms && pvg_json_count(pvg_json_get(self->bundle, "signatures")) == 1;
+	self->message.sha256_too |= hint && !of_oms;
 	for (size_t i = 0; i < self->trust->keys->len; i++) {
 		const struct trusted_key *trusted =
 			&g_array_index(self->trust->keys, struct trusted_key, i);

@@ -1,6 +1,7 @@
 /* Reads a Sigstore trusted root: the logs and authorities, and when each may be believed. */
 #include "keyless.h"
 
+#include <pthread.h>
 #include <string.h>
 
 #define ROOT_TYPE "application/vnd.dev.sigstore.trustedroot"
@@ -70,19 +71,23 @@ static void authority_free(void *data)
 	g_free(authority);
 }
 
-static void trusted_root_free(void *data)
+static void trusted_root_clear(void *data)
 {
 	trusted_root *root = data;
 	g_ptr_array_unref(root->logs);
 	g_ptr_array_unref(root->certificate_logs);
 	g_ptr_array_unref(root->certificate_authorities);
 	g_ptr_array_unref(root->timestamp_authorities);
-	g_free(root);
+}
+
+static void trusted_root_release(void *root)
+{
+	g_atomic_rc_box_release_full(root, trusted_root_clear);
 }
 
 GPtrArray *trusted_roots_new(void)
 {
-	return g_ptr_array_new_with_free_func(trusted_root_free);
+	return g_ptr_array_new_with_free_func(trusted_root_release);
 }
 
 static struct window read_window(json_object *valid)
@@ -153,7 +158,7 @@ static bool add_root(GPtrArray *roots, struct pvg_scanner *scanner, pvg_error **
 	    !pvg_shape_check(json, &root_shape, err))
 		return false;
 
-	trusted_root *root = g_new(trusted_root, 1);
+	trusted_root *root = g_atomic_rc_box_new(trusted_root);
 	*root = (trusted_root){ g_ptr_array_new_with_free_func(log_key_free),
 				g_ptr_array_new_with_free_func(log_key_free),
 				g_ptr_array_new_with_free_func(authority_free),
@@ -166,7 +171,7 @@ static bool add_root(GPtrArray *roots, struct pvg_scanner *scanner, pvg_error **
 	       read_authorities(root->timestamp_authorities, json, "timestampAuthorities", err);
 }
 
-bool trusted_roots_add(GPtrArray *roots, const char *text, pvg_error **err)
+static bool read_roots(GPtrArray *roots, const char *text, pvg_error **err)
 {
 	const char *end = text + strlen(text);
 	do {
@@ -181,6 +186,29 @@ bool trusted_roots_add(GPtrArray *roots, const char *text, pvg_error **err)
 		text = scanner.at + strspn(scanner.at, JSON_SPACE);
 	} while (*text);
 	return true;
+}
+
+/* Decoding a root's certificates costs more than checking a signature, and a policy's root is read
+ * when the policy loads and again for each target. So the last one is kept; it never changes. */
+bool trusted_roots_add(GPtrArray *roots, const char *text, pvg_error **err)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	static char *last_text;
+	static GPtrArray *last_roots;
+
+	pthread_mutex_lock(&lock);
+	if (g_strcmp0(text, last_text) != 0) {
+		g_clear_pointer(&last_text, g_free);
+		g_clear_pointer(&last_roots, g_ptr_array_unref);
+		last_roots = trusted_roots_new();
+		if (read_roots(last_roots, text, err))
+			last_text = g_strdup(text);
+	}
+	bool read = last_text != NULL;
+	for (size_t i = 0; read && i < last_roots->len; i++)
+		g_ptr_array_add(roots, g_atomic_rc_box_acquire(last_roots->pdata[i]));
+	pthread_mutex_unlock(&lock);
+	return read;
 }
 
 bool window_holds(const struct window *window, int64_t time)

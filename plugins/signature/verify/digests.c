@@ -124,11 +124,12 @@ void report_mismatch(pvg_check *check, const candidate *self)
 {
 	struct pvg_finding finding = { .path = self->source->name,
 				       .line = self->signature->line,
+				       .warning = self->source->kind > SOURCE_GIVEN,
 				       .code = "wrong_subject" };
 	if (self->error) {
 		finding.path = self->error->path ? self->error->path : finding.path;
 		finding.hint = self->error->hint;
-		finding.code = self->error->name;
+		finding.code = self->error->name ? self->error->name : finding.code;
 		pvg_check_report(check, &finding, "%s", self->error->message);
 	} else if (self->match.foreign) {
 		finding.hint = "verify the directory that it signs";

@@ -216,9 +216,13 @@ bool evidence_must_hold(const evidence *self, const source *from)
 		return from->kind <= SOURCE_GIVEN;
 	/* A stored release may have come once with a broken model.sig, and once with a sound one.
 	 */
+	size_t count;
+	pvg_target_files(&count, self->target);
 	for (size_t i = 0; i < self->candidates->len; i++) {
 		const candidate *other = self->candidates->pdata[i];
-		if (other->source != from && other->signature->model && other->covered->len > 0)
+		size_t needed = other->signature->model ? 1 : count;
+		if (other->source != from && other->signature->bundle.payload &&
+		    other->covered->len >= needed)
 			return false;
 	}
 	return true;

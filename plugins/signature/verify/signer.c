@@ -179,20 +179,6 @@ static bool drop_revoked(tally *self, pvg_error **err)
 	return true;
 }
 
-static bool have_same(json_object *a, json_object *b, const char *member)
-{
-	const char *text = pvg_json_string(a, member);
-	return text && pvg_json_is(b, member, text);
-}
-
-/* A signer is a key. So are all keys of one subject, who renewed a certificate, and all of one
- * keyless identity, which has a new key for each signature. */
-static bool is_same_signer(json_object *a, json_object *b)
-{
-	return have_same(a, b, "key") || have_same(a, b, "subject") ||
-	       (have_same(a, b, "identity") && have_same(a, b, "issuer"));
-}
-
 static size_t first_vote_of(const tally *self, size_t index)
 {
 	while (vote_at(self, index)->first != index)
@@ -200,17 +186,37 @@ static size_t first_vote_of(const tally *self, size_t index)
 	return index;
 }
 
-static void number_signers(tally *self)
+/* A signer is a key. So are all keys of one subject, who renewed a certificate, and all of one
+ * keyless identity, which has a new key for each signature. */
+static void join_same_signers(tally *self)
 {
+	g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	for (size_t i = 0; i < self->votes->len; i++) {
+		json_object *signer = vote_at(self, i)->signer;
 		vote_at(self, i)->first = i;
-		for (size_t j = 0; j < i; j++) {
-			size_t own = first_vote_of(self, i), other = first_vote_of(self, j);
-			if (own != other &&
-			    is_same_signer(vote_at(self, i)->signer, vote_at(self, j)->signer))
-				vote_at(self, MAX(own, other))->first = MIN(own, other);
+		for (const char *const *member = PVG_WORDS("key", "subject", "identity"); *member;
+		     member++) {
+			const char *text = pvg_json_string(signer, *member);
+			const char *issuer = g_str_equal(*member, "identity")
+						     ? pvg_json_string(signer, "issuer")
+						     : "";
+			if (!text)
+				continue;
+			char *name = g_strjoin("\n", *member, issuer, text, NULL);
+			void *earlier;
+			if (!g_hash_table_lookup_extended(seen, name, NULL, &earlier))
+				earlier = GSIZE_TO_POINTER(i);
+			g_hash_table_insert(seen, name, earlier);
+			size_t own = first_vote_of(self, i),
+			       other = first_vote_of(self, GPOINTER_TO_SIZE(earlier));
+			vote_at(self, MAX(own, other))->first = MIN(own, other);
 		}
 	}
+}
+
+static void number_signers(tally *self)
+{
+	join_same_signers(self);
 	g_autofree size_t *numbers = g_new(size_t, self->votes->len);
 	size_t count = 0;
 	for (size_t i = 0; i < self->votes->len; i++) {
@@ -434,8 +440,8 @@ static void refuse(const tally *self, uint64_t best)
 		const candidate *from = one->candidate;
 		report_rejections(self, one);
 		bool untried = !from->signature->bundle.payload && !from->digests;
-		if ((one->signers || untried) && from->covered->len == 0 &&
-		    from->source->kind <= SOURCE_GIVEN)
+		bool explained = from->source->kind <= SOURCE_GIVEN || from->error;
+		if ((one->signers || untried) && from->covered->len == 0 && explained)
 			report_mismatch(self->check, from);
 	}
 	report_too_few(self, best);
@@ -535,6 +541,8 @@ static bool check_signer(pvg_check *check, pvg_error **err)
 	if (!evidence_load(&all, check, err))
 		return false;
 	if (options_name_signers(pvg_check_options(check))) {
+		if (!all->signer_checked && !registry_add_signatures(all, check, err))
+			return false;
 		all->signer_checked = true;
 		return evidence_compare(&all, check, err) && count_signers(check, all, err);
 	}

@@ -71,6 +71,12 @@ bool candidate_is_neighbour(const candidate *self);
 PVG_MUST_USE bool subjects_compare(candidate *self, evidence *all, pvg_check *check,
 				   pvg_error **err);
 
+/* registry.c */
+
+/** Adds what was attached to each image that the target came from, and compares cosign's
+ *  signatures with it. That may ask the registry, so only a check of signers does it. */
+PVG_MUST_USE bool registry_add_signatures(evidence *all, pvg_check *check, pvg_error **err);
+
 /* digests.c */
 
 /** Reports why @from cannot be read. */
