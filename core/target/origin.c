@@ -6,6 +6,7 @@
 
 /* Files with a Git id are small, so their time is that of a request. */
 #define GIT_READERS 16
+#define HOME_ORIGINS "origins"
 
 bool pvg_origin_ask(pvg_target *target, pvg_storage *storage, pvg_error **err)
 {
@@ -23,6 +24,31 @@ bool pvg_origin_ask(pvg_target *target, pvg_storage *storage, pvg_error **err)
 	return true;
 }
 
+/* The store may be shared, and the home is not. */
+static char *path_in_home(pvg_context *context, const char *name)
+{
+	const char *home = pvg_context_home(context, NULL);
+	return home ? g_build_filename(home, HOME_ORIGINS, name, NULL) : NULL;
+}
+
+/* A link there gives the SHA-256 of bytes that had this Git id, by which a stored copy is found.
+ * That is checked like a download. NULL if @digest is no Git id, or nothing is to be stored. */
+static char *git_link_path(const pvg_target *target, const char *digest)
+{
+	if (!target->snapshot || !g_str_has_prefix(digest, PVG_GIT_BLOB) || strchr(digest, '/'))
+		return NULL;
+	g_autofree char *name = g_strconcat("git-", digest + strlen(PVG_GIT_BLOB), NULL);
+	return path_in_home(target->context, name);
+}
+
+static void remember_git_id(const pvg_target *target, const char *digest, const pvg_file *file)
+{
+	g_autofree char *path = git_link_path(target, digest);
+	g_autofree char *directory = path_in_home(target->context, NULL);
+	if (path && pvg_make_directory(directory, NULL))
+		pvg_create_link(PVG_DIGEST_TEXT(pvg_file_digest(file)), path);
+}
+
 void pvg_origin_note(pvg_target *target, const struct pvg_listed *listed, const char *digest)
 {
 	if (!digest || !listed->blob)
@@ -37,7 +63,9 @@ void pvg_origin_note(pvg_target *target, const struct pvg_listed *listed, const 
 	pvg_json_set_string(files, listed->file.path, digest);
 
 	pvg_digest sha256;
-	if (pvg_digest_parse(&sha256, digest, strlen(digest)))
+	g_autofree char *link = git_link_path(target, digest);
+	g_autofree char *known = link ? g_file_read_link(link, NULL) : g_strdup(digest);
+	if (known && pvg_digest_parse(&sha256, known, strlen(known)))
 		pvg_blob_set_listed_digest(listed->blob, &sha256);
 }
 
@@ -94,6 +122,8 @@ bool pvg_origin_check_downloads(pvg_target *target, pvg_error **err)
 		return false;
 	for (size_t i = 0; i < count; i++) {
 		const char *listed = listed_digest(target, files[i]);
+		if (listed)
+			remember_git_id(target, listed, files[i]);
 		if (listed && g_str_has_prefix(listed, "sha256:") &&
 		    !check_download(files[i], listed, PVG_DIGEST_TEXT(pvg_file_digest(files[i])),
 				    err))
@@ -122,16 +152,9 @@ char *pvg_origin_print(const pvg_target *target)
 	return pvg_json_print(NULL, kept, PVG_JSON_SORTED | PVG_JSON_SAFE);
 }
 
-/* The store may be shared, and the home is not. */
-static char *mark_path(pvg_context *context, const pvg_digest *origin)
-{
-	const char *home = pvg_context_home(context, NULL);
-	return home ? g_build_filename(home, "origins", PVG_DIGEST_HEX(origin), NULL) : NULL;
-}
-
 bool pvg_origin_mark_first_hand(pvg_context *context, const pvg_digest *origin, pvg_error **err)
 {
-	g_autofree char *path = mark_path(context, origin);
+	g_autofree char *path = path_in_home(context, PVG_DIGEST_HEX(origin));
 	g_autofree char *directory = path ? g_path_get_dirname(path) : NULL;
 	if (!path || g_file_test(path, G_FILE_TEST_EXISTS))
 		return true;
@@ -148,7 +171,7 @@ bool pvg_origin_read(json_object **out, pvg_context *context, const pvg_file *fi
 		pvg_error_set(err, PVG_EINVALID, "it lists no files");
 		return pvg_locate(err, file->path, 0);
 	}
-	g_autofree char *mark = mark_path(context, pvg_file_digest(file));
+	g_autofree char *mark = path_in_home(context, PVG_DIGEST_HEX(pvg_file_digest(file)));
 	pvg_json_set_bool(origin, PVG_FIRST_HAND, mark && g_file_test(mark, G_FILE_TEST_EXISTS));
 	*out = pvg_steal(&origin);
 	return true;

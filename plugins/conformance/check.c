@@ -11,32 +11,32 @@
 #define DEFAULT_LARGE_MIB 17
 #define MAX_LARGE_MIB 65536
 
-static bool remove_key(const struct trial *trial, void *data, size_t index, pvg_error **err)
+static bool remove_key(const struct sandbox *sandbox, void *data, size_t index, pvg_error **err)
 {
-	return trial_remove(trial, ((GPtrArray *)data)->pdata[index], err);
+	return sandbox_remove(sandbox, ((GPtrArray *)data)->pdata[index], err);
 }
 
 /* The fs backend keeps directories that have become empty, since a writer may be about to use one.
  * Nobody else knows the suite's prefix. */
-static bool remove_directories(const struct trial *trial, pvg_error **err)
+static bool remove_directories(const struct sandbox *sandbox, pvg_error **err)
 {
-	const char *path = trial->url;
+	const char *path = sandbox->url;
 	if (g_str_has_prefix(path, "file://") || g_str_has_prefix(path, "fs://"))
 		path = strstr(path, "://") + strlen("://");
 	else if (strstr(path, "://"))
 		return true;
-	g_autofree char *directory = g_build_filename(path, trial->prefix, NULL);
+	g_autofree char *directory = g_build_filename(path, sandbox->prefix, NULL);
 	return pvg_remove_tree(directory, err);
 }
 
-static bool clean_up(const struct trial *trial, pvg_error **err)
+static bool clean_up(const struct sandbox *sandbox, pvg_error **err)
 {
 	g_autoptr(GPtrArray) keys = g_ptr_array_new_with_free_func(g_free);
-	return (trial_list(keys, trial, "", "", SIZE_MAX, err) &&
-		trial_parallel(keys->len, remove_key, trial, keys, err) &&
-		expect_listing(trial, "", "", (const char *const[]){ NULL }, err) &&
-		remove_directories(trial, err)) ||
-	       pvg_prefix(err, "keys may be left below %s: ", trial->prefix);
+	return (sandbox_list(keys, sandbox, "", "", SIZE_MAX, err) &&
+		sandbox_parallel(keys->len, remove_key, sandbox, keys, err) &&
+		expect_listing(sandbox, "", "", (const char *const[]){ NULL }, err) &&
+		remove_directories(sandbox, err)) ||
+	       pvg_prefix(err, "keys may be left below %s: ", sandbox->prefix);
 }
 
 /* Adds a result to the output, and returns whether it is worth going on. */
@@ -57,15 +57,15 @@ static bool record(struct pvg_call *call, const char *claim, const pvg_error *er
 	return status <= PVG_REFUSED;
 }
 
-static void run_cases(struct pvg_call *call, const struct trial *suite)
+static void run_cases(struct pvg_call *call, const struct sandbox *suite)
 {
 	bool go_on = true;
 	for (size_t i = 0; go_on && conformance_cases[i].run; i++) {
 		g_autofree char *prefix = g_strdup_printf("%s%zu/", suite->prefix, i + 1);
-		struct trial trial = *suite;
-		trial.prefix = prefix;
+		struct sandbox sandbox = *suite;
+		sandbox.prefix = prefix;
 		PVG_AUTO(pvg_error) error = NULL;
-		conformance_cases[i].run(&trial, &error);
+		conformance_cases[i].run(&sandbox, &error);
 		go_on = record(call, conformance_cases[i].claim, error);
 	}
 	PVG_AUTO(pvg_error) error = NULL;
@@ -91,12 +91,12 @@ static bool run(struct pvg_call *call, pvg_error **err)
 
 	g_autofree char *unique = g_uuid_string_random();
 	g_autofree char *prefix = g_strdup_printf("conformance-%s/", unique);
-	const struct trial suite = { .context = call->context,
-				     .url = url,
-				     .storage = storage,
-				     .prefix = prefix,
-				     .scratch = scratch->path,
-				     .large = (large << 20) + 1 };
+	const struct sandbox suite = { .context = call->context,
+				       .url = url,
+				       .storage = storage,
+				       .prefix = prefix,
+				       .scratch = scratch->path,
+				       .large = (large << 20) + 1 };
 	/* A backend that cannot be reached at all is one error, not a table of them. */
 	if (!expect_listing(&suite, "", "", (const char *const[]){ NULL }, err))
 		return false;

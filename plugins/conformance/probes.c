@@ -8,7 +8,7 @@
 /* Odd, so that ranges do not line up with a backend's blocks or parts. */
 #define RANGE ((3 << 20) + 7)
 
-GBytes *trial_bytes(uint32_t seed, size_t length)
+GBytes *sandbox_bytes(uint32_t seed, size_t length)
 {
 	size_t count = length / sizeof(uint64_t) + 1;
 	uint64_t *words = g_new(uint64_t, count);
@@ -17,50 +17,52 @@ GBytes *trial_bytes(uint32_t seed, size_t length)
 	return g_bytes_new_take(words, length);
 }
 
-char *trial_key(const struct trial *trial, const char *key)
+char *sandbox_key(const struct sandbox *sandbox, const char *key)
 {
-	return g_strconcat(trial->prefix, key, NULL);
+	return g_strconcat(sandbox->prefix, key, NULL);
 }
 
-bool trial_put(const struct trial *trial, const char *key, GBytes *bytes, pvg_error **err)
+bool sandbox_put(const struct sandbox *sandbox, const char *key, GBytes *bytes, pvg_error **err)
 {
-	g_autofree char *whole = trial_key(trial, key);
+	g_autofree char *whole = sandbox_key(sandbox, key);
 	struct pvg_content content = { .size = g_bytes_get_size(bytes),
 				       .bytes = g_bytes_get_data(bytes, NULL) };
-	return pvg_storage_put(trial->storage, whole, &content, err);
+	return pvg_storage_put(sandbox->storage, whole, &content, err);
 }
 
-static bool put_name(const struct trial *trial, void *data, size_t index, pvg_error **err)
+static bool put_name(const struct sandbox *sandbox, void *data, size_t index, pvg_error **err)
 {
 	const char *name = ((const char *const *)data)[index];
-	g_autofree char *key = trial_key(trial, name);
+	g_autofree char *key = sandbox_key(sandbox, name);
 	struct pvg_content content = { .size = strlen(name), .bytes = name, .deferred = true };
-	return pvg_storage_put(trial->storage, key, &content, err);
+	return pvg_storage_put(sandbox->storage, key, &content, err);
 }
 
-bool trial_put_names(const struct trial *trial, const char *const *keys, pvg_error **err)
+bool sandbox_put_names(const struct sandbox *sandbox, const char *const *keys, pvg_error **err)
 {
-	return trial_parallel(g_strv_length((char **)keys), put_name, trial, (void *)keys, err) &&
-	       pvg_storage_flush(trial->storage, err);
+	return sandbox_parallel(g_strv_length((char **)keys), put_name, sandbox, (void *)keys,
+				err) &&
+	       pvg_storage_flush(sandbox->storage, err);
 }
 
-bool trial_stat(struct pvg_entry *out, const struct trial *trial, const char *key, pvg_error **err)
+bool sandbox_stat(struct pvg_entry *out, const struct sandbox *sandbox, const char *key,
+		  pvg_error **err)
 {
-	g_autofree char *whole = trial_key(trial, key);
-	return pvg_storage_stat(out, trial->storage, whole, err);
+	g_autofree char *whole = sandbox_key(sandbox, key);
+	return pvg_storage_stat(out, sandbox->storage, whole, err);
 }
 
-bool trial_read(const struct trial *trial, const char *key, void *buffer, size_t length,
-		uint64_t offset, pvg_error **err)
+bool sandbox_read(const struct sandbox *sandbox, const char *key, void *buffer, size_t length,
+		  uint64_t offset, pvg_error **err)
 {
-	g_autofree char *whole = trial_key(trial, key);
-	return pvg_storage_read(trial->storage, whole, buffer, length, offset, err);
+	g_autofree char *whole = sandbox_key(sandbox, key);
+	return pvg_storage_read(sandbox->storage, whole, buffer, length, offset, err);
 }
 
-bool trial_remove(const struct trial *trial, const char *key, pvg_error **err)
+bool sandbox_remove(const struct sandbox *sandbox, const char *key, pvg_error **err)
 {
-	g_autofree char *whole = trial_key(trial, key);
-	return pvg_storage_remove(trial->storage, whole, err);
+	g_autofree char *whole = sandbox_key(sandbox, key);
+	return pvg_storage_remove(sandbox->storage, whole, err);
 }
 
 struct listing {
@@ -82,35 +84,36 @@ static enum pvg_walk collect(void *data, const struct pvg_entry *entry)
 									: PVG_WALK_ON;
 }
 
-bool trial_list(GPtrArray *keys, const struct trial *trial, const char *prefix, const char *after,
-		size_t limit, pvg_error **err)
+bool sandbox_list(GPtrArray *keys, const struct sandbox *sandbox, const char *prefix,
+		  const char *after, size_t limit, pvg_error **err)
 {
-	g_autofree char *whole_prefix = trial_key(trial, prefix);
-	g_autofree char *whole_after = *after ? trial_key(trial, after) : g_strdup("");
-	struct listing listing = { keys, trial->prefix, limit, false };
-	return pvg_storage_list(trial->storage, whole_prefix, whole_after, collect, &listing,
+	g_autofree char *whole_prefix = sandbox_key(sandbox, prefix);
+	g_autofree char *whole_after = *after ? sandbox_key(sandbox, after) : g_strdup("");
+	struct listing listing = { keys, sandbox->prefix, limit, false };
+	return pvg_storage_list(sandbox->storage, whole_prefix, whole_after, collect, &listing,
 				err) &&
 	       (!listing.strayed || broken(err, "a listing gave a key outside its prefix"));
 }
 
 struct crowd {
-	bool (*work)(const struct trial *trial, void *data, size_t index, pvg_error **err);
-	const struct trial *trial;
+	bool (*work)(const struct sandbox *sandbox, void *data, size_t index, pvg_error **err);
+	const struct sandbox *sandbox;
 	void *data;
 };
 
 static bool run_one(void *data, size_t index, pvg_error **err)
 {
 	const struct crowd *crowd = data;
-	return crowd->work(crowd->trial, crowd->data, index, err);
+	return crowd->work(crowd->sandbox, crowd->data, index, err);
 }
 
-bool trial_parallel(size_t count,
-		    bool (*work)(const struct trial *trial, void *data, size_t index,
-				 pvg_error **err),
-		    const struct trial *trial, void *data, pvg_error **err)
+bool sandbox_parallel(size_t count,
+		      bool (*work)(const struct sandbox *sandbox, void *data, size_t index,
+				   pvg_error **err),
+		      const struct sandbox *sandbox, void *data, pvg_error **err)
 {
-	return pvg_parallel_try(RACERS, count, run_one, &(struct crowd){ work, trial, data }, err);
+	return pvg_parallel_try(RACERS, count, run_one, &(struct crowd){ work, sandbox, data },
+				err);
 }
 
 bool expect_failure(bool done, pvg_error **error, enum pvg_code code, const char *what,
@@ -132,35 +135,35 @@ struct expected {
 	size_t length;
 };
 
-static bool expect_range(const struct trial *trial, void *data, size_t index, pvg_error **err)
+static bool expect_range(const struct sandbox *sandbox, void *data, size_t index, pvg_error **err)
 {
 	const struct expected *expected = data;
 	size_t offset = index * RANGE, length = MIN(RANGE, expected->length - offset);
 	g_autofree char *buffer = g_malloc(length);
-	return trial_read(trial, expected->key, buffer, length, offset, err) &&
+	return sandbox_read(sandbox, expected->key, buffer, length, offset, err) &&
 	       (memcmp(buffer, expected->bytes + offset, length) == 0 ||
 		broken(err, "\"%s\" holds other bytes than were put, from offset %zu or later",
 		       expected->key, offset));
 }
 
-bool expect_content(const struct trial *trial, const char *key, GBytes *bytes, pvg_error **err)
+bool expect_content(const struct sandbox *sandbox, const char *key, GBytes *bytes, pvg_error **err)
 {
 	struct expected expected = { key, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes) };
 	struct pvg_entry entry;
-	if (!trial_stat(&entry, trial, key, err))
+	if (!sandbox_stat(&entry, sandbox, key, err))
 		return false;
 	if (entry.size != expected.length)
 		return broken(err, "\"%s\" has %" PRIu64 " bytes, but %zu were put", key,
 			      entry.size, expected.length);
-	return trial_parallel((expected.length + RANGE - 1) / RANGE, expect_range, trial, &expected,
-			      err);
+	return sandbox_parallel((expected.length + RANGE - 1) / RANGE, expect_range, sandbox,
+				&expected, err);
 }
 
-bool expect_listing(const struct trial *trial, const char *prefix, const char *after,
+bool expect_listing(const struct sandbox *sandbox, const char *prefix, const char *after,
 		    const char *const *keys, pvg_error **err)
 {
 	g_autoptr(GPtrArray) listed = g_ptr_array_new_with_free_func(g_free);
-	if (!trial_list(listed, trial, prefix, after, SIZE_MAX, err))
+	if (!sandbox_list(listed, sandbox, prefix, after, SIZE_MAX, err))
 		return false;
 	for (size_t i = 0; keys[i] || i < listed->len; i++) {
 		const char *got = i < listed->len ? listed->pdata[i] : NULL;

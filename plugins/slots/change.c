@@ -338,6 +338,9 @@ bool slot_change(struct pvg_call *call, slot_handle *slot, slot_candidate *candi
 	pvg_json_set_digest(fields, "subject",
 			    candidate->target ? pvg_target_fingerprint(candidate->target) : NULL);
 	set_if_given(fields, "label", request->label);
+	json_object *origin = NULL;
+	if (candidate->target && pvg_target_origin(&origin, candidate->target, NULL))
+		set_if_given(fields, "origin", pvg_json_string(origin, "url"));
 	set_if_given(fields, "promoted_from", request->promoted_from);
 	PVG_AUTO_FD lock = -1;
 	g_autofree char *checkout = NULL;

@@ -1,5 +1,5 @@
 /* commands-oci.so: the operation `oci.files`, which says which files a signature of an origin's
- * manifests vouches for. Whoever can write to a shared store can write an origin, so one that this
+ * manifests covers. Whoever can write to a shared store can write an origin, so one that this
  * home did not read from the registry itself is believed only as far as its manifests go. */
 #include "format.h"
 

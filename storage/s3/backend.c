@@ -31,7 +31,7 @@ uint64_t s3_version(const s3_bucket *bucket, const char *etag)
 
 /* This asks for the first byte. A failed HEAD has no body, so it cannot tell a missing key from a
  * missing bucket, or name what is wrong with the credentials. */
-bool s3_probe(s3_reply *reply, s3_bucket *bucket, const char *key, bool parting, pvg_error **err)
+bool s3_probe(s3_reply *reply, s3_bucket *bucket, const char *key, bool once, pvg_error **err)
 {
 	char byte;
 	struct s3_request request = { .action = "read",
@@ -39,7 +39,7 @@ bool s3_probe(s3_reply *reply, s3_bucket *bucket, const char *key, bool parting,
 				      .key = key,
 				      .buffer = &byte,
 				      .length = 1,
-				      .parting = parting };
+				      .once = once };
 	PVG_AUTO(pvg_error) error = NULL;
 	if (s3_send(reply, bucket, &request, &error))
 		return true;

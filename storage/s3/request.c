@@ -249,7 +249,7 @@ bool s3_send(s3_reply *reply, s3_bucket *bucket, const struct s3_request *reques
 		.offset = request->offset,
 		.service = &(struct http_service){ authorize, judge, describe, &exchange },
 		.patient = request->patient,
-		.once = request->parting,
+		.once = request->once,
 	};
 	s3_reply_clear(reply);
 	reply->http = http_fetch(bucket->client, &http);

@@ -56,7 +56,7 @@ struct s3_request {
 	uint64_t offset;
 
 	bool patient; /* the server may work for minutes before it answers */
-	bool parting; /* follows a failure: tried once, even during an outage */
+	bool once;    /* follows a failure: tried once, even during an outage */
 };
 
 typedef struct s3_reply {
@@ -90,7 +90,7 @@ json_object *s3_xml_parse(const char *text, size_t length);
 /** The version of an object with this ETag, which may be NULL. */
 uint64_t s3_version(const s3_bucket *bucket, const char *etag);
 /** Finds an object's size and headers. */
-PVG_MUST_USE bool s3_probe(s3_reply *reply, s3_bucket *bucket, const char *key, bool parting,
+PVG_MUST_USE bool s3_probe(s3_reply *reply, s3_bucket *bucket, const char *key, bool once,
 			   pvg_error **err);
 /** Frees the parts of an unfinished upload. */
 bool s3_abort(s3_bucket *bucket, const char *key, const char *upload, pvg_error **err);

@@ -50,8 +50,8 @@ static bool taken(const struct upload *upload, pvg_error **err)
  * then the next is refused by the writer's own object. libcurl itself repeats a request when a kept
  * connection dies, so this holds of the first refusal too. Equal bytes would not prove whose the
  * object is: two racers may send the same. */
-static bool settle(const struct upload *upload, const s3_reply *failed, pvg_error **cause,
-		   pvg_error **err)
+static bool find_outcome(const struct upload *upload, const s3_reply *failed, pvg_error **cause,
+			 pvg_error **err)
 {
 	if (!failed->http || !failed->http->sent)
 		return pvg_forward(err, cause);
@@ -78,7 +78,7 @@ static bool put_whole(const struct upload *upload, pvg_error **err)
 	g_auto(s3_reply) reply = { 0 };
 	PVG_AUTO(pvg_error) error = NULL;
 	return send_range(&reply, upload, request, 0, upload->content->size, &error) ||
-	       settle(upload, &reply, &error, err);
+	       find_outcome(upload, &reply, &error, err);
 }
 
 static bool send_part(struct upload *upload, size_t index, pvg_error **err)
@@ -186,7 +186,7 @@ static bool put_in_parts(struct upload *upload, pvg_error **err)
 			return true;
 		if (!s3_reply_is(&reply, S3_CONFLICT) ||
 		    attempt == upload->bucket->place.http.attempts)
-			return settle(upload, &reply, &error, err);
+			return find_outcome(upload, &reply, &error, err);
 		http_back_off(attempt);
 	}
 }
@@ -211,7 +211,7 @@ bool s3_abort(s3_bucket *bucket, const char *key, const char *upload, pvg_error 
 					    .method = "DELETE",
 					    .key = key,
 					    .query = query->str,
-					    .parting = true };
+					    .once = true };
 	g_auto(s3_reply) reply = { 0 };
 	PVG_AUTO(pvg_error) error = NULL;
 	return s3_send(&reply, bucket, &request, &error) || s3_reply_is(&reply, "NoSuchUpload") ||

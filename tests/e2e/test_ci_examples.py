@@ -10,6 +10,8 @@ from pathlib import Path
 import jsonschema
 import pytest
 import yaml
+from remote_fixtures import files_of
+from signature_fixtures import Key
 from support import PROVGATE, SOURCE, flip, make_adapter, write
 
 EXAMPLES = SOURCE / "docs/examples/ci"
@@ -87,17 +89,18 @@ def test_the_hook_stops_a_commit_that_only_deletes_a_file(gate, weights):
     assert "REFUSED models/my-lora" in tool(gate, "pre-commit", "run", status=1)
 
 
-def test_the_init_container_serves_only_the_expected_bytes(gate, weights):
+def test_the_init_container_serves_only_a_signed_model(gate, weights, registry):
     (container,) = load("kubernetes.yaml")["spec"]["initContainers"]
-    fingerprint = gate.run("fingerprint", weights.parent).out.strip()
-    command = [f"{gate.tmp}{word}" if os.path.isabs(word) else word.replace("$(FINGERPRINT)", fingerprint)
+    url = container["env"][0]["value"].replace("YOUR_REGISTRY/models/my-lora", f"{registry.host}/m")
+    command = [f"{gate.tmp}{word}" if os.path.isabs(word) else word.replace("$(MODEL)", url)
                for word in container["command"] + container["args"]]
-    flip(weights)
-    gate.run("pin", weights.parent)
-    assert "gate.expect" in tool(gate, *command, status=1)
+    key = Key(gate.tmp, "release")
+    write(gate.tmp / "signer/release.pub", key.public.read_bytes())
+    registry.push_files(files_of(weights.parent), "v3")
+    assert "signature.signer" in tool(gate, *command, status=1)
     assert not (gate.tmp / "provgate/slots/prod").exists()
-    flip(weights)
-    gate.run("pin", weights.parent)
+    gate.run("sign", weights.parent, "--key", key.private)
+    registry.push_files(files_of(weights.parent), "v3")
     tool(gate, *command)
     assert (gate.tmp / "provgate/slots/prod" / weights.name).read_bytes() == weights.read_bytes()
 

@@ -47,6 +47,7 @@ def test_a_release_is_checked_and_rolled_back_to_without_the_hub(gate, hub, comm
     gate.run("slot", "rollback", "prod")
     assert files_of(gate.home / "slots/prod").items() >= hub.commits[commit].items()
     assert gate.json("slot", "check", "prod")["targets"][0]["facts"]["source.commit"] == commit
+    assert gate.json("audit", "log", "prod")["events"][0]["origin"] == f"{URL}@{commit}"
     gate.run("audit", "verify")
     gate.run("store", "check")
 
@@ -93,6 +94,7 @@ def test_a_file_of_another_size_than_listed_is_refused(gate, hub, data):
 
 def test_excluded_and_stored_files_are_not_fetched(gate, hub):
     shards = {f"part-{index}.safetensors": safetensors({f"w{index}": (9, 9)}, index) for index in range(8)}
+    shards["notes.txt"] = b"a small file, which has only a Git id"
     hub.publish({**shards, "old.bin": b"a pickle"})
     gate.run("activate", "prod", URL, "--exclude", "*.bin")
     assert len(hub.storage.requests) == 8
@@ -100,6 +102,7 @@ def test_excluded_and_stored_files_are_not_fetched(gate, hub):
     hub.publish({**shards, "part-3.safetensors": safetensors({"w3": (9, 9)}, 99)})
     gate.run("activate", "prod", URL)
     assert [request.path.split("/")[-1] for request in hub.storage.requests] == ["part-3.safetensors"]
+    assert len(hub.fetched("notes.txt")) == 1
 
 
 def test_an_interrupted_activation_does_not_fetch_finished_files_again(gate, hub):

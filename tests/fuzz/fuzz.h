@@ -10,6 +10,10 @@
 void fuzz_json(const char *text, size_t length);
 void fuzz_config(const char *path, const char *bytes, size_t length);
 void fuzz_form(const char *path, const char *bytes, size_t length);
+void fuzz_manifest(const char *path, const char *bytes, size_t length);
+void fuzz_layer(pvg_context *context, const char *bytes, size_t length);
+void fuzz_words(const char *path, const char *bytes, size_t length);
+#define FUZZ_COMMIT "cccccccccccccccccccccccccccccccccccccccc"
 
 /* libFuzzer's entry points, which replay.c calls as well. */
 int LLVMFuzzerInitialize(int *argc, char ***argv);

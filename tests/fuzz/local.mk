@@ -2,6 +2,8 @@ FUZZ_TARGETS = %D%/fuzz.h %D%/json.c %D%/targets.c
 FUZZ_TARGETS += %D%/config.c %D%/form.c
 FUZZ_LIBS = libbundle-commands.la $(PLUGIN_LIBS) -lz
 FUZZ_LIBS += libhttp-form.la
+FUZZ_TARGETS += %D%/remote.c
+FUZZ_LIBS += libociunpack.la libhfreference.la libawsprofile.la
 
 check_PROGRAMS += %D%/replay
 %C%_replay_SOURCES = $(FUZZ_TARGETS) %D%/replay.c

@@ -1,6 +1,8 @@
-# The init container copies the adapter, verifies the copy and activates it. If the gate refuses,
-# the server never starts. The server sees only that copy, so the source cannot change under it.
-# Replace the three YOUR_ names. FINGERPRINT is what `provgate fingerprint` prints for the release.
+# The init container takes a model from a registry, checks who signed it and activates it. If the
+# gate refuses, the server never starts. The server sees only the verified copy.
+# Replace the three YOUR_ names, and create the key and the pull secret:
+#   kubectl create configmap model-signer --from-file=release.pub
+#   kubectl create secret docker-registry model-registry --docker-server=... --docker-username=...
 apiVersion: v1
 kind: Pod
 metadata:
@@ -12,25 +14,33 @@ spec:
   initContainers:
     - name: provgate
       image: YOUR_PROVGATE_IMAGE
-      command: [provgate, activate, prod, /models/my-lora]
-      args: [--expect, $(FINGERPRINT), --policy, production, --home, /provgate, --no-cache]
+      command: [provgate, activate, prod, $(MODEL)]
+      args: [--key, /signer/release.pub, --policy, production, --home, /provgate, --no-cache]
       env:
-        - name: FINGERPRINT
-          value: YOUR_FINGERPRINT
+        - {name: MODEL, value: "oci://YOUR_REGISTRY/models/my-lora:v3"}
+        - {name: DOCKER_CONFIG, value: /registry}
       terminationMessagePolicy: FallbackToLogsOnError
       securityContext:
         allowPrivilegeEscalation: false
         readOnlyRootFilesystem: true
       volumeMounts:
-        - {name: models, mountPath: /models, readOnly: true}
+        - {name: signer, mountPath: /signer, readOnly: true}
+        - {name: registry, mountPath: /registry, readOnly: true}
         - {name: provgate, mountPath: /provgate}
+        - {name: scratch, mountPath: /tmp} # tar layers are unpacked here
   containers:
     - name: server
       image: YOUR_SERVER_IMAGE # have it load /provgate/slots/prod
       volumeMounts:
         - {name: provgate, mountPath: /provgate, readOnly: true}
   volumes:
-    - name: models
-      persistentVolumeClaim: {claimName: models, readOnly: true}
+    - name: signer
+      configMap: {name: model-signer}
+    - name: registry
+      secret:
+        secretName: model-registry
+        items: [{key: .dockerconfigjson, path: config.json}]
     - name: provgate
+      emptyDir: {}
+    - name: scratch
       emptyDir: {}
