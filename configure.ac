@@ -24,6 +24,7 @@ PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([`make check' needs cmock
 
 AC_ARG_ENABLE([x86], [AS_HELP_STRING([--disable-x86], [leave out the x86 hasher])])
 AM_CONDITIONAL([X86], [test "$host_cpu" = x86_64 && test "$enable_x86" != no])
+AM_CONDITIONAL([ARM], [test "$host_cpu" = aarch64])
 
 AC_ARG_VAR([PYTHON], [the Python 3 that runs the tests and benchmarks])
 AC_PATH_PROG([PYTHON], [python3], [python3], [/usr/bin:$PATH])

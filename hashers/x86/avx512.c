@@ -50,6 +50,6 @@ TARGET ALWAYS_INLINE void load_blocks(vector w[16], const uint8_t *const *bytes,
 	}
 }
 
-#include "wide.h"
+#include "../common/wide.h"
 
 const struct pvg_kernel avx512_x16 = KERNEL("avx512-x16", LANES, compress_wide);

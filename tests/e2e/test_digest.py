@@ -13,7 +13,6 @@ import pytest
 from support import BUILD, HAS_X86, PROVGATE, digest, flip, write
 
 MIB = 1 << 20
-needs_hints = pytest.mark.skipif(not HAS_X86, reason="only the x86 hasher makes hints")
 
 
 def make_files(gate, sizes):
@@ -70,7 +69,7 @@ def test_digest__an_unknown_algorithm_or_hasher_is_a_usage_error(gate):
     assert "nosuch" in gate.run("digest", "--hasher", "nosuch", "/dev/null", status=2).text
 
 
-@needs_hints
+@pytest.mark.skipif(not HAS_X86, reason="needs the x86 hasher")
 def test_hashers__only_the_one_in_use_is_loaded(gate):
     def loaded(*options):
         trace = gate.run("digest", *options, "/dev/null", env={"LD_DEBUG": "files"}).text
@@ -89,10 +88,20 @@ def test_hashers__an_installation_without_x86_gives_the_same_answers(gate):
     done = subprocess.run([bare, "digest", *names], cwd=gate.tmp, env={**gate.env, "LD_DEBUG": "files"},
                           capture_output=True)
     assert done.stdout == expected == coreutils(gate, "sha256sum", *names)
-    assert b"hasher-x86" not in done.stderr
+    assert b"hasher-x86" not in done.stderr and b"libgcrypt" not in done.stderr
 
 
-@needs_hints
+def test_hashers__the_portable_one_makes_the_same_hints(gate):
+    write(gate.tmp / "model/weights.dat", random.Random(1).randbytes(3 * MIB + 7))
+    lock = gate.tmp / "model/provgate.lock"
+    gate.run("pin", "--no-cache", "model")
+    usual = lock.read_bytes()
+    lock.unlink()
+    gate.run("pin", "--no-cache", "--hasher", "portable", "model")
+    assert lock.read_bytes() == usual and b"states" in usual
+    gate.run("verify", "--no-cache", "--hasher", "portable", "model")
+
+
 def test_cache__a_change_that_keeps_size_and_time_is_still_seen(gate):
     [name] = make_files(gate, [4 * MIB])
     before, status = gate.run("digest", name).stdout, (gate.tmp / name).stat()
@@ -102,7 +111,6 @@ def test_cache__a_change_that_keeps_size_and_time_is_still_seen(gate):
     assert gate.run("digest", name).stdout == coreutils(gate, "sha256sum", name) != before
 
 
-@needs_hints
 def test_cache__a_damaged_or_unwritable_one_changes_nothing_and_says_nothing(gate):
     [name] = make_files(gate, [2 * MIB])
     expected = gate.run("digest", name).text
@@ -114,7 +122,6 @@ def test_cache__a_damaged_or_unwritable_one_changes_nothing_and_says_nothing(gat
     assert gate.run("digest", name, env={"XDG_CACHE_HOME": str(gate.tmp / name)}).text == expected
 
 
-@needs_hints
 def test_cache__entries_that_nobody_reads_are_deleted(gate):
     hints, now = gate.tmp / "cache/provgate/hints", time.time()
     stale, read, foreign = (write(hints / name, "{}") for name in ("a" * 64, "b" * 64, "notes"))

@@ -4,7 +4,7 @@ import random
 import subprocess
 
 import pytest
-from support import BUILD, HAS_X86, write
+from support import BUILD, write
 
 from fuzz.seeds import TARGETS, prepare
 
@@ -21,8 +21,6 @@ def mutant(rng, seed):
 
 @pytest.mark.parametrize("name", TARGETS)
 def test_properties_of_the_fuzz_target_hold(gate, name):
-    if name == "hints" and not HAS_X86:
-        pytest.skip("only the x86 hasher makes hints")
     seeds, env = prepare(name, gate)
     rng = random.Random(name)
     inputs = seeds + [mutant(rng, rng.choice(seeds)) for _ in range(MUTANTS)]

@@ -73,18 +73,21 @@ static void check_kernel(const struct pvg_kernel *kernel, size_t length)
 static void test_kernels__each_that_this_cpu_runs_agrees_with_libgcrypt(void **state)
 {
 	PVG_AUTO(pvg_context) context = context_with(NULL);
-	const struct pvg_plugin *x86 = pvg_plugin_load(context, PVG_HASHER_PLUGIN, "x86", NULL);
+	size_t checked = 0;
 
-	if (!x86 || !x86->hasher->kernels()[0]) {
-		pvg_context_free(pvg_steal(&context));
-		skip();
-		return;
+	for (const char *const *name = pvg_plugin_names(context, PVG_HASHER_PLUGIN); *name;
+	     name++) {
+		const struct pvg_hasher *hasher =
+			pvg_plugin_load(context, PVG_HASHER_PLUGIN, *name, NULL)->hasher;
+		const struct pvg_kernel *const *kernel = hasher->kernels ? hasher->kernels() : NULL;
+
+		for (; kernel && *kernel; kernel++, checked++) {
+			print_message("%s\n", (*kernel)->name);
+			for (int i = 0; i < 320; i++)
+				check_kernel(*kernel, message(i).length);
+		}
 	}
-	for (const struct pvg_kernel *const *kernel = x86->hasher->kernels(); *kernel; kernel++) {
-		print_message("%s\n", (*kernel)->name);
-		for (int i = 0; i < 320; i++)
-			check_kernel(*kernel, message(i).length);
-	}
+	assert_true(checked >= 2);
 }
 
 static void test_hash__any_split_of_a_message_gives_its_digest(void **state)

@@ -80,15 +80,6 @@ static pvg_context *context_with(const char *hasher, uint32_t jobs, bool cache)
 	return context;
 }
 
-#define NEEDS_KERNELS(context)                                 \
-	do {                                                   \
-		if (!pvg_context_engine(context)->kernels) {   \
-			pvg_context_free(pvg_steal(&context)); \
-			skip();                                \
-			return;                                \
-		}                                              \
-	} while (0)
-
 static struct pvg_job job_for(struct sample *sample, const struct pvg_source *source)
 {
 	return (struct pvg_job){ .source = source, .data = sample, .size = sample->size };
@@ -188,7 +179,8 @@ static void test_engine__a_mixed_batch_is_right_with_every_hasher_and_thread_cou
 	static const struct {
 		const char *hasher;
 		uint32_t jobs;
-	} setups[] = { { NULL, 1 }, { NULL, 2 }, { NULL, 64 }, { "gcrypt", 3 }, { "openssl", 2 } };
+	} setups[] = { { NULL, 1 },	  { NULL, 2 },	   { NULL, 64 },
+		       { "portable", 2 }, { "gcrypt", 3 }, { "openssl", 2 } };
 	static const uint64_t large[] = {
 		65535,	  65536,	65537,	      MIB - 1, MIB,
 		MIB + 55, 2 * MIB + 56, 3 * MIB + 63, 8 * MIB, 8 * MIB + 1
@@ -224,7 +216,6 @@ static void test_engine__true_hints_of_any_stride_hash_each_byte_once(void **sta
 	};
 	PVG_AUTO(pvg_context) context = context_with(NULL, 3, false);
 
-	NEEDS_KERNELS(context);
 	for (size_t i = 0; i < G_N_ELEMENTS(strides); i++) {
 		struct sample sample = { 512, 18 * MIB + (i % 2 ? 0 : 7 * i) };
 		PVG_AUTO(pvg_hints) hints = true_hints(context, &sample, strides[i]);
@@ -239,7 +230,6 @@ static void test_engine__one_wrong_hint_costs_one_segment_and_is_named(void **st
 	PVG_AUTO(pvg_context) context = context_with(NULL, 2, false);
 	struct sample sample = { 0, 20 * MIB + 100 };
 
-	NEEDS_KERNELS(context);
 	for (size_t wrong = 0; wrong < 20; wrong += wrong == 15 ? 4 : 15) {
 		PVG_AUTO(pvg_hints) hints = true_hints(context, &sample, MIB);
 
@@ -255,7 +245,6 @@ static void test_engine__short_long_spliced_and_random_hints_change_no_digest(vo
 {
 	PVG_AUTO(pvg_context) context = context_with(NULL, 3, false);
 
-	NEEDS_KERNELS(context);
 	for (int round = 0; round < 30; round++) {
 		uint64_t stride = 64 * (uint64_t)g_random_int_range(1, 8000);
 		struct sample sample = { 64, g_random_int_range(MIB, 2 * MIB) };
@@ -282,7 +271,6 @@ static void test_engine__a_changed_byte_is_found_under_the_old_hints(void **stat
 	PVG_AUTO(pvg_context) context = context_with(NULL, 2, false);
 	struct sample sample = { 0, 4 * MIB + 70 };
 
-	NEEDS_KERNELS(context);
 	PVG_AUTO(pvg_hints) hints = true_hints(context, &sample, MIB / 8);
 	pvg_digest old = hash_with(context, &sample, hints).digest;
 	for (size_t i = 0; i < 2 * G_N_ELEMENTS(offsets); i++) {
@@ -321,9 +309,6 @@ static void test_engine__the_cache_finds_hints_by_digest_and_by_place(void **sta
 	PVG_AUTO(pvg_context) uncached = context_with(NULL, 2, false);
 	struct sample sample = { 0, 2 * MIB };
 
-	if (!pvg_context_engine(context)->kernels)
-		pvg_context_free(pvg_steal(&uncached));
-	NEEDS_KERNELS(context);
 	pvg_digest digest = hash_with(uncached, &sample, NULL).digest;
 	assert_false(misled_by_cache(context, &digest, "here"));
 	hash_with(context, &sample, NULL);
@@ -373,7 +358,7 @@ static void test_engine__storage_that_is_gone_is_not_asked_for_every_file(void *
 
 static void test_engine__a_file_that_shrinks_while_it_is_hashed_is_refused(void **state)
 {
-	/* With a core to spare the file is mapped; else it is read, or mapped if that is cheap. */
+	/* Without kernels; alone; with a reader on the spare core; and in segments. */
 	for (int round = 0; round < 4; round++) {
 		PVG_AUTO(pvg_context) context =
 			context_with(round ? NULL : "gcrypt", 1 + round / 2, false);

@@ -6,13 +6,15 @@
  *   load_blocks(w, bytes, at)        w[t] gets word t of the block at bytes[lane] + at */
 #pragma once
 
-#include "kernels.h"
+#include "kernel.h"
 
 #define ROTATE(x, n) ((x) >> (n) | (x) << (32 - (n)))
 
 /* Keeps the compiler from reordering the additions around it. They are written so that the value
  * that is ready last is added last, and any other order lengthens every round. */
+#ifndef SETTLE
 #define SETTLE(x, registers) __asm__("" : "+" registers(x))
+#endif
 
 /* Too many streams for the CPU's own prefetcher, which also stops at the end of each page. */
 #ifndef PREFETCH_AHEAD
