@@ -33,15 +33,18 @@ static bool has_turn(const struct slot *slot)
 	return slot->used && !slot->busy && (!slot->before || slot->before->step > slot->step);
 }
 
-/* The thread's @own slot comes first, since its item is in this core's cache. */
+/* The thread's @own slot comes first, since its item is in this core's cache. Then the latest step
+ * does, which frees a slot soonest. */
 static struct slot *find_turn(const struct run *run, struct slot *own)
 {
+	struct slot *best = NULL;
+
 	if (own && has_turn(own))
 		return own;
-	for (size_t i = 0; i < run->count; i++)
-		if (has_turn(&run->slots[i]))
-			return &run->slots[i];
-	return NULL;
+	for (struct slot *slot = run->slots; slot < run->slots + run->count; slot++)
+		if (has_turn(slot) && (!best || slot->step > best->step))
+			best = slot;
+	return best;
 }
 
 static struct slot *take_item(struct run *run, struct slot *own)

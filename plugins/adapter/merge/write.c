@@ -1,7 +1,7 @@
 /* Writes the merged weights. Hashing them is serial and takes longest, so one thread at a time
  * hashes a batch of tensors while the others compute and write the batches that follow it. */
 #include <fcntl.h>
-#include <pthread.h>
+#include <provgate/fold.h>
 #include <unistd.h>
 
 #include "arithmetic.h"
@@ -12,11 +12,12 @@
 /* A batch takes tensors until it has this many bytes. */
 #define BATCH_SIZE (UINT64_C(1) << 20)
 
+enum step { WRITE, HASH, STEPS };
+
 struct batch {
 	size_t first, end; /* its tensors */
 	float *values;
 	uint64_t size, capacity; /* in bytes */
-	bool written;
 };
 
 struct output {
@@ -25,15 +26,7 @@ struct output {
 	uint64_t start;		 /* of the tensors' data in the file */
 	pvg_hash *hash;
 	int fd;
-	pthread_mutex_t position; /* of the descriptor */
-
-	pthread_mutex_t lock; /* guards the rest */
-	pthread_cond_t changed;
-	struct batch ring[BATCHES];
-	size_t begun, hashed; /* counts of batches */
 	size_t next_tensor;
-	bool hashing;
-	pvg_error *error;
 };
 
 static struct operand operand_of(const struct merge_source *source, size_t index,
@@ -99,12 +92,27 @@ static bool compute(float *out, const struct merge *merge, size_t index, pvg_err
 				       model->name);
 }
 
-static bool produce(struct batch *batch, struct output *output, pvg_error **err)
+static bool take_batch(void *item, void *data)
 {
-	const uint64_t *offsets = output->offsets, begin = offsets[batch->first];
-	const off_t place = (off_t)(output->start + begin);
+	struct batch *batch = item;
+	struct output *output = data;
+	const uint64_t *offsets = output->offsets;
 
-	batch->size = offsets[batch->end] - begin;
+	batch->first = batch->end = output->next_tensor;
+	while (batch->end < output->merge->sources->header->count &&
+	       offsets[batch->end] - offsets[batch->first] < BATCH_SIZE)
+		batch->end++;
+	batch->size = offsets[batch->end] - offsets[batch->first];
+	output->next_tensor = batch->end;
+	return batch->end > batch->first;
+}
+
+static bool compute_batch(void *item, void *data, pvg_error **err)
+{
+	struct batch *batch = item;
+	const struct output *output = data;
+	const uint64_t *offsets = output->offsets, begin = offsets[batch->first];
+
 	if (batch->size >= batch->capacity) {
 		g_free(batch->values);
 		batch->capacity = batch->size + 1;
@@ -116,68 +124,29 @@ static bool produce(struct batch *batch, struct output *output, pvg_error **err)
 		if (!compute(batch->values + (offsets[i] - begin) / sizeof(float), output->merge, i,
 			     err))
 			return false;
-	pthread_mutex_lock(&output->position);
-	bool done = lseek(output->fd, place, SEEK_SET) < 0
-			    ? pvg_fail(err, PVG_EIO, "cannot seek in the merged weights: %m")
-			    : pvg_write_all(output->fd, batch->values, batch->size, err);
-	pthread_mutex_unlock(&output->position);
-	/* The disk works while the next batches are computed. */
-	sync_file_range(output->fd, place, (off_t)batch->size, SYNC_FILE_RANGE_WRITE);
-	return done;
+	return true;
 }
 
-/* The next two are called with the lock, and let go of it while they work. */
-
-static void produce_next(struct output *output)
+static bool fold_batch(void *item, uint32_t step, void *data, pvg_error **err)
 {
-	struct batch *batch = &output->ring[output->begun++ % BATCHES];
-	PVG_AUTO(pvg_error) error = NULL;
+	const struct batch *batch = item;
+	const struct output *output = data;
 
-	batch->first = batch->end = output->next_tensor;
-	while (batch->end < output->merge->sources->header->count &&
-	       output->offsets[batch->end] - output->offsets[batch->first] < BATCH_SIZE)
-		batch->end++;
-	output->next_tensor = batch->end;
-	pthread_mutex_unlock(&output->lock);
-	bool written = produce(batch, output, &error);
-	pthread_mutex_lock(&output->lock);
-	batch->written = written;
-	if (!output->error)
-		output->error = pvg_steal(&error);
-}
-
-static void hash_next(struct output *output)
-{
-	struct batch *batch = &output->ring[output->hashed % BATCHES];
-
-	output->hashing = true;
-	pthread_mutex_unlock(&output->lock);
-	pvg_hash_update(output->hash, batch->values, batch->size);
-	pthread_mutex_lock(&output->lock);
-	output->hashing = batch->written = false;
-	output->hashed++;
-}
-
-static void work(void *data, size_t thread)
-{
-	struct output *output = data;
-	const size_t tensors = output->merge->sources->header->count;
-
-	pthread_mutex_lock(&output->lock);
-	while (!output->error &&
-	       (output->next_tensor < tensors || output->hashed < output->begun)) {
-		if (!output->hashing && output->ring[output->hashed % BATCHES].written) {
-			hash_next(output);
-		} else if (output->next_tensor < tensors &&
-			   output->begun - output->hashed < BATCHES) {
-			produce_next(output);
-		} else {
-			pthread_cond_wait(&output->changed, &output->lock);
-			continue;
-		}
-		pthread_cond_broadcast(&output->changed);
+	if (step == HASH) {
+		pvg_hash_update(output->hash, batch->values, batch->size);
+		return true;
 	}
-	pthread_mutex_unlock(&output->lock);
+	if (!pvg_write_all(output->fd, batch->values, batch->size, err))
+		return false;
+	/* The disk works while the next batches are computed. */
+	sync_file_range(output->fd, (off_t)(output->start + output->offsets[batch->first]),
+			(off_t)batch->size, SYNC_FILE_RANGE_WRITE);
+	return true;
+}
+
+static void free_values(void *batch, void *data)
+{
+	g_free(((struct batch *)batch)->values);
 }
 
 bool merge_write_weights(const struct merge *merge, adapter_staging *staging, pvg_error **err)
@@ -199,17 +168,15 @@ bool merge_write_weights(const struct merge *merge, adapter_staging *staging, pv
 	staging->weights = pvg_sha256_new_for_file(context, header->len + offsets[tensors]);
 	pvg_hash_update(staging->weights, header->str, header->len);
 
-	struct output output = { merge,
-				 offsets,
-				 header->len,
-				 staging->weights,
-				 fd,
-				 .position = PTHREAD_MUTEX_INITIALIZER,
-				 .lock = PTHREAD_MUTEX_INITIALIZER,
-				 .changed = PTHREAD_COND_INITIALIZER };
-	const uint32_t threads = MIN(pvg_context_jobs(context), BATCHES);
-	pvg_parallel(threads, threads, work, &output);
-	for (size_t i = 0; i < BATCHES; i++)
-		g_free(output.ring[i].values);
-	return !output.error || pvg_forward(err, &output.error);
+	const struct pvg_fold fold = { .size = sizeof fold,
+				       .threads = MIN(pvg_context_jobs(context), BATCHES),
+				       .items = BATCHES,
+				       .steps = STEPS,
+				       .item_size = sizeof(struct batch),
+				       .take = take_batch,
+				       .compute = compute_batch,
+				       .fold = fold_batch,
+				       .clear = free_values };
+	return pvg_fold_run(
+		&fold, &(struct output){ merge, offsets, header->len, staging->weights, fd }, err);
 }

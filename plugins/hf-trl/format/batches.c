@@ -1,10 +1,10 @@
-/* Hands batches of lines to threads, which then take turns to fold them and to feed each sink. */
+/* Reads batches of lines on several threads, then folds them and feeds each sink in order. */
 #include "batches.h"
 
 #include <inttypes.h>
 #include <provgate/context.h>
+#include <provgate/fold.h>
 #include <provgate/text.h>
-#include <pthread.h>
 
 /* With what is printed of it, a batch stays in a core's own cache from one step to the next. */
 #define BATCH_SIZE (256 << 10)
@@ -17,21 +17,17 @@ struct run {
 	const struct batch_format *format;
 	void *data;
 	uint64_t lines, rows; /* of the batches that have been folded */
-
-	pthread_mutex_t lock; /* over the rest */
-	pthread_cond_t moved;
-	const char *at, *end;
-	uint64_t taken;
-	uint64_t turn[STEPS]; /* the next batch at each step */
-	pvg_error *error;
+	const char *at, *end; /* the text that no batch has taken */
+	bool only_one;
 };
 
-struct worker {
+struct item {
 	struct run *run;
 	struct row_parser parser;
 	void *batch;
 	struct lines lines;
-	uint64_t number, rows;
+	uint64_t rows;
+	pvg_error *error; /* from reading it, in a line whose number is not known yet */
 };
 
 /* Names what editors do to a file, which would otherwise show as a puzzling difference. */
@@ -73,10 +69,10 @@ static bool check_spelling(const char *text, size_t length, const char *parser, 
 		same + 1, has, wants);
 }
 
-static bool read_line(struct worker *worker, struct line *line, pvg_error **err)
+static bool read_line(struct item *item, struct line *line, pvg_error **err)
 {
-	bool exact = worker->run->corpus->exact;
-	GString *out = worker->parser.out;
+	bool exact = item->run->corpus->exact;
+	GString *out = item->parser.out;
 	size_t start = out->len;
 
 	if (line->length >= CORPUS_MAX_ROW)
@@ -88,8 +84,8 @@ static bool read_line(struct worker *worker, struct line *line, pvg_error **err)
 		return false;
 	if (line->length == 0)
 		return true;
-	worker->rows++;
-	if (!worker->run->format->read(worker->batch, &worker->parser, line, err) ||
+	item->rows++;
+	if (!item->run->format->read(item->batch, &item->parser, line, err) ||
 	    (exact &&
 	     !check_spelling(line->text, line->length, out->str + start, out->len - start, err)))
 		return false;
@@ -103,114 +99,77 @@ static bool read_line(struct worker *worker, struct line *line, pvg_error **err)
 	return true;
 }
 
-/* After a failure, the last line that was counted is the one at fault. */
-static void read_batch(struct worker *worker, pvg_error **err)
+static bool take_batch(void *memory, void *data)
 {
+	struct item *item = memory;
+	struct run *run = data;
+
+	if (run->at == run->end || (run->only_one && run->at != run->corpus->text))
+		return false;
+	const char *last = run->at + MIN(run->end - run->at, BATCH_SIZE) - 1;
+	const char *feed = memchr(last, '\n', MIN(run->end - last, CORPUS_MAX_ROW));
+	/* A line that has no end within reach is too long, and is refused as it is. */
+	const char *end = feed ? feed + 1 : last + MIN(run->end - last, CORPUS_MAX_ROW);
+
+	item->lines = (struct lines){ run->at, end };
+	run->at = end;
+	return true;
+}
+
+/* After a failure, the last line that was counted is the one at fault. */
+static bool read_batch(void *memory, void *data, pvg_error **unused)
+{
+	struct item *item = memory;
+	struct run *run = data;
 	struct line line;
 
-	worker->parser.out->len = worker->rows = 0;
-	while (lines_next(&line, &worker->lines))
-		if (!read_line(worker, &line, err))
-			return;
-	if (worker->run->format->finish)
-		worker->run->format->finish(worker->batch);
-}
-
-/* *@err is what reading the batch gave. */
-static void fold_batch(struct worker *worker, pvg_error **err)
-{
-	struct run *run = worker->run;
-	const GString *out = worker->parser.out;
-
-	run->lines += worker->lines.count;
-	run->rows += worker->rows;
-	if (*err)
-		(*err)->line = run->lines;
-	else if (run->rows > run->format->max_rows)
-		pvg_error_set(err, PVG_EINVALID, "there are more rows than the limit of %" PRIu64,
-			      run->format->max_rows);
-	else
-		run->format->fold(worker->batch, &(struct lines){ out->str, out->str + out->len },
-				  err);
-}
-
-static bool take_batch(struct worker *worker)
-{
-	struct run *run = worker->run;
-
-	pthread_mutex_lock(&run->lock);
-	bool more = !run->error && run->at < run->end;
-	if (more) {
-		const char *last = run->at + MIN(run->end - run->at, BATCH_SIZE) - 1;
-		const char *feed = memchr(last, '\n', MIN(run->end - last, CORPUS_MAX_ROW));
-		/* A line that has no end within reach is too long, and is refused as it is. */
-		const char *end = feed ? feed + 1 : last + MIN(run->end - last, CORPUS_MAX_ROW);
-
-		worker->lines = (struct lines){ run->at, end };
-		worker->number = run->taken++;
-		run->at = end;
+	if (!item->run) {
+		item->run = run;
+		item->batch = run->format->batch_new(run->data);
+		row_parser_init(&item->parser);
 	}
-	pthread_mutex_unlock(&run->lock);
-	return more;
+	item->parser.out->len = item->rows = 0;
+	while (lines_next(&line, &item->lines))
+		if (!read_line(item, &line, &item->error))
+			return true;
+	if (run->format->finish)
+		run->format->finish(item->batch);
+	return true;
 }
 
-/* False once another batch has failed. */
-static bool begin_turn(const struct worker *worker, enum step step)
+static bool fold_batch(void *memory, uint32_t step, void *data, pvg_error **err)
 {
-	struct run *run = worker->run;
+	struct item *item = memory;
+	struct run *run = data;
+	const GString *out = item->parser.out;
 
-	pthread_mutex_lock(&run->lock);
-	while (!run->error && run->turn[step] != worker->number)
-		pthread_cond_wait(&run->moved, &run->lock);
-	bool alive = !run->error;
-	pthread_mutex_unlock(&run->lock);
-	return alive;
+	if (step != FOLD) {
+		const struct pvg_sink *sink = &run->corpus->sinks[step - FIRST_SINK];
+
+		return !sink->write || sink->write(sink->data, out->str, out->len, err);
+	}
+	run->lines += item->lines.count;
+	run->rows += item->rows;
+	if (item->error) {
+		item->error->line = run->lines;
+		return pvg_forward(err, &item->error);
+	}
+	if (run->rows > run->format->max_rows)
+		return pvg_fail(err, PVG_EINVALID, "there are more rows than the limit of %" PRIu64,
+				run->format->max_rows);
+	return run->format->fold(item->batch, &(struct lines){ out->str, out->str + out->len },
+				 err);
 }
 
-static void end_turn(struct run *run, enum step step, pvg_error **error)
+static void clear_batch(void *memory, void *data)
 {
-	pthread_mutex_lock(&run->lock);
-	run->turn[step]++;
-	if (!run->error)
-		run->error = pvg_steal(error);
-	pthread_cond_broadcast(&run->moved);
-	pthread_mutex_unlock(&run->lock);
-}
+	struct item *item = memory;
 
-static void run_batch(struct worker *worker)
-{
-	const GString *out = worker->parser.out;
-	PVG_AUTO(pvg_error) error = NULL;
-
-	read_batch(worker, &error);
-	if (!begin_turn(worker, FOLD))
+	if (!item->run)
 		return;
-	fold_batch(worker, &error);
-	end_turn(worker->run, FOLD, &error);
-	for (size_t i = 0; i < CORPUS_SINKS; i++) {
-		const struct pvg_sink *sink = &worker->run->corpus->sinks[i];
-
-		if (!sink->write || !begin_turn(worker, FIRST_SINK + i))
-			continue;
-		sink->write(sink->data, out->str, out->len, &error);
-		end_turn(worker->run, FIRST_SINK + i, &error);
-	}
-}
-
-static void run_batches(struct run *run, uint64_t most)
-{
-	struct worker worker = { run, .batch = run->format->batch_new(run->data) };
-
-	row_parser_init(&worker.parser);
-	for (; most > 0 && take_batch(&worker); most--)
-		run_batch(&worker);
-	row_parser_clear(&worker.parser);
-	run->format->batch_free(worker.batch);
-}
-
-static void work(void *run, size_t index)
-{
-	run_batches(run, UINT64_MAX);
+	row_parser_clear(&item->parser);
+	item->run->format->batch_free(item->batch);
+	pvg_error_free(item->error);
 }
 
 bool batches_run(const struct corpus *corpus, const struct batch_format *format, void *data,
@@ -219,17 +178,23 @@ bool batches_run(const struct corpus *corpus, const struct batch_format *format,
 	struct run run = { corpus,
 			   format,
 			   data,
-			   .lock = PTHREAD_MUTEX_INITIALIZER,
-			   .moved = PTHREAD_COND_INITIALIZER,
 			   .at = corpus->text,
-			   .end = corpus->text + corpus->length };
-	uint32_t threads = MIN(pvg_context_jobs(corpus->context), corpus->length / BATCH_SIZE + 1);
+			   .end = corpus->text + corpus->length,
+			   .only_one = true };
+	struct pvg_fold fold = { .size = sizeof fold,
+				 .threads = 1,
+				 .steps = STEPS,
+				 .item_size = sizeof(struct item),
+				 .take = take_batch,
+				 .compute = read_batch,
+				 .fold = fold_batch,
+				 .clear = clear_batch };
 
-	run_batches(&run, 1);
-	pvg_parallel(threads, threads, work, &run);
-	pthread_cond_destroy(&run.moved);
-	pthread_mutex_destroy(&run.lock);
-	if (run.error)
-		return pvg_forward(err, &run.error);
+	if (!pvg_fold_run(&fold, &run, err))
+		return false;
+	run.only_one = false;
+	fold.threads = MIN(pvg_context_jobs(corpus->context), corpus->length / BATCH_SIZE + 1);
+	if (!pvg_fold_run(&fold, &run, err))
+		return false;
 	return run.rows > 0 || pvg_fail(err, PVG_EINVALID, "there are no rows");
 }
