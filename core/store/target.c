@@ -131,6 +131,7 @@ bool pvg_target_open_stored(pvg_target **out, pvg_context *context, const struct
 	pvg_copy_sized(&options, sizeof options, given);
 	PVG_AUTO(pvg_target) target =
 		pvg_target_new(context, PVG_DIGEST_TEXT(&id->fingerprint), NULL, options.snapshot);
+	target->pool->objects = &pvg_stored_objects;
 	if (!open_stored(target, id, &options, NULL, err))
 		return false;
 	*out = pvg_steal(&target);
@@ -165,6 +166,7 @@ bool pvg_target_open(pvg_target **out, pvg_context *context, const char *name,
 	struct pvg_target_options options;
 	pvg_copy_sized(&options, sizeof options, given);
 	PVG_AUTO(pvg_target) target = pvg_target_new(context, name, NULL, options.snapshot);
+	target->pool->objects = &pvg_stored_objects;
 	target->stored_evidence = options.stored_evidence;
 	PVG_AUTO(pvg_error) error = NULL;
 	if (!(g_str_has_prefix(name, "sha256:") ? open_fingerprint(target, &options, &error)

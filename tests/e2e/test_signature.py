@@ -387,7 +387,6 @@ def test_unknown_members_are_passed_over_and_known_ones_may_not_repeat(gate, mod
         assert f'repeated key "{key}"' in refusal(gate, model)
 
 
-@pytest.mark.skipif(not reason="only the x86 hasher makes hints")
 def test_hints_travel_in_the_signature_and_change_no_verdict(gate, pki):
     content = random.Random(1).randbytes(9 << 20)
     file = write(gate.tmp / "m/model.gguf", content)
@@ -403,7 +402,6 @@ def test_hints_travel_in_the_signature_and_change_no_verdict(gate, pki):
     gate.run("verify", "m", "--key", pki.alice.public, "--no-cache")
 
 
-@pytest.mark.skipif(not reason="only the x86 hasher makes hints")
 def test_only_files_that_are_a_large_share_of_the_model_get_hints(gate, pki):
     small = write(gate.tmp / "m/small.dat", bytes(1 << 20))
     with open(gate.tmp / "m/large.dat", "wb") as file:
