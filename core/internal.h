@@ -46,6 +46,11 @@ bool pvg_storage_is_local(const pvg_storage *storage);
 PVG_MUST_USE bool pvg_storage_open_local(int *fd, uint64_t *offset, struct pvg_entry *entry,
 					 pvg_storage *storage, const char *key, pvg_error **err);
 PVG_MUST_USE bool pvg_storage_origin(json_object **out, pvg_storage *storage, pvg_error **err);
+/** Tells a storage that no other thread has yet that its first request failed with *@error, which
+ * it takes, after @waited microseconds. Until it has answered once, a failure to stat or list is
+ * then repeated at once for twice that long, so that a command does not sit out one timeout after
+ *  another. */
+void pvg_storage_note_outage(pvg_storage *storage, pvg_error **error, int64_t waited);
 PVG_MUST_USE bool pvg_storage_sweep(size_t *count, pvg_storage *storage, pvg_error **err);
 /** pvg_storage_open() with the URL in its two parts. */
 PVG_MUST_USE bool pvg_storage_open_at(pvg_storage **out, pvg_context *context, const char *scheme,

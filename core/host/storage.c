@@ -1,4 +1,5 @@
 /* An open storage backend: checks each key, then calls the plugin. */
+#include <stdatomic.h>
 #include <string.h>
 
 #include "../internal.h"
@@ -6,6 +7,10 @@
 struct pvg_storage {
 	const struct pvg_backend *backend;
 	void *self;
+	/* See pvg_storage_note_outage(). */
+	pvg_error *outage;
+	int64_t pause;
+	_Atomic int64_t paused_until; /* 0 once it has answered */
 };
 
 bool pvg_is_key(const char *key)
@@ -50,9 +55,41 @@ bool pvg_storage_open(pvg_storage **out, pvg_context *context, const char *url, 
 
 void pvg_storage_free(pvg_storage *storage)
 {
-	if (storage)
-		storage->backend->close(storage->self);
+	if (!storage)
+		return;
+	storage->backend->close(storage->self);
+	pvg_error_free(storage->outage);
 	g_free(storage);
+}
+
+void pvg_storage_note_outage(pvg_storage *storage, pvg_error **error, int64_t waited)
+{
+	storage->outage = pvg_steal(error);
+	storage->pause = 2 * waited;
+	storage->paused_until = g_get_monotonic_time() + storage->pause;
+}
+
+static bool check_not_paused(const pvg_storage *storage, pvg_error **err)
+{
+	const pvg_error *outage = storage->outage;
+	if (!outage || g_get_monotonic_time() >= storage->paused_until)
+		return true;
+	pvg_error_set(err, outage->code, "%s", outage->message);
+	pvg_error_locate(err, outage->path, 0);
+	pvg_error_name(err, outage->name);
+	if (outage->hint)
+		pvg_error_hint(err, "%s", outage->hint);
+	return false;
+}
+
+/* Passes on how a request ended, and pauses again if the outage goes on. */
+static bool note_answer(pvg_storage *storage, pvg_error **error, pvg_error **err)
+{
+	if (storage->paused_until)
+		storage->paused_until = *error && (*error)->code == PVG_EIO
+						? g_get_monotonic_time() + storage->pause
+						: 0;
+	return !*error || pvg_forward(err, error);
 }
 
 static bool check_key(const char *key, pvg_error **err)
@@ -69,15 +106,23 @@ static bool check_writable(const pvg_storage *storage, pvg_error **err)
 bool pvg_storage_stat(struct pvg_entry *out, pvg_storage *storage, const char *key, pvg_error **err)
 {
 	*out = (struct pvg_entry){ 0 };
-	return check_key(key, err) && storage->backend->stat(out, storage->self, key, err);
+	PVG_AUTO(pvg_error) error = NULL;
+	if (!check_key(key, err) || !check_not_paused(storage, err))
+		return false;
+	const bool found = storage->backend->stat(out, storage->self, key, &error);
+	return note_answer(storage, &error, err) && found;
 }
 
 bool pvg_storage_list(pvg_storage *storage, const char *prefix, const char *after, pvg_visit visit,
 		      void *data, pvg_error **err)
 {
 	g_autofree char *some_key = g_strconcat(prefix, "x", NULL);
-	return check_key(some_key, err) &&
-	       storage->backend->list(storage->self, prefix, after, visit, data, err);
+	PVG_AUTO(pvg_error) error = NULL;
+	if (!check_key(some_key, err) || !check_not_paused(storage, err))
+		return false;
+	const bool listed =
+		storage->backend->list(storage->self, prefix, after, visit, data, &error);
+	return note_answer(storage, &error, err) && listed;
 }
 
 bool pvg_storage_read(pvg_storage *storage, const char *key, void *buffer, size_t length,

@@ -85,11 +85,11 @@ bool pvg_store_view(pvg_view **out, pvg_store *store, const pvg_digest *digest, 
 	PVG_AUTO(pvg_pool) pool = pvg_pool_new(store->context, false);
 	PVG_AUTO(pvg_view) view = NULL;
 	struct pvg_blob *blob = NULL;
-	const bool is_down = store->unreached && !store->formatted;
-	if (is_down && !pvg_blob_find(&blob, pool, store->mirror, key, err))
-		return false;
-	if (!blob && !pvg_blob_find(&blob, pool, store->storage, key, err))
-		return false;
+	PVG_AUTO(pvg_error) outage = NULL;
+	/* The digest is checked, so while the store is down the mirror's copy is as good. */
+	if (!pvg_blob_find(&blob, pool, store->storage, key, &outage) &&
+	    !(store->mirror && pvg_blob_find(&blob, pool, store->mirror, key, NULL) && blob))
+		return pvg_forward(err, &outage);
 	if (!blob)
 		return fail_missing(store, name, err);
 	if (!pvg_blob_view(&view, blob, limit, err))

@@ -245,10 +245,14 @@ static bool connect_store(pvg_store *store, pvg_error **err)
 	/* In an outage the mirror can still be read, and whatever needs the store fails by itself.
 	 */
 	PVG_AUTO(pvg_error) error = NULL;
+	const int64_t started = g_get_monotonic_time();
 	if (check_format(store, &error))
 		return true;
-	store->unreached = error->code == PVG_EIO && store->mirror;
-	return store->unreached || pvg_forward(err, &error);
+	if (error->code != PVG_EIO || !store->mirror)
+		return pvg_forward(err, &error);
+	store->unreached = true;
+	pvg_storage_note_outage(store->storage, &error, g_get_monotonic_time() - started);
+	return true;
 }
 
 static void free_store(pvg_store *store)

@@ -6,7 +6,7 @@
 static const struct input_kind score_kind = { "score", "score_invalid", .non_finite = true };
 
 static const struct pvg_field score_fields[] = {
-	{ "bundle_id", PVG_DIGEST },
+	{ "bundle_id", PVG_DIGEST, .optional = true },
 	{ "model_fingerprint", PVG_DIGEST },
 	{ NULL },
 };
@@ -36,12 +36,22 @@ static bool find_bundle(stored *bundle, pvg_context *context, const input *score
 	return input_blame(score, "/model_fingerprint", err);
 }
 
+/* The stamp of a slot that serves a plain tree names no bundle. */
+static bool find_tree(pvg_context *context, const input *score, pvg_error **err)
+{
+	g_auto(stored) tree = { 0 };
+	pvg_digest model;
+	pvg_json_digest(&model, score->root, "model_fingerprint");
+	return stored_read(&tree, context, &model, PIN_TREE, err) ||
+	       input_blame(score, "/model_fingerprint", err);
+}
+
 static void copy_member(json_object *to, const char *key, json_object *from, const char *path)
 {
 	pvg_json_set(to, key, json_object_get(pvg_json_get(from, path)));
 }
 
-/* One period for each event that made the bundle live, until the slot's next change. */
+/* One period for each event that made the release live, until the slot's next change. */
 static bool add_periods(json_object *periods, pvg_context *context, const char *id, pvg_error **err)
 {
 	PVG_AUTO(json_object) selection = json_object_new_object();
@@ -53,16 +63,14 @@ static bool add_periods(json_object *periods, pvg_context *context, const char *
 	json_object *events = pvg_json_get(log, "events"), *period = NULL;
 	for (size_t i = 0; i < pvg_json_count(events); i++) {
 		json_object *event = pvg_json_at(events, i);
-		if (pvg_json_is(event, "outcome", "refused"))
-			continue;
 		if (period && pvg_json_is(event, "slot", pvg_json_string(period, "slot")))
 			copy_member(period, "until", event, "time");
 		period = NULL;
 		if (!pvg_json_is(event, "active", id))
 			continue;
 		period = pvg_json_append(periods, json_object_new_object());
-		for (const char *const *key =
-			     PVG_WORDS("slot", "sequence", "action", "outcome", "actor", "reason");
+		for (const char *const *key = PVG_WORDS("slot", "sequence", "label", "action",
+							"outcome", "actor", "reason");
 		     *key; key++)
 			copy_member(period, *key, event, *key);
 		copy_member(period, "from", event, "time");
@@ -86,20 +94,30 @@ static bool run_trace(struct pvg_call *call, pvg_error **err)
 {
 	g_auto(input) score = { 0 };
 	g_auto(stored) bundle = { 0 };
-	if (!input_open(&score, call, &score_kind, err) ||
-	    !input_check(&score, &score_shape, err) ||
-	    !find_bundle(&bundle, call->context, &score, err))
+	if (!input_open(&score, call, &score_kind, err) || !input_check(&score, &score_shape, err))
+		return false;
+	const char *bundle_id = pvg_json_string(score.root, "bundle_id");
+	if (bundle_id ? !find_bundle(&bundle, call->context, &score, err)
+		      : !find_tree(call->context, &score, err))
 		return false;
 
-	const char *id = pvg_json_string(score.root, "bundle_id");
+	const char *id = bundle_id ? bundle_id : pvg_json_string(score.root, "model_fingerprint");
 	PVG_AUTO(json_object) outline = NULL;
 	PVG_AUTO(json_object) report = NULL;
 	PVG_AUTO(json_object) periods = json_object_new_array();
 	bool whole;
 	if (!pvg_verify(&report, call->context, id, pvg_json_string(call->input, "policy"), err) ||
-	    !outline_new(&outline, &whole, call->context, &bundle, err) ||
+	    (bundle_id && !outline_new(&outline, &whole, call->context, &bundle, err)) ||
 	    !add_periods(periods, call->context, id, err))
 		return false;
+	if (!bundle_id && !pvg_json_count(periods)) {
+		pvg_error_set(
+			err, PVG_EINVALID,
+			"bundle_id: must be given, since no slot has served %s without a bundle",
+			id);
+		pvg_error_name(err, "score_invalid");
+		return input_blame(&score, "/bundle_id", err);
+	}
 
 	json_object *output = call->output = json_object_new_object();
 	call->status = pvg_report_status(report);
@@ -132,6 +150,8 @@ static void print_period(const struct pvg_printer *printer, json_object *period)
 		  pvg_json_string(period, "slot"), pvg_json_string(period, "from"),
 		  until ? until : "now", sequence, pvg_json_string(period, "action"),
 		  pvg_json_string(period, "actor"));
+	if (pvg_json_string(period, "label"))
+		pvg_print(printer, PVG_STRONG, "  %s", pvg_json_string(period, "label"));
 	if (pvg_json_is(period, "outcome", "overridden"))
 		pvg_print(printer, PVG_WARNING, "  overridden: %s", reason ? reason : "");
 	pvg_print_line(printer, "");
@@ -141,7 +161,11 @@ static void print_trace(const struct pvg_printer *printer, json_object *output)
 {
 	json_object *periods = pvg_json_get(output, "live");
 	if (!printer->quiet) {
-		outline_print(printer, pvg_json_get(output, "bundle"));
+		if (pvg_json_get(output, "bundle"))
+			outline_print(printer, pvg_json_get(output, "bundle"));
+		else
+			pvg_print_line(printer, "model %s, served without a bundle",
+				       pvg_json_string(output, "model_fingerprint"));
 		pvg_print_line(printer, "");
 		pvg_print_line(printer, "cursors");
 		print_cursors(printer, "score", pvg_json_get(output, "event_cursor"));

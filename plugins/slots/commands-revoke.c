@@ -168,63 +168,56 @@ static bool revoke_keys(struct pvg_call *call, revocations *revoked, pvg_error *
 /* Where it is live */
 
 struct survey {
-	pvg_context *context;
 	const revocations *revoked;
 	const GPtrArray *names;
-	json_object *output;
-	bool *affected; /* for each name */
+	GPtrArray *keys; /* the hex digits of those just revoked; none if it was a release */
+	struct {
+		bool affected;
+		pvg_error *error;
+	} * slots;
 };
 
-/* Whether a key of the @events is among the facts that @report gives of its signers. */
-static bool names_a_key(json_object *report, json_object *events)
+static bool was_signed_by(json_object *report, GPtrArray *keys)
 {
-	json_object *facts = pvg_json_get(pvg_json_at(pvg_json_get(report, "targets"), 0), "facts");
-	g_autofree char *text = pvg_json_print(NULL, facts, 0);
-	for (size_t i = 0; i < pvg_json_count(events); i++)
-		if (strstr(text,
-			   pvg_json_string(pvg_json_at(events, i), "subject") + strlen("sha256:")))
+	json_object *signers = pvg_json_get(pvg_json_at(pvg_json_get(report, "targets"), 0),
+					    "facts/signature.signers");
+	for (size_t i = 0; i < pvg_json_count(signers); i++)
+		if (g_ptr_array_find_with_equal_func(
+			    keys, pvg_json_string(pvg_json_at(signers, i), "key") ?: "",
+			    g_str_equal, NULL))
 			return true;
 	return false;
 }
 
-static bool survey_slot(void *data, size_t index, pvg_error **err)
+static void survey_slot(void *data, size_t index)
 {
 	const struct survey *survey = data;
+	pvg_error **err = &survey->slots[index].error;
 	PVG_AUTO(slot_handle) slot = NULL;
-	if (!slot_new(&slot, survey->context, survey->names->pdata[index], err) ||
-	    !slot_find_head(slot, err))
-		return false;
-	if (!event_active(&slot->head))
-		return true;
-	json_object *events = pvg_json_get(survey->output, "events"),
-		    *already = pvg_json_get(survey->output, "already");
-	if (pvg_json_is(pvg_json_at(events, 0) ?: pvg_json_at(already, 0), "kind", "release")) {
-		const struct revocation *revocation = NULL;
-		if (!revocations_match_stored(&revocation, survey->revoked,
-					      event_active(&slot->head), err))
-			return false;
-		survey->affected[index] = revocation != NULL;
-		return true;
-	}
-	g_auto(log_event) live = { 0 };
 	PVG_AUTO(json_object) report = NULL;
-	if (!slot_live_event(&live, slot, err) ||
-	    !event_document(&report, slot, &live, "report", err))
-		return false;
-	survey->affected[index] = names_a_key(report, events) || names_a_key(report, already);
-	return true;
+	g_auto(log_event) live = { 0 };
+	const struct revocation *revocation = NULL;
+	if (!slot_new(&slot, survey->revoked->log.context, survey->names->pdata[index], err) ||
+	    !slot_find_head(slot, err) || !event_active(&slot->head))
+		return;
+	if (!survey->keys->len) {
+		if (revocations_match_stored(&revocation, survey->revoked,
+					     event_active(&slot->head), err))
+			survey->slots[index].affected = revocation != NULL;
+	} else if (slot_live_event(&live, slot, err) &&
+		   event_document(&report, slot, &live, "report", err)) {
+		survey->slots[index].affected = was_signed_by(report, survey->keys);
+	}
 }
 
-struct tolerant_survey {
-	struct survey survey;
-	pvg_error **errors; /* for each name */
-};
-
-static void survey_or_note(void *data, size_t index)
+static void add_keys(GPtrArray *keys, json_object *events)
 {
-	struct tolerant_survey *self = data;
-	if (!survey_slot(&self->survey, index, &self->errors[index]))
-		self->survey.affected[index] = false;
+	for (size_t i = 0; i < pvg_json_count(events); i++) {
+		json_object *event = pvg_json_at(events, i);
+		if (pvg_json_is(event, "kind", "key"))
+			g_ptr_array_add(keys, (char *)pvg_json_string(event, "subject") +
+						      strlen("sha256:"));
+	}
 }
 
 /* The revocation is in force by now, so a slot that cannot be read is only a warning. */
@@ -237,19 +230,22 @@ static void name_live_slots(struct pvg_call *call, const revocations *revoked)
 		output_warn(call->output, "the slots could not be listed", error);
 		return;
 	}
-	g_autofree bool *affected = g_new0(bool, names->len + 1);
-	g_autofree pvg_error **errors = g_new0(pvg_error *, names->len + 1);
-	struct tolerant_survey self = { { call->context, revoked, names, call->output, affected },
-					errors };
-	pvg_parallel(pvg_store_threads(revoked->log.store, names->len), names->len, survey_or_note,
-		     &self);
+	g_autoptr(GPtrArray) keys = g_ptr_array_new();
+	add_keys(keys, pvg_json_get(call->output, "events"));
+	add_keys(keys, pvg_json_get(call->output, "already"));
+	struct survey survey = { revoked, names, keys };
+	survey.slots = g_malloc0_n(names->len + 1, sizeof *survey.slots);
+	pvg_parallel(pvg_store_threads(revoked->log.store, names->len), names->len, survey_slot,
+		     &survey);
 	for (guint i = 0; i < names->len; i++) {
-		if (affected[i])
+		if (survey.slots[i].affected)
 			pvg_json_append(live, json_object_new_string(names->pdata[i]));
-		if (errors[i])
-			output_warn(call->output, "not every slot could be read", errors[i]);
-		pvg_error_free(errors[i]);
+		if (survey.slots[i].error)
+			output_warn(call->output, "not every slot could be read",
+				    survey.slots[i].error);
+		pvg_error_free(survey.slots[i].error);
 	}
+	g_free(survey.slots);
 }
 
 /* The commands */

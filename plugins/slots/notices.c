@@ -22,9 +22,7 @@ void notice_post(const slot_handle *slot, uint64_t sequence)
 		return;
 	g_autofree char *start = key_at(0),
 			*key = g_strdup_printf("%s.%" PRIu64 ".%s", start, sequence, slot->name);
-	PVG_AUTO(pvg_error) ignored = NULL;
-	if (!pvg_store_put_key(slot->store, key, "", &ignored))
-		return;
+	G_GNUC_UNUSED const bool posted = pvg_store_put_key(slot->store, key, "", NULL);
 }
 
 static enum pvg_walk take_notice(void *latest, const struct pvg_entry *entry)

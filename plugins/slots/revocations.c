@@ -186,7 +186,8 @@ static GHashTable *digests_of(pvg_target *target)
 	const pvg_tree *tree = NULL;
 	struct pvg_object object;
 	for (size_t i = 0; pvg_target_object(&object, target, i); i++)
-		add_digest(digests, &object.digest);
+		if (!object.evidence)
+			add_digest(digests, &object.digest);
 	if (!pvg_target_is_stored(target) && pvg_target_tree(&tree, target, NULL))
 		for (size_t i = 0; i < tree->count; i++)
 			add_digest(digests, &tree->entries[i].digest);

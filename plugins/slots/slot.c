@@ -253,9 +253,8 @@ void slot_keep_for_outage(const slot_handle *slot, const log_event *event)
 		pvg_json_set(note, *key, document);
 	}
 	g_autofree char *path = mark_path(slot, NOTE_KEPT), *bytes = pvg_json_print(NULL, note, 0);
-	PVG_AUTO(pvg_error) ignored = NULL; /* the next check tries again */
-	if (!note_write(path, bytes, &ignored))
-		return;
+	/* After a failure, the next check tries again. */
+	G_GNUC_UNUSED const bool written = note_write(path, bytes, NULL);
 }
 
 bool slot_fall_back(slot_handle *slot, pvg_error **outage, pvg_error **err)

@@ -252,7 +252,7 @@ typedef struct slot_candidate {
 	pvg_digest expect;
 } slot_candidate;
 
-void candidate_clear(slot_candidate *candidate);
+void candidate_clear(slot_candidate *self);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(slot_candidate, candidate_clear)
 /** Gates the target @name, under the slot's binding or else the caller's policy. */
 PVG_MUST_USE bool candidate_of_target(slot_candidate *out, const slot_handle *slot,
@@ -264,15 +264,13 @@ PVG_MUST_USE bool candidate_of_event(slot_candidate *out, const slot_handle *slo
 				     enum purpose purpose, const struct pvg_call *call,
 				     pvg_error **err);
 /** Gates it once more if anything has been revoked since, and then sets *@again. */
-PVG_MUST_USE bool candidate_recheck(bool *again, slot_candidate *candidate, pvg_error **err);
-enum pvg_status candidate_status(const slot_candidate *candidate);
+PVG_MUST_USE bool candidate_recheck(bool *again, slot_candidate *self, pvg_error **err);
+enum pvg_status candidate_status(const slot_candidate *self);
 /** Adds a finding of the slot's own check. Unless it is a warning, it refuses for good. */
-void candidate_object(slot_candidate *candidate, const struct pvg_finding *finding,
-		      const char *message);
+void candidate_object(slot_candidate *self, const struct pvg_finding *finding, const char *message);
 /** The policy that its report is headed with. */
-const pvg_policy *candidate_policy(const slot_candidate *candidate);
-PVG_MUST_USE bool candidate_report(json_object **out, const slot_candidate *candidate,
-				   pvg_error **err);
+const pvg_policy *candidate_policy(const slot_candidate *self);
+PVG_MUST_USE bool candidate_report(json_object **out, const slot_candidate *self, pvg_error **err);
 /** Whether the @input of a change asks for an override. */
 bool override_is_asked(json_object *input);
 

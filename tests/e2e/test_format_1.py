@@ -38,3 +38,14 @@ def test_its_log_goes_on(gate):
     gate.run("slot", "rollback", "prod", "--to", 3)
     assert gate.json("audit", "log", "prod")["events"][-1]["active"] == third["active"]
     gate.run("audit", "verify")
+
+
+def test_a_verifier_that_came_later_only_warns_about_its_events_until_a_policy_names_it(gate):
+    write(gate.tmp / "plugins/verifier-new.yaml", {"id": "team.new", "command": ["false"]})
+    gate.env["PROVGATE_PLUGIN_PATH"] = str(gate.tmp / "plugins")
+    gate.run("slot", "sync", "prod")
+    for command in (("check", "prod"), ("rollback", "prod", "--to", 3), ("check", "prod")):
+        assert "warn  team.new" in gate.run("slot", *command).out
+    gate.run("promote", "prod", "next", status=1)
+    naming = write(gate.tmp / "naming.yaml", "version: 1\nverifiers: {team.new: enforce}\n")
+    assert "FAIL  team.new" in gate.run("slot", "check", "prod", "--policy", naming, status=1).out

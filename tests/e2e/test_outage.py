@@ -74,3 +74,15 @@ def test_an_idle_watcher_of_many_slots_asks_little_and_still_sees_a_change(gate,
     finally:
         watcher.kill()
         watcher.wait()
+
+
+def test_a_check_waits_only_once_for_a_bucket_that_hangs(gate, bucket, proxy):
+    key = Key(gate.tmp, "ci")
+    for slot in ("a", "b"):
+        gate.run("activate", slot, Release(gate, 1, key), "--key", key.public)
+    gate.configure(f"[store]\nurl = {bucket.url}/store\n[s3]\ntimeout = 2\n")
+    gate.env["AWS_MAX_ATTEMPTS"] = "1"
+    proxy.requests.clear()
+    proxy.rule = lambda request: "stall"
+    assert len(gate.json("slot", "check")["targets"]) == 2
+    assert len(proxy.requests) == 1

@@ -128,3 +128,19 @@ def test_after_wants_an_unbroken_stretch_without_an_override(gate):
         flip(index)
     gate.run("activate", "prod", soaked.id)
     gate.run("activate", "prod", brief.id, status=1)
+
+
+def test_the_stamp_of_a_plain_tree_is_traced(gate):
+    release = Release(gate, 1)
+    gate.run("activate", "staging", release, "--label", "v1")
+    gate.run("promote", "staging", "prod")
+    gate.run("activate", "staging", Release(gate, 2))
+    stamp = gate.run("slot", "stamp", "prod").stdout
+    traced = gate.json("trace", "-", input=stamp)
+    assert [(each["slot"], each["label"], each["until"] is None) for each in traced["live"]] == [
+        ("prod", "v1", True), ("staging", "v1", False)]
+    assert release.id in gate.run("trace", "-", input=stamp).out and traced["bundle"] is None
+    gate.run("revoke", release.id, "--reason", "bad")
+    assert "revoked" in gate.run("trace", "-", input=stamp, status=1).out
+    unknown = write(gate.tmp / "score.json", {"bundle_id": None, "model_fingerprint": "sha256:" + "4" * 64})
+    assert "score.json:1:" in gate.run("trace", unknown, status=1).text
