@@ -161,6 +161,10 @@ def test_a_second_signer_must_agree_to_what_the_first_ignores(gate, model, pki):
 def test_one_signer_never_counts_twice(gate, model, pki):
     compressed = gate.tmp / "compressed.pub"
     openssl("ec", "-pubin", "-in", pki.alice.public, "-conv_form", "compressed", "-out", compressed)
+    explicit = gate.tmp / "explicit.pub"
+    openssl("ec", "-pubin", "-in", pki.alice.public, "-param_enc", "explicit", "-out", explicit)
+    sign(model, [pki.alice])
+    assert signers(gate, model, "--key", compressed) == signers(gate, model, "--key", explicit) == [pki.alice.hint]
     renewed = Certificate(gate.tmp / "new.crt", pki.stranger, "/O=Example/CN=alice", SIGNER, pki.middle)
     rules = policy(gate, keys=[pki.alice.public, compressed], roots=[pki.root.path], threshold=2)
     sign(model, [pki.alice, pki.alice, pki.stranger], chain=[pki.alice_leaf, renewed, pki.middle])

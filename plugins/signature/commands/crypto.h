@@ -40,7 +40,8 @@ bool key_signed_bytes(EVP_PKEY *key, const void *bytes, size_t length, const uin
 
 /* keys.c. Lists of certificates are GPtrArrays that own their X509s. */
 
-/** To and from a DER SubjectPublicKeyInfo. Decoding gives NULL for anything else. */
+/** To and from a DER SubjectPublicKeyInfo. Decoding gives NULL for anything else, and only a key
+ * that has passed ecdsa_check_key() can be encoded or named. */
 EVP_PKEY *public_key_decode(GBytes *der);
 GBytes *public_key_encode(EVP_PKEY *key);
 /** The hex digest by which facts, revocations and OMS bundles name a public key. */

@@ -7,24 +7,34 @@
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 
+#define MAX_POINT_SIZE 133 /* on P-521 */
+
+PVG_DEFINE_AUTO(X509_PUBKEY, X509_PUBKEY_free)
+
 EVP_PKEY *public_key_decode(GBytes *der)
 {
 	const uint8_t *bytes = g_bytes_get_data(der, NULL);
 	return bytes ? d2i_PUBKEY(NULL, &bytes, g_bytes_get_size(der)) : NULL;
 }
 
+/* One key has one encoding here, however its file spelt the point and the curve. i2d_PUBKEY() would
+ * do, but starts all of libcrypto's encoders, which takes longer than checking a signature. */
 GBytes *public_key_encode(EVP_PKEY *key)
 {
-	/* One key has one encoding here, however its file spelt the point and the curve. */
+	char curve[64];
+	size_t length = 0;
+	uint8_t *point = OPENSSL_malloc(MAX_POINT_SIZE), *der = NULL;
+	PVG_AUTO(X509_PUBKEY) encoded = X509_PUBKEY_new();
 	EVP_PKEY_set_utf8_string_param(key, OSSL_PKEY_PARAM_EC_POINT_CONVERSION_FORMAT,
 				       OSSL_PKEY_EC_POINT_CONVERSION_FORMAT_UNCOMPRESSED);
-	EVP_PKEY_set_utf8_string_param(key, OSSL_PKEY_PARAM_EC_ENCODING,
-				       OSSL_PKEY_EC_ENCODING_GROUP);
-	uint8_t *der = NULL;
-	int length = i2d_PUBKEY(key, &der);
-	if (length <= 0)
+	if (!EVP_PKEY_get_group_name(key, curve, sizeof curve, NULL) ||
+	    !EVP_PKEY_get_octet_string_param(key, OSSL_PKEY_PARAM_ENCODED_PUBLIC_KEY, point,
+					     MAX_POINT_SIZE, &length) ||
+	    !X509_PUBKEY_set0_param(encoded, OBJ_nid2obj(NID_X9_62_id_ecPublicKey), V_ASN1_OBJECT,
+				    OBJ_nid2obj(OBJ_sn2nid(curve)), point, (int)length))
 		abort(); /* out of memory */
-	GBytes *bytes = g_bytes_new(der, length);
+	int der_length = i2d_X509_PUBKEY(encoded, &der);
+	GBytes *bytes = g_bytes_new(der, MAX(der_length, 0));
 	OPENSSL_free(der);
 	return bytes;
 }

@@ -27,11 +27,27 @@ static const char *usage_fault(X509 *leaf)
 	return NULL;
 }
 
-/* On success, *@issuer is the caller's. */
-static const char *chain_fault(X509 **issuer, const struct authority *authority, X509 *leaf,
-			       int64_t time)
+/* As in libcrypto, the very second of notAfter counts as expired. */
+static bool are_valid_at(STACK_OF(X509) * chain, const GArray *times)
 {
-	PVG_AUTO(X509_STORE) store = authority_store(authority, time);
+	for (int i = 0; i < sk_X509_num(chain); i++) {
+		const X509 *link = sk_X509_value(chain, i);
+		for (size_t j = 0; j < times->len; j++) {
+			time_t time = g_array_index(times, int64_t, j) / G_USEC_PER_SEC;
+			if (X509_cmp_time(X509_get0_notBefore(link), &time) != -1 ||
+			    X509_cmp_time(X509_get0_notAfter(link), &time) != 1)
+				return false;
+		}
+	}
+	return true;
+}
+
+/* The chain's signatures are slow to check and the same at every time, so they are checked at the
+ * first. On success, *@issuer is the caller's. */
+static const char *chain_fault(X509 **issuer, const struct authority *authority, X509 *leaf,
+			       const GArray *times)
+{
+	PVG_AUTO(X509_STORE) store = authority_store(authority, g_array_index(times, int64_t, 0));
 	STACK_OF(X509) *intermediates = certificates_as_stack(authority->chain);
 	PVG_AUTO(X509_STORE_CTX) path = X509_STORE_CTX_new();
 	const char *fault = NULL;
@@ -41,8 +57,10 @@ static const char *chain_fault(X509 **issuer, const struct authority *authority,
 		fault = X509_verify_cert_error_string(X509_STORE_CTX_get_error(path));
 	else if (sk_X509_num(X509_STORE_CTX_get0_chain(path)) < 2)
 		fault = "it is the authority's own";
+	else if (!are_valid_at(X509_STORE_CTX_get0_chain(path), times))
+		fault = "a certificate has expired, or is not yet valid, at one of the signed "
+			"times";
 	if (!fault) {
-		X509_free(*issuer);
 		*issuer = sk_X509_value(X509_STORE_CTX_get0_chain(path), 1);
 		X509_up_ref(*issuer);
 	}
@@ -62,9 +80,7 @@ static bool find_issuer(X509 **issuer, const trusted_root *root, X509 *leaf, con
 			listed &= window_holds(&authority->window, time[j]);
 		if (!listed)
 			continue;
-		fault = NULL;
-		for (size_t j = 0; j < times->len && !fault; j++)
-			fault = chain_fault(issuer, authority, leaf, time[j]);
+		fault = chain_fault(issuer, authority, leaf, times);
 		if (!fault)
 			return true;
 	}
