@@ -49,6 +49,7 @@ include storage/oci/local.mk
 include plugins/formats/local.mk
 include plugins/files/local.mk
 include plugins/source/local.mk
+include plugins/model/local.mk
 include plugins/adapter/local.mk
 include plugins/lineage/local.mk
 include plugins/bundle/local.mk

@@ -95,6 +95,11 @@ json_object *pvg_check_options(const pvg_check *check)
 	return check->options;
 }
 
+bool pvg_check_is_recording(const pvg_check *check)
+{
+	return check->scope->run->options.recording;
+}
+
 bool pvg_check_is_required(const pvg_check *check)
 {
 	return check->outcome->public.level == PVG_REQUIRED;

@@ -9,6 +9,7 @@ libprovgate_la_SOURCES += \
 	%D%/own-checks.c \
 	%D%/request.c \
 	%D%/result.c \
+	%D%/recordable.c \
 	%D%/result.h \
 	%D%/run.c \
 	%D%/scope.c

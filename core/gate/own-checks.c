@@ -117,7 +117,7 @@ void pvg_run_check_objects(struct pvg_run *run)
 bool pvg_run_needs_fingerprint(const struct pvg_run *run)
 {
 	return run->target->snapshot || run->options.expect || run->options.activating ||
-	       run->options.step;
+	       run->options.step || run->options.recording;
 }
 
 bool pvg_run_expects_the_whole(const struct pvg_run *run)

@@ -42,6 +42,8 @@ static void add_checks(pvg_run *run, const struct pvg_verifier *verifier, enum p
 	const char *part = run->options.part;
 	if (part && !g_pattern_match_simple(part, verifier->id))
 		return;
+	if (run->options.recording && !verifier->refuses_recording)
+		return;
 	struct pvg_outcome *outcome = pvg_result_outcome(run->result, verifier->id,
 							 part ? MIN(level, PVG_ENFORCE) : level);
 	if (!outcome->verifier) {
@@ -84,7 +86,8 @@ static bool prepare(pvg_run *run, pvg_error **err)
 	const struct pvg_verifier *const *verifiers =
 		pvg_context_verifiers(run->target->context, err);
 	if (!verifiers || !open_with(run, run->options.with, err) ||
-	    !open_with(run, pvg_json_get(run->policy->document, "with"), err))
+	    (!run->options.recording &&
+	     !open_with(run, pvg_json_get(run->policy->document, "with"), err)))
 		return false;
 	pvg_run_add_tree(run, run->target);
 	for (guint i = 0; run->target->stored && i < run->target->stored->parts->len; i++)
@@ -166,6 +169,8 @@ static void run_checks(pvg_run *run)
 		for (guint i = 0; i < checks->len; i++)
 			if (stage_of(((pvg_check *)checks->pdata[i])->verifier) == stage)
 				finish_check(checks->pdata[i]);
+	if (run->options.recording)
+		return;
 	pvg_run_check_coverage(run);
 	pvg_run_check_with_used(run);
 	if (!run->options.part)

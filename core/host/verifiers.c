@@ -106,9 +106,12 @@ bool pvg_context_archive_backend(const char **out, pvg_context *context, const c
 	for (guint i = 0; plugins && i < plugins->len; i++) {
 		const struct pvg_plugin *plugin = plugins->pdata[i];
 		for (const struct pvg_archive *each = plugin->archives; each && each->suffix;
-		     each++)
-			if (!*out && g_str_has_suffix(name, each->suffix))
+		     each++) {
+			if (g_str_has_suffix(name, each->suffix)) {
 				*out = each->backend;
+				return true;
+			}
+		}
 	}
 	return plugins != NULL;
 }

@@ -6,7 +6,7 @@
 
 #define MAX_EXTENDS 16
 #define MAX_RULES 1000
-#define SHIPPED_NAMES PVG_WORDS("default", "production", "ci")
+#define SHIPPED_NAMES PVG_WORDS("default", "production", "trainer", "ci")
 
 struct layer {
 	pvg_policy *policy;

@@ -104,6 +104,24 @@ void pvg_file_observe(const pvg_file *file, const struct pvg_observer *observer)
 		pvg_blob_observe(PVG_LISTED(file)->blob, observer);
 }
 
+void pvg_file_stop_observing(const pvg_file *file, const void *data)
+{
+	struct pvg_blob *blob = PVG_LISTED(file)->blob;
+	if (!blob || !blob->observers)
+		return;
+	for (guint i = blob->observers->len; i > 0; i--)
+		if (g_array_index(blob->observers, struct pvg_observer, i - 1).data == data)
+			g_array_remove_index(blob->observers, i - 1);
+	if (!blob->observers->len)
+		g_clear_pointer(&blob->observers, g_array_unref);
+}
+
+const pvg_digest *pvg_file_recorded_digest(const pvg_file *file)
+{
+	const struct pvg_blob *blob = PVG_LISTED(file)->blob;
+	return blob && blob->has_likely ? &blob->likely : NULL;
+}
+
 void pvg_file_take_hash(const pvg_file *file, pvg_hash *hash)
 {
 	if (pvg_file_check(file, NULL))

@@ -35,8 +35,8 @@ char *pvg_path_parent(const char *path)
 bool pvg_tree_leaves_out(const char *path)
 {
 	static const char *const at_the_top[] = {
-		PVG_LOCK_FILE, PVG_SIGNATURE_FILE,   ".git", ".gitattributes", ".gitignore",
-		".github",     ".cache/huggingface",
+		PVG_LOCK_FILE, PVG_SIGNATURE_FILE,   ".git",	   ".gitattributes", ".gitignore",
+		".github",     ".cache/huggingface", "lost+found",
 	};
 	for (size_t i = 0; i < G_N_ELEMENTS(at_the_top); i++)
 		if (path[0] == at_the_top[i][0] && starts_with_parts(path, at_the_top[i]))

@@ -4,17 +4,18 @@
 
 typedef bool (*file_test)(const pvg_check *check, const pvg_file *file);
 
-static void report_each(pvg_check *check, file_test is_at_fault, const char *message,
-			const char *hint)
+static void report_each(pvg_check *check, file_test is_at_fault, const char *message)
 {
+	const char *hint = pvg_check_coverage_hint(check);
 	size_t count = 0;
 	const pvg_file *const *files = pvg_target_files(&count, pvg_check_target(check));
 	for (size_t i = 0; i < count; i++)
 		if (is_at_fault(check, files[i]))
-			pvg_check_report(
-				check,
-				&(const struct pvg_finding){ .path = files[i]->path, .hint = hint },
-				"%s", message);
+			pvg_check_report(check,
+					 &(const struct pvg_finding){ .code = "uncovered",
+								      .path = files[i]->path,
+								      .hint = hint },
+					 "%s", message);
 }
 
 static bool is_uncovered_weights(const pvg_check *check, const pvg_file *file)
@@ -29,29 +30,10 @@ static bool is_uncovered(const pvg_check *check, const pvg_file *file)
 	return pvg_check_coverage(check, file) == PVG_UNCOVERED;
 }
 
-static bool is_pickle(const pvg_check *check, const pvg_file *file)
-{
-	return pvg_weights_is_pickle(file->path);
-}
-
-static bool check_format(pvg_check *check, pvg_error **err)
-{
-	size_t count = 0;
-	const pvg_file *const *files = pvg_target_files(&count, pvg_check_target(check));
-	for (size_t i = 0; i < count; i++) {
-		PVG_AUTO(pvg_error) error = NULL;
-		if (!pvg_weights_check_format(files[i], &error) &&
-		    !pvg_check_absorb(check, &error, err))
-			return false;
-	}
-	return true;
-}
-
 static bool check_weights(pvg_check *check, pvg_error **err)
 {
 	report_each(check, is_uncovered_weights,
-		    "no digest covers this file, which the model is loaded from",
-		    pvg_check_coverage_hint(check));
+		    "no digest covers this file, which the model is loaded from");
 	return true;
 }
 
@@ -61,25 +43,9 @@ static bool check_coverage(pvg_check *check, pvg_error **err)
 	pvg_check_served(&count, &bytes, check);
 	pvg_check_fact(check, "files.count", json_object_new_uint64(count));
 	pvg_check_fact(check, "files.bytes", json_object_new_uint64(bytes));
-	report_each(check, is_uncovered, "no digest covers this file",
-		    pvg_check_coverage_hint(check));
+	report_each(check, is_uncovered, "no digest covers this file");
 	return true;
 }
-
-static bool check_no_pickle(pvg_check *check, pvg_error **err)
-{
-	report_each(check, is_pickle,
-		    "is named like a Python pickle, which runs code when it is loaded",
-		    "save it as safetensors, or remove or --exclude it");
-	return true;
-}
-
-const struct pvg_verifier files_format = {
-	.size = sizeof(struct pvg_verifier),
-	.id = "files.format",
-	.description = "weights are whole, and no Git LFS pointers",
-	.check = check_format,
-};
 
 const struct pvg_verifier files_weights = {
 	.size = sizeof(struct pvg_verifier),
@@ -95,11 +61,4 @@ const struct pvg_verifier files_coverage = {
 	.description = "a digest covers every file but the evidence",
 	.last = true,
 	.check = check_coverage,
-};
-
-const struct pvg_verifier files_no_pickle = {
-	.size = sizeof(struct pvg_verifier),
-	.id = "files.no-pickle",
-	.description = "no file is a Python pickle",
-	.check = check_no_pickle,
 };

@@ -5,17 +5,6 @@
 #include <string.h>
 
 #include "files.h"
-#include <provgate/formats/weights.h>
-
-static bool check_pinnable(const pvg_target *target, pvg_error **err)
-{
-	size_t count = 0;
-	const pvg_file *const *files = pvg_target_files(&count, target);
-	for (size_t i = 0; i < count; i++)
-		if (!pvg_weights_check_format(files[i], err))
-			return false;
-	return true;
-}
 
 /* Hints only save time, so those that would take the lock past half of its limit are left out. */
 static json_object *gather_hints(const pvg_target *target, size_t used)
@@ -118,7 +107,10 @@ static bool run_pin(struct pvg_call *call, pvg_error **err)
 	g_autofree char *path =
 		output ? g_strdup(output) : g_build_filename(name, PVG_LOCK_FILE, NULL);
 	const pvg_tree *tree = NULL;
-	if (!check_destination(path, name, exclude, err) || !check_pinnable(target, err) ||
+	PVG_AUTO(json_object) warnings = NULL;
+	if (!check_destination(path, name, exclude, err) ||
+	    !pvg_gate_check_recordable(&warnings, target, pvg_json_string(call->input, "policy"),
+				       err) ||
 	    !pvg_target_tree(&tree, target, err))
 		return false;
 	PVG_AUTO(json_object) base_model = NULL;
@@ -132,13 +124,19 @@ static bool run_pin(struct pvg_call *call, pvg_error **err)
 		return !output && pvg_hint(err, "for a read-only directory, give --output FILE and "
 						"verify with --lock FILE");
 	call->output = describe(target, tree, path);
+	if (pvg_json_count(warnings))
+		pvg_json_set(call->output, "warnings", pvg_steal(&warnings));
 	return true;
 }
 
 static void print_pin(const struct pvg_printer *printer, json_object *output)
 {
 	json_object *excluded = pvg_json_get(output, "excluded");
+	json_object *warnings = pvg_json_get(output, "warnings");
 	uint64_t files = 0, bytes = 0;
+	for (size_t i = 0; i < pvg_json_count(warnings); i++)
+		pvg_print_line(printer, "warning: %s",
+			       json_object_get_string(pvg_json_at(warnings, i)));
 	if (printer->quiet || !pvg_json_u64(&files, output, "files") ||
 	    !pvg_json_u64(&bytes, output, "bytes"))
 		return;

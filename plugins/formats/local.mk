@@ -8,11 +8,23 @@ lib_LTLIBRARIES += libprovgate-formats.la
 libprovgate_formats_la_SOURCES = \
 	%D%/base-model-check.c \
 	%D%/base-model.c \
+	%D%/cursor.c \
+	%D%/cursor.h \
+	%D%/gguf.c \
+	%D%/inventory.c \
 	%D%/lora.c \
+	%D%/name-set.h \
+	%D%/onnx.c \
+	%D%/pickle-walk.c \
+	%D%/pickle-walk.h \
+	%D%/pickle.c \
+	%D%/python-json.c \
 	%D%/safetensors.c \
 	%D%/tokenizer.c \
 	%D%/tokenizer.h \
 	%D%/weights.c \
+	%D%/zip.c \
+	%D%/zip.h \
 	%D%/kiln/conventions.c \
 	%D%/kiln/execution.c \
 	%D%/kiln/ingestion.c \

@@ -3,6 +3,7 @@
 #include "tokenizer.h"
 
 #include <provgate/scanner.h>
+#include <provgate/shape.h>
 
 struct reading {
 	struct tokenizer *tokenizer;
@@ -71,33 +72,33 @@ static bool read_scores(struct tokenizer *tokenizer, struct pvg_scanner *scanner
 	return false;
 }
 
-typedef bool member_reader(struct reading *reading, const struct pvg_token *key, pvg_error **err);
+typedef bool member_reader(struct reading *reading, size_t row, pvg_error **err);
 
-static bool read_object(struct reading *reading, const char *what, member_reader *read_member,
-			pvg_error **err)
+static bool read_object(struct reading *reading, const char *what, const char *const *names,
+			member_reader *read_member, pvg_error **err)
 {
+	struct pvg_members members = PVG_MEMBERS_OF(&reading->scanner, names, .open = true,
+						    .repeats = true, .opened = true);
 	struct pvg_token token;
 
 	if (!pvg_scanner_next(&token, &reading->scanner, err))
 		return false;
 	if (token.kind != PVG_TOKEN_OBJECT)
 		return pvg_fail(err, PVG_EINVALID, "%s must be an object", what);
-	while (pvg_scanner_next(&token, &reading->scanner, err)) {
-		if (token.kind == PVG_TOKEN_OBJECT_END)
+	for (size_t row; pvg_members_next(&row, &members, err);) {
+		if (row == PVG_MEMBERS_END)
 			return true;
-		if (!read_member(reading, &token, err))
+		if (!read_member(reading, row, err))
 			return false;
 	}
 	return false;
 }
 
-static bool read_model_member(struct reading *reading, const struct pvg_token *key, pvg_error **err)
+static bool read_vocabulary(struct reading *reading, size_t row, pvg_error **err)
 {
 	struct pvg_scanner *scanner = &reading->scanner;
 	struct pvg_token token;
 
-	if (!pvg_token_is(key, "vocab"))
-		return pvg_scanner_skip(NULL, scanner, err);
 	if (reading->vocabularies++)
 		return pvg_fail(err, PVG_EINVALID, "model/vocab is repeated");
 	if (!pvg_scanner_next(&token, scanner, err))
@@ -109,12 +110,10 @@ static bool read_model_member(struct reading *reading, const struct pvg_token *k
 	return pvg_fail(err, PVG_EINVALID, "model/vocab must be an object or an array");
 }
 
-static bool read_added_member(struct reading *reading, const struct pvg_token *key, pvg_error **err)
+static bool read_content(struct reading *reading, size_t row, pvg_error **err)
 {
 	struct pvg_token token;
 
-	if (!pvg_token_is(key, "content"))
-		return pvg_scanner_skip(NULL, &reading->scanner, err);
 	if (reading->contents++)
 		return pvg_fail(err, PVG_EINVALID, "an added token's content is repeated");
 	if (!pvg_scanner_next(&token, &reading->scanner, err))
@@ -137,7 +136,8 @@ static bool read_added(struct reading *reading, pvg_error **err)
 		       pvg_fail(err, PVG_EINVALID, "added_tokens must be an array");
 	while (!pvg_scanner_take(&reading->scanner, PVG_TOKEN_ARRAY_END)) {
 		reading->contents = 0;
-		if (!read_object(reading, "an added token", read_added_member, err))
+		if (!read_object(reading, "an added token", PVG_WORDS("content"), read_content,
+				 err))
 			return false;
 		if (!reading->contents)
 			return pvg_fail(err, PVG_EINVALID, TOKENIZER_NO_CONTENT);
@@ -145,13 +145,11 @@ static bool read_added(struct reading *reading, pvg_error **err)
 	return true;
 }
 
-static bool read_top_member(struct reading *reading, const struct pvg_token *key, pvg_error **err)
+static bool read_top_member(struct reading *reading, size_t row, pvg_error **err)
 {
-	if (pvg_token_is(key, "model"))
-		return read_object(reading, "model", read_model_member, err);
-	if (pvg_token_is(key, "added_tokens"))
-		return read_added(reading, err);
-	return pvg_scanner_skip(NULL, &reading->scanner, err);
+	if (row == 0)
+		return read_object(reading, "model", PVG_WORDS("vocab"), read_vocabulary, err);
+	return read_added(reading, err);
 }
 
 bool tokenizer_read(struct tokenizer *out, const char *text, size_t length, pvg_error **err)
@@ -162,7 +160,8 @@ bool tokenizer_read(struct tokenizer *out, const char *text, size_t length, pvg_
 				   .added = g_array_new(false, false, sizeof(struct token)),
 				   .decoded = g_string_chunk_new(4096) };
 	pvg_scanner_init(&reading.scanner, text, length);
-	return read_object(&reading, "a tokenizer", read_top_member, err) &&
+	return read_object(&reading, "a tokenizer", PVG_WORDS("model", "added_tokens"),
+			   read_top_member, err) &&
 	       pvg_scanner_finish(&reading.scanner, err) &&
 	       (reading.vocabularies ||
 		pvg_fail(err, PVG_EINVALID, "the tokenizer has no model/vocab"));

@@ -1,4 +1,4 @@
-/* Tells weights and pickles by their names, and refuses weights that are not whole. */
+/* Tells weights and pickles by their names, and Git LFS pointers by their content. */
 #include <provgate/formats/weights.h>
 
 #include <glib.h>
@@ -50,11 +50,47 @@ bool pvg_weights_is_weights(const char *path)
 	return format_of(path) || !g_ascii_strcasecmp(last_part(path), PVG_ADAPTER_CONFIG);
 }
 
+/* OpenVINO, CTranslate2, whisper.cpp and ONNX keep raw weights in other `.bin` files. */
+static bool is_torch_bin(const char *name)
+{
+	static const char *const patterns[] = {
+		"*pytorch*",   "adapter_model*",  "training_args*", "optimizer*",
+		"scheduler*",  "learned_embeds*", "mm_projector*",  "non_lora_trainables*",
+		"ip-adapter*", "consolidated*",
+	};
+	g_autofree char *lower = g_ascii_strdown(name, -1);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(patterns); i++)
+		if (g_pattern_match_simple(patterns[i], lower))
+			return true;
+	return false;
+}
+
 bool pvg_weights_is_pickle(const char *path)
 {
 	const struct format *format = format_of(path);
 
-	return format && format->pickle;
+	if (!format || !format->pickle)
+		return false;
+	return !g_str_equal(format->extension, "bin") || is_torch_bin(last_part(path));
+}
+
+bool pvg_weights_is_pointer(pvg_digest *oid, bool *has_oid, const char *bytes, size_t length,
+			    uint64_t size)
+{
+	static const char key[] = "\noid sha256:";
+	enum { DIGITS = 2 * sizeof oid->bytes };
+
+	if (size >= POINTER_MAX_SIZE || length < strlen(POINTER_START) ||
+	    memcmp(bytes, POINTER_START, strlen(POINTER_START)) != 0)
+		return false;
+	if (oid) {
+		const char *line = memmem(bytes, length, key, strlen(key));
+
+		*has_oid = line && (size_t)(bytes + length - line) >= strlen(key) + DIGITS &&
+			   pvg_digest_parse_hex(oid, line + strlen(key), DIGITS);
+	}
+	return true;
 }
 
 bool pvg_weights_check_not_pointer(const pvg_file *file, pvg_error **err)
@@ -65,19 +101,9 @@ bool pvg_weights_check_not_pointer(const pvg_file *file, pvg_error **err)
 		return true;
 	if (!pvg_file_read(file, start, sizeof start, 0, err))
 		return false;
-	if (memcmp(start, POINTER_START, sizeof start) != 0)
+	if (!pvg_weights_is_pointer(NULL, NULL, start, sizeof start, file->size))
 		return true;
-	pvg_error_set(err, PVG_EINVALID, "this is a Git LFS pointer, not the file that it names");
-	pvg_error_hint(err, "run git lfs pull");
+	pvg_error_set(err, PVG_EINVALID, PVG_WEIGHTS_POINTER_MESSAGE);
+	pvg_error_hint(err, PVG_WEIGHTS_POINTER_HINT);
 	return pvg_locate(err, file->path, 0);
-}
-
-bool pvg_weights_check_format(const pvg_file *file, pvg_error **err)
-{
-	const struct format *format = format_of(file->path);
-	PVG_AUTO(pvg_safetensors) header = NULL;
-
-	if (format && g_str_equal(format->extension, "safetensors"))
-		return pvg_safetensors_read(&header, file, err);
-	return !pvg_weights_is_weights(file->path) || pvg_weights_check_not_pointer(file, err);
 }

@@ -137,6 +137,9 @@ static bool claim_digests(pvg_check *check, pvg_error **err)
 	json_object *origin = NULL;
 	if (!pvg_target_origin(&origin, target, err))
 		return false;
+	/* People edit what they download and then pin it, so the local records do not count. */
+	if (pvg_check_is_recording(check) && !pvg_json_string(origin, "url"))
+		return true;
 	if (!origin) {
 		pvg_check_absent(check);
 		return true;
@@ -154,12 +157,63 @@ static bool claim_digests(pvg_check *check, pvg_error **err)
 	return claim_files(check, pvg_json_get(origin, "files"), err);
 }
 
+/* The name of the cache's blob that @file links to, or NULL. Only the first link counts: a blob may
+ * link on to a name that is Xet's. */
+static char *blob_name(const pvg_target *target, const pvg_file *file)
+{
+	g_autofree char *path =
+		g_build_filename(pvg_target_name(target),
+				 pvg_target_is_file(target) ? NULL : file->source_path, NULL);
+	g_autofree char *link = file->link ? g_file_read_link(path, NULL) : NULL;
+	const char *blobs = link ? g_strrstr(link, "/blobs/") : NULL;
+	const char *name = blobs ? blobs + strlen("/blobs/") : "";
+	const size_t digits = strspn(name, "0123456789abcdef");
+	return !name[digits] && (digits == 40 || digits == 64) ? g_strdup(name) : NULL;
+}
+
+/* A blob is named by its digest, so one that has another is damaged, and must not be recorded. */
+static bool check_blob_names(pvg_check *check, pvg_error **err)
+{
+	size_t count;
+	const pvg_file *const *files = pvg_target_files(&count, pvg_check_target(check));
+	for (size_t i = 0; pvg_check_is_recording(check) && i < count; i++) {
+		g_autofree char *name = blob_name(pvg_check_target(check), files[i]);
+		if (!name || !pvg_file_digest(files[i]))
+			continue;
+		g_autoptr(GArray) blobs = g_array_new(false, false, sizeof(struct git_blob));
+		g_array_set_clear_func(blobs, clear_git_blob);
+		const char *actual = PVG_DIGEST_HEX(pvg_file_digest(files[i]));
+		if (strlen(name) != strlen(actual)) {
+			g_array_append_val(blobs, ((struct git_blob){ files[i] }));
+			hash_git_blob(blobs, 0);
+			struct git_blob *blob = &g_array_index(blobs, struct git_blob, 0);
+			if (blob->error)
+				return pvg_forward(err, &blob->error);
+			actual = blob->actual + strlen(PVG_GIT_BLOB);
+		}
+		const struct pvg_finding finding = {
+			.code = "blob_name",
+			.path = files[i]->path,
+			.hint = "download it again with `hf download --force-download`; if the "
+				"change "
+				"is meant, replace the link by a copy",
+		};
+		if (!g_str_equal(name, actual))
+			pvg_check_report(
+				check, &finding,
+				"links to the blob %s, whose bytes do not have that digest", name);
+	}
+	return true;
+}
+
 static const struct pvg_verifier digests = {
 	.size = sizeof digests,
 	.id = "source.digests",
 	.description = "the files have the digests that their source lists",
 	.caveat = "the digests that a source lists name no author; only a signature does",
 	.claim = claim_digests,
+	.check = check_blob_names,
+	.refuses_recording = PVG_WORDS("blob_name", "digest_mismatch"),
 };
 
 PVG_PLUGIN(.description = "the digests that the Hub, its cache or a registry lists",

@@ -12,6 +12,7 @@
 #define SIBLINGS_PER_THREAD 4
 /* How many directories that lie side by side are read at once. */
 #define MAX_SIBLINGS 64
+#define VOLUME_LINK "..data"
 
 struct walk {
 	const struct fs *fs;
@@ -48,17 +49,57 @@ static bool is_below(const char *path, const char *directory)
 	return g_str_has_prefix(path, directory) && (path[length] == '/' || length == 1);
 }
 
-/* A Hugging Face cache entry is `models--o--m/`, with `snapshots/REVISION/` and `blobs/` in it. */
-static bool is_in_own_blobs(const char *path, const char *root)
+/* The directory that holds what the link @path names, without following any further link. */
+static char *first_destination(const char *path)
+{
+	g_autofree char *link = g_file_read_link(path, NULL);
+	g_autofree char *here = g_path_get_dirname(path);
+	g_autofree char *there = g_path_get_dirname(link ? link : ".");
+	g_autofree char *joined = g_build_filename(*there == '/' ? "/" : here, there, NULL);
+	return realpath(joined, NULL);
+}
+
+/* A Hugging Face cache entry is `models--o--m/`, with `snapshots/REVISION/` and `blobs/` in it. A
+ * blob may link on to the `blobs/` that all entries of the cache share. */
+static bool is_in_own_blobs(const char *path, const char *real, const char *root)
 {
 	for (const char *at = root; (at = strstr(at, "/snapshots/")); at++) {
 		g_autofree char *entry = g_strndup(root, (size_t)(at - root));
 		g_autofree char *name = g_path_get_basename(entry);
 		g_autofree char *blobs = g_strconcat(entry, "/blobs", NULL);
-		if (strstr(name, "--") && is_below(path, blobs))
+		if (!strstr(name, "--"))
+			continue;
+		if (is_below(real, blobs))
+			return true;
+		g_autofree char *cache = g_path_get_dirname(entry);
+		g_autofree char *shared = g_build_filename(cache, "blobs", NULL);
+		g_autofree char *first = first_destination(path);
+		if (is_below(real, shared) && g_strcmp0(first, blobs) == 0)
 			return true;
 	}
 	return false;
+}
+
+/* Kubernetes keeps a volume's files in a directory named `..` and a time, with the link `..data`
+ * to it, and shows each of its entries through a link NAME -> ..data/NAME. Gives that directory's
+ * name if @directory is such a volume. */
+static char *volume_data(const char *directory)
+{
+	g_autofree char *path = g_build_filename(directory, VOLUME_LINK, NULL);
+	g_autofree char *name = g_file_read_link(path, NULL);
+	if (!name || !g_str_has_prefix(name, "..") || !g_ascii_isdigit(name[2]) ||
+	    strchr(name, '/'))
+		return NULL;
+	return pvg_steal(&name);
+}
+
+/* Such a link leads further down, so following it cannot go round in a circle. */
+static bool is_volumes_link(const char *path, const char *real)
+{
+	g_autofree char *directory = g_path_get_dirname(path), *name = g_path_get_basename(path);
+	g_autofree char *data = volume_data(directory), *volume = realpath(directory, NULL);
+	g_autofree char *meant = data && volume ? g_build_filename(volume, data, name, NULL) : NULL;
+	return g_strcmp0(real, meant) == 0;
 }
 
 static struct pvg_entry describe_link(const struct fs *fs, const char *key)
@@ -70,14 +111,25 @@ static struct pvg_entry describe_link(const struct fs *fs, const char *key)
 	struct stat status;
 	if (!real || !root || stat(real, &status) != 0)
 		entry.problem = "is a symbolic link that leads nowhere";
-	else if (S_ISDIR(status.st_mode))
+	else if (S_ISDIR(status.st_mode) && !is_volumes_link(path, real))
 		entry.problem = "is a symbolic link to a directory";
-	else if (!is_below(real, root) && !is_in_own_blobs(real, root))
+	else if (!is_below(real, root) && !is_in_own_blobs(path, real, root))
 		entry.problem = "is a symbolic link that leaves the directory";
 	else
 		entry = fs_describe(&status);
 	entry.link = true;
 	return entry;
+}
+
+/* The volume's own entries would show each file a second time. */
+static void hide_volume_data(GArray *items, size_t base_length, const char *directory)
+{
+	g_autofree char *data = volume_data(directory);
+	for (guint i = items->len; data && i > 0; i--) {
+		const char *name = g_array_index(items, struct item, i - 1).key + base_length;
+		if (g_str_equal(name, VOLUME_LINK) || g_str_equal(name, data))
+			g_array_remove_index_fast(items, i - 1);
+	}
 }
 
 static void describe_item(void *data, size_t index)
@@ -122,7 +174,9 @@ static bool read_items(GArray **out, const struct walk *walk, const char *base, 
 	if (!stream)
 		return errno == ENOENT || errno == ENOTDIR ||
 		       pvg_fail(err, PVG_EIO, "cannot list %s: %m", path);
+	bool is_volume = false;
 	for (const struct dirent *name; errno = 0, (name = readdir(stream));) {
+		is_volume |= g_str_equal(name->d_name, VOLUME_LINK);
 		struct item item = { .key = g_strconcat(base, name->d_name, NULL) };
 		if (may_be_wanted(walk, item.key, name))
 			g_array_append_val(items, item);
@@ -130,6 +184,8 @@ static bool read_items(GArray **out, const struct walk *walk, const char *base, 
 			clear_item(&item);
 	}
 	const bool read = errno == 0 || pvg_fail(err, PVG_EIO, "cannot list %s: %m", path);
+	if (is_volume)
+		hide_volume_data(items, strlen(base), path);
 	struct directory directory = { walk->fs, dirfd(stream), strlen(base), items };
 	pvg_parallel_io(MIN(threads, items->len / ENTRIES_PER_THREAD), items->len, describe_item,
 			&directory);

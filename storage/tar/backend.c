@@ -1,5 +1,5 @@
-/* storage-tar.so: a .tar.gz as a read-only key space. Opening reads and checks the whole archive,
- * and spools its files one after another into a temporary file that has no name. */
+/* storage-tar.so: a .tar.gz or .tar as a read-only key space. Opening reads and checks the whole
+ * archive, and spools its files one after another into a temporary file that has no name. */
 #include "reader.h"
 #include "source.h"
 
@@ -93,6 +93,7 @@ static bool tar_open(void **out, pvg_context *context, const char *location, pvg
 		.max_files = TAR_MAX_FILES,
 		.max_bytes = MAX(TAR_MAX_BYTES, MAX_RATIO * tar_source_size(self->source)),
 		.max_archive_bytes = UINT64_MAX,
+		.may_be_plain = g_str_has_suffix(location, ".tar"),
 	};
 	if (!open_spool(self, err) || !tar_read(&self->catalog, &in, &rules, &receiver, err))
 		return pvg_locate(err, location, 0);
@@ -217,4 +218,4 @@ static const struct pvg_backend backend = {
 	.open_local = tar_open_local,
 };
 
-PVG_PLUGIN(.description = ".tar.gz archives, read-only", .backend = &backend);
+PVG_PLUGIN(.description = ".tar.gz and .tar archives, read-only", .backend = &backend);

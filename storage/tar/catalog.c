@@ -193,6 +193,9 @@ bool tar_catalog_add(struct tar_member **out, tar_catalog *catalog, const char *
 				"entry `%.60s...` has a path of more than %d bytes", name,
 				MAX_PATH_BYTES);
 	g_autoptr(GString) path = g_string_new(NULL);
+	/* SageMaker's SDK starts an archive with the directory `/`, which names nothing outside. */
+	if (directory && !rules->strict && g_str_equal(name, "/"))
+		name = ".";
 	const char *fault = name_fault(name, rules->strict);
 	if (fault || (fault = clean_path(path, name, rules->strict))) {
 		pvg_error_set(err, PVG_EINVALID, "entry `%s` %s", name, fault);

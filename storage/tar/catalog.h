@@ -13,6 +13,7 @@ struct tar_rules {
 	uint64_t max_archive_bytes; /* compressed */
 	const char *top;	    /* the first part of every path, or NULL for any */
 	json_object *file_limits;   /* path below @top -> its largest size; or NULL */
+	bool may_be_plain;	    /* the archive need not be compressed */
 	bool strict;		    /* the rules of an import envelope; needs @top */
 };
 

@@ -50,5 +50,20 @@ static const struct pvg_operation create = {
 	.run = archive_create,
 };
 
+/* Writes to call->out what the start of call->in decompresses to. Data that is damaged, or is not
+ * compressed, only gives fewer bytes. */
+static const struct pvg_operation decompress = {
+	.size = sizeof decompress,
+	.name = "archive.decompress",
+	.summary = "Decompress the start of a stream",
+	.hidden = true,
+	.parameters = PVG_PARAMETERS(
+		PVG_PARAMETER("codec", PVG_TEXT, .required = true,
+			      .help = "zlib, deflate, or auto for gzip, bzip2, xz, lzma and lz4"),
+		PVG_PARAMETER("max_bytes", PVG_COUNT, .required = true,
+			      .help = "how many bytes to write at most")),
+	.run = archive_decompress,
+};
+
 PVG_PLUGIN(.description = "reads and writes .tar.gz archives for other plugins",
-	   .operations = PVG_OPERATIONS(&extract, &create));
+	   .operations = PVG_OPERATIONS(&extract, &create, &decompress));

@@ -9,25 +9,27 @@
 #include <zlib.h>
 
 #define GZIP_ONLY (16 + MAX_WBITS)
+#define GZIP_FIRST_BYTE 0x1f /* no name in a tar starts with it */
 #define TAR_BLOCK 512
 #define DAMAGED "the archive is damaged; copy or create it again"
 
 struct gunzip {
 	const struct pvg_stream *in;
 	uint64_t taken, limit;
-	bool may_pad, finished;
+	bool may_pad, may_be_plain, finished;
 	struct pvg_span ready; /* the part of @output that is not handed out yet */
 	z_stream stream;
 	/* Together small enough to stay in a core's own cache. */
 	uint8_t input[128 * 1024], output[512 * 1024];
 };
 
-gunzip *gunzip_new(const struct pvg_stream *in, uint64_t limit, bool may_pad)
+gunzip *gunzip_new(const struct pvg_stream *in, uint64_t limit, bool may_pad, bool may_be_plain)
 {
 	gunzip *self = g_new0(gunzip, 1);
 	self->in = in;
 	self->limit = limit;
 	self->may_pad = may_pad;
+	self->may_be_plain = may_be_plain;
 	if (inflateInit2(&self->stream, GZIP_ONLY) != Z_OK)
 		g_error("zlib is out of memory");
 	return self;
@@ -107,6 +109,15 @@ static bool inflate_more(gunzip *self, pvg_error **err)
 	z_stream *stream = &self->stream;
 	if (!refill(self, err))
 		return false;
+	if (self->taken == stream->avail_in &&
+	    (!self->taken || *stream->next_in == GZIP_FIRST_BYTE))
+		self->may_be_plain = false;
+	if (self->may_be_plain) {
+		self->ready = (struct pvg_span){ stream->next_in, stream->avail_in };
+		self->finished = !stream->avail_in;
+		stream->avail_in = 0;
+		return true;
+	}
 	stream->next_out = self->output;
 	stream->avail_out = sizeof self->output;
 	int status = inflate(stream, Z_NO_FLUSH);
@@ -115,6 +126,11 @@ static bool inflate_more(gunzip *self, pvg_error **err)
 	self->ready = (struct pvg_span){ self->output, sizeof self->output - stream->avail_out };
 	self->finished = status == Z_STREAM_END;
 	return !self->finished || check_nothing_follows(self, err);
+}
+
+bool gunzip_is_plain(const gunzip *self)
+{
+	return self->may_be_plain;
 }
 
 bool gunzip_next(struct pvg_span *out, gunzip *self, uint64_t most, pvg_error **err)

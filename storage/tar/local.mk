@@ -10,8 +10,8 @@ storage_tar_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 storage_tar_la_LIBADD = libtarreader.la $(PLUGIN_LIBS)
 
 plugin_LTLIBRARIES += commands-archive.la
-commands_archive_la_SOURCES = %D%/commands.c %D%/create.c %D%/extract.c %D%/gzip.c %D%/gzip.h \
-	%D%/operations.h
+commands_archive_la_SOURCES = %D%/commands.c %D%/create.c %D%/decompress.c %D%/extract.c \
+	%D%/gzip.c %D%/gzip.h %D%/operations.h
 commands_archive_la_CPPFLAGS = $(AM_CPPFLAGS) $(ARCHIVE_CFLAGS)
 commands_archive_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 commands_archive_la_LIBADD = libtarreader.la $(PLUGIN_LIBS)

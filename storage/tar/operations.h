@@ -5,3 +5,4 @@
 
 bool archive_extract(struct pvg_call *call, pvg_error **err);
 bool archive_create(struct pvg_call *call, pvg_error **err);
+bool archive_decompress(struct pvg_call *call, pvg_error **err);

@@ -76,7 +76,8 @@ static bool fail_tar(struct reader *reader, pvg_error **err)
 	if (reader->error)
 		return pvg_forward(err, &reader->error);
 	const char *cause = archive_error_string(reader->tar);
-	pvg_error_set(err, PVG_EINVALID, "the gzip data is not an intact tar archive (%s)",
+	pvg_error_set(err, PVG_EINVALID, "the %s is not an intact tar archive (%s)",
+		      gunzip_is_plain(reader->gunzip) ? "file" : "gzip data",
 		      cause ? cause : "it ends too soon");
 	return pvg_hint(err, "create it again with `tar czf`");
 }
@@ -231,6 +232,12 @@ static bool read_padding(struct reader *reader, pvg_error **err)
 		if (!gunzip_next(&span, reader->gunzip, UINT64_MAX, err))
 			return false;
 	} while (span.length);
+	/* Without gzip's checksum, only the end block shows that no entry was cut off. */
+	if (total < BLOCK && gunzip_is_plain(reader->gunzip)) {
+		pvg_error_set(err, PVG_EINVALID,
+			      "the tar archive is cut short: it has no end block");
+		return pvg_hint(err, "copy or create it again");
+	}
 	return true;
 }
 
@@ -252,7 +259,8 @@ static bool read_archive(struct reader *reader, pvg_error **err)
 bool tar_read(tar_catalog **out, const struct pvg_stream *in, const struct tar_rules *rules,
 	      const struct tar_receiver *receiver, pvg_error **err)
 {
-	PVG_AUTO(gunzip) inflater = gunzip_new(in, rules->max_archive_bytes, !rules->strict);
+	PVG_AUTO(gunzip) inflater =
+		gunzip_new(in, rules->max_archive_bytes, !rules->strict, rules->may_be_plain);
 	PVG_AUTO(tar_catalog) catalog = tar_catalog_new(rules);
 	g_autoptr(GByteArray) headers = g_byte_array_new();
 	struct reader reader = { .tar = archive_read_new(),

@@ -24,7 +24,7 @@ print(hashlib.sha256((unicodedata.normalize("NFC", text) if "NFD" in sys.argv[1]
 
 def make_recipe(bench, size):
     for index in range(SHARDS):
-        bench.random_file(f"model/shard-{index:02}.onnx", bench.scaled(size) // SHARDS)
+        bench.random_file(f"model/shard-{index:02}.bin", bench.scaled(size) // SHARDS)
     return write(bench.tmp / "recipe.json", {"checkpoint": "model", "eval_report": {"metrics": {"auc": 0.9}}})
 
 

@@ -90,7 +90,7 @@ def head(bench, bucket):
 
 def run(bench):
     key = Key(bench.tmp, "key")
-    weights = bench.random_file("model/model.gguf", bench.scaled(2 * GIB))
+    weights = bench.random_file("model/model.bin", bench.scaled(2 * GIB))
     signed(bench, key, weights)
     if not MINIO:
         bench.row("buckets: skipped without MinIO on PATH or in $MINIO", "")

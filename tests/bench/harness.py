@@ -117,6 +117,8 @@ class Bench:
         path = self.tmp / path
         path.parent.mkdir(parents=True, exist_ok=True)
         block = memoryview(random.Random(str(path.relative_to(self.tmp))).randbytes(min(size, 4 * MIB + 1)))
+        if path.suffix == ".safetensors":  # without this bit no float is NaN or Inf
+            block = memoryview(bytes(block).translate(bytes(byte & ~0x40 for byte in range(256))))
         with open(path, "wb") as file:
             file.write(head)
             for offset in range(0, size, len(block) or 1):

@@ -74,7 +74,7 @@ def limits(scale, plain):
 
 
 def run(scale):
-    scale.random_file("model/model.onnx", 64 * KIB)
+    scale.random_file("model/model.bin", 64 * KIB)
     plain = {"checkpoint": "model", "eval_report": {}}
 
     def afresh():

@@ -4,6 +4,7 @@ import json
 import unicodedata
 
 import yaml
+from model_fixtures import field, onnx
 from support import digest, write
 
 
@@ -42,7 +43,7 @@ class Project:
     def __init__(self, gate, name="project"):
         self.gate, self.root = gate, gate.tmp / name
         for path, content in {
-            "model/model.onnx": bytes(range(256)) * 9,
+            "model/model.onnx": onnx(field(10, bytes(range(256)) * 9)),
             "model/config.json": {"width": 8},
             "encoders/country.txt": "de\nfr\n",
             "data/part-0.bin": b"rows" * 50,

@@ -52,7 +52,7 @@ def pinned(gate):
 
 
 def pinned_with_hints(gate):
-    subject = write(gate.tmp / "valid/subject/model.onnx", random.Random(0).randbytes(2**20 + 77)).parent
+    subject = write(gate.tmp / "valid/subject/model.bin", random.Random(0).randbytes(2**20 + 77)).parent
     gate.run("pin", subject)
     return whole(subject, provgate=rb'"size": ?(\d+)'), []
 

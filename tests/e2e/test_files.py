@@ -207,7 +207,7 @@ def test_a_lock_kept_elsewhere_replaces_the_targets_own(gate, model):
 def test_an_expected_fingerprint_is_evidence(gate, model):
     fingerprint = gate.run("fingerprint", model).out.strip()
     assert gate.json("verify", model, "--expect", fingerprint)["targets"][0]["uncovered"] == []
-    flip(model / "config.json")
+    write(model / "config.json", {"changed": True})
     (finding,) = findings(gate.json("verify", model, "--expect", fingerprint, status=1))
     assert (finding["verifier"], finding["expected"]) == ("gate.expect", fingerprint)
     gate.run("verify", model, "--expect", fingerprint[:20], status=2)

@@ -18,6 +18,8 @@ VECTORS = SHARED / "vectors/merge.jsonl"
 
 
 class Adapters:
+    policy = "default"
+
     def __init__(self, gate):
         self.gate, self.path = gate, gate.tmp / "adapters"
 
@@ -32,7 +34,12 @@ class Adapters:
         write(self.path / name / "adapter_config.json", config)
         write_tensors(self.weights(name), {key: encode(value, dtype) for key, value in tensors.items()})
         if pin:
-            self.gate.run("pin", self.path / name)
+            self.gate.run("pin", self.path / name, "--policy", self.policy)
+
+    def ignore_values(self):
+        """Lets a NaN get as far as the merge."""
+        self.policy = write(self.gate.tmp / "lax.yaml", "version: 1\nverifiers: {model.values: off}\n")
+        self.gate.configure(f"policy = {self.policy}\n")
 
     def weights(self, name):
         return self.path / name / "adapter_model.safetensors"
@@ -190,6 +197,7 @@ def test_merge__sources_that_do_not_fit_are_refused(adapters, words, mode, other
 @pytest.mark.parametrize("mode, dtype, value", [
     ("weighted_average", "F16", np.inf), ("ties", "BF16", np.nan), ("concat", "F32", -np.inf)])
 def test_merge__what_is_not_finite_is_refused(adapters, mode, dtype, value):
+    adapters.ignore_values()
     adapters.add("big", pair([3e38] * 4))
     adapters.add("bad", pair([1, 2, value, 4]), dtype=dtype)
     trim_all = ["--density", "0.01"] if mode == "ties" else []
@@ -202,6 +210,7 @@ def test_merge__a_failure_in_any_batch_ends_every_thread(adapters, layer):
     tensors = {STEM.format(each, half): np.ones(shape, np.float32)
                for each in range(8) for half, shape in (("A", (2, 150_000)), ("B", (3, 2)))}
     tensors[STEM.format(layer, "A")][1, -1] = np.nan
+    adapters.ignore_values()
     adapters.add("a", tensors)
     adapters.refuses("adapter_merge_invalid", STEM.format(layer, "A"), "out", "a=1", "--jobs", "4")
 

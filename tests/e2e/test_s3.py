@@ -69,13 +69,13 @@ def test_a_changed_missing_or_added_key_is_refused_by_name(gate, bucket, remote)
 
 def test_a_signed_model_is_read_in_ranges_on_kept_connections(gate, bucket, proxy):
     key = Key(gate.tmp, "key")
-    model = write(gate.tmp / "m/model.gguf", LARGE).parent
+    model = write(gate.tmp / "m/model.bin", LARGE).parent
     for index in range(40):
         write(model / f"{index}.txt", str(index))
     gate.run("sign", model, "--key", key.private, "--no-cache")
     bucket.upload(model, "m")
     gate.run("verify", f"{bucket.url}/m", "--key", key.public)
-    assert sum("model.gguf" in request.target for request in proxy.requests) > 1
+    assert sum("model.bin" in request.target for request in proxy.requests) > 1
     assert len({request.client for request in proxy.requests}) <= 16
 
 
@@ -90,9 +90,9 @@ def test_a_target_of_1001_keys_and_a_marker_is_listed_whole(gate, bucket):
 
 def test_one_object_is_a_target_with_the_signature_beside_it(gate, bucket):
     key = Key(gate.tmp, "key")
-    gate.run("sign", write(gate.tmp / "m/model.gguf", "weights"), "--key", key.private)
+    gate.run("sign", write(gate.tmp / "m/model.bin", "weights"), "--key", key.private)
     bucket.upload(gate.tmp / "m", "m")
-    gate.run("verify", f"{bucket.url}/m/model.gguf", "--key", key.public)
+    gate.run("verify", f"{bucket.url}/m/model.bin", "--key", key.public)
 
 
 def test_a_prefix_with_no_keys_does_not_exist(gate, bucket):
@@ -110,7 +110,7 @@ def test_a_missing_bucket_is_not_an_empty_store(gate, bucket):
 
 
 def test_a_large_object_goes_up_in_parts_that_the_server_checks(gate, bucket, proxy):
-    model = write(gate.tmp / "m/model.gguf", LARGE).parent
+    model = write(gate.tmp / "m/model.bin", LARGE).parent
     gate.run("store", "add", model)
     assert bucket.get(object_key(digest(LARGE))) == LARGE
     parts = [request for request in proxy.requests if "partNumber=" in request.target]
@@ -125,7 +125,7 @@ def test_a_large_object_goes_up_in_parts_that_the_server_checks(gate, bucket, pr
 ], ids=["lost", "error-in-200", "empty-200", "conflict"])
 def test_a_troubled_completion_still_stores_the_object(gate, bucket, proxy, fault, uploads):
     pending = proxy.once(is_completion, fault)
-    gate.run("store", "add", write(gate.tmp / "m/model.gguf", LARGE).parent)
+    gate.run("store", "add", write(gate.tmp / "m/model.bin", LARGE).parent)
     assert not pending and bucket.get(object_key(digest(LARGE))) == LARGE
     assert sum(request.target.endswith("?uploads=") for request in proxy.requests) == uploads
     assert bucket.uploads(object_key(digest(LARGE))) == []
@@ -133,7 +133,7 @@ def test_a_troubled_completion_still_stores_the_object(gate, bucket, proxy, faul
 
 def test_a_failed_upload_is_aborted(gate, bucket, proxy):
     proxy.rule = lambda request: "reset" if "partNumber=2" in request.target else None
-    model = write(gate.tmp / "m/model.gguf", LARGE).parent
+    model = write(gate.tmp / "m/model.bin", LARGE).parent
     gate.run("store", "add", model, status=3, env={"AWS_MAX_ATTEMPTS": "2"})
     key = object_key(digest(LARGE))
     assert any(request.method == "DELETE" and "uploadId=" in request.target for request in proxy.requests)

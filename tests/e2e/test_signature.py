@@ -258,15 +258,15 @@ def test_a_decomposed_name_is_signed_as_spelt_and_checked_from_the_store(gate, m
 
 
 def test_a_single_file_is_signed_beside_itself(gate, pki):
-    file, other = (write(gate.tmp / f"m/{name}.gguf", name) for name in "ab")
+    file, other = (write(gate.tmp / f"m/{name}.bin", name) for name in "ab")
     gate.run("sign", file, "--key", pki.alice.private)
     assert json.loads(read(file.parent)[1])["predicate"]["resources"] == [resource(".", b"a")]
     gate.run("activate", "prod", file, "--key", pki.alice.public)
     gate.run("slot", "check", "prod")
-    assert "b.gguf: " in refusal(gate, other, "--key", pki.alice.public)
+    assert "b.bin: " in refusal(gate, other, "--key", pki.alice.public)
     assert "signature of a single file" in refusal(gate, file.parent, "--key", pki.alice.public)
     assert "something else" in gate.run("sign", other, "--key", pki.alice.private, status=1).text
-    sign(file.parent, [pki.alice], statement([resource("a.gguf", b"a")]))
+    sign(file.parent, [pki.alice], statement([resource("a.bin", b"a")]))
     gate.run("verify", file, "--key", pki.alice.public)
     sign(file.parent, [pki.alice])
     assert "not the signature of this file alone" in refusal(gate, file, "--key", pki.alice.public)
@@ -393,7 +393,7 @@ def test_unknown_members_are_passed_over_and_known_ones_may_not_repeat(gate, mod
 
 def test_hints_travel_in_the_signature_and_change_no_verdict(gate, pki):
     content = random.Random(1).randbytes(9 << 20)
-    file = write(gate.tmp / "m/model.gguf", content)
+    file = write(gate.tmp / "m/model.bin", content)
     gate.run("sign", "m", "--key", pki.alice.private, "--no-cache")
     signed = json.loads(read(file.parent)[1])
     hints = signed["predicate"]["provgate_hints"][digest(content)]

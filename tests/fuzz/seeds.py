@@ -2,14 +2,17 @@
 
 import io
 import json
+import pickle
 import random
 import shutil
 import tarfile
+import zlib
 
 import adapter_fixtures as adapters
 import hf_trl_fixtures as hf_trl
 import keyless_fixtures as keyless
 import lineage_fixtures as lineage
+import model_fixtures as models
 import signature_fixtures as signatures
 import teacher_fixtures as teachers
 from support import BUILD, SOURCE, make_adapter, safetensors, write
@@ -144,6 +147,53 @@ def rollouts_seeds(gate):
     rows = [hf_trl.group(model), hf_trl.group(model, trajectory=steps)]
     shutil.move(site.create("grpo", rows), gate.tmp / "subject")
     return [hf_trl.jsonl([row]) for row in rows]
+
+
+def gguf_seeds(gate):
+    write(gate.tmp / "subject/m-00002-of-00002.gguf", models.gguf_part(1))
+    words = (9, b"\x08\0\0\0\x02" + bytes(7) + models.gguf_string("a") + models.gguf_string("bc"))
+    pairs = {"general.alignment": 32, "general.file_type": 15, "tokenizer.chat_template": "x", "words": words}
+    return [models.gguf_part(0), models.gguf(order=">"),
+            models.gguf({"q.weight": ((256,), models.Q4_K, models.FINITE * 144)}, pairs)]
+
+
+def onnx_seeds(gate):
+    write(gate.tmp / "subject/w", models.FINITE * 20)
+    external = models.field(5, models.onnx_tensor(location="w", offset=1, length=16))
+    return [models.onnx(), models.onnx(external + models.in_subgraph(external))]
+
+
+def pickle_seeds(gate):
+    """Whatever is told by its content, under a name that also has it searched for Keras's lambdas."""
+    write(gate.tmp / "subject/empty", "")
+    value = [range(3), {"a": (1.5, 2**70)}, {b"x"}] * 2
+    objects = models.npy("[('a', '|O')]", models.CALLS)
+    return [pickle.dumps(value, protocol) for protocol in (0, 2, 5)] + [
+        models.zipped({"m/data.pkl": models.STATE, "config.json": '"__lambda__"'}), objects,
+        models.zipped({"a.npy": objects}, 8), zlib.compress(models.CALLS, 0),
+        models.tarred({"pickle": models.CALLS})[:2048], models.pointer(b"")]
+
+
+def model_config_seeds(gate):
+    models.make_sharded(gate.tmp / "subject")
+    more = {"auto_map": {"A": "m.M", "B": ["o/r--m.M", None]}, "transformers_weights": models.INDEX,
+            "text_config": models.CONFIG, "quantization_config": {"bits": 4}, "limit": [float("-inf"), "\ud800"]}
+    return [json.dumps(models.CONFIG), json.dumps(models.CONFIG | more)]
+
+
+def model_index_seeds(gate):
+    return [(models.make_sharded(gate.tmp / "subject") / models.INDEX).read_bytes()]
+
+
+def model_tokenizer_seeds(gate):
+    models.make_model(gate.tmp / "subject")
+    return [json.dumps({"model": {"vocab": vocabulary}, "added_tokens": [{"id": 16, "special": False}]})
+            for vocabulary in ({"a": 0, "b": 1}, [["a", -1.5]])]
+
+
+def model_card_seeds(gate):
+    models.make_model(gate.tmp / "subject")
+    return ["---\nlicense: [mit, other]\nbase_model: a/b\n---\n# Card\n"]
 
 
 def archive_seeds(gate):

@@ -210,6 +210,13 @@ static const struct fuzz_target {
 	{ "trusted_root", fuzz_keyless, "root.json" },
 	{ "receipt", fuzz_file, SUBJECT "/train_receipt.json" },
 	{ "rollouts", fuzz_file, SUBJECT "/train.jsonl" },
+	{ "gguf", fuzz_file, SUBJECT "/m-00001-of-00002.gguf" },
+	{ "onnx", fuzz_file, SUBJECT "/model.onnx" },
+	{ "pickle", fuzz_file, SUBJECT "/model.keras" },
+	{ "model_config", fuzz_file, SUBJECT "/config.json" },
+	{ "model_index", fuzz_file, SUBJECT "/model.safetensors.index.json" },
+	{ "model_tokenizer", fuzz_file, SUBJECT "/tokenizer.json" },
+	{ "model_card", fuzz_file, SUBJECT "/README.md" },
 	{ "archive", fuzz_archive, SUBJECT ".tar.gz" },
 };
 

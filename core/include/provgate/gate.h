@@ -64,6 +64,8 @@ struct pvg_gate_options {
 	 *  run. Required evidence and assertions, which another part may meet, are not demanded. */
 	const char *part;
 	const struct pvg_step *step; /* without it, comparisons and `after` are skipped */
+	/** Only the verifiers that have `refuses_recording` run, and every file is hashed. */
+	bool recording;
 };
 
 /** Runs the verifiers. A refusal is a result, not a failure. @options may be NULL. A target may go
@@ -76,6 +78,12 @@ PVG_API PVG_MUST_USE bool pvg_gate_run(json_object **result, pvg_target *target,
 				       const pvg_policy *policy,
 				       const struct pvg_gate_options *options, pvg_error **err);
 
+/** For `pin` and `sign`: hashes @target, and fails with the first fault for which its digests must
+ *  not be recorded. The levels are those of the policy @policy_name, or with NULL of `default`.
+ *  *@warnings, if given, is an array of texts on what else was found. */
+PVG_API PVG_MUST_USE bool pvg_gate_check_recordable(json_object **warnings, pvg_target *target,
+						    const char *policy_name, pvg_error **err);
+
 /** The whole job in one call: *@report is what `provgate verify --format json` prints. @policy is
  *  as for pvg_policy_load(). */
 PVG_API PVG_MUST_USE bool pvg_verify(json_object **report, pvg_context *context, const char *target,
@@ -85,7 +93,7 @@ PVG_API PVG_MUST_USE bool pvg_verify(json_object **report, pvg_context *context,
 
 #define PVG_POLICY_PARAMETER                                                     \
 	PVG_PARAMETER("policy", PVG_TEXT, .local = true, .metavar = "NAME|FILE", \
-		      .help = "default, production, ci, or a policy file")
+		      .help = "default, production, trainer, ci, or a file")
 #define PVG_WITH_PARAMETER                                                       \
 	PVG_PARAMETER("with", PVG_LIST, .local = true, .metavar = "NAME=TARGET", \
 		      .help = "also check against TARGET; `plugin list` shows each NAME")

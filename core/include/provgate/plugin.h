@@ -13,7 +13,8 @@ struct pvg_target;
 typedef struct pvg_verifier_list pvg_verifier_list;
 
 /** A target whose name ends in @suffix is read by storage-@backend.so. A verifier plugin says so,
- *  because those are loaded anyway, and a storage plugin may be slow to load. */
+ *  because those are loaded anyway, and a storage plugin may be slow to load. The first row
+ *  that fits counts, and one without a backend keeps such a target a plain file. */
 struct pvg_archive {
 	const char *suffix;
 	const char *backend;

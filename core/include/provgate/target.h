@@ -127,6 +127,10 @@ struct pvg_observer {
  *  before. Follow this with pvg_check_want() or pvg_files_hash(), and keep the observer's data
  * until that batch is over. If hashing fails, the observer may have seen only a part. */
 PVG_API void pvg_file_observe(const pvg_file *file, const struct pvg_observer *observer);
+/** Withdraws the observers with @data that no batch has taken yet. */
+PVG_API void pvg_file_stop_observing(const pvg_file *file, const void *data);
+/** The digest that evidence or the file's source gives it, whether true or not; or NULL. */
+PVG_API const pvg_digest *pvg_file_recorded_digest(const pvg_file *file);
 
 /** Spares reading back a file that the caller has just written, in a place of its own. @hash, from
  *  pvg_sha256_new_for_file(), was given the same bytes, and can then only be freed. Its digest

@@ -79,6 +79,9 @@ struct pvg_verifier {
 	/** `--FLAG FILE` gives one more version of its first file; see pvg_target_evidence(). As
 	 *  that need not be in the listing, the verifier runs on every target. */
 	const char *evidence_flag;
+	/** The codes of its findings that also stop `pin` and `sign`, or "*" for all. These are
+	 *  faults of the files themselves, which no evidence can mend. */
+	const char *const *refuses_recording;
 };
 
 PVG_API pvg_context *pvg_check_context(const pvg_check *check);
@@ -100,6 +103,8 @@ PVG_API pvg_target *pvg_check_with(const pvg_check *check, const char *name);
 PVG_API json_object *pvg_check_options(const pvg_check *check);
 /** Whether the level is `required`: then what the verifier had to leave unchecked must refuse. */
 PVG_API bool pvg_check_is_required(const pvg_check *check);
+/** Whether the run is for `pin` or `sign`; see `refuses_recording`. */
+PVG_API bool pvg_check_is_recording(const pvg_check *check);
 
 /** Keeps @value under @key until all verifiers are done with the target, then calls @release. They
  *  all share these keys, so that evidence is parsed once: start a key with the plugin's name. */

@@ -369,4 +369,5 @@ const struct pvg_verifier structure_verifier = {
 	.check = check_structure,
 	.subdirectories = true,
 	.added_codes = PVG_WORDS(PEFT_CODES),
+	.refuses_recording = PVG_WORDS(PEFT_CODES),
 };

@@ -2,7 +2,6 @@
 #include "sign.h"
 
 #include <provgate/formats/base-model.h>
-#include <provgate/formats/weights.h>
 #include <provgate/gate.h>
 #include <string.h>
 
@@ -150,14 +149,12 @@ static bool read_earlier(signing *self, pvg_error **err)
 	return check_place_is_free(self, &files, err);
 }
 
-static bool hash_files(signing *self, pvg_error **err)
+static bool hash_files(signing *self, json_object *input, pvg_error **err)
 {
 	size_t count;
 	const pvg_file *const *files = pvg_target_files(&count, self->target);
-	for (size_t i = 0; i < count; i++)
-		if (!pvg_weights_check_format(files[i], err))
-			return false;
-	if (!pvg_target_tree(&self->tree, self->target, err))
+	if (!pvg_gate_check_recordable(NULL, self->target, pvg_json_string(input, "policy"), err) ||
+	    !pvg_target_tree(&self->tree, self->target, err))
 		return false;
 
 	for (size_t i = 0; i < count; i++) {
@@ -256,7 +253,7 @@ bool sign_directory(struct pvg_call *call, const signer *who, pvg_error **err)
 				 .replace = pvg_json_true(call->input, "replace"),
 				 .lock = -1 };
 	if (!read_excludes(&self, call->input, err) || !open_target(&self, output, err) ||
-	    !read_earlier(&self, err) || !hash_files(&self, err))
+	    !read_earlier(&self, err) || !hash_files(&self, call->input, err))
 		return false;
 
 	if (!pvg_base_model_record(&self.base_model, call, (const char *const *)self.exclude, err))

@@ -1,0 +1,180 @@
+/* The sub-models that a diffusers pipeline or a sentence-transformers model names. Each is checked
+ * as a directory of its own; here it only has to be there. */
+#include "model.h"
+
+#define PIPELINE_FILE "model_index.json"
+#define MODULES_FILE "modules.json"
+#define FETCH_ALL "copy or download all of the model, and exclude none of its parts"
+
+struct component {
+	const pvg_file *named_by;
+	const char *path; /* within the directory of that file */
+	const char *class;
+	bool may_be_empty, needs_weights, needs_config;
+};
+
+static bool has_any(const char *text, const char *const *pieces)
+{
+	for (; *pieces; pieces++)
+		if (strstr(text, *pieces))
+			return true;
+	return false;
+}
+
+static void check_component(model *self, const struct directory *parent,
+			    const struct component *component)
+{
+	const char *index = model_last_part(component->named_by->path);
+	g_autofree char *path = model_join(parent->path, component->path);
+	g_autofree char *base = g_strconcat(path ? path : "", path && *path ? "/" : "", NULL);
+	struct pvg_finding finding = { .code = "component_missing",
+				       .path = base,
+				       .hint = FETCH_ALL };
+	size_t count;
+
+	if (!path) {
+		finding.path = component->named_by->path;
+		model_report(self, self->structure, finding,
+			     "names the directory %.300s, which is outside the target",
+			     component->path);
+		return;
+	}
+	if (!model_files_below(&count, self, base)) {
+		if (!component->may_be_empty)
+			model_report(self, self->structure, finding,
+				     "is missing, though %s names it as a %.100s", index,
+				     component->class);
+		return;
+	}
+	struct directory *directory = g_tree_lookup(self->directories, base);
+	if (directory == parent)
+		return;
+	if (directory)
+		directory->component = true;
+	if (component->needs_weights && !model_has_weights_below(self, base)) {
+		finding.code = "component_without_weights";
+		model_report(self, self->structure, finding,
+			     "has no weights, though %s names it as a %.100s", index,
+			     component->class);
+	} else if (component->needs_config &&
+		   !model_resolve(NULL, self->target, base, CONFIG_FILE)) {
+		finding.code = "component_without_config";
+		model_report(self, self->structure, finding,
+			     "has no " CONFIG_FILE ", though %s names it as a %.100s", index,
+			     component->class);
+	}
+}
+
+static void check_pipeline(model *self, const struct directory *directory, const pvg_file *file)
+{
+	PVG_AUTO(json_object) pipeline = model_json(self, file, NULL, "invalid_config");
+
+	if (!json_object_is_type(pipeline, json_type_object))
+		return;
+	self->has_model = true;
+	/* [file, class] stands for a pipeline in a file of the model's own. */
+	if (pvg_json_count(pvg_json_get(pipeline, "_class_name")))
+		code_note(self, file->path);
+	json_object_object_foreach(pipeline, name, value) {
+		const char *library = pvg_json_string(pvg_json_at(value, 0), "");
+		const char *class = pvg_json_string(pvg_json_at(value, 1), "");
+
+		if (*name == '_' || pvg_json_count(value) != 2 || !library || !class)
+			continue;
+		/* Another library is one of diffusers' own pipelines, or a file of the component.
+		 */
+		const bool standard =
+			g_strv_contains(PVG_WORDS("diffusers", "transformers"), library);
+		const bool has_weights =
+			standard &&
+			has_any(class, PVG_WORDS("Model", "Autoencoder", "Encoder", "For",
+						 "Transformer")) &&
+			!has_any(class, PVG_WORDS("Scheduler", "Tokenizer", "Processor",
+						  "Extractor", "Onnx", "Multi"));
+		g_autofree char *source = g_strconcat(name, "/", library, ".py", NULL);
+
+		if (!standard && (strchr(library, '.') ||
+				  model_resolve(NULL, self->target, directory->path, source) ||
+				  !has_any(class, PVG_WORDS("SafetyChecker", "Watermarker"))))
+			code_note(self, file->path);
+		check_component(self, directory,
+				&(struct component){ file, name, class,
+						     .needs_weights = has_weights,
+						     .needs_config = has_weights });
+	}
+}
+
+static void check_module(model *self, const struct directory *directory, const pvg_file *file,
+			 const char *path, const char *type)
+{
+	const char *dot = strrchr(type, '.'), *class = dot ? dot + 1 : type;
+	const bool standard = g_str_has_prefix(type, "sentence_transformers.");
+	const struct component component = {
+		.named_by = file,
+		.path = path,
+		.class = class,
+		/* Normalize saves an empty directory, which Git and archives drop. */
+		.may_be_empty = !standard || g_str_equal(class, "Normalize"),
+		.needs_weights =
+			standard && g_strv_contains(PVG_WORDS("Transformer", "Dense", "LayerNorm",
+							      "StaticEmbedding"),
+						    class),
+	};
+
+	self->has_model = true;
+	if (!standard)
+		code_note(self, file->path);
+	check_component(self, directory, &component);
+}
+
+static void check_router(model *self, const struct directory *directory, const char *path)
+{
+	g_autofree char *name = g_strconcat(path, *path ? "/" : "", "router_config.json", NULL);
+	const pvg_file *file = model_resolve(NULL, self->target, directory->path, name);
+	PVG_AUTO(json_object) router = model_json(self, file, PVG_WORDS("types"), "invalid_config");
+	json_object *types = pvg_json_get(router, "types");
+
+	if (!json_object_is_type(types, json_type_object))
+		return;
+	json_object_object_foreach(types, route, type) {
+		g_autofree char *below = g_strconcat(path, *path ? "/" : "", route, NULL);
+
+		if (pvg_json_string(type, ""))
+			check_module(self, directory, file, below, pvg_json_string(type, ""));
+	}
+}
+
+static void check_modules(model *self, const struct directory *directory, const pvg_file *file)
+{
+	const bool loaded = directory->sets->len ||
+			    model_file(self, directory, "config_sentence_transformers.json");
+	PVG_AUTO(json_object) modules =
+		model_json(self, file, NULL, loaded ? "invalid_config" : NULL);
+	bool routed = false;
+
+	for (size_t i = 0; i < pvg_json_count(modules); i++) {
+		const char *path = pvg_json_string(pvg_json_at(modules, i), "path");
+		const char *type = pvg_json_string(pvg_json_at(modules, i), "type");
+
+		if (!path || !type || !pvg_json_get(pvg_json_at(modules, i), "name"))
+			continue;
+		check_module(self, directory, file, path, type);
+		if (!routed && g_str_has_suffix(type, ".Router")) {
+			check_router(self, directory, path);
+			routed = true;
+		}
+	}
+}
+
+void components_check(model *self, struct directory *directory)
+{
+	const pvg_file *pipeline = model_file(self, directory, PIPELINE_FILE);
+	const pvg_file *modules = model_file(self, directory, MODULES_FILE);
+
+	if (pvg_target_is_file(self->target))
+		return;
+	if (pipeline)
+		check_pipeline(self, directory, pipeline);
+	if (modules)
+		check_modules(self, directory, modules);
+}
