@@ -69,10 +69,11 @@ void fuzz_layer(pvg_context *context, const char *bytes, size_t length)
 {
 	served = (struct pvg_span){ bytes, MIN(length, 1 << 20) };
 	for (enum oci_form form = OCI_TAR; form <= OCI_IMAGE; form++) {
-		registry self = { .base = "http://127.0.0.1/" };
-		const struct oci_layer layer = {
-			{ pvg_sha256(context, bytes, served.length), served.length }, form, "models"
-		};
+		registry self = { .base = (char[]){ "http://127.0.0.1/" } };
+		const struct oci_layer layer = { { pvg_sha256(context, bytes, served.length),
+						   served.length },
+						 form,
+						 (char[]){ "models" } };
 		g_autoptr(GArray) layers = g_array_new(false, false, sizeof layer);
 		PVG_AUTO(pvg_error) error = NULL;
 		g_array_append_val(layers, layer);
