@@ -13,6 +13,7 @@ import hf_trl_fixtures as hf_trl
 import keyless_fixtures as keyless
 import lineage_fixtures as lineage
 import model_fixtures as models
+import remote_fixtures as remote
 import signature_fixtures as signatures
 import teacher_fixtures as teachers
 from support import BUILD, SOURCE, make_adapter, safetensors, write
@@ -209,6 +210,41 @@ def archive_seeds(gate):
 
     return [pack(form, "top/", "top/é.json", f"top/{'d' * 99}/a")
             for form in (tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT)]
+
+
+def manifest_seeds(gate):
+    def blob(kind, **annotations):
+        return {"mediaType": f"application/vnd.{kind}", "digest": "sha256:" + "0" * 64, "size": 1,
+                "annotations": annotations}
+
+    named = {remote.TITLE: "./a/b", "io.deis.oras.content.unpack": "true"}
+    layouts = {"cncf.model.config.v1+json": "cncf.model.weight.v1.raw", "oci.empty.v1+json": "oci.image.layer.v1.tar",
+               "kitops.modelkit.config.v1+json": "kitops.modelkit.code.v1.tar", "x": "ollama.image.model",
+               "docker.ai.model.config.v0.1+json": "docker.ai.gguf.v3"}
+    kitfile = json.dumps({"model": {"path": "m"}, "code": [{"path": "a/b"}, {"path": "c", "digest": "d"}]})
+    index = {"manifests": [blob("a") | {"platform": {"os": "linux", "architecture": "amd64"}}, blob("b")]}
+    return [json.dumps(index)] + [json.dumps({"config": blob(config), "layers": [blob(kind, **named)] * 2})
+                                  + "\0" + kitfile for config, kind in layouts.items()]
+
+
+def layer_seeds(gate):
+    members = {"models/": None, "./models/é": b"a", "models/d/.wh..wh..opq": b"", "models/.wh.x": b"",
+               "models/link": (tarfile.SYMTYPE, "x")}
+    return [remote.tar(members)[:5120], remote.tar(members, compress=True)]
+
+
+def words_seeds(gate):
+    return ["models/acme/toy@refs/pr/1/a/b", "a/b@x%2Fy", "[::1]:5000/a/b-c:v1@sha256:" + "0" * 64,
+            'Bearer scope="a,\\"b",realm="https://x",service=y',
+            "[profile ci]\r\ns3 =\n  a = b\n; c\naws_access_key_id = k\n[x]"]
+
+
+def download_seeds(gate):
+    records = write(gate.tmp / "subject/a", "a").parent / ".cache/huggingface"
+    write(records / "download/a.metadata", f"{'c' * 40}\n{remote.git_id(b'a')}\n1\n")
+    (records / "trees").mkdir()
+    files = {"a": {"blob_id": remote.git_id(b"a")}, "b/c": {"lfs_sha256": "0" * 64}}
+    return [json.dumps({"format_version": 1, "files": files})]
 
 
 TARGETS = {name.removesuffix("_seeds"): make for name, make in globals().items() if name.endswith("_seeds")}

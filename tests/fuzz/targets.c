@@ -172,10 +172,10 @@ static void fuzz_keyless(const char *path, const char *bytes, size_t length)
 
 /* A tar. Each block that looks like a header gets its true checksum, to reach the rules behind
  * that. */
-static void fuzz_archive(const char *path, const char *bytes, size_t length)
+static char *with_true_checksums(const char *bytes, size_t length)
 {
 	enum { BLOCK = 512, SUM_AT = 148, SUM_SIZE = 8, MAGIC_AT = 257 };
-	g_autofree char *tar = g_memdup2(bytes, length);
+	char *tar = g_memdup2(bytes, length);
 	for (size_t at = 0; at + BLOCK <= length; at += BLOCK) {
 		uint32_t sum = 0;
 		if (memcmp(tar + at + MAGIC_AT, "ustar", 5) != 0)
@@ -185,9 +185,21 @@ static void fuzz_archive(const char *path, const char *bytes, size_t length)
 			sum += (uint8_t)tar[at + i];
 		g_snprintf(tar + at + SUM_AT, SUM_SIZE - 1, "%06o", sum);
 	}
+	return tar;
+}
+
+static void fuzz_archive(const char *path, const char *bytes, size_t length)
+{
+	g_autofree char *tar = with_true_checksums(bytes, length);
 	gzFile file = gzopen(path, "wb0");
 	g_assert_true(file && gzwrite(file, tar, length) == (int)length && gzclose(file) == Z_OK);
 	judge(path);
+}
+
+static void fuzz_tar_layer(const char *path, const char *bytes, size_t length)
+{
+	g_autofree char *tar = with_true_checksums(bytes, length);
+	fuzz_layer(context, length ? tar : "", length);
 }
 
 static const struct fuzz_target {
@@ -217,6 +229,10 @@ static const struct fuzz_target {
 	{ "model_index", fuzz_file, SUBJECT "/model.safetensors.index.json" },
 	{ "model_tokenizer", fuzz_file, SUBJECT "/tokenizer.json" },
 	{ "model_card", fuzz_file, SUBJECT "/README.md" },
+	{ "manifest", fuzz_manifest },
+	{ "layer", fuzz_tar_layer },
+	{ "words", fuzz_words },
+	{ "download", fuzz_file, SUBJECT "/.cache/huggingface/trees/" FUZZ_COMMIT ".json" },
 	{ "archive", fuzz_archive, SUBJECT ".tar.gz" },
 };
 
