@@ -24,4 +24,4 @@ commands_sign_la_LIBADD = libsignature-format.la libprovgate-formats.la $(PLUGIN
 check_PROGRAMS += tests/unit/test-signature
 tests_unit_test_signature_SOURCES = tests/unit/test-signature.c
 tests_unit_test_signature_LDFLAGS = $(UNIT_LINK_FLAGS)
-tests_unit_test_signature_LDADD = libsignature-format.la $(UNIT_LIBS)
+tests_unit_test_signature_LDADD = libsignature-format.la libprovgate-formats.la $(UNIT_LIBS)

@@ -102,6 +102,13 @@ def test_an_excluded_file_is_left_out_though_the_signature_lists_it(gate, model,
     gate.run("verify", model, "--policy", rules, status=1)
 
 
+def test_a_signature_of_excluded_files_alone_signs_nothing(gate, model, keys):
+    write(model / "notes.txt", "hello")
+    gate.run("sign", model, "--key", keys.ana.private, "--exclude", "adapter_*")
+    report = gate.json("verify", add(gate, model), "--key", keys.ana.public, "--exclude", "notes.txt", status=1)
+    assert ("signature.signer", "wrong_subject") in [(item["verifier"], item["code"]) for item in findings(report)]
+
+
 def test_sign_takes_a_policys_excludes(gate, model, keys):
     write(model / "run.py", "import os")
     gate.run("sign", model, "--key", keys.ana.private, "--policy", policy(gate, {"exclude": ["*.py"]}, keys=[keys.ana]))

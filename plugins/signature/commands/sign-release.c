@@ -9,15 +9,14 @@ static bool check_intact(pvg_target *target, pvg_error **err)
 {
 	const struct pvg_gate_options options = { .size = sizeof options, .part = "" };
 	PVG_AUTO(pvg_policy) policy = NULL;
-	PVG_AUTO(json_object) result = NULL;
+	PVG_AUTO(pvg_result) result = NULL;
 	if (!pvg_policy_load(&policy, pvg_target_context(target), "default", err) ||
-	    !pvg_gate_run(&result, target, policy, &options, err))
+	    !pvg_gate_check(&result, target, policy, &options, err))
 		return false;
-	enum pvg_status status = pvg_report_status(result);
-	if (status == PVG_OK)
+	if (pvg_result_status(result) == PVG_OK)
 		return true;
-	g_autofree char *summary = pvg_report_summary(result);
-	return pvg_fail(err, status == PVG_REFUSED ? PVG_EINVALID : PVG_EIO,
+	g_autofree char *summary = pvg_result_summary(result);
+	return pvg_fail(err, pvg_result_status(result) == PVG_REFUSED ? PVG_EINVALID : PVG_EIO,
 			"%s is not whole in the store, so it was not signed: %s",
 			pvg_target_name(target), summary);
 }

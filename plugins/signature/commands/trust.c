@@ -280,17 +280,15 @@ static bool keys_need_log(const trust *self)
 /* Whether a trusted key made @der. It then counts, or is rejected with the reason. */
 static bool try_keys(inquiry *self, GBytes *der)
 {
-	/* A bundle has room for one hint, so it says nothing where several have signed. Only OMS
-	 * gives a hint a meaning that must hold. */
 	const char *hint = pvg_json_string(self->bundle, "hint");
-	pvg_digest digest;
-	bool of_oms = hint && pvg_digest_parse_hex(&digest, hint, strlen(hint));
-	bool binding = of_oms && pvg_json_count(pvg_json_get(self->bundle, "signatures")) == 1;
-	self->message.sha256_too |= hint && !of_oms;
+	const struct trusted_key *named = find_key(self->trust, hint);
+	/* A bundle has room for one hint, so it says nothing where several have signed. */
+	bool binding = hint && pvg_json_count(pvg_json_get(self->bundle, "signatures")) == 1;
+	self->message.sha256_too |= named && g_str_equal(hint, named->cosign_hint);
 	for (size_t i = 0; i < self->trust->keys->len; i++) {
 		const struct trusted_key *trusted =
 			&g_array_index(self->trust->keys, struct trusted_key, i);
-		if (binding && !g_str_equal(hint, trusted->id))
+		if (binding && trusted != named)
 			continue;
 		struct signed_item item = {
 			.signature = der, .digest = ecdsa_verify(trusted->key, &self->message, der)

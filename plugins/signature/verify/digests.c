@@ -135,7 +135,9 @@ void report_mismatch(pvg_check *check, const candidate *self)
 		finding.hint = "verify the directory that it signs";
 		pvg_check_report(check, &finding, "is not the signature of this file alone");
 	} else if (self->signature->model) {
-		model_fits(&self->match, check, self->source->name, true);
+		finding.hint = "check the excludes";
+		if (model_fits(&self->match, check, self->source->name, true))
+			pvg_check_report(check, &finding, "lists none of the files that are left");
 	} else {
 		finding.hint =
 			"restore the signed files, or give the signature that belongs to these";
