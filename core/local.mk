@@ -30,7 +30,6 @@ libprovgate_la_SOURCES += \
 	%D%/commands/operation.c \
 	%D%/commands/policy.c \
 	%D%/commands/store-add.c \
-	%D%/commands/store-check.c \
 	%D%/commands/store-get.c \
 	%D%/commands/table.c \
 	%D%/commands/verify.c \

@@ -89,6 +89,12 @@ def flip(path, offset=-1):
         file.write(bytes([byte ^ 1]))
 
 
+def age_checkouts(home):
+    """As if none had been live for a long time."""
+    for path in home.glob("checkouts/*"):
+        os.utime(path, (0, 0))
+
+
 def safetensors(shapes, seed=0):
     """A safetensors file of F32 tensors with the given names and shapes."""
     rng, header, end = random.Random(seed), {}, 0

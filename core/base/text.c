@@ -190,3 +190,19 @@ bool pvg_fail_unknown(pvg_error **err, const char *what, const char *word, const
 	return pvg_fail(err, PVG_EUSAGE, "unknown %s `%s`; the nearest is `%s`%s%s", what, word,
 			nearest, few ? ", of: " : "", few ? all : "");
 }
+
+bool pvg_duration_parse(int64_t *out, const char *text, pvg_error **err)
+{
+	static const char units[] = "smhd";
+	static const int64_t seconds[] = { 1, 60, 3600, 86400 };
+	const int64_t longest = INT64_C(100) * 365 * 86400;
+	const size_t digits = text ? strspn(text, "0123456789") : 0;
+	const bool has_one_unit = digits && digits <= 12 && text[digits] && !text[digits + 1];
+	const char *unit = has_one_unit ? strchr(units, text[digits]) : NULL;
+	*out = unit ? g_ascii_strtoll(text, NULL, 10) * seconds[unit - units] : 0;
+	if (unit && *out <= longest)
+		return true;
+	return pvg_fail(
+		err, PVG_EINVALID,
+		"a duration is a whole number and s, m, h or d, such as 90m, up to 100 years");
+}

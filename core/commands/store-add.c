@@ -39,6 +39,14 @@ static bool add_tree(struct pvg_stored *out, pvg_store *store, const struct pvg_
 	return pvg_store_add(out, store, target, err);
 }
 
+/* The plugin that keeps slots also prunes. */
+bool pvg_store_announce(pvg_store *store, const pvg_digest *fingerprint, pvg_error **err)
+{
+	PVG_AUTO(json_object) input = json_object_new_object();
+	pvg_json_set_digest(input, "fingerprint", fingerprint);
+	return pvg_operation_call(NULL, store->context, "store.note", input, err);
+}
+
 static bool run_add(struct pvg_call *call, pvg_error **err)
 {
 	const char *path = pvg_json_string(call->input, "path");
@@ -47,6 +55,8 @@ static bool run_add(struct pvg_call *call, pvg_error **err)
 	struct pvg_stored id = { 0 };
 	if (!store || !(is_document ? add_document(&id.fingerprint, store, path, err)
 				    : add_tree(&id, store, call, path, err)))
+		return false;
+	if (!pvg_store_announce(store, &id.fingerprint, err))
 		return false;
 	call->output = json_object_new_object();
 	pvg_json_set_digest(call->output, "fingerprint", &id.fingerprint);

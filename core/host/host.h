@@ -33,8 +33,6 @@ PVG_MUST_USE bool pvg_config_validate(const pvg_context *context, pvg_error **er
  */
 void pvg_config_add(pvg_context *context, const char *section, const char *key, const char *value,
 		    uint64_t line);
-/** Where a relative path in a setting starts; NULL for the working directory. */
-char *pvg_config_base(const pvg_context *context, const char *section, const char *key);
 /** Adds the place of a setting, or with a NULL @key of a heading, to an error. Returns false. */
 bool pvg_config_locate(const pvg_context *context, const char *section, const char *key,
 		       pvg_error **err);

@@ -5,8 +5,6 @@
 
 #include "policy.h"
 
-#define MAX_DURATION (INT64_C(100) * 365 * 86400)
-
 struct test {
 	pvg_context *context;
 	json_object *actual, *other, *live;
@@ -281,26 +279,10 @@ bool pvg_assertion_check_plugins(pvg_context *context, json_object *assertion, p
 	       check_plugin(context, pvg_json_string(assertion, "fact"), err);
 }
 
-/* -1 unless @text is a whole number and a unit. */
-static int64_t parse_duration(const char *text)
-{
-	static const char units[] = "smhd";
-	static const int64_t seconds[] = { 1, 60, 3600, 86400 };
-	const size_t digits = text ? strspn(text, "0123456789") : 0;
-	if (!digits || digits > 12 || !text[digits] || text[digits + 1])
-		return -1;
-	const char *unit = strchr(units, text[digits]);
-	const int64_t total = unit ? g_ascii_strtoll(text, NULL, 10) * seconds[unit - units] : -1;
-	return total <= MAX_DURATION ? total : -1;
-}
-
 static bool check_duration(json_object *value, pvg_error **err)
 {
-	if (parse_duration(pvg_json_string(value, "")) >= 0)
-		return true;
-	return pvg_fail(
-		err, PVG_EINVALID,
-		"a duration is a whole number and s, m, h or d, such as 90m, up to 100 years");
+	int64_t seconds = 0;
+	return pvg_duration_parse(&seconds, pvg_json_string(value, ""), err);
 }
 
 /* `live_for:` with its value forgotten must not mean no time at all. */
@@ -320,7 +302,8 @@ const struct pvg_field pvg_after_fields[] = {
 
 int64_t pvg_after_seconds(json_object *after)
 {
-	return MAX(parse_duration(pvg_json_string(after, "live_for")), 0);
+	int64_t seconds = 0;
+	return pvg_duration_parse(&seconds, pvg_json_string(after, "live_for"), NULL) ? seconds : 0;
 }
 
 char *pvg_after_describe(json_object *after)

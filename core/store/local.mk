@@ -1,6 +1,7 @@
 libprovgate_la_SOURCES += \
 	%D%/add-objects.c \
 	%D%/add.c \
+	%D%/check.c \
 	%D%/checkout.c \
 	%D%/checkout-mend.c \
 	%D%/checkout.h \

@@ -73,6 +73,8 @@ struct trimming {
 	const pvg_store *store;
 	GHashTable *kept;
 	GArray *unused; /* of struct unused */
+	bool (*unwanted)(void *data, const pvg_digest *object);
+	void *data;
 	atomic_size_t removed;
 };
 
@@ -99,16 +101,20 @@ static bool remove_if_stored(void *data, size_t index, pvg_error **err)
 	g_autofree char *key = pvg_object_key("objects", &object->digest);
 	PVG_AUTO(pvg_error) error = NULL;
 	struct pvg_entry stored;
-	if (!pvg_storage_stat(&stored, trimming->store->storage, key, &error))
-		return error->code == PVG_ENOTFOUND || pvg_forward(err, &error);
-	if (stored.directory || stored.problem || stored.link || stored.size != object->size)
-		return true;
+	if (!trimming->unwanted(trimming->data, &object->digest)) {
+		if (!pvg_storage_stat(&stored, trimming->store->storage, key, &error))
+			return error->code == PVG_ENOTFOUND || pvg_forward(err, &error);
+		if (stored.directory || stored.problem || stored.link ||
+		    stored.size != object->size)
+			return true;
+	}
 	trimming->removed++;
 	return pvg_storage_remove(trimming->store->mirror, key, err);
 }
 
 bool pvg_store_trim_mirror(size_t *removed, pvg_store *store, const pvg_digest *releases,
-			   size_t count, pvg_error **err)
+			   size_t count, bool (*unwanted)(void *data, const pvg_digest *object),
+			   void *data, pvg_error **err)
 {
 	PVG_AUTO(pvg_error) error = NULL;
 	struct pvg_entry format;
@@ -124,7 +130,7 @@ bool pvg_store_trim_mirror(size_t *removed, pvg_store *store, const pvg_digest *
 		if (!keep_release(kept, store, &releases[i], err))
 			return false;
 	g_autoptr(GArray) unused = g_array_new(false, false, sizeof(struct unused));
-	struct trimming trimming = { store, kept, unused };
+	struct trimming trimming = { store, kept, unused, unwanted, data };
 	if (!pvg_storage_list(store->mirror, "objects/", "", note_unused, &trimming, err) ||
 	    !pvg_parallel_try(pvg_store_threads(store, unused->len), unused->len, remove_if_stored,
 			      &trimming, err))

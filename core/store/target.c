@@ -193,6 +193,7 @@ bool pvg_target_object(struct pvg_object *out, const pvg_target *target, size_t 
 		.evidence = pin->evidence,
 		.missing = !pin->blob && !pin->derived,
 		.mirrored = pin->blob && pin->blob->storage == store->mirror,
+		.pins_others = pin->essential,
 		.intact = pin->read_intact || pvg_pin_holds(pin),
 	};
 	return true;

@@ -146,7 +146,8 @@ bool dataset_build(dataset *self, packing *job, pvg_error **err)
 
 bool dataset_store(dataset *self, packing *job, pvg_error **err)
 {
-	if (!pvg_store_add_json(&self->fingerprint, job->store, self->document, err))
+	if (!pvg_store_add_json(&self->fingerprint, job->store, self->document, err) ||
+	    !pvg_store_announce(job->store, &self->fingerprint, err))
 		return false;
 	g_autofree char *key = request_key(self);
 	pvg_digest first = self->fingerprint;

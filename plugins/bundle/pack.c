@@ -104,7 +104,8 @@ static bool store_all(pvg_digest *id, pack *self, pvg_error **err)
 	if (self->checkpoint->kept.has_evidence)
 		pvg_json_set_digest(self->bundle, "evidence_fingerprint",
 				    &self->checkpoint->kept.evidence);
-	return pvg_store_add_json(id, self->job.store, self->bundle, err);
+	return pvg_store_add_json(id, self->job.store, self->bundle, err) &&
+	       pvg_store_announce(self->job.store, id, err);
 }
 
 static bool run_pack(struct pvg_call *call, pvg_error **err)

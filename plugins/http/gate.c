@@ -157,7 +157,8 @@ static bool run_store(struct pvg_call *call, pvg_error **err)
 	}
 
 	struct pvg_stored stored;
-	if (!pvg_store_add(&stored, store, target, err))
+	if (!pvg_store_add(&stored, store, target, err) ||
+	    !pvg_store_announce(store, &stored.fingerprint, err))
 		return false;
 	call->output = json_object_new_object();
 	pvg_json_set_digest(call->output, "fingerprint", &stored.fingerprint);

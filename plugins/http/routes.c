@@ -40,7 +40,9 @@ static const struct pvg_route_error errors[] = {
 	{ "slot_not_synced", 409 },
 	{ "nothing_to_roll_back", 409 },
 	{ "audit_log_broken", 409 },
+	{ "release_pruned", 409 },
 	{ "runtime_refused", 502 },
+	{ "store_being_pruned", 503, 10 },
 	{ NULL },
 };
 

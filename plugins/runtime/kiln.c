@@ -23,8 +23,8 @@ static bool pack(off_t *size, const runtime *self, const struct handover *adapte
 
 	if (fd < 0)
 		return pvg_fail(err, PVG_EIO, "cannot create %s: %m", path);
-	pvg_json_set_string(input, "directory", adapter->directory);
-	pvg_json_set_string(input, "top", adapter->name);
+	pvg_json_set_string(input, "directory", adapter->next.directory);
+	pvg_json_set_string(input, "top", adapter->next.name);
 	if (!pvg_operation_run(&call, "archive.create", err))
 		return false;
 	json_object_put(call.output);
@@ -46,7 +46,7 @@ static bool upload(const runtime *self, const struct handover *adapter, pvg_erro
 	g_autofree char *path = g_build_filename(scratch->path, "adapter.tar.gz", NULL);
 	if (!pack(&size, self, adapter, path, err))
 		return false;
-	pvg_json_set_string(fields, "name", adapter->name);
+	pvg_json_set_string(fields, "name", adapter->next.name);
 	const struct http_request request = { "/v1/adapters/upload", fields, .file_part = "archive",
 					      .file = path,
 					      .seconds = size / SLOWEST_BYTES_PER_SECOND };
@@ -57,7 +57,7 @@ static bool upload(const runtime *self, const struct handover *adapter, pvg_erro
 
 static bool deliver(const runtime *self, const struct handover *adapter, pvg_error **err)
 {
-	g_autofree char *detail = g_strdup_printf("/v1/adapters/%s/detail", adapter->name);
+	g_autofree char *detail = g_strdup_printf("/v1/adapters/%s/detail", adapter->next.name);
 	PVG_AUTO(pvg_error) error = NULL;
 	int status;
 
@@ -90,23 +90,24 @@ static bool unload(const runtime *self, const char *name, bool replaced, pvg_err
 
 /* Kiln may still finish a load whose answer never came, or for which a proxy gave up. It takes
  * loads in turn, so a request that is sent now has the last word. */
-static bool countermand(const runtime *self, const struct handover *adapter, int status)
+static bool cancel_late_load(const runtime *self, const struct handover *adapter, int status)
 {
 	if ((status && status != 502 && status != 504) ||
-	    g_strcmp0(adapter->previous, adapter->name) == 0)
+	    g_strcmp0(adapter->previous.name, adapter->next.name) == 0)
 		return true;
-	return adapter->previous ? select_adapter(NULL, NULL, self, adapter->previous, true, NULL)
-				 : unload(self, adapter->name, false, NULL);
+	return adapter->previous.name
+		       ? select_adapter(NULL, NULL, self, adapter->previous.name, true, NULL)
+		       : unload(self, adapter->next.name, false, NULL);
 }
 
 /* Takes unverified bytes out of service again, and says how that went. */
 static const char *withdraw(const runtime *self, const struct handover *adapter)
 {
-	if (adapter->previous && !g_str_equal(adapter->previous, adapter->name) &&
-	    select_adapter(NULL, NULL, self, adapter->previous, true, NULL))
+	if (adapter->previous.name && !g_str_equal(adapter->previous.name, adapter->next.name) &&
+	    select_adapter(NULL, NULL, self, adapter->previous.name, true, NULL))
 		return "the adapter before it was loaded again";
-	return unload(self, adapter->name, false, NULL) ? "it was unloaded"
-							: "it could not be unloaded";
+	return unload(self, adapter->next.name, false, NULL) ? "it was unloaded"
+							     : "it could not be unloaded";
 }
 
 static bool load(const runtime *self, const struct handover *adapter, pvg_error **err)
@@ -116,11 +117,11 @@ static bool load(const runtime *self, const struct handover *adapter, pvg_error 
 	pvg_digest revision;
 	int status;
 
-	if (!pvg_target_open(&target, self->context, adapter->directory, NULL, err) ||
+	if (!pvg_target_open(&target, self->context, adapter->next.directory, NULL, err) ||
 	    !pvg_lora_target_revision(&revision, target, err) || !deliver(self, adapter, err))
 		return false;
-	if (!select_adapter(&status, &answer, self, adapter->name, adapter->override, err))
-		return !countermand(self, adapter, status) &&
+	if (!select_adapter(&status, &answer, self, adapter->next.name, adapter->override, err))
+		return !cancel_late_load(self, adapter, status) &&
 		       pvg_hint(err, "Kiln did not confirm that it went back either; once it "
 				     "answers, run `provgate slot sync`");
 
@@ -130,7 +131,24 @@ static bool load(const runtime *self, const struct handover *adapter, pvg_error 
 		return true;
 	pvg_error_set(err, PVG_EIO, "it loaded content_revision %.64s, not the verified %s; %s",
 		      loaded ?: "(none)", verified, withdraw(self, adapter));
-	return pvg_hint(err, "delete the adapter `%s` in Kiln, and try again", adapter->name);
+	return pvg_hint(err, "delete the adapter `%s` in Kiln, and try again", adapter->next.name);
 }
 
-const struct driver kiln_driver = { "kiln", load, unload };
+static bool undo(const runtime *self, const struct handover *adapter)
+{
+	const char *previous = adapter->previous.name;
+
+	if (previous && select_adapter(NULL, NULL, self, previous, true, NULL))
+		return true;
+	return unload(self, adapter->next.name, false, NULL) && !previous;
+}
+
+static bool lacks(const runtime *self, const char *name)
+{
+	PVG_AUTO(json_object) answer = NULL;
+
+	return runtime_send(NULL, &answer, self, (struct http_request){ "/v1/adapters" }, NULL) &&
+	       pvg_json_get(answer, "available") && !pvg_json_is(answer, "active", name);
+}
+
+const struct driver kiln_driver = { "kiln", pvg_lora_variant, load, undo, unload, lacks };

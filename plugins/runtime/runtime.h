@@ -1,4 +1,4 @@
-/* An inference server that a slot hands its adapter to. */
+/* An inference server that a slot hands its release to. */
 #pragma once
 
 #include <http-client/client.h>
@@ -7,35 +7,49 @@
 typedef struct runtime {
 	pvg_context *context;
 	const struct driver *driver;
-	char *section; /* of the configuration */
-	char *url;     /* without a final `/` */
+	const char *slot;
+	const char *section; /* of the configuration */
+	char *url;	     /* without a final `/`; NULL for a command */
 	char *token, *ca_file;
+	GStrv command;
 	uint32_t seconds;
 } runtime;
 
+struct release {
+	const char *name; /* in the runtime; NULL if there is no release */
+	const char *fingerprint;
+	char *directory; /* holds the model's files, and never changes */
+};
+
 /** What is handed over. */
 struct handover {
-	const char *name;
-	const char *directory; /* holds the adapter's files, and never changes */
-	const char *previous;  /* the name that was handed over before, or NULL */
-	bool override;	       /* the runtime is to set its own objections aside */
+	struct release next;
+	struct release previous; /* what is being served until now */
+	bool override;		 /* the runtime is to set its own objections aside */
 };
 
-/** Both functions succeed if there is nothing left to do. */
 struct driver {
 	const char *name;
-	bool (*load)(const runtime *self, const struct handover *adapter, pvg_error **err);
-	/** @replaced: another adapter has just been loaded in its place. */
+	/** The option in an adapter's @config that it would ignore or get wrong, or NULL. */
+	const char *(*misreads)(json_object *config);
+
+	/* The next three succeed if there is nothing left to do. */
+	bool (*load)(const runtime *self, const struct handover *handover, pvg_error **err);
+	/** Goes back to the previous release after a load that succeeded. */
+	bool (*undo)(const runtime *self, const struct handover *handover);
+	/** @replaced: another release has just been loaded in its place. */
 	bool (*unload)(const runtime *self, const char *name, bool replaced, pvg_error **err);
+
+	/** Whether it answers, and says that it does not serve @name. NULL if it cannot be asked.
+	 */
+	bool (*lacks)(const runtime *self, const char *name);
 };
 
-extern const struct driver vllm_driver, kiln_driver;
+extern const struct driver vllm_driver, kiln_driver, command_driver;
 
-/** Reads [slot @slot]. Any fault in it is PVG_EUSAGE. */
-PVG_MUST_USE bool runtime_open(runtime **out, pvg_context *context, const char *slot,
-			       pvg_error **err);
-void runtime_free(runtime *self);
-PVG_DEFINE_AUTO(runtime, runtime_free)
+/** Reads the section of @slot, and gives a runtime for each of its URLs. Any fault in it is
+ *  PVG_EUSAGE. @slot must outlive them. */
+GPtrArray *runtimes_open(pvg_context *context, const char *slot, pvg_error **err);
 
 /** Sends @request, whose `url` is a path, and fails unless the answer is a success. *@status is
  *  0 if there was none. *@answer is its JSON, or NULL. Either output may be NULL. */

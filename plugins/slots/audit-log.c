@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "operations.h"
+#include "prunings.h"
 
 /* So much JSON is held back, so that a fault in a log of the usual length is a plain error. */
 #define HELD_BACK (8 << 20)
@@ -13,6 +14,7 @@ struct listing {
 	const slot_handle *slot; /* whose log is being read; NULL for the revocations */
 	GDateTime *since, *until;
 	const char *active;
+	const char *other; /* the log that is being listed, if it is no slot's */
 	bool was_active;
 	uint64_t seen, listed; /* of the present list */
 	GString *json;	       /* not yet written to the call's `out` */
@@ -46,8 +48,27 @@ static enum pvg_style style_of(const char *outcome)
 	return g_str_equal(outcome, "overridden") ? PVG_WARNING : PVG_PLAIN;
 }
 
+static void print_pruning(const struct pvg_printer *printer, json_object *event)
+{
+	uint64_t objects = 0;
+	pvg_print(printer, PVG_PLAIN, "%s (prunings) #%-3" PRIu64 " %-10s by %s",
+		  pvg_json_string(event, "time"),
+		  json_object_get_uint64(pvg_json_get(event, "sequence")),
+		  pvg_json_string(event, "action"), pvg_json_string(event, "actor"));
+	if (pvg_json_string(event, "releases"))
+		pvg_print(printer, PVG_PLAIN, ": the releases listed in %s",
+			  pvg_json_string(event, "releases"));
+	if (pvg_json_u64(&objects, event, "deleted_objects"))
+		pvg_print(printer, PVG_PLAIN, ": %" PRIu64 " objects were deleted", objects);
+	fputc('\n', printer->file);
+}
+
 void event_print(const struct pvg_printer *printer, json_object *event)
 {
+	if (pvg_json_is(event, "type", PRUNING_TYPE)) {
+		print_pruning(printer, event);
+		return;
+	}
 	const char *action = pvg_json_string(event, "action"),
 		   *from = pvg_json_string(event, "promoted_from");
 	const char *outcome = pvg_json_string(event, "outcome");
@@ -100,7 +121,7 @@ static bool list_event(void *data, const log_event *event, pvg_error **err)
 {
 	struct listing *listing = data;
 	const struct pvg_call *call = listing->call;
-	const char *list = listing->slot ? "events" : "revocations";
+	const char *list = listing->slot ? "events" : listing->other;
 	listing->seen++;
 	if (!is_selected(listing, event))
 		return true;
@@ -118,7 +139,7 @@ static bool list_event(void *data, const log_event *event, pvg_error **err)
 	}
 	g_autofree char *text = pvg_json_print(NULL, described, PVG_JSON_SAFE);
 	if (is_first && !listing->slot)
-		g_string_append(listing->json, "\n], \"revocations\": [");
+		g_string_append_printf(listing->json, "\n], \"%s\": [", list);
 	g_string_append(listing->json, is_first ? "\n" : ",\n");
 	g_string_append(listing->json, text);
 	return listing->json->len < HELD_BACK || write_json(listing, err);
@@ -129,6 +150,14 @@ static bool read_time(GDateTime **out, json_object *input, const char *key, bool
 {
 	const char *text = pvg_json_string(input, key);
 	return !text || time_parse(out, text, end_of_day, err);
+}
+
+static bool list_other(struct listing *listing, const char *name, log_walker walk, pvg_error **err)
+{
+	listing->slot = NULL;
+	listing->other = name;
+	listing->listed = 0;
+	return walk(listing->call->context, list_event, listing, err);
 }
 
 static bool run_log(struct pvg_call *call, pvg_error **err)
@@ -166,9 +195,9 @@ static bool run_log(struct pvg_call *call, pvg_error **err)
 	}
 	if (only && !listing.seen)
 		return fail_no_slot(err, only);
-	listing.slot = NULL;
-	listing.listed = 0;
-	if (!only && !listing.active && !revocations_walk(call->context, list_event, &listing, err))
+	if (!only && !listing.active &&
+	    (!list_other(&listing, "revocations", revocations_walk, err) ||
+	     !list_other(&listing, "prunings", prunings_walk, err)))
 		return false;
 	g_string_append(json, "\n]}\n");
 	return call->text || !call->out || write_json(&listing, err);

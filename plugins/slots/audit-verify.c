@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "operations.h"
+#include "prunings.h"
 
 #define OBJECT_BATCH 512
 
@@ -80,15 +81,15 @@ static bool audit_slot(json_object *slots, struct audit *audit, const struct pvg
 	return true;
 }
 
-static bool audit_revocations(json_object *output, struct audit *audit, pvg_context *context,
-			      pvg_error **err)
+static bool audit_other_log(json_object *output, const char *name, log_walker walk,
+			    struct audit *audit, pvg_context *context, pvg_error **err)
 {
 	audit->last = (log_event){ 0 };
-	if (!revocations_walk(context, note_event, audit, err))
+	if (!walk(context, note_event, audit, err))
 		return false;
 	if (!audit->last.sequence)
 		return true;
-	json_object *entry = pvg_json_set(output, "revocations", json_object_new_object());
+	json_object *entry = pvg_json_set(output, name, json_object_new_object());
 	pvg_json_set_u64(entry, "events", audit->last.sequence);
 	pvg_json_set_digest(entry, "head", &audit->last.fingerprint);
 	return true;
@@ -110,7 +111,9 @@ static bool run_verify(struct pvg_call *call, pvg_error **err)
 	for (guint i = 0; i < names->len; i++)
 		if (!audit_slot(slots, &audit, call, names->pdata[i], err))
 			return false;
-	if (!audit_revocations(call->output, &audit, call->context, err))
+	if (!audit_other_log(call->output, "revocations", revocations_walk, &audit, call->context,
+			     err) ||
+	    !audit_other_log(call->output, "prunings", prunings_walk, &audit, call->context, err))
 		return false;
 	if (head && !audit.witnessed) {
 		pvg_error_set(err, PVG_EINVALID,
@@ -150,6 +153,8 @@ static void print_verify(const struct pvg_printer *printer, json_object *output)
 			  pvg_json_at(slots, i));
 	if (pvg_json_get(output, "revocations"))
 		print_log(printer, "(revocations)", pvg_json_get(output, "revocations"));
+	if (pvg_json_get(output, "prunings"))
+		print_log(printer, "(prunings)", pvg_json_get(output, "prunings"));
 }
 
 const struct pvg_operation audit_verify_operation = {

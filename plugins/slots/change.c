@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "prunings.h"
 #include "slot.h"
 
 #define MAX_LABEL 255
@@ -343,11 +344,12 @@ bool slot_change(struct pvg_call *call, slot_handle *slot, slot_candidate *candi
 		set_if_given(fields, "origin", pvg_json_string(origin, "url"));
 	set_if_given(fields, "promoted_from", request->promoted_from);
 	PVG_AUTO_FD lock = -1;
+	g_auto(release_claim) claim = { 0 };
 	g_autofree char *checkout = NULL;
 	if (candidate_status(candidate) == PVG_OK) {
 		struct pvg_stored id;
 		if (!home_lock(&lock, slot->home, true, err) ||
-		    !pvg_store_add(&id, slot->store, candidate->target, err) ||
+		    !release_store_claimed(&id, &claim, candidate->target, err) ||
 		    !checkout_make(&checkout, slot, candidate->target, err))
 			return false;
 		pvg_json_set_digest(fields, "evidence", id.has_evidence ? &id.evidence : NULL);

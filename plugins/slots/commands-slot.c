@@ -2,19 +2,13 @@
 #include "operations.h"
 
 static const struct pvg_route_error errors[] = {
-	{ "invalid_slot_name", 400 },
-	{ "object_not_found", 404 },
-	{ "slot_not_found", 404 },
-	{ "event_not_found", 404 },
-	{ "revocation_not_found", 404 },
-	{ "refused", 409 },
-	{ "slot_binding_missing", 409 },
-	{ "slot_changed", 409 },
-	{ "slot_not_active", 409 },
-	{ "slot_not_synced", 409 },
-	{ "audit_log_broken", 409 },
-	{ "runtime_refused", 502 },
-	{ NULL },
+	{ "invalid_slot_name", 400 },	   { "object_not_found", 404 },
+	{ "slot_not_found", 404 },	   { "event_not_found", 404 },
+	{ "revocation_not_found", 404 },   { "refused", 409 },
+	{ "slot_binding_missing", 409 },   { "slot_changed", 409 },
+	{ "slot_not_active", 409 },	   { "slot_not_synced", 409 },
+	{ "audit_log_broken", 409 },	   { "runtime_refused", 502 },
+	{ "store_being_pruned", 503, 10 }, { NULL },
 };
 
 #define GATE_ROUTE(method, path, ...) \
@@ -37,8 +31,8 @@ static const struct pvg_route *const routes[] = {
 PVG_PLUGIN(.description = "shows, checks, follows and rolls back slots",
 	   .operations = PVG_OPERATIONS(&slot_list_operation, &slot_show_operation,
 					&slot_path_operation, &slot_stamp_operation,
-					&slot_check_operation, &slot_sync_operation,
-					&slot_rollback_operation, &slot_deactivate_operation,
-					&slot_unbind_operation, &slot_verify_operation,
-					&slot_metrics_operation),
+					&slot_check_operation, &slot_run_operation,
+					&slot_sync_operation, &slot_rollback_operation,
+					&slot_deactivate_operation, &slot_unbind_operation,
+					&slot_verify_operation, &slot_metrics_operation),
 	   .routes = routes);

@@ -1,8 +1,56 @@
-/* `store gc`: clears what killed writers left, and the checkouts and mirrored objects that no slot
- * uses. A home may also hold other things, so only names of provgate's making are removed. */
-#include <string.h>
+/* Clears the checkouts and mirrored objects that no slot uses. A home may also hold other things,
+ * so only names of provgate's making are removed. */
+#include "gc.h"
 
-#include "operations.h"
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "prunings.h"
+
+/* A loader that went through the slot's link may go on reading for a while after a switch. */
+#define GRACE_SECONDS 3600
+
+static int open_checkout(const char *path)
+{
+	return open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+bool checkout_hold(int *fd, const char *home, const char *checkout, pvg_error **err)
+{
+	g_autofree char *path = checkout_path(home, checkout);
+	*fd = open_checkout(path);
+	/* It may have been removed while this waited for the lock. */
+	if (*fd < 0 || TEMP_FAILURE_RETRY(flock(*fd, LOCK_SH)) != 0 || access(path, F_OK) != 0)
+		return pvg_fail(err, PVG_EIO, "cannot hold %s: %m", path);
+	return true;
+}
+
+/* The directory's time of modification says when it was last live. */
+void checkout_touch(const char *home, const char *checkout)
+{
+	g_autofree char *path = checkout_path(home, checkout);
+	if (*checkout)
+		utimensat(AT_FDCWD, path, NULL, AT_SYMLINK_NOFOLLOW);
+}
+
+static bool remove_if_idle(bool *removed, const char *path, pvg_error **err)
+{
+	PVG_AUTO_FD fd = open_checkout(path);
+	struct stat status;
+	*removed = false;
+	if (fd < 0 || fstat(fd, &status) != 0)
+		return errno == ENOTDIR || errno == ELOOP || errno == ENOENT ||
+		       pvg_fail(err, PVG_EIO, "cannot open %s: %m", path);
+	if (g_get_real_time() / G_USEC_PER_SEC - status.st_mtime < GRACE_SECONDS ||
+	    flock(fd, LOCK_EX | LOCK_NB) != 0)
+		return true;
+	*removed = true;
+	return pvg_withdraw_tree(path, PVG_CHECKOUT_SCRATCH, err);
+}
 
 /* The paths of a directory's entries that do not start with a dot. A missing one has none. */
 static GPtrArray *entries_of(const char *parent, const char *name, pvg_error **err)
@@ -59,21 +107,32 @@ static bool find_used(GHashTable *used, const char *home, pvg_error **err)
 	return true;
 }
 
+/* Adds to @used those that it spares. */
 static bool remove_unused(size_t *count, GHashTable *used, const char *home, pvg_error **err)
 {
 	g_autoptr(GPtrArray) checkouts = entries_of(home, PVG_HOME_CHECKOUTS, err);
 	for (guint i = 0; checkouts && i < checkouts->len; i++) {
 		g_autofree char *name = g_path_get_basename(checkouts->pdata[i]);
+		bool removed = false;
 		if (!is_checkout_name(name) || g_hash_table_contains(used, name))
 			continue;
-		if (!pvg_remove_tree(checkouts->pdata[i], err))
+		if (!remove_if_idle(&removed, checkouts->pdata[i], err))
 			return false;
-		++*count;
+		if (removed)
+			++*count;
+		else
+			g_hash_table_add(used, pvg_steal(&name));
 	}
 	return checkouts != NULL;
 }
 
-static bool trim_mirror(json_object *output, GHashTable *used, pvg_store *store, pvg_error **err)
+static bool was_pruned(void *pruned, const pvg_digest *object)
+{
+	return g_hash_table_contains(pruned, object);
+}
+
+static bool trim_mirror(size_t *removed, GHashTable *used, pvg_context *context, pvg_store *store,
+			pvg_error **err)
 {
 	g_autoptr(GArray) releases = g_array_new(false, false, sizeof(pvg_digest));
 	GHashTableIter each;
@@ -84,35 +143,23 @@ static bool trim_mirror(json_object *output, GHashTable *used, pvg_store *store,
 		if (subject && pvg_digest_parse(&release, subject, strlen(subject)))
 			g_array_append_val(releases, release);
 	}
-	size_t removed = 0;
-	if (!pvg_store_trim_mirror(&removed, store, (void *)releases->data, releases->len, err))
-		return false;
-	pvg_json_set_u64(output, "removed_from_mirror", removed);
-	return true;
+	g_autoptr(GHashTable) pruned = digest_set_new();
+	return prunings_gather(pruned, context, err) &&
+	       pvg_store_trim_mirror(removed, store, (void *)releases->data, releases->len,
+				     was_pruned, pruned, err);
 }
 
-static bool run_gc(struct pvg_call *call, pvg_error **err)
+bool home_collect(struct collected *out, pvg_context *context, bool thorough, pvg_error **err)
 {
-	const char *home = pvg_context_home(call->context, err);
-	pvg_store *store = home ? pvg_context_store(call->context, err) : NULL;
-	PVG_AUTO_FD lock = -1;
-	if (!store || !home_lock(&lock, home, false, err))
-		return false;
-	size_t leftovers = 0, checkouts = 0;
+	const char *home = pvg_context_home(context, err);
+	pvg_store *store = home ? pvg_context_store(context, err) : NULL;
 	g_autoptr(GHashTable) used = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	if (!find_used(used, home, err) || !remove_unused(&checkouts, used, home, err) ||
-	    !pvg_store_sweep(&leftovers, store, err))
+	PVG_AUTO_FD lock = -1;
+	*out = (struct collected){ 0 };
+	if (!store || !home_lock(&lock, home, false, err) || !find_used(used, home, err) ||
+	    !remove_unused(&out->checkouts, used, home, err))
 		return false;
-	call->output = json_object_new_object();
-	pvg_json_set_u64(call->output, "removed_leftovers", leftovers);
-	pvg_json_set_u64(call->output, "removed_checkouts", checkouts);
-	return !pvg_store_mirror(store) || trim_mirror(call->output, used, store, err);
+	if (!pvg_store_mirror(store) || !(thorough || out->checkouts))
+		return true;
+	return trim_mirror(&out->mirrored, used, context, store, err);
 }
-
-const struct pvg_operation store_gc_operation = {
-	.size = sizeof(struct pvg_operation),
-	.name = "store.gc",
-	.summary = "Clear leftovers and unused local copies; keep the store whole",
-	.example = "provgate store gc",
-	.run = run_gc,
-};

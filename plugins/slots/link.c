@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "slot.h"
+#include "gc.h"
 
 #define LINK_PREFIX "../" PVG_HOME_CHECKOUTS "/"
 
@@ -56,6 +56,8 @@ bool link_prepare(const slot_handle *slot, const char *checkout, pvg_error **err
 bool link_switch(const slot_handle *slot, const char *checkout, pvg_error **err)
 {
 	g_autofree char *link = slot_link_path(slot), *next = next_link_path(slot);
+	g_autofree char *old = link_checkout(link);
+	checkout_touch(slot->home, old);
 	if (*checkout ? rename(next, link) != 0 : unlink(link) != 0 && errno != ENOENT)
 		return pvg_fail(err, PVG_EIO, "cannot switch %s: %m", link);
 	return true;

@@ -3,6 +3,7 @@ libslots_log_la_SOURCES = %D%/event.c %D%/index.c %D%/log.c %D%/log.h %D%/revoca
 	%D%/revocations.h
 libslots_la_SOURCES = %D%/candidate.c %D%/change.c %D%/checkout.c %D%/history.c %D%/link.c \
 	%D%/names.c %D%/notes.c %D%/notices.c %D%/operations.h %D%/parameters.c %D%/periods.c \
+	%D%/gc.c %D%/gc.h %D%/prunings.c %D%/prunings.h \
 	%D%/runtime.c %D%/slot.c %D%/slot.h %D%/stamp.c %D%/switch.c %D%/tallies.c
 libslots_la_LIBADD = libslots-log.la
 SLOTS_LIBS = libslots.la $(PLUGIN_LIBS)
@@ -31,11 +32,12 @@ commands_revoke_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 commands_revoke_la_LIBADD = $(SLOTS_LIBS)
 
 commands_slot_la_SOURCES = %D%/check.c %D%/commands-slot.c %D%/rollback.c %D%/show.c %D%/sync.c \
-	%D%/watch.c %D%/metrics.c
+	%D%/run.c %D%/watch.c %D%/metrics.c
 commands_slot_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 commands_slot_la_LIBADD = $(SLOTS_LIBS)
 
-commands_store_la_SOURCES = %D%/commands-store.c %D%/gc.c
+commands_store_la_SOURCES = %D%/commands-store.c %D%/inventory.c %D%/inventory.h \
+	%D%/store-check.c %D%/store-list.c %D%/store-prune.c
 commands_store_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 commands_store_la_LIBADD = $(SLOTS_LIBS)
 

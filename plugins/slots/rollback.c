@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "operations.h"
+#include "prunings.h"
 
 static bool fail_nothing_earlier(const slot_handle *slot, const char *why, pvg_error **err)
 {
@@ -84,7 +85,8 @@ static bool run_rollback(struct pvg_call *call, pvg_error **err)
 		return false;
 	if (!event_active(&event))
 		return fail_nothing_earlier(slot, "nothing was live then", err);
-	if (!candidate_of_event(&candidate, slot, slot, &event, TO_ROLL_BACK, call, err))
+	if (!release_check_not_pruned(call->context, event_active(&event), err) ||
+	    !candidate_of_event(&candidate, slot, slot, &event, TO_ROLL_BACK, call, err))
 		return false;
 
 	/* The destination was chosen for what is live now, and holds only while that is. */

@@ -32,6 +32,12 @@ static bool tell(const slot_handle *slot, const char *operation, const char *che
 	g_autofree char *served = slot_checkout(slot);
 	g_autofree char *previous = *served ? runtime_name(slot, served) : NULL;
 	pvg_json_set_string(input, "previous", previous);
+	if (previous && g_str_equal(operation, "runtime.load")) {
+		g_autofree char *previous_subject = checkout_subject(served);
+		g_autofree char *previous_path = checkout_path(slot->home, served);
+		pvg_json_set_string(input, "previous_fingerprint", previous_subject);
+		pvg_json_set_string(input, "previous_path", previous_path);
+	}
 	if (flag)
 		pvg_json_set_bool(input, flag, true);
 	return pvg_operation_call(NULL, slot->context, operation, input, err);

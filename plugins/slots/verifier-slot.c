@@ -10,11 +10,12 @@ static bool check_section(const pvg_context *context, const char *section, pvg_e
 		return slot_check_name(pattern, err);
 	if (!pvg_config_check(context, section, PVG_WORDS("policy", "runtime", "runtime_*"), err))
 		return false;
-	if (pvg_config_get(context, section, "runtime_url") &&
-	    !pvg_config_get(context, section, "runtime"))
-		return pvg_fail(err, PVG_EUSAGE,
-				"[%s] has a `runtime_url`, and no `runtime` to name its kind",
-				section);
+	for (const char *const *key = PVG_WORDS("runtime_url", "runtime_command"); *key; key++)
+		if (pvg_config_get(context, section, *key) &&
+		    !pvg_config_get(context, section, "runtime"))
+			return pvg_fail(err, PVG_EUSAGE,
+					"[%s] has a `%s`, and no `runtime` to name its kind",
+					section, *key);
 	return true;
 }
 

@@ -2,6 +2,7 @@
  * asks only about those that have a notice, and about one more in turn. */
 #include <string.h>
 
+#include "gc.h"
 #include "operations.h"
 
 #define DEFAULT_INTERVAL 2
@@ -12,6 +13,8 @@
 #define FEW_SLOTS 2
 /* Without a notice, a new slot is found within this many polls. */
 #define POLLS_PER_LISTING 30
+/* How often it looks for checkouts to remove. */
+#define CLEARING_SECONDS 10
 
 /* What a watcher knows of one slot. */
 struct watched {
@@ -28,6 +31,7 @@ struct watcher {
 	GPtrArray *slots; /* of struct watched */
 	GHashTable *by_name;
 	uint64_t polls;
+	int64_t next_clearing;
 };
 
 static void free_watched(void *data)
@@ -66,13 +70,28 @@ static void say_error(const struct pvg_call *call, const pvg_error *error)
 	say(call, "%s; trying again", text);
 }
 
-/* Asks only this machine. */
+/* Whether a runtime answers, and does not serve the slot's checkout: it has restarted. */
+static bool runtime_has_lost(const slot_handle *slot)
+{
+	if (!pvg_config_get(slot->context, slot->section, "runtime") || !*slot->checkout)
+		return false;
+	g_autofree char *name = runtime_name(slot, slot->checkout);
+	PVG_AUTO(json_object) input = json_object_new_object();
+	PVG_AUTO(json_object) output = NULL;
+	pvg_json_set_string(input, "slot", slot->name);
+	pvg_json_set_string(input, "name", name);
+	return pvg_operation_call(&output, slot->context, "runtime.ask", input, NULL) &&
+	       pvg_json_true(output, "lost");
+}
+
+/* Asks the store nothing. */
 static bool is_served(struct watched *watched)
 {
 	slot_handle *slot = watched->slot;
 	g_free(slot->checkout);
 	slot->checkout = slot_checkout(slot);
-	return watched->synced && slot_in_step(slot) && !runtime_in_doubt(slot);
+	return watched->synced && slot_in_step(slot) && !runtime_in_doubt(slot) &&
+	       !runtime_has_lost(slot);
 }
 
 static bool read_slot(struct watched *watched, const struct pvg_call *call, pvg_error **err)
@@ -119,6 +138,16 @@ static bool poll_slot(struct watched *watched, bool ask, const struct pvg_call *
 	return true;
 }
 
+static void clear_old_checkouts(struct watcher *self)
+{
+	PVG_AUTO(pvg_error) error = NULL;
+	if (g_get_real_time() < self->next_clearing)
+		return;
+	self->next_clearing = g_get_real_time() + (int64_t)CLEARING_SECONDS * G_USEC_PER_SEC;
+	if (!home_collect(&(struct collected){ 0 }, self->call->context, false, &error))
+		say_error(self->call, error);
+}
+
 static bool poll_all(struct watcher *self, pvg_error **err)
 {
 	pvg_context *context = self->call->context;
@@ -155,6 +184,7 @@ static bool poll_all(struct watcher *self, pvg_error **err)
 			say_error(self->call, error);
 	}
 	self->polls++;
+	clear_old_checkouts(self);
 	return true;
 }
 

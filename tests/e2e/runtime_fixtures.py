@@ -100,6 +100,8 @@ class Vllm(Runtime):
 
 class Kiln(Runtime):
     def answer(self, request, body):
+        if request.path == "/v1/adapters":
+            return 200, {"active": self.active, "available": [{"name": name} for name in self.adapters]}
         action = request.path.removeprefix("/v1/adapters/")
         if action == "upload":
             message = email.message_from_bytes(f"Content-Type: {request.headers['Content-Type']}\r\n\r\n".encode()

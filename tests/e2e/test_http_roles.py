@@ -11,7 +11,8 @@ GATE = "/v1/gate"
 ROLES = ["read", "deploy", "admin"]
 # Written out here, so that a new route cannot go without a decision. Every GET needs `read`.
 NEEDS = {
-    "read": [f"POST {GATE}/{path}" for path in ("verify", "check", "slots/{slot}/check", "trace", "datasets/find")],
+    "read": [f"POST {GATE}/{path}" for path in ("verify", "check", "slots/{slot}/check", "trace", "datasets/find",
+                                                "store/check")],
     "deploy": [
         "POST /v1/adapters/upload", "POST /v1/adapters/merge", "POST /v1/adapters/load",
         f"POST {HF}/sft/exports", f"POST {HF}/grpo/exports", f"POST {HF}/peft/imports/{{name}}",
@@ -22,6 +23,7 @@ NEEDS = {
         "POST /v1/adapters/unload", "DELETE /v1/adapters/{name}", f"DELETE {HF}/exports/{{name}}",
         "POST /v1/teachers", "DELETE /v1/teachers/{alias}", "DELETE /v1/eval/datasets/{name}",
         f"POST {GATE}/slots/{{slot}}/deactivate", f"POST {GATE}/slots/{{slot}}/unbind", f"POST {GATE}/revocations",
+        f"POST {GATE}/store/prune", f"POST {GATE}/store/gc",
     ],
 }
 

@@ -5,7 +5,7 @@ import stat
 import subprocess
 
 import pytest
-from support import make_adapter, write
+from support import age_checkouts, make_adapter, write
 
 WEIGHTS = "adapter_model.safetensors"
 
@@ -44,6 +44,7 @@ def test_read_only_checkouts_are_replaced_and_collected(gate, adapter):
     gate.run("pin", make_adapter(gate.tmp / "other", 1))
     for target in (adapter, adapter, "other"):
         gate.run("activate", "prod", target)
+    age_checkouts(gate.home)
     assert gate.json("store", "gc") == {"removed_leftovers": 0, "removed_checkouts": 1}
     gate.run("slot", "rollback", "prod")
 

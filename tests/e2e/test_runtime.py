@@ -9,7 +9,7 @@ from http_fixtures import files, serve  # noqa: F401
 from runtime_fixtures import HANG, LATE, content_revision, kiln, vllm  # noqa: F401
 from s3_fixtures import error as s3_error
 from s3_fixtures import wait_for
-from support import PROVGATE, Gate, make_adapter, write
+from support import PROVGATE, Gate, age_checkouts, make_adapter, write
 
 
 def pinned(gate, seed):
@@ -242,6 +242,7 @@ def test_what_vllm_loaded_late_is_kept_on_disk_until_it_is_unloaded(gate, vllm, 
         vllm.faults["load_lora_adapter"] = LATE
         gate.run("activate", "prod", pinned(gate, seed)[0], status=3)
     assert "hand-off to the runtime is unfinished" in gate.run("slot", "show", "prod").out
+    age_checkouts(gate.home)
     assert gate.json("store", "gc")["removed_checkouts"] == 0 and len(vllm.adapters) == 3
     gate.run("slot", command, "prod")
     assert list(vllm.adapters) == ([name] if command == "sync" else [])

@@ -6,7 +6,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import digest, flip, make_adapter, write
+from support import age_checkouts, digest, flip, make_adapter, write
 
 WEIGHTS = "adapter_model.safetensors"
 OVERRIDE = ("--allow-mismatch", "--reason", "hotfix")
@@ -269,6 +269,7 @@ def test_gc_keeps_what_is_served_and_every_object(gate, abc):
         gate.run("activate", "prod", adapter)
     write(gate.home / "tmp/.provgate-copies-killed/0", "left behind")
     objects = sorted((gate.home / "store/objects").rglob("*"))
+    age_checkouts(gate.home)
     assert gate.json("store", "gc") == {"removed_leftovers": 1, "removed_checkouts": 2}
     assert sorted((gate.home / "store/objects").rglob("*")) == objects and served(gate) == abc[2].weights
     gate.run("slot", "rollback", "prod")
@@ -475,6 +476,7 @@ def test_gc_prunes_the_mirror_to_what_the_slots_are_verified_from(gate, abc):
         return {f"sha256:{path.parent.name}{path.name}" for path in gate.tmp.glob("node/mirror/objects/*/*")}
 
     before = mirrored()
+    age_checkouts(node[1])
     assert gate.json("store", "gc", *node)["removed_from_mirror"] == len(before - mirrored())
     assert [digest(adapter.weights) in mirrored() for adapter in abc] == [False, False, True]
     kept = mirrored()
@@ -483,6 +485,7 @@ def test_gc_prunes_the_mirror_to_what_the_slots_are_verified_from(gate, abc):
     gate.run("slot", "rollback", "prod", *node)
     assert served(gate, node[1]) == abc[1].weights
     gate.run("slot", "deactivate", "prod", *node)
+    age_checkouts(node[1])
     gate.run("store", "gc", *node)
     assert not mirrored()
 
@@ -496,6 +499,7 @@ def test_gc_deletes_nothing_from_a_store_that_lies_in_the_place_of_the_mirror(ga
         node[1].mkdir()
         (node[1] / "mirror").symlink_to(gate.tmp / url)
     gate.run("activate", "prod", abc[1], *node)
+    age_checkouts(node[1])
     gate.run("store", "gc", *node)
     gate.run("audit", "verify", *node)
     gate.run("slot", "rollback", "prod", *node)
@@ -509,6 +513,7 @@ def test_gc_keeps_a_mirrored_object_that_the_store_has_lost(gate, abc):
         gate.run("activate", "prod", adapter, *node)
     lost, safe = (f"objects/{digest(each.weights)[7:9]}/{digest(each.weights)[9:]}" for each in abc[:2])
     (gate.tmp / "shared-store" / lost).unlink()
+    age_checkouts(node[1])
     gate.run("store", "gc", *node)
     assert (node[1] / "mirror" / lost).read_bytes() == abc[0].weights
     assert not (node[1] / "mirror" / safe).exists()

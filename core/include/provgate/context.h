@@ -39,6 +39,8 @@ PVG_API const char *pvg_config_get(const pvg_context *context, const char *secti
 				   const char *key);
 /** The same as an absolute path; a relative one starts at the configuration file's directory. */
 PVG_API char *pvg_config_path(const pvg_context *context, const char *section, const char *key);
+/** That directory, for a setting that holds more than one path; NULL for the working directory. */
+PVG_API char *pvg_config_base(const pvg_context *context, const char *section, const char *key);
 /** The NAME of every [@kind NAME] section, as a JSON array that the caller puts. */
 PVG_API json_object *pvg_config_sections(const pvg_context *context, const char *kind);
 /** The section that sets @key for @name: [@kind @name] itself, else the longest [@kind GLOB] that

@@ -46,6 +46,17 @@ struct pvg_stored {
 PVG_API PVG_MUST_USE bool pvg_store_add(struct pvg_stored *out, pvg_store *store,
 					pvg_target *target, pvg_error **err);
 
+/** Call this once a new release or document is stored whole, outside an activation. It notes the
+ *  time, by which a pruning goes, and fails if a pruning has deleted a part of it meanwhile. */
+PVG_API PVG_MUST_USE bool pvg_store_announce(pvg_store *store, const pvg_digest *fingerprint,
+					     pvg_error **err);
+
+/** @actual is NULL if the object cannot be read. */
+typedef void (*pvg_damage_visit)(void *data, const pvg_digest *expected, const pvg_digest *actual);
+/** Reads and counts every object, and visits each that is damaged. */
+PVG_API PVG_MUST_USE bool pvg_store_hash_all(uint64_t *objects, uint64_t *bytes, pvg_store *store,
+					     pvg_damage_visit damaged, void *data, pvg_error **err);
+
 /* Evidence adds up: whatever is stored for a release stays, whenever it came. */
 
 /** Stores @bytes as one more version of the evidence file @name of @release. */
@@ -96,8 +107,9 @@ struct pvg_object {
 	bool served;
 	bool evidence;
 	bool missing;
-	bool mirrored; /* its bytes come from the mirror */
-	bool intact;   /* its bytes have been read, and have the digest */
+	bool mirrored;	  /* its bytes come from the mirror */
+	bool pins_others; /* it is a tree, or a document that the container follows */
+	bool intact;	  /* its bytes have been read, and have the digest */
 	PVG_RESERVED;
 };
 
@@ -117,10 +129,11 @@ PVG_API bool pvg_target_object(struct pvg_object *out, const pvg_target *target,
 PVG_API PVG_MUST_USE bool pvg_store_check_out(char **name, pvg_store *store,
 					      const pvg_target *target, const char *owner,
 					      pvg_error **err);
-/** Removes from the mirror what the store has and none of @releases needs. */
-PVG_API PVG_MUST_USE bool pvg_store_trim_mirror(size_t *removed, pvg_store *store,
-						const pvg_digest *releases, size_t count,
-						pvg_error **err);
+/** Removes from the mirror what none of @releases needs, if the store has it or it is @unwanted. */
+PVG_API PVG_MUST_USE bool
+pvg_store_trim_mirror(size_t *removed, pvg_store *store, const pvg_digest *releases, size_t count,
+		      bool (*unwanted)(void *data, const pvg_digest *object), void *data,
+		      pvg_error **err);
 /** Clears what killed writers left in the store and the home, and adds how much to *@count. */
 PVG_API PVG_MUST_USE bool pvg_store_sweep(size_t *count, pvg_store *store, pvg_error **err);
 

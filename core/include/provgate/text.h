@@ -38,6 +38,8 @@ PVG_API PVG_MUST_USE bool pvg_utf16_convert(const struct pvg_sink *sink, const c
  *  Windows saves it, is converted. Fails with PVG_EINVALID on anything else, and on U+0000. */
 PVG_API PVG_MUST_USE bool pvg_text_decode(char **out, const char *bytes, size_t length,
 					  pvg_error **err);
+/** Reads a duration such as `90m` or `30d` as seconds. Fails with PVG_EINVALID, also for NULL. */
+PVG_API PVG_MUST_USE bool pvg_duration_parse(int64_t *seconds, const char *text, pvg_error **err);
 /** The secret in @text, such as a bearer token: one word of printable ASCII, without a byte-order
  *  mark or the white space around it. Fails with PVG_EUSAGE, and no message shows the secret. */
 PVG_API PVG_MUST_USE bool pvg_secret_parse(char **out, const char *text, size_t length,

@@ -3,8 +3,9 @@
 #include <fts.h>
 #include <glib.h>
 #include <inttypes.h>
-#include <provgate/target.h>
+#include <provgate/store.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "adapter/directory/record.h"
@@ -47,8 +48,13 @@ void adapter_staging_free(adapter_staging *staging)
 	g_free(staging);
 }
 
-/* Sums the regular files below @root; without its dot-named entries, unless @all. */
-static bool add_up(uint64_t *bytes, char *root, bool all, pvg_error **err)
+enum counted {
+	ALL_FILES,
+	UNHIDDEN_FILES, /* not those below entries of the root whose names start with a dot */
+	UNSHARED_FILES, /* not those with other links, which are counted elsewhere */
+};
+
+static bool add_up(uint64_t *bytes, char *root, enum counted counted, pvg_error **err)
 {
 	FTS *walk = fts_open((char *[]){ root, NULL }, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR,
 			     NULL);
@@ -57,11 +63,13 @@ static bool add_up(uint64_t *bytes, char *root, bool all, pvg_error **err)
 	if (!walk)
 		return pvg_fail(err, PVG_EIO, "cannot list %s: %m", root);
 	while ((entry = fts_read(walk))) {
-		if (!all && entry->fts_level == 1 && entry->fts_name[0] == '.') {
+		if (counted == UNHIDDEN_FILES && entry->fts_level == 1 &&
+		    entry->fts_name[0] == '.') {
 			fts_set(walk, entry, FTS_SKIP);
 			continue;
 		}
-		if (entry->fts_info == FTS_F)
+		if (entry->fts_info == FTS_F &&
+		    (counted != UNSHARED_FILES || entry->fts_statp->st_nlink == 1))
 			*bytes += (uint64_t)entry->fts_statp->st_size;
 	}
 	bool done = !errno || pvg_fail(err, PVG_EIO, "cannot list %s: %m", root);
@@ -100,7 +108,7 @@ static bool finish(void *data, size_t index, pvg_error **err)
 
 	if (index == 0)
 		return fingerprint(self, err);
-	return add_up(&self->bytes, self->staging->path, true, err) &&
+	return add_up(&self->bytes, self->staging->path, ALL_FILES, err) &&
 	       pvg_scratch_sync(self->staging->scratch, err);
 }
 
@@ -117,20 +125,50 @@ static bool check_not_live(const adapter_dir *dir, const char *name, pvg_error *
 	return pvg_named(err, "adapter_loaded");
 }
 
+/* What loading adapters has left in the home. Adding that up takes time in a large store, so it is
+ * left at 0 while all that the home's file system holds would fit in @room. */
+static bool add_up_copies(uint64_t *bytes, pvg_context *context, uint64_t room, pvg_error **err)
+{
+	static const struct {
+		const char *name;
+		enum counted counted;
+	} places[] = {
+		{ "store/objects", ALL_FILES },
+		{ "mirror/objects", ALL_FILES },
+		{ PVG_HOME_CHECKOUTS, UNSHARED_FILES },
+	};
+	const char *home = pvg_context_home(context, NULL);
+	struct statvfs disk;
+
+	if (!home || (statvfs(home, &disk) == 0 && disk.f_blocks &&
+		      (uint64_t)(disk.f_blocks - disk.f_bfree) * disk.f_frsize <= room))
+		return true;
+	for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
+		g_autofree char *path = g_build_filename(home, places[i].name, NULL);
+		if (g_file_test(path, G_FILE_TEST_IS_DIR) &&
+		    !add_up(bytes, path, places[i].counted, err))
+			return false;
+	}
+	return true;
+}
+
 static bool check_cap(const adapter_dir *dir, uint64_t incoming, pvg_error **err)
 {
-	uint64_t cap, used = 0;
+	uint64_t cap, used = 0, copies = 0;
 
 	if (!server_number(&cap, dir->context, "max_disk_bytes", err) ||
-	    !add_up(&used, dir->path, false, err))
+	    !add_up(&used, dir->path, UNHIDDEN_FILES, err) ||
+	    !add_up_copies(&copies, dir->context, cap - MIN(cap, used + incoming), err))
 		return false;
-	if (used + incoming <= cap)
+	if (used + copies + incoming <= cap)
 		return true;
 	pvg_error_set(err, PVG_EIO,
-		      "adapters take %" PRIu64 " bytes, and %" PRIu64
-		      " more would pass the cap of %" PRIu64,
-		      used, incoming, cap);
-	pvg_error_hint(err, "delete adapters, or raise max_disk_bytes in [server]");
+		      "adapters take %" PRIu64 " bytes and the store's copies %" PRIu64
+		      ", and %" PRIu64 " more would pass the cap of %" PRIu64,
+		      used, copies, incoming, cap);
+	pvg_error_hint(
+		err,
+		"delete adapters, run `provgate store prune`, or raise max_disk_bytes in [server]");
 	return pvg_named(err, "adapter_disk_quota_exceeded");
 }
 
