@@ -59,8 +59,10 @@ include plugins/signature/local.mk
 include plugins/programs/local.mk
 include plugins/conformance/local.mk
 include plugins/http/local.mk
+include plugins/release/local.mk
 include plugins/slots/local.mk
 include plugins/runtime/local.mk
+include python/local.mk
 include docs/local.mk
 include tests/local.mk
 include tests/fuzz/local.mk
@@ -90,7 +92,7 @@ AM_LIBTOOLFLAGS = --quiet --no-warnings
 INSTALLED_LA = $(lib_LTLIBRARIES:%='$(DESTDIR)$(libdir)/%') \
 	$(plugin_LTLIBRARIES:%='$(DESTDIR)$(plugindir)/%')
 # The manual and the examples, without what building an example leaves behind.
-DOCUMENTS = $(shell cd $(srcdir)/docs && find *.md examples -name __pycache__ -prune -o \
+DOCUMENTS = $(shell cd $(srcdir)/docs && find *.md *.png examples -name __pycache__ -prune -o \
 	-type f ! -name '*.so' ! -name gate -print)
 
 # Plugins are installed after the library, so this runs after both.

@@ -40,4 +40,3 @@ PAGE_FILES = $(wildcard $(srcdir)/%D%/page/*)
 MOSTLYCLEANFILES += %D%/page-files.c
 
 EXTRA_DIST += docs/server.md $(PAGE_FILES)
-include plugins/release/local.mk
