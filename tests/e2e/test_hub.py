@@ -224,7 +224,8 @@ def test_the_token_is_found_where_hf_keeps_it(gate, hub, commit):
         assert hub.requests[-1].headers.get("authorization", "").removeprefix("Bearer ") == sent
 
 
-def test_it_is_a_target_of_with_and_of_a_recipe(gate, hub, commit):
+def test_it_is_a_target_of_inspect_with_and_a_recipe(gate, hub, commit):
+    assert "example/tiny" in gate.run("inspect", URL).text
     assert "missing or private" in gate.run("verify", URL, "--with", "base-model=hf://acme/other", status=2).text
     project = Project(gate)
     project.write("eval.json", {"metrics": {}})
