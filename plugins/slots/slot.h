@@ -70,6 +70,10 @@ bool fail_no_event(pvg_error **err, const slot_handle *slot, uint64_t sequence);
 /* parameters.c */
 
 extern const struct pvg_parameter slot_parameter, any_slot_parameter, limit_parameter;
+extern const struct pvg_parameter allow_mismatch_parameter, reason_parameter, if_active_parameter,
+	label_parameter;
+/** Checks those four. */
+PVG_MUST_USE bool change_check_input(json_object *input, pvg_error **err);
 /** The call's `limit`, or else @usual. */
 PVG_MUST_USE bool read_limit(uint64_t *out, const struct pvg_call *call, uint64_t usual,
 			     pvg_error **err);
@@ -286,16 +290,15 @@ struct change_request {
 	uint64_t restores;		   /* the event that a rollback goes to */
 };
 
-extern const struct pvg_parameter allow_mismatch_parameter, reason_parameter, if_active_parameter,
-	label_parameter;
-/** Checks those four. */
-PVG_MUST_USE bool change_check_input(json_object *input, pvg_error **err);
 /* The next three set the call's output and status. */
 /** Records the verdict on @candidate, and switches to it if that is a pass. */
 PVG_MUST_USE bool slot_change(struct pvg_call *call, slot_handle *slot, slot_candidate *candidate,
 			      const struct change_request *request, pvg_error **err);
 PVG_MUST_USE bool slot_deactivate(struct pvg_call *call, slot_handle *slot, pvg_error **err);
 PVG_MUST_USE bool slot_unbind(struct pvg_call *call, slot_handle *slot, pvg_error **err);
+
+/* change-output.c */
+
 /** The output of a change that has no event yet. */
 json_object *change_output_new(const slot_handle *slot);
 void change_print(const struct pvg_printer *printer, json_object *output);
