@@ -56,6 +56,8 @@ include plugins/bundle/local.mk
 include plugins/hf-trl/local.mk
 include plugins/teacher/local.mk
 include plugins/signature/local.mk
+include plugins/attest/local.mk
+include plugins/bom/local.mk
 include plugins/programs/local.mk
 include plugins/conformance/local.mk
 include plugins/http/local.mk

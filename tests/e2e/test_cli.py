@@ -39,7 +39,7 @@ def test_the_programs_help_puts_the_gate_first_and_names_every_group(gate):
     rows = re.findall(r"^  ([a-z]+)  ", text, re.M)
     assert rows[:4] == ["pin", "sign", "verify", "activate"]
     assert sorted(rows) == sorted(offered(gate, ""))
-    assert len(text.splitlines()) <= 55 and max(map(len, text.splitlines())) <= 80
+    assert len(text.splitlines()) <= 60 and max(map(len, text.splitlines())) <= 80
 
 
 @pytest.mark.parametrize("words", [(), ("slot",), ("slot", "show")])
