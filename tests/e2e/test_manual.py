@@ -111,7 +111,8 @@ def test_the_man_page_has_exactly_the_options_of_verify_and_activate(gate):
 
 
 def test_the_man_page_has_exactly_the_verifiers_and_the_cores_checks(gate):
-    own = re.findall(r'"(gate\.[a-z]+)"', (SOURCE / "core/gate/result.h").read_text()) + ["gate.slot"]
+    own = re.findall(r'"(gate\.[a-z]+)"', (SOURCE / "core/gate/result.h").read_text())
+    own += ["gate.slot", "gate.revoked"]
     listed = re.findall(r"^\.TP\n\.B (\S+)", man("provgate-verifiers.7"), re.M)
     assert set(listed) == verifier_ids(gate) | set(own)
 
