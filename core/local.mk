@@ -8,6 +8,9 @@ AM_CPPFLAGS += -DSYSCONFDIR='"$(sysconfdir)"' \
 PLUGINS_FROM_LIBRARY := $(call relative,$(libdir),$(plugindir))
 POLICIES_FROM_LIBRARY := $(call relative,$(libdir),$(policydir))
 
+# Two segments in place of four: each start maps a dozen plugins, so this is felt.
+AM_LDFLAGS += -Wl,-z,noseparate-code
+
 libprovgate_la_LDFLAGS = $(LIBRARY_LINK_FLAGS)
 libprovgate_la_LIBADD = $(BASE_LIBS) $(CORE_LIBS) -lm
 libprovgate_la_SOURCES += \

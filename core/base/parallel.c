@@ -12,13 +12,29 @@ struct loop {
 	void *data;
 	bool may_wait;
 	struct pvg_threads others;
+	struct loop *outer; /* the loop whose work this one is a part of, or NULL */
 };
+
+static _Thread_local struct loop *current;
+
+/* What makes an inner loop wait makes the outer one wait too, which need not finish an item to
+ * know. */
+static void add_waiting_threads(struct loop *loop)
+{
+	if (!loop || !loop->may_wait)
+		return;
+	add_waiting_threads(loop->outer);
+	const size_t started = loop->next;
+	pvg_threads_start_waiting(&loop->others,
+				  MIN(loop->count - MIN(started, loop->count), PVG_MAX_WAITING));
+}
 
 static void *run_loop(void *data)
 {
 	struct loop *loop = data;
 	struct pvg_wait_watch watch = { 0 };
 
+	current = loop;
 	for (size_t i; (i = atomic_fetch_add(&loop->next, 1)) < loop->count;) {
 		if (!loop->may_wait || loop->others.waiting) {
 			loop->work(loop->data, i);
@@ -27,8 +43,7 @@ static void *run_loop(void *data)
 		pvg_wait_watch_begin(&watch);
 		loop->work(loop->data, i);
 		if (pvg_wait_watch_end(&watch))
-			pvg_threads_start_waiting(&loop->others,
-						  MIN(loop->count - i - 1, PVG_MAX_WAITING));
+			add_waiting_threads(loop);
 	}
 	return NULL;
 }
@@ -36,9 +51,11 @@ static void *run_loop(void *data)
 /* If the system has no thread to give, those that run do all the work. */
 static void run_on_threads(struct loop *loop, uint32_t threads)
 {
+	loop->outer = current;
 	loop->others = PVG_THREADS_INIT(run_loop, loop);
 	pvg_threads_start(&loop->others, MAX(MIN(threads, loop->count), 1) - 1);
 	run_loop(loop);
+	current = loop->outer;
 	pvg_threads_join(&loop->others);
 }
 

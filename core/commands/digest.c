@@ -218,8 +218,8 @@ static bool run_digest(struct pvg_call *call, pvg_error **err)
 	uint32_t threads = MIN(pvg_context_jobs(call->context), MAX_STREAMS);
 	pvg_parallel_io(request.count > 256 ? threads : 1, request.count, choose_route, &request);
 	hash_on_engine(&request);
-	pvg_parallel(strcmp(request.algorithm, "sha256") ? threads : 1, request.count, stream_file,
-		     &request);
+	pvg_parallel_io(strcmp(request.algorithm, "sha256") ? threads : 1, request.count,
+			stream_file, &request);
 	stream_in_order(&request, call->in);
 	report(call, &request);
 	return true;

@@ -36,22 +36,36 @@ void pvg_engine_free(pvg_engine *engine)
 	g_free(engine);
 }
 
-typedef void runner(struct pvg_batch *batch, struct pvg_task *tasks, size_t count);
-
-static runner *runner_for(const struct pvg_source *source)
+static bool is_in_place(const struct pvg_job *job)
 {
-	return source->open && !source->write ? pvg_run_local : pvg_run_streams;
+	return job->source->open && !job->source->write;
 }
 
-static void run_some(pvg_context *context, struct pvg_job *jobs, size_t count, runner *run)
+static bool is_streamed(const struct pvg_job *job)
+{
+	return !is_in_place(job);
+}
+
+static bool is_unmappable(const struct pvg_job *job)
+{
+	return job->unmappable;
+}
+
+static void run_some(pvg_context *context, struct pvg_job *jobs, size_t count,
+		     bool (*is_chosen)(const struct pvg_job *job),
+		     void (*run)(struct pvg_batch *batch, struct pvg_task *tasks, size_t count))
 {
 	struct pvg_batch batch = { .context = context, .engine = pvg_context_engine(context) };
 	g_autofree struct pvg_task *tasks = g_new(struct pvg_task, count);
 	size_t chosen = 0;
 
-	for (size_t i = 0; i < count; i++)
-		if (run == runner_for(jobs[i].source))
-			pvg_task_start(&tasks[chosen++], &batch, &jobs[i]);
+	for (size_t i = 0; i < count; i++) {
+		if (!is_chosen(&jobs[i]))
+			continue;
+		if (jobs[i].unmappable)
+			pvg_error_free(jobs[i].error);
+		pvg_task_start(&tasks[chosen++], &batch, &jobs[i]);
+	}
 	if (chosen == 0)
 		return;
 	run(&batch, tasks, chosen);
@@ -61,6 +75,8 @@ static void run_some(pvg_context *context, struct pvg_job *jobs, size_t count, r
 void pvg_engine_run(pvg_context *context, struct pvg_job *jobs, size_t count)
 {
 	/* Copies go first, so that the disk writes them while the other files are hashed. */
-	run_some(context, jobs, count, pvg_run_streams);
-	run_some(context, jobs, count, pvg_run_local);
+	run_some(context, jobs, count, is_streamed, pvg_run_streams);
+	run_some(context, jobs, count, is_in_place, pvg_run_local);
+	/* Some file systems cannot map a file, and `ulimit -v` may leave no room for one. */
+	run_some(context, jobs, count, is_unmappable, pvg_run_streams);
 }

@@ -55,6 +55,8 @@ struct pvg_job {
 	pvg_digest digest;
 	pvg_hints *hints;		   /* true hints, for a large file */
 	uint64_t differs_from, differs_to; /* the first segment that broke its hints, else 0, 0 */
+
+	bool unmappable; /* the engine's own note */
 };
 
 /** Runs every job. Holds few descriptors and a bounded heap, whatever the batch. */

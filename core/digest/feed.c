@@ -24,7 +24,7 @@ void pvg_feed_init(struct pvg_feed *feed, struct pvg_task *task, uint32_t thread
 /* Without @view, only has the source check the file again. */
 static bool open_source(pvg_view **view, const struct pvg_task *task, pvg_error **err)
 {
-	const struct pvg_job *job = task->job;
+	struct pvg_job *job = task->job;
 	sem_t *descriptors = &task->batch->engine->descriptors;
 	uint64_t start = 0;
 	int fd = -1;
@@ -32,8 +32,10 @@ static bool open_source(pvg_view **view, const struct pvg_task *task, pvg_error 
 	while (sem_wait(descriptors) != 0)
 		continue;
 	bool opened = job->source->open(&fd, &start, job->data, err);
-	if (opened && view)
-		opened = pvg_view_new(view, fd, start, job->size, err);
+	if (opened && view && !pvg_view_new(view, fd, start, job->size, err)) {
+		job->unmappable = job->size > PVG_VIEW_COPY_MAX && (*err)->code == PVG_EIO;
+		opened = false;
+	}
 	pvg_close(&fd);
 	sem_post(descriptors);
 	return opened;

@@ -8,6 +8,10 @@ check_PROGRAMS += tests/unit/test-fold
 tests_unit_test_fold_LDFLAGS = $(UNIT_LINK_FLAGS)
 tests_unit_test_fold_LDADD = $(UNIT_LIBS)
 
+check_PROGRAMS += tests/unit/test-snapshot
+tests_unit_test_snapshot_LDFLAGS = $(UNIT_LINK_FLAGS)
+tests_unit_test_snapshot_LDADD = $(UNIT_LIBS)
+
 check_PROGRAMS += tests/unit/test-digest
 tests_unit_test_digest_SOURCES = tests/unit/test-digest.c
 tests_unit_test_digest_CPPFLAGS = $(AM_CPPFLAGS) $(GCRYPT_CFLAGS)

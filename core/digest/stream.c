@@ -5,16 +5,15 @@
 #include "../base/threads.h"
 #include "task.h"
 
-#include <sys/mman.h>
-
 /* A chunk is as many whole segments as fit in this, or one longer segment. */
 #define CHUNK (UINT64_C(4608) << 10)
 /* A segment longer than this spans chunks, and is hashed only in order. */
 #define MAX_CHUNK (2 * CHUNK)
+#define PLAIN_CHUNK (UINT64_C(4) << 20) /* where no segments fit */
 #define BUFFERS_MAX (UINT64_C(160) << 20)
-#define HUGE_PAGE (UINT64_C(2) << 20)
 /* Opening a connection takes several round trips, which this many chunks repay. */
 #define CHUNKS_PER_CONNECTION 8
+#define MIN_CONNECTIONS 14
 /* Large files that are read side by side, so that several CPUs can hash without hints. */
 #define MAX_FILES_AT_ONCE 16
 /* After this many failures in a row the storage is gone, and each further try would only wait. */
@@ -54,7 +53,7 @@ struct streams {
 static uint64_t chunk_length(const struct pvg_task *task)
 {
 	if (!task->guide || task->guide->stride > MAX_CHUNK)
-		return 2 * HUGE_PAGE;
+		return PLAIN_CHUNK;
 	return task->guide->stride * MAX(CHUNK / task->guide->stride, 1);
 }
 
@@ -101,10 +100,7 @@ static void make_room(struct chunk *chunk)
 		return;
 	g_aligned_free(chunk->bytes);
 	chunk->capacity = length;
-	chunk->bytes =
-		g_aligned_alloc(1, length, length < HUGE_PAGE ? PVG_SHA256_BLOCK : HUGE_PAGE);
-	if (length >= HUGE_PAGE)
-		madvise(chunk->bytes, length - length % HUGE_PAGE, MADV_HUGEPAGE);
+	chunk->bytes = g_aligned_alloc(1, length, PVG_SHA256_BLOCK);
 }
 
 static bool read_source(const struct chunk *chunk, pvg_error **err)
@@ -282,7 +278,7 @@ void pvg_run_streams(struct pvg_batch *batch, struct pvg_task *tasks, size_t cou
 	const uint64_t buffers =
 		MIN(MIN(chunks, BUFFERS_MAX / longest), batch->engine->max_descriptors);
 	const uint32_t connections =
-		CLAMP(chunks / CHUNKS_PER_CONNECTION, PVG_REMOTE_READS / 2, PVG_REMOTE_READS);
+		CLAMP(chunks / CHUNKS_PER_CONNECTION, MIN_CONNECTIONS, PVG_REMOTE_READS);
 	const uint32_t threads = MIN(buffers, remote ? connections : cpus);
 	/* With more chunks than threads, one that is late does not hold the other reads up. */
 	const struct pvg_fold fold = {

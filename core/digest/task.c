@@ -38,6 +38,7 @@ void pvg_task_start(struct pvg_task *task, struct pvg_batch *batch, struct pvg_j
 	*task = (struct pvg_task){ .batch = batch, .job = job };
 	job->error = NULL;
 	job->hints = NULL;
+	job->unmappable = false;
 	job->differs_from = job->differs_to = 0;
 	if (batch->engine->kernels && job->size >= PVG_HINTS_MIN_SIZE) {
 		job->hints = pvg_hints_new(job->size);

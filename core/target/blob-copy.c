@@ -10,6 +10,9 @@
 
 /* A smaller file is copied as quickly as it is cloned, and whole as quickly as in part. */
 #define LARGE_FILE (UINT64_C(1) << 20)
+/* Larger writes take huge pages, which a virtual machine must often get back from its host first.
+ */
+#define WRITE_STEP (UINT64_C(64) << 10)
 #define FLUSH_STEP (UINT64_C(32) << 20)
 /* Early reads are for headers. Whoever reads more of a file gets the copy. */
 #define EARLY_READS_MAX 256
@@ -164,8 +167,10 @@ bool pvg_draft_write(void *data, const void *bytes, size_t length, uint64_t offs
 				: pvg_create_file(blob->draft, O_WRONLY, 0644);
 	if (fd < 0)
 		return pvg_fail(err, PVG_EIO, "cannot create %s: %m", blob->draft);
-	if (!pvg_write_all(fd, bytes, length, err))
-		return false;
+	for (size_t done = 0; done < length; done += WRITE_STEP)
+		if (!pvg_write_all(fd, (const char *)bytes + done, MIN(length - done, WRITE_STEP),
+				   err))
+			return false;
 	if (blob->size >= LARGE_FILE && blob->pool->in_home) {
 		/* Only advice: the fsync that follows reports any failure. */
 		sync_file_range(fd, (off_t)offset, (off_t)length, SYNC_FILE_RANGE_WRITE);

@@ -62,11 +62,9 @@ static struct pvg_job job_for(struct pvg_blob *blob, GStringChunk *texts)
 			       .data = blob,
 			       .size = blob->size,
 			       .offered = blob->hashed ? blob->hints : blob->offered,
-			       .likely = blob->has_likely ? &blob->likely : NULL };
-	if (blob->observers) {
-		job.observers = (const struct pvg_observer *)blob->observers->data;
-		job.observer_count = blob->observers->len;
-	}
+			       .likely = blob->has_likely ? &blob->likely : NULL,
+			       .observers = blob->observers,
+			       .observer_count = blob->observer_count };
 	/* Not by its directory, so that the hints still serve once that is renamed. */
 	if (blob->watched && blob->version && blob->size >= PVG_HINTS_MIN_SIZE) {
 		g_autofree char *place = g_strdup_printf("%s %" PRIu64 " %" PRIu64, blob->key,
@@ -178,11 +176,8 @@ static void start_again(void *data, void *unused)
 {
 	struct pvg_blob *blob = data;
 	pvg_draft_start_again(blob);
-	for (guint i = 0; blob->observers && i < blob->observers->len; i++) {
-		const struct pvg_observer *observer =
-			&g_array_index(blob->observers, struct pvg_observer, i);
-		observer->restart(observer->data);
-	}
+	for (uint32_t i = 0; i < blob->observer_count; i++)
+		blob->observers[i].restart(blob->observers[i].data);
 }
 
 static void finish_blob(struct pvg_blob *blob)
@@ -194,7 +189,8 @@ static void finish_blob(struct pvg_blob *blob)
 		blob->pool->interrupted = true;
 	blob->hashed = !blob->error;
 	blob->queued = false;
-	g_clear_pointer(&blob->observers, g_array_unref);
+	g_free(pvg_steal(&blob->observers));
+	blob->observer_count = 0;
 }
 
 void pvg_blobs_hash(pvg_context *context, struct pvg_blob *const *blobs, size_t count)

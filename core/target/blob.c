@@ -12,7 +12,7 @@ static void free_blob(void *data)
 	pvg_hints_free(blob->offered);
 	pvg_hints_free(blob->hints);
 	pvg_error_free(blob->error);
-	g_clear_pointer(&blob->observers, g_array_unref);
+	g_free(blob->observers);
 	g_clear_pointer(&blob->early_reads, g_array_unref);
 	g_free(blob->copy);
 	g_free(blob);
@@ -75,9 +75,8 @@ void pvg_blob_set_listed_digest(struct pvg_blob *blob, const pvg_digest *digest)
 void pvg_blob_observe(struct pvg_blob *blob, const struct pvg_observer *observer)
 {
 	pthread_mutex_lock(&blob->pool->lock);
-	if (!blob->observers)
-		blob->observers = g_array_new(false, false, sizeof *observer);
-	g_array_append_vals(blob->observers, observer, 1);
+	blob->observers = g_renew(struct pvg_observer, blob->observers, blob->observer_count + 1);
+	blob->observers[blob->observer_count++] = *observer;
 	pthread_mutex_unlock(&blob->pool->lock);
 }
 

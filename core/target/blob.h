@@ -51,8 +51,9 @@ struct pvg_blob {
 	pvg_hints *offered;
 	bool has_likely;
 	pvg_digest likely;
-	bool listed_digest; /* @likely comes from the storage's own listing */
-	GArray *observers;  /* of struct pvg_observer, for the next batch; or NULL */
+	bool listed_digest;		/* @likely comes from the storage's own listing */
+	struct pvg_observer *observers; /* for the next batch; or NULL */
+	uint32_t observer_count;
 
 	bool queued; /* in the batch that is being hashed */
 	bool hashed;

@@ -109,11 +109,13 @@ void pvg_file_stop_observing(const pvg_file *file, const void *data)
 	struct pvg_blob *blob = PVG_LISTED(file)->blob;
 	if (!blob || !blob->observers)
 		return;
-	for (guint i = blob->observers->len; i > 0; i--)
-		if (g_array_index(blob->observers, struct pvg_observer, i - 1).data == data)
-			g_array_remove_index(blob->observers, i - 1);
-	if (!blob->observers->len)
-		g_clear_pointer(&blob->observers, g_array_unref);
+	uint32_t kept = 0;
+	for (uint32_t i = 0; i < blob->observer_count; i++)
+		if (blob->observers[i].data != data)
+			blob->observers[kept++] = blob->observers[i];
+	blob->observer_count = kept;
+	if (!kept)
+		g_free(pvg_steal(&blob->observers));
 }
 
 const pvg_digest *pvg_file_recorded_digest(const pvg_file *file)

@@ -1,34 +1,26 @@
 /* The x86 hasher: offers the kernels that this CPU and its operating system can run. */
 #include "kernels.h"
 
-#include <cpuid.h>
 #include <provgate/plugin.h>
 #include <pthread.h>
+#include <sys/platform/x86.h>
 
 static const struct pvg_kernel *usable[7];
 
-/* clang's __builtin_cpu_supports() has no name for it. */
-static bool has_sha_ni(void)
-{
-	unsigned eax, ebx, ecx, edx;
-
-	return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (ebx & bit_SHA);
-}
-
+/* The C library has asked the CPU already, and asking again is slow in a virtual machine. */
 static void find_kernels(void)
 {
 	const struct pvg_kernel **next = usable;
 
-	if (has_sha_ni() && __builtin_cpu_supports("sse4.1")) {
+	if (CPU_FEATURE_ACTIVE(SHA) && CPU_FEATURE_ACTIVE(SSE4_1)) {
 		*next++ = &sha_ni_x1;
 		*next++ = &sha_ni_x2;
 		*next++ = &sha_ni_x4;
 	}
-	if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
-	    __builtin_cpu_supports("bmi2")) {
+	if (CPU_FEATURE_ACTIVE(AVX2) && CPU_FEATURE_ACTIVE(BMI1) && CPU_FEATURE_ACTIVE(BMI2)) {
 		*next++ = &avx2_x1;
 		*next++ = &avx2_x8;
-		if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw"))
+		if (CPU_FEATURE_ACTIVE(AVX512F) && CPU_FEATURE_ACTIVE(AVX512BW))
 			*next++ = &avx512_x16;
 	}
 }

@@ -141,3 +141,12 @@ def test_engine__many_threads_need_few_descriptors(gate):
     done = gate.run("digest", "--jobs", 64, *names,
                     preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32)))
     assert done.stdout == coreutils(gate, "sha256sum", *names)
+
+
+def test_digest__a_file_that_cannot_be_mapped_is_read(gate):
+    names = make_files(gate, [5, 3 * MIB])
+    gate.prefix = ["strace", "-f", "-o", gate.tmp / "trace", "-P", names[1], "-e", "inject=mmap:error=ENODEV"]
+    for _ in "without hints", "with them":
+        done = gate.run("digest", *names, env={"ASAN_OPTIONS": "detect_leaks=0"})
+        assert done.stdout == coreutils(gate, "sha256sum", *names)
+        assert "ENODEV" in (gate.tmp / "trace").read_text()

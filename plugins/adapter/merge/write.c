@@ -11,6 +11,8 @@
 #define BATCHES 4
 /* A batch takes tensors until it has this many bytes. */
 #define BATCH_SIZE (UINT64_C(1) << 20)
+/* Larger writes take huge pages, which are slow to come by in a virtual machine. */
+#define WRITE_STEP (UINT64_C(64) << 10)
 
 enum step { WRITE, HASH, STEPS };
 
@@ -136,8 +138,10 @@ static bool fold_batch(void *item, uint32_t step, void *data, pvg_error **err)
 		pvg_hash_update(output->hash, batch->values, batch->size);
 		return true;
 	}
-	if (!pvg_write_all(output->fd, batch->values, batch->size, err))
-		return false;
+	for (uint64_t done = 0; done < batch->size; done += WRITE_STEP)
+		if (!pvg_write_all(output->fd, (const char *)batch->values + done,
+				   MIN(batch->size - done, WRITE_STEP), err))
+			return false;
 	/* The disk works while the next batches are computed. */
 	sync_file_range(output->fd, (off_t)(output->start + output->offsets[batch->first]),
 			(off_t)batch->size, SYNC_FILE_RANGE_WRITE);
