@@ -5,7 +5,6 @@
 #include <provgate/json.h>
 
 #include "cursor.h"
-#include "name-set.h"
 
 #define MAX_RANK 4
 #define DEFAULT_ALIGNMENT 32
@@ -286,6 +285,30 @@ static bool read_record(struct pvg_tensor *tensor, uint64_t *shape, struct readi
 	return find_size(tensor, type, err);
 }
 
+/* A table small enough for the cache, since sorting the names would cost more than all the rest.
+ * The hash is json-c's, whose seed is random: a file could choose names that collide in GLib's. */
+static const char *find_repeated_name(const struct pvg_tensor *tensors, size_t count)
+{
+	struct lh_table *hasher = lh_kchar_table_new(1, NULL);
+	const size_t mask = ((size_t)2 << g_bit_storage(count)) - 1;
+	g_autofree uint32_t *slots = g_new0(uint32_t, mask + 1); /* an index plus one */
+	g_autofree uint32_t *hashes = g_new(uint32_t, count);
+
+	for (size_t i = 0; i < count; i++)
+		hashes[i] = (uint32_t)lh_get_hash(hasher, tensors[i].name);
+	lh_table_free(hasher);
+	for (size_t i = 0; i < count; i++) {
+		size_t at = hashes[i] & mask;
+
+		for (; slots[at]; at = (at + 1) & mask)
+			if (hashes[slots[at] - 1] == hashes[i] &&
+			    g_str_equal(tensors[slots[at] - 1].name, tensors[i].name))
+				return tensors[i].name;
+		slots[at] = (uint32_t)i + 1;
+	}
+	return NULL;
+}
+
 static bool read_records(struct reading *reading, size_t count, pvg_error **err)
 {
 	enum { SHORTEST_RECORD = 24 };
@@ -295,21 +318,20 @@ static bool read_records(struct reading *reading, size_t count, pvg_error **err)
 		return fail_short(reading, err);
 	header->tensors = g_new0(struct pvg_tensor, count);
 	header->shapes = g_malloc_n(count, sizeof *header->shapes);
-	PVG_AUTO(name_set) seen = name_set_new(count);
 	for (size_t i = 0; i < count; i++) {
 		struct pvg_tensor *tensor = &header->tensors[i];
 
 		tensor->file = reading->in->file;
 		if (!read_name(&tensor->name, reading, "a tensor's name", err))
 			return false;
-		if (!name_set_add(seen, tensor->name))
-			return pvg_fail(err, PVG_EINVALID, "the tensor name %.300s is repeated",
-					tensor->name);
 		if (!read_record(tensor, header->shapes[i], reading, err))
 			return pvg_prefix(err, "tensor %.300s: ", tensor->name);
 	}
 	header->public.tensors = header->tensors;
 	header->public.count = count;
+	const char *repeated = find_repeated_name(header->tensors, count);
+	if (repeated)
+		return pvg_fail(err, PVG_EINVALID, "the tensor name %.300s is repeated", repeated);
 	return true;
 }
 

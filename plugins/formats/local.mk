@@ -13,7 +13,6 @@ libprovgate_formats_la_SOURCES = \
 	%D%/gguf.c \
 	%D%/inventory.c \
 	%D%/lora.c \
-	%D%/name-set.h \
 	%D%/onnx.c \
 	%D%/pickle-walk.c \
 	%D%/pickle-walk.h \

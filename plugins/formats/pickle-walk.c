@@ -150,7 +150,17 @@ static bool spend(machine *self, uint64_t bytes)
 	return !self->past_limit;
 }
 
-static bool read_line(machine *self)
+/* Whether a line of the opcode @code that starts with @first can be longer than a word. */
+static bool may_be_long(uint8_t code, char first)
+{
+	if (code == 'S')
+		return first == '\'' || first == '"';
+	if (code == 'I' || code == 'L')
+		return first && strchr("+- \t" G_CSET_DIGITS, first);
+	return code == 'V' || code == 'P';
+}
+
+static bool read_line(machine *self, uint8_t code)
 {
 	for (self->length = 0;; self->length++) {
 		const uint8_t *byte = cursor_take(self->in, 1);
@@ -163,17 +173,21 @@ static bool read_line(machine *self)
 			return false;
 		if (self->length < MAX_WORD)
 			self->text[self->length] = (char)*byte;
+		else if (self->length == MAX_WORD && !may_be_long(code, *self->text))
+			return false;
 	}
 	self->text[MIN(self->length, MAX_WORD)] = '\0';
 	return true;
 }
 
-static bool read_argument(machine *self, const struct opcode *opcode)
+static bool read_argument(machine *self, uint8_t code)
 {
+	const struct opcode *opcode = &opcodes[code];
+
 	if (opcode->argument == NOTHING)
 		return true;
 	if (opcode->argument == LINE)
-		return read_line(self);
+		return read_line(self, code);
 	if (!cursor_number(&self->number, self->in, opcode->width))
 		return run_out(self, opcode->width);
 	if (opcode->argument == FIXED)
@@ -198,7 +212,7 @@ static bool line_is_valid(machine *self, uint8_t code)
 	char *text = self->text, *end = NULL;
 
 	if (self->length > MAX_WORD)
-		return strchr("SVPLI", code) && (code != 'S' || *text == '\'' || *text == '"');
+		return true;
 	switch (code) {
 	case 'I':
 	case 'L':
@@ -324,7 +338,7 @@ static bool import_from_lines(machine *self)
 	if (!text_is_dotted_name(self))
 		return false;
 	g_autofree char *module = g_strdup(self->text);
-	if (!read_line(self) || !text_is_dotted_name(self))
+	if (!read_line(self, 'c') || !text_is_dotted_name(self))
 		return false;
 	note_import(self, g_strconcat(module, ".", self->text, NULL));
 	self->imported = true;
@@ -452,7 +466,7 @@ static bool step(machine *self)
 
 	self->steps++;
 	if (opcode->argument == INVALID || !spend(self, 1 + opcode->width) ||
-	    !read_argument(self, opcode))
+	    !read_argument(self, code))
 		return false;
 	if (opcode->argument == LINE && !line_is_valid(self, code))
 		return false;

@@ -127,10 +127,12 @@ static void search_piece(struct search *search, struct piece piece);
 static void search_pickles(struct search *search, struct piece piece)
 {
 	const bool old_torch = STARTS_WITH(piece.in, OLD_TORCH_MAGIC);
+	const bool header = pickle_has_header(piece.in);
 	enum pickle_verdict verdict =
 		pickle_walk(&search->walks, piece.in, piece.beyond, piece.expected);
 
-	if (verdict == PICKLE_UNDECIDED && piece.in->end >= PVG_PICKLE_MAX_INFLATED)
+	/* Without a header it may be any text: the `T` of "The" starts a string of a gigabyte. */
+	if (verdict == PICKLE_UNDECIDED && header && piece.in->end >= PVG_PICKLE_MAX_INFLATED)
 		note_unread(search, "pickle");
 	if (verdict < PICKLE_PARTIAL)
 		return;

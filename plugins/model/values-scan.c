@@ -348,7 +348,12 @@ void value_scan_start(value_scan *self)
 	uint64_t end = 0;
 	guint kept = 0;
 
-	g_array_sort(self->tensors, by_offset);
+	guint sorted = 1;
+	while (sorted < self->tensors->len &&
+	       by_offset(&tensors[sorted - 1], &tensors[sorted]) <= 0)
+		sorted++;
+	if (sorted < self->tensors->len)
+		g_array_sort(self->tensors, by_offset);
 	/* ONNX models may share external data. */
 	for (guint i = 0; i < self->tensors->len; i++) {
 		if (tensors[i].tensor->offset < end)

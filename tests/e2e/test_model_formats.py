@@ -181,6 +181,7 @@ def test_raw_weights_and_word_lists_are_no_pickles(gate):
     files |= {f"words/{n}.txt": "\n".join(rng.choices(words, k=50)) for n in range(100)}
     files |= {"w.npy": npy("[('|O', '<f4')]", b"1234"), "w.npz": zipped({"a.npy": npy("'<f4'", b"1234")}, 8),
               "text.gz": gzip.compress(b"{}" * 9000), "header.bin": b"\x80\x02\xff" * 50}
+    files |= {"long.gz": gzip.compress(b"The end. " * 2**21, 1), "unbroken.bin": b"F" + bytes(2**25)}
     verify(gate, lay_out(gate, files), "--policy", "production", status=0)
 
 
