@@ -72,7 +72,7 @@ bool pvg_check_excludes(const pvg_check *check, const char *path)
 		return false;
 	g_autofree char *normal = g_utf8_validate(in_tree, -1, NULL) ? pvg_nfc(in_tree) : NULL;
 	const char *const *own =
-		run->target->live ? (const char *const *)run->target->live->exclude : NULL;
+		run->target->location ? (const char *const *)run->target->location->exclude : NULL;
 	for (const char *const *name = PVG_WORDS(in_tree, normal); *name; name++)
 		if (pvg_path_excluded(*name, pvg_policy_exclude(run->policy)) ||
 		    pvg_path_excluded(*name, own))

@@ -122,7 +122,7 @@ static bool has_failed_evidence(const struct pvg_scope *tree)
 /* Of any home. It only chooses advice, so a directory that imitates one gains nothing. */
 static bool is_checkout(const pvg_target *target)
 {
-	g_autofree char *real = target->live ? realpath(target->name, NULL) : NULL;
+	g_autofree char *real = target->location ? realpath(target->name, NULL) : NULL;
 	if (!real)
 		return false;
 	g_autofree char *parent = g_path_get_dirname(real);

@@ -51,7 +51,7 @@ static void check_nothing_excluded(const struct pvg_scope *tree)
 void pvg_run_check_listing(struct pvg_run *run)
 {
 	const pvg_target *target = run->target;
-	if (!target->live) {
+	if (!target->location) {
 		/* A container's own list is of all that it pins; what it serves is in its parts. */
 		for (guint i = target->type ? 1 : 0; !target->is_file && i < run->trees->len; i++)
 			check_nothing_excluded(run->trees->pdata[i]);
@@ -133,7 +133,7 @@ void pvg_run_check_expected(struct pvg_run *run)
 	const pvg_digest *expected = run->options.expect;
 	const pvg_tree *tree = NULL;
 	PVG_AUTO(pvg_error) error = NULL;
-	if (target->live && pvg_run_needs_fingerprint(run) && !pvg_target_fault(target) &&
+	if (target->location && pvg_run_needs_fingerprint(run) && !pvg_target_fault(target) &&
 	    !pvg_target_tree(&tree, target, &error))
 		report_final(run, PVG_CHECK_FILES, error);
 	const pvg_digest *actual = pvg_target_fingerprint(target);
@@ -194,7 +194,8 @@ void pvg_run_check_with_used(struct pvg_run *run)
 static void check_unchanged(struct pvg_run *run, const pvg_target *target, const char *place)
 {
 	PVG_AUTO(pvg_error) error = NULL;
-	if (target->live && !pvg_target_fault(target) && !pvg_live_check_unchanged(target, &error))
+	if (target->location && !pvg_target_fault(target) &&
+	    !pvg_location_check_unchanged(target, &error))
 		pvg_finding_set_final(pvg_outcome_error(
 			pvg_run_own_outcome(run, PVG_CHECK_FILES, PVG_REQUIRED), place, error));
 }

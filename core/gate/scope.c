@@ -91,7 +91,7 @@ static pvg_target *view_of(const pvg_target *tree, const char *directory, const 
 		entry->file.source_path = without_parts_of(entry->file.source_path, prefix);
 		g_ptr_array_add(view->listing, entry);
 	}
-	pvg_target_seal(view);
+	pvg_target_index(view);
 	for (guint i = 0; i < view->listing->len; i++)
 		((struct pvg_listed *)view->listing->pdata[i])->index += first;
 	return view;

@@ -1,4 +1,4 @@
-/* Pinning objects and trees, and finding their bytes. */
+/* Listing the objects and trees that a stored document pins, and finding their bytes. */
 #include <string.h>
 
 #include "contents.h"
@@ -296,7 +296,7 @@ bool pvg_expansion_tree(pvg_expansion *expansion, const char *place, const pvg_d
 	    !add_evidence(expansion, part.evidence, into, err))
 		return false;
 	if (into)
-		pvg_target_seal(into);
+		pvg_target_index(into);
 	return true;
 }
 

@@ -1,4 +1,5 @@
-/* The state of expanding one stored target. */
+/* Listing the contents of a stored target: every object that its document pins, directly or through
+ * other documents. The installed headers call the work in progress an expansion. */
 #pragma once
 
 #include "store.h"

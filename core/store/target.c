@@ -120,7 +120,7 @@ static bool open_stored(pvg_target *target, const struct pvg_stored *id,
 	     !pvg_storage_open(&stored->checkout, target->context, options->checkout, err)) ||
 	    !expand(&expansion, id, err) || (stored->checkout && !find_strays(&expansion, err)))
 		return false;
-	pvg_target_seal(target);
+	pvg_target_index(target);
 	return true;
 }
 
@@ -170,7 +170,7 @@ bool pvg_target_open(pvg_target **out, pvg_context *context, const char *name,
 	target->stored_evidence = options.stored_evidence;
 	PVG_AUTO(pvg_error) error = NULL;
 	if (!(g_str_has_prefix(name, "sha256:") ? open_fingerprint(target, &options, &error)
-						: pvg_live_open(target, &options, &error)))
+						: pvg_location_open(target, &options, &error)))
 		return pvg_forward(err, &error);
 	if (!pvg_target_attach_files(target, options.evidence_flags, err))
 		return false;

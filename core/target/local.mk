@@ -6,10 +6,9 @@ libprovgate_la_SOURCES += \
 	%D%/blob.c \
 	%D%/blob.h \
 	%D%/file.c \
-	%D%/live-check.c \
-	%D%/live-source.c \
-	%D%/live.c \
-	%D%/live.h \
+	%D%/location-open.c \
+	%D%/location.c \
+	%D%/location.h \
 	%D%/origin.c \
 	%D%/path.c \
 	%D%/target.c \

@@ -115,7 +115,7 @@ bool pvg_origin_check_downloads(pvg_target *target, pvg_error **err)
 {
 	size_t count;
 	const pvg_file *const *files = pvg_target_files(&count, target);
-	if (!target->live || !pvg_json_string(target->origin, "url"))
+	if (!target->location || !pvg_json_string(target->origin, "url"))
 		return true;
 	if (!pvg_parallel_try(GIT_READERS, count, check_git_id, target, err) ||
 	    !pvg_files_hash(files, count, err))

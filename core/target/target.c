@@ -51,7 +51,7 @@ void pvg_target_free(pvg_target *target)
 	if (!target)
 		return;
 	pvg_stored_free(target->stored);
-	pvg_live_free(target->live);
+	pvg_location_free(target->location);
 	pvg_tree_free(target->tree);
 	json_object_put(target->origin);
 	g_free(target->origin_text);
@@ -150,7 +150,7 @@ static int compare_paths(const void *a, const void *b)
 	return strcmp((*(const pvg_file *const *)a)->path, (*(const pvg_file *const *)b)->path);
 }
 
-void pvg_target_seal(pvg_target *target)
+void pvg_target_index(pvg_target *target)
 {
 	g_ptr_array_sort(target->listing, compare_paths);
 	for (guint i = 0; i < target->listing->len; i++) {
@@ -232,8 +232,8 @@ bool pvg_target_sibling(const pvg_file **out, pvg_target *target, const char *si
 	pthread_mutex_lock(&target->lock);
 	struct pvg_listed *listed = g_hash_table_lookup(target->siblings, normal ? normal : key);
 	const bool found =
-		listed || (target->live && target->live->parent_url
-				   ? pvg_live_sibling(&listed, target, key, err)
+		listed || (target->location && target->location->parent_url
+				   ? pvg_location_sibling(&listed, target, key, err)
 				   : pvg_fail(err, PVG_ENOTFOUND, "there is no ../%s", key));
 	pthread_mutex_unlock(&target->lock);
 	*out = found ? &listed->file : NULL;
@@ -261,7 +261,7 @@ bool pvg_target_tree(const pvg_tree **out, pvg_target *target, pvg_error **err)
 	size_t count = 0;
 	const pvg_file *const *files = pvg_target_files(&count, target);
 	if (!pvg_origin_check_downloads(target, err) || !pvg_files_hash(files, count, err) ||
-	    (target->live && !pvg_live_check_unchanged(target, err)))
+	    (target->location && !pvg_location_check_unchanged(target, err)))
 		return false;
 	g_autofree struct pvg_tree_entry *entries = g_new(struct pvg_tree_entry, count);
 	for (size_t i = 0; i < count; i++)

@@ -27,8 +27,8 @@ struct pvg_pin {
 	bool essential;	  /* it pins others, so damage to it cannot be overridden */
 };
 
-/** A directory, file, archive or bucket. */
-struct pvg_live {
+/** Where a target outside the store lies: a directory, a file, an archive or a URL. */
+struct pvg_location {
 	pvg_storage *storage;
 	char *only_key; /* of a target that is one file */
 	bool is_prefix; /* a URL, which names one object if nothing lies below it */
@@ -62,7 +62,8 @@ struct pvg_target {
 
 	GPtrArray *listing, *files; /* of struct pvg_listed */
 	GHashTable *by_path;
-	pthread_mutex_t lock; /* guards @siblings, @texts and the live parent once it is open */
+	pthread_mutex_t
+		lock; /* guards @siblings, @texts and the location's parent once it is open */
 	GHashTable *siblings; /* "name/path" -> struct pvg_listed */
 	pvg_tree *tree;
 	bool has_pinned; /* it is a part of a container, which pins it as: */
@@ -83,18 +84,19 @@ struct pvg_target {
 		*origin_file; /* of a stored target, from which @origin is read when needed */
 	char *origin_text;    /* of any other, once it is stored */
 
-	struct pvg_live *live;
+	struct pvg_location *location;
 	struct pvg_stored_target *stored;
 };
 
 /** An empty target. With a @container it is a part of that. */
 pvg_target *pvg_target_new(pvg_context *context, const char *name, const pvg_target *container,
 			   bool snapshot);
-/** Lists @path as it stands. Call pvg_target_seal() after the last. */
+/** Lists @path as it stands. Call pvg_target_index() after the last. */
 struct pvg_listed *pvg_target_add(pvg_target *target, const char *path, struct pvg_blob *blob);
 struct pvg_listed *pvg_target_add_sibling(pvg_target *target, const char *key,
 					  struct pvg_blob *blob);
-void pvg_target_seal(pvg_target *target);
+/** Sorts the listing, and finds the files of the tree in it. */
+void pvg_target_index(pvg_target *target);
 /** Adds one more version of the evidence file @name, which is stored with the target. */
 struct pvg_listed *pvg_target_attach(pvg_target *target, const char *name, struct pvg_blob *blob);
 /** The same for the local files of struct pvg_target_options' `evidence_flags`. */
@@ -106,13 +108,13 @@ const pvg_file *pvg_target_fault(const pvg_target *target);
 /** Fails, naming the file, unless it has bytes to read. */
 PVG_MUST_USE bool pvg_file_check(const pvg_file *file, pvg_error **err);
 
-PVG_MUST_USE bool pvg_live_open(pvg_target *target, const struct pvg_target_options *options,
-				pvg_error **err);
-PVG_MUST_USE bool pvg_live_sibling(struct pvg_listed **out, pvg_target *target, const char *key,
-				   pvg_error **err);
+PVG_MUST_USE bool pvg_location_open(pvg_target *target, const struct pvg_target_options *options,
+				    pvg_error **err);
+PVG_MUST_USE bool pvg_location_sibling(struct pvg_listed **out, pvg_target *target, const char *key,
+				       pvg_error **err);
 /** Lists the source again. Fails with PVG_EINVALID, naming a file, unless all is as it was. */
-PVG_MUST_USE bool pvg_live_check_unchanged(const pvg_target *target, pvg_error **err);
-void pvg_live_free(struct pvg_live *live);
+PVG_MUST_USE bool pvg_location_check_unchanged(const pvg_target *target, pvg_error **err);
+void pvg_location_free(struct pvg_location *location);
 
 void pvg_stored_free(struct pvg_stored_target *stored);
 /** Whether the bytes that were read for @pin have its digest. */

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "live.h"
+#include "location.h"
 
 static bool fail_absent(const char *name, pvg_error **err)
 {
@@ -22,7 +22,7 @@ static bool fail_to_open(const pvg_target *target, pvg_error **err)
 
 static bool open_archive(pvg_target *target, const char *backend, pvg_error **err)
 {
-	if (pvg_storage_open_at(&target->live->storage, target->context, backend, target->name,
+	if (pvg_storage_open_at(&target->location->storage, target->context, backend, target->name,
 				err))
 		return true;
 	return fail_to_open(target, err);
@@ -43,7 +43,7 @@ static bool is_homes_link(const pvg_context *context, const char *link, const ch
 
 static bool open_local(pvg_target *target, const char *name, pvg_error **err)
 {
-	struct pvg_live *live = target->live;
+	struct pvg_location *location = target->location;
 	struct stat status;
 	if (stat(name, &status) != 0)
 		return errno == ENOENT || errno == ENOTDIR
@@ -56,10 +56,10 @@ static bool open_local(pvg_target *target, const char *name, pvg_error **err)
 	target->is_link = g_file_test(bare, G_FILE_TEST_IS_SYMLINK) &&
 			  !is_homes_link(target->context, bare, parent);
 	if (S_ISDIR(status.st_mode)) {
-		live->parent_url =
+		location->parent_url =
 			pvg_is_key(last) ? pvg_steal(&parent) : g_build_filename(name, "..", NULL);
-		return pvg_storage_open_at(&live->storage, target->context, "fs", name, err) &&
-		       pvg_origin_ask(target, live->storage, err);
+		return pvg_storage_open_at(&location->storage, target->context, "fs", name, err) &&
+		       pvg_origin_ask(target, location->storage, err);
 	}
 	const char *backend = NULL;
 	if (S_ISREG(status.st_mode) &&
@@ -68,9 +68,9 @@ static bool open_local(pvg_target *target, const char *name, pvg_error **err)
 	if (backend)
 		return open_archive(target, backend, err);
 	target->is_file = true;
-	live->only_key = pvg_steal(&last);
-	return pvg_storage_open_at(&live->storage, target->context, "fs", parent, err) &&
-	       pvg_origin_ask(target, live->storage, err);
+	location->only_key = pvg_steal(&last);
+	return pvg_storage_open_at(&location->storage, target->context, "fs", parent, err) &&
+	       pvg_origin_ask(target, location->storage, err);
 }
 
 static char *parent_of_url(const char *url)
@@ -82,24 +82,24 @@ static char *parent_of_url(const char *url)
 
 static bool open_url(pvg_target *target, pvg_error **err)
 {
-	struct pvg_live *live = target->live;
-	if (!pvg_storage_open(&live->storage, target->context, target->name, err) ||
-	    !pvg_origin_ask(target, live->storage, err))
+	struct pvg_location *location = target->location;
+	if (!pvg_storage_open(&location->storage, target->context, target->name, err) ||
+	    !pvg_origin_ask(target, location->storage, err))
 		return false;
 	g_autofree char *local = g_strdup(pvg_json_string(target->origin, "local_path"));
 	if (local) {
-		pvg_storage_free(pvg_steal(&live->storage));
+		pvg_storage_free(pvg_steal(&location->storage));
 		return open_local(target, local, err);
 	}
 	/* What lies beside it must be of the same revision, so a moving name is not used again. */
 	const char *pinned = pvg_json_string(target->origin, "url");
 	if (!pinned || pvg_json_true(target->origin, "has_parent"))
-		live->parent_url = parent_of_url(pinned ? pinned : target->name);
-	live->is_prefix = true;
+		location->parent_url = parent_of_url(pinned ? pinned : target->name);
+	location->is_prefix = true;
 	return true;
 }
 
-bool pvg_live_open_source(pvg_target *target, pvg_error **err)
+bool pvg_location_open_source(pvg_target *target, pvg_error **err)
 {
 	if (!pvg_url_scheme_length(target->name))
 		return open_local(target, target->name, err);
@@ -113,17 +113,17 @@ bool pvg_live_open_source(pvg_target *target, pvg_error **err)
 	return open_url(target, err);
 }
 
-bool pvg_live_reopen_as_file(pvg_target *target, pvg_error **err)
+bool pvg_location_reopen_as_file(pvg_target *target, pvg_error **err)
 {
-	struct pvg_live *live = target->live;
+	struct pvg_location *location = target->location;
 	struct pvg_entry entry;
-	if (!live->parent_url)
+	if (!location->parent_url)
 		return fail_absent(target->name, err);
-	g_autofree char *parent = pvg_steal(&live->parent_url);
-	pvg_storage_free(pvg_steal(&live->storage));
-	live->only_key = g_path_get_basename(target->name);
+	g_autofree char *parent = pvg_steal(&location->parent_url);
+	pvg_storage_free(pvg_steal(&location->storage));
+	location->only_key = g_path_get_basename(target->name);
 	target->is_file = true;
-	return (pvg_storage_open(&live->storage, target->context, parent, err) &&
-		pvg_storage_stat(&entry, live->storage, live->only_key, err)) ||
+	return (pvg_storage_open(&location->storage, target->context, parent, err) &&
+		pvg_storage_stat(&entry, location->storage, location->only_key, err)) ||
 	       fail_to_open(target, err);
 }
