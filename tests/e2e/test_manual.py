@@ -32,16 +32,17 @@ def verifier_ids(gate):
 
 @each([page for page in PAGES if blocks(page, "console")])
 def test_a_console_session_prints_what_the_page_shows(gate, page):
-    """The page's sessions run in one shell, beside the example adapter. `...` stands for any text."""
+    """The page's sessions run in one shell, beside the example adapter and trainer. `...` stands for any text."""
     steps = re.findall(r"^\$ (.*\n(?:> .*\n)*)((?:(?!\$ ).*\n)*)", "".join(blocks(page, "console")), re.M)
     shutil.copytree(SOURCE / "docs/examples/adapter", gate.tmp / "my-lora", copy_function=shutil.copyfile)
+    shutil.copy(SOURCE / "docs/examples/toy-trainer.py", gate.tmp)
     (gate.tmp / "my-lora").chmod(0o755)
     script = "".join(command.replace("\n> ", "\n") + "printf '%s\\0' $?\n" for command, _ in steps)
     done = subprocess.run(["sh", "-c", "exec 2>&1\n" + script], cwd=gate.tmp, env=gate.env,
                           stdout=subprocess.PIPE, text=True, timeout=120)
     for (command, shown), printed in zip(steps, done.stdout.split("\0")[:-1], strict=True):
         expected = re.escape(shown).replace(re.escape("...\n"), ".*").replace(re.escape("..."), ".*")
-        status = 1 if shown.startswith("REFUSED") else 0
+        status = 1 if shown.startswith(("REFUSED", "provgate: ")) else 0
         assert re.fullmatch(f"{expected}(?<![0-9]){status}", printed, re.S), f"{command}{printed}"
 
 
