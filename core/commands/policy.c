@@ -29,8 +29,7 @@ static void add_verifier(json_object *list, const struct pvg_verifier *verifier,
 	json_object *entry = pvg_json_append(list, describe_verifier(verifier));
 	const char *pattern = NULL;
 	const enum pvg_level level = pvg_policy_level(&pattern, policy, verifier->id);
-	pvg_json_set_string(entry, "level",
-			    pvg_level_names[verifier->always ? PVG_ENFORCE : level]);
+	pvg_json_set_string(entry, "level", pvg_level_names[level]);
 	pvg_json_set_string(entry, "pattern", pattern);
 	pvg_json_set(entry, "options", json_object_get(pvg_policy_options(policy, verifier->id)));
 }

@@ -97,8 +97,12 @@ static PVG_PRINTF(4, 5) void report(const struct test *test, enum pvg_assertion_
 	finding.expected = expected;
 	finding.path = test->file ? test->file->path : NULL;
 	const bool is_placed = test->file || (test->scope && !test->is_first);
-	pvg_outcome_report(test->outcome, is_placed ? test->scope->place : "", &finding, "%s",
-			   message);
+	struct pvg_recorded *recorded = pvg_outcome_report(
+		test->outcome, is_placed ? test->scope->place : "", &finding, "%s", message);
+	g_autofree char *text = NULL;
+	if (recorded && pvg_json_canonical(&text, NULL, NULL, NULL, test->assertion, NULL))
+		recorded->assertion =
+			g_string_chunk_insert_const(test->all->run->result->texts, text);
 }
 
 static enum pvg_assertion_keys keys_to_name(const struct test *test)
@@ -174,7 +178,7 @@ static bool read_document(json_object **out, struct assertions *all, const pvg_f
 	if (!pvg_text_decode(&decoded, bytes ? bytes : "", view->length, err))
 		return pvg_locate(err, file->path, 0);
 	const pvg_text text = { file->path, decoded, strlen(decoded) };
-	if (!pvg_document_read(&document, &text, err))
+	if (!pvg_document_read_results(&document, &text, err))
 		return false;
 	g_hash_table_insert(all->documents, (void *)file, document);
 	*out = document->root;

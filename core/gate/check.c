@@ -26,11 +26,6 @@ pvg_target *pvg_check_target(const pvg_check *check)
 	return check->scope->target;
 }
 
-pvg_target *pvg_check_tree(const pvg_check *check)
-{
-	return check->scope->tree->target;
-}
-
 const char *pvg_check_place(const pvg_check *check)
 {
 	return check->scope->directory;

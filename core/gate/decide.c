@@ -139,7 +139,7 @@ static bool is_listed(json_object *list, const char *text)
 static void find_what_is_newer(struct pvg_outcome *outcome, const struct pvg_terms *terms)
 {
 	const char *id = outcome->public.verifier;
-	if (outcome->demanded || (outcome->verifier && outcome->verifier->always))
+	if (outcome->demanded)
 		return;
 	json_object *check = past_check(terms, id);
 	if (!check || pvg_json_true(check, "newer")) {
@@ -169,6 +169,47 @@ static bool went_live_though_excluded(const struct pvg_outcome *outcome,
 	return is_listed(pvg_json_get(terms->past_policy, "exclude"), finding->figures);
 }
 
+static bool is_revised_since(const pvg_result *result, const char *fact)
+{
+	g_autofree char *name = fact ? g_strndup(fact, strcspn(fact, "/")) : NULL;
+	for (guint i = 0; name && i < result->outcomes->len; i++)
+		if (is_newer_code(result->outcomes->pdata[i], name))
+			return true;
+	return false;
+}
+
+static json_object *past_assertion(const struct pvg_terms *terms, const char *canonical)
+{
+	PVG_EACH(assertion, pvg_json_get(terms->past_policy, "assert")) {
+		g_autofree char *text = NULL;
+		if (pvg_json_canonical(&text, NULL, NULL, NULL, assertion, NULL) &&
+		    g_str_equal(text, canonical))
+			return assertion;
+	}
+	return NULL;
+}
+
+static bool assertions_refused_then(const struct pvg_terms *terms)
+{
+	PVG_EACH(check, pvg_json_get(past_result(terms), "checks"))
+		if (pvg_json_is(check, "verifier", PVG_CHECK_ASSERT) && pvg_check_refuses(check))
+			return true;
+	return false;
+}
+
+/* The bytes and the assertion are the same as then, so only the upgrade has made the difference. */
+static bool fails_on_revised_fact(const pvg_result *result, const struct pvg_recorded *finding,
+				  const struct pvg_terms *terms)
+{
+	json_object *assertion =
+		finding->assertion ? past_assertion(terms, finding->assertion) : NULL;
+	if (!is_revised_since(result, pvg_json_string(assertion, "fact")) &&
+	    !is_revised_since(result, pvg_json_string(assertion, "equals_fact")))
+		return false;
+	return !assertions_refused_then(terms) ||
+	       (terms->past_override && result->overrides_allowed);
+}
+
 static bool is_tolerated(const struct pvg_outcome *outcome, const struct pvg_recorded *finding,
 			 const struct pvg_terms *terms)
 {
@@ -177,6 +218,8 @@ static bool is_tolerated(const struct pvg_outcome *outcome, const struct pvg_rec
 	if (outcome->is_newer || is_newer_code(outcome, finding->public.details.code))
 		return true;
 	if (finding->in_subdirectory && is_newer_code(outcome, PVG_SUBDIRECTORY_CODE))
+		return true;
+	if (fails_on_revised_fact(outcome->result, finding, terms))
 		return true;
 	return went_live_though_excluded(outcome, &finding->public.details, terms);
 }

@@ -107,11 +107,6 @@ const struct pvg_result_part *const *pvg_result_parts(size_t *count, const pvg_r
 	return (const struct pvg_result_part *const *)result->parts->pdata;
 }
 
-const pvg_digest *pvg_result_fingerprint(const pvg_result *result)
-{
-	return result->has_fingerprint ? &result->fingerprint : NULL;
-}
-
 json_object *pvg_result_add_part(pvg_result *result, const char *place)
 {
 	const struct pvg_result_part part = { pvg_result_text(result, place),
@@ -189,8 +184,6 @@ static struct pvg_recorded *record(struct pvg_outcome *outcome, const char *plac
 		.code = coded ? pvg_result_text(result, finding->code) : PVG_NO_CODE,
 		.figures = pvg_result_text(result, numbers ? numbers : finding->figures),
 	};
-	recorded->public.final =
-		outcome->verifier && outcome->verifier->always && !finding->warning;
 	g_ptr_array_add(outcome->findings, recorded);
 	return recorded;
 }

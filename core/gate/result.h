@@ -24,6 +24,7 @@ struct pvg_recorded {
 	bool of_digest;	 /* a digest did not match, which is never tolerated */
 	bool of_parsing; /* it was an error about one file */
 	bool in_subdirectory;
+	const char *assertion; /* the one that failed, in canonical form; or NULL */
 };
 
 /** What one verifier, or one of the core's checks, found at one level. */
@@ -34,7 +35,7 @@ struct pvg_outcome {
 	enum pvg_check_status found;	     /* before any decision */
 	GPtrArray *findings;		     /* of struct pvg_recorded */
 	uint64_t unlisted;		     /* findings past the limit */
-	GPtrArray *added_codes;		     /* see struct pvg_verifier */
+	GPtrArray *added_codes;		     /* a verifier's, and its revised facts */
 	bool demanded;			     /* by the caller, beyond the policy */
 	bool warnings_refuse;
 

@@ -49,6 +49,8 @@ static void add_checks(pvg_run *run, const struct pvg_verifier *verifier, enum p
 	if (!outcome->verifier) {
 		for (const char *const *code = verifier->added_codes; code && *code; code++)
 			g_ptr_array_add(outcome->added_codes, (void *)*code);
+		for (const char *const *fact = verifier->revised_facts; fact && *fact; fact++)
+			g_ptr_array_add(outcome->added_codes, (void *)*fact);
 		if (verifier->subdirectories)
 			g_ptr_array_add(outcome->added_codes, (void *)PVG_SUBDIRECTORY_CODE);
 	}
@@ -66,8 +68,7 @@ static size_t choose_checks(pvg_run *run, const struct pvg_verifier *verifier)
 {
 	json_object *demands = pvg_json_get(run->policy->document, "demands");
 	json_object *options = pvg_policy_options(run->policy, verifier->id);
-	const enum pvg_level level =
-		verifier->always ? PVG_ENFORCE : pvg_policy_level(NULL, run->policy, verifier->id);
+	const enum pvg_level level = pvg_policy_level(NULL, run->policy, verifier->id);
 	size_t demanded = 0;
 	for (size_t i = 0; i < pvg_json_count(demands); i++) {
 		if (pvg_json_is(pvg_json_at(demands, i), "verifier", verifier->id)) {

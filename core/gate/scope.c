@@ -197,11 +197,11 @@ static void add_checks_by_directory(struct pvg_scope *tree, const struct pvg_ver
 
 static bool is_of_its_kind(const struct pvg_verifier *verifier, const pvg_target *target)
 {
-	if (verifier->always)
-		return !target->is_part;
 	if (verifier->type || target->type)
 		return g_strcmp0(verifier->type, target->type) == 0;
-	return !target->is_part || g_pattern_match_simple(target->verifiers, verifier->id);
+	if (!target->is_part || verifier->every_part)
+		return true;
+	return g_pattern_match_simple(target->verifiers, verifier->id);
 }
 
 void pvg_scope_add_checks(struct pvg_scope *tree, const struct pvg_verifier *verifier,
@@ -209,8 +209,7 @@ void pvg_scope_add_checks(struct pvg_scope *tree, const struct pvg_verifier *ver
 {
 	if (!is_of_its_kind(verifier, tree->target))
 		return;
-	const bool by_files =
-		verifier->files && !verifier->type && !verifier->always && !verifier->evidence_flag;
+	const bool by_files = verifier->files && !verifier->type && !verifier->evidence_flag;
 	if (by_files && verifier->subdirectories)
 		add_checks_by_directory(tree, verifier, outcome, options);
 	else if (!by_files || has_one_of(tree->target, verifier->files, true))

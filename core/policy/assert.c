@@ -38,6 +38,18 @@ static bool is_one_of(const struct test *test, json_object *operand)
 	return is_in(test->context, test->actual, operand);
 }
 
+/* A licence or a repository is the same in capitals, which must not get it past a ban. */
+static bool is_in_ignoring_case(json_object *value, json_object *list)
+{
+	const char *text = pvg_json_string(value, "");
+	for (size_t i = 0; text && i < pvg_json_count(list); i++) {
+		const char *listed = pvg_json_string(pvg_json_at(list, i), "");
+		if (listed && g_ascii_strcasecmp(text, listed) == 0)
+			return true;
+	}
+	return false;
+}
+
 /* Null is unknown, and an object is of the wrong type: neither passes for being on no list. */
 static bool is_each_in(const struct test *test, json_object *list, bool wanted)
 {
@@ -45,6 +57,8 @@ static bool is_each_in(const struct test *test, json_object *list, bool wanted)
 	for (size_t i = 0; i < (several ? pvg_json_count(test->actual) : 1); i++) {
 		json_object *value = several ? pvg_json_at(test->actual, i) : test->actual;
 		if (!wanted && (!value || json_object_is_type(value, json_type_object)))
+			return false;
+		if (!wanted && is_in_ignoring_case(value, list))
 			return false;
 		if (is_in(test->context, value, list) != wanted)
 			return false;

@@ -292,8 +292,9 @@ static bool load(pvg_policy **out, pvg_context *context, const char *name, const
 	return pvg_forward(err, &error);
 }
 
-bool pvg_policy_load_section(pvg_policy **out, pvg_context *context, const char *section,
-			     pvg_error **err)
+/* The policy that [@section] of the configuration names, or else `default`. */
+static bool load_section(pvg_policy **out, pvg_context *context, const char *section,
+			 pvg_error **err)
 {
 	const char *name = pvg_config_get(context, section, "policy");
 	if (!name)
@@ -305,13 +306,12 @@ bool pvg_policy_load_section(pvg_policy **out, pvg_context *context, const char 
 
 bool pvg_policy_load(pvg_policy **out, pvg_context *context, const char *name, pvg_error **err)
 {
-	return name ? load(out, context, name, NULL, err)
-		    : pvg_policy_load_section(out, context, "", err);
+	return name ? load(out, context, name, NULL, err) : load_section(out, context, "", err);
 }
 
 bool pvg_policy_load_for_slot(pvg_policy **out, pvg_context *context, const char *slot,
 			      pvg_error **err)
 {
 	const char *section = pvg_config_section(context, "slot", slot, "policy");
-	return pvg_policy_load_section(out, context, section ? section : "", err);
+	return load_section(out, context, section ? section : "", err);
 }

@@ -51,11 +51,6 @@ const char *const *pvg_policy_exclude(const pvg_policy *policy)
 	return (const char *const *)policy->exclude->pdata;
 }
 
-const char *pvg_policy_name(const pvg_policy *policy)
-{
-	return policy->name;
-}
-
 json_object *pvg_policy_document(const pvg_policy *policy)
 {
 	return policy->document;

@@ -32,16 +32,23 @@ bool pvg_file_view(pvg_view **out, const pvg_file *file, uint64_t limit, pvg_err
 		pvg_locate(err, file->path, 0));
 }
 
+/* A server may answer this read with other bytes than those that were hashed. */
 static bool copy_by_reading(const pvg_file *file, int fd, pvg_error **err)
 {
+	PVG_AUTO(pvg_hash) hash = pvg_sha256_new(PVG_LISTED(file)->blob->pool->context);
 	g_autofree char *buffer = g_malloc(MIN(file->size, PVG_REMOTE_CHUNK));
 	for (uint64_t at = 0; at < file->size; at += PVG_REMOTE_CHUNK) {
 		const size_t length = MIN(file->size - at, PVG_REMOTE_CHUNK);
 		if (!pvg_file_read(file, buffer, length, at, err) ||
 		    !pvg_write_all(fd, buffer, length, err))
 			return false;
+		pvg_hash_update(hash, buffer, length);
 	}
-	return true;
+	const pvg_digest copied = pvg_sha256_finish(hash), *hashed = pvg_file_digest(file);
+	if (!hashed || pvg_digest_equal(&copied, hashed))
+		return true;
+	pvg_error_set(err, PVG_EIO, "has other bytes now than when it was hashed");
+	return pvg_locate(err, file->path, 0);
 }
 
 bool pvg_file_copy(const pvg_file *file, int fd, pvg_error **err)

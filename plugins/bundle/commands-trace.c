@@ -90,6 +90,20 @@ static json_object *dataset_cursors(pvg_context *context, const stored *bundle)
 	return json_object_get(pvg_json_get(set.document, "cursors"));
 }
 
+static bool verify(json_object **report, struct pvg_call *trace, const char *id, pvg_error **err)
+{
+	PVG_AUTO(json_object) request = json_object_new_object();
+	pvg_json_append(pvg_json_set(request, "targets", json_object_new_array()),
+			json_object_new_string(id));
+	pvg_json_set_string(request, "policy", pvg_json_string(trace->input, "policy"));
+	struct pvg_call call = { .size = sizeof call, .context = trace->context, .input = request };
+	if (!pvg_operation_run(&call, "verify", err))
+		return false;
+	*report = call.output;
+	trace->status = call.status;
+	return true;
+}
+
 static bool run_trace(struct pvg_call *call, pvg_error **err)
 {
 	g_auto(input) score = { 0 };
@@ -106,7 +120,7 @@ static bool run_trace(struct pvg_call *call, pvg_error **err)
 	PVG_AUTO(json_object) report = NULL;
 	PVG_AUTO(json_object) periods = json_object_new_array();
 	bool whole;
-	if (!pvg_verify(&report, call->context, id, pvg_json_string(call->input, "policy"), err) ||
+	if (!verify(&report, call, id, err) ||
 	    (bundle_id && !outline_new(&outline, &whole, call->context, &bundle, err)) ||
 	    !add_periods(periods, call->context, id, err))
 		return false;
@@ -120,7 +134,6 @@ static bool run_trace(struct pvg_call *call, pvg_error **err)
 	}
 
 	json_object *output = call->output = json_object_new_object();
-	call->status = pvg_report_status(report);
 	copy_member(output, "verdict", report, "verdict");
 	for (const char *const *key = PVG_WORDS("bundle_id", "model_fingerprint", "event_cursor");
 	     *key; key++)

@@ -3,19 +3,6 @@
 
 #include <string.h>
 
-/* The text with null for each NaN or Infinity that Python wrote as a value; NULL to leave it be. */
-static char *without_non_finite(const pvg_text *text)
-{
-	g_autoptr(GRegex) outside_strings =
-		g_regex_new("\"(?:[^\"\\\\]++|\\\\.)*+\"?(*SKIP)(*FAIL)|"
-			    "(?<=[\\s:,[])(?:NaN|-?Infinity)(?=\\s*[],}])",
-			    G_REGEX_RAW, 0, NULL);
-	if (memchr(text->bytes, '\0', text->length))
-		return NULL;
-	return g_regex_replace_literal(outside_strings, text->bytes, (gssize)text->length, 0,
-				       "null", 0, NULL);
-}
-
 static bool read_file(input *self, const char *path, const struct pvg_stream *in, pvg_error **err)
 {
 	PVG_AUTO(pvg_error) error = NULL;
@@ -25,10 +12,8 @@ static bool read_file(input *self, const char *path, const struct pvg_stream *in
 			pvg_error_recode(&error, PVG_EUSAGE);
 		return pvg_forward(err, &error);
 	}
-	g_autofree char *finite = self->kind->non_finite ? without_non_finite(text) : NULL;
-	if (!pvg_document_read(&self->file,
-			       finite ? &(pvg_text){ text->name, finite, strlen(finite) } : text,
-			       err))
+	if (self->kind->non_finite ? !pvg_document_read_results(&self->file, text, err)
+				   : !pvg_document_read(&self->file, text, err))
 		return false;
 	self->root = json_object_get(self->file->root);
 	return pvg_text_check(text, err);

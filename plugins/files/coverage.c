@@ -61,4 +61,5 @@ const struct pvg_verifier files_coverage = {
 	.description = "a digest covers every file but the evidence",
 	.last = true,
 	.check = check_coverage,
+	.revised_facts = PVG_WORDS("files.count", "files.bytes"),
 };

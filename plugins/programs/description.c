@@ -119,6 +119,7 @@ static bool add_program(pvg_verifier_list *list, const char *path, pvg_error **e
 		.claim = program_claim,
 		.check = program_check,
 		.reads_facts = true,
+		.every_part = true,
 		.data = program,
 	};
 	pvg_verifier_list_add(list, &verifier, free_program);

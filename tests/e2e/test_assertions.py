@@ -27,6 +27,7 @@ def scored(gate, seed, **scores):
 @pytest.mark.parametrize("value, demand, holds", [
     ("mit", "none_of: [gpl]", True), ("gpl", "none_of: [gpl]", False), (["mit", "gpl"], "none_of: [gpl]", False),
     ([], "none_of: [gpl]", True), (None, "none_of: [gpl]", False), ({"a": "gpl"}, "none_of: [gpl]", False),
+    ("GPL", "none_of: [gpl]", False), ("Q", "subset_of: [q]", False),
     (["q"], "subset_of: [q, v]", True), ("q", "subset_of: [q, v]", True), (["q", "k"], "subset_of: [q, v]", False),
     (None, "subset_of: [q]", False), ([], "subset_of: []", True), ([1.0], "subset_of: [1]", True),
     (5.2, "max: 5.2", True), (5.3, "max: 5.2", False), ("5", "max: 5.2", False),
@@ -40,6 +41,7 @@ def test_a_value_in_a_file_is_held_to_the_assertion(gate, value, demand, holds):
 @pytest.mark.parametrize("name, content", [
     ("a/eval.yaml", b"m:\r\n  loss: 1\r\n"), ("eval.json", b'\xef\xbb\xbf{"m": {"loss": 1}}'),
     ("eval.json", '{"m": {"loss": 1}}'.encode("utf-16")),
+    ("trainer_state.json", '{"log_history": [{"grad_norm": NaN}, {"grad_norm": Infinity}], "m": {"loss": 1}}'),
 ])
 def test_a_file_is_read_as_people_save_it(gate, name, content):
     gate.run("verify", Release(gate, 1, files={name: content}),
@@ -47,7 +49,10 @@ def test_a_file_is_read_as_people_save_it(gate, name, content):
 
 
 @pytest.mark.parametrize("files, code", [
-    ({}, "missing_fact"), ({"eval.json": {}}, "missing_fact"), ({"eval.json": '{"loss": NaN}'}, "invalid"),
+    ({}, "missing_fact"), ({"eval.json": {}}, "missing_fact"),
+    ({"eval.json": '{"loss": NaN}'}, "assertion_failed"),
+    ({"eval.json": '{"loss": -Infinity}'}, "assertion_failed"),
+    pytest.param({"eval.json": '{"loss": 1, "log": [' + "{}," * 250000 + "{}]}"}, "invalid", id="too many objects"),
     ({"eval.json": ""}, "invalid"), ({"eval.json/x": "1"}, "missing_fact"),
 ])
 def test_a_file_that_gives_no_value_refuses(gate, files, code):

@@ -184,7 +184,6 @@ static void test_levels__decide_what_a_finding_or_an_absence_does(void **state)
 		{ COVERED A("say: no, warning: true"), "1 test.a:invalid", "warnings: refuse" },
 		{ COVERED RULE("a", "advisory", "say: no, warning: true"), "0 ~test.a:invalid",
 		  "warnings: refuse" },
-		{ COVERED RULE("always", "off", "say: no"), "1 test.always:invalid" },
 		{ NULL },
 	};
 	check_rows(*state, rows);
@@ -243,7 +242,6 @@ static void test_override__gets_past_all_but_what_is_final(void **state)
 		{ { A("say: no") }, "test.a", PVG_REFUSED, "does not extend" },
 		{ { A("say: no"), .more = "override: forbidden" }, NULL, PVG_REFUSED, "forbids" },
 		{ { A("claim: [c]") }, NULL, PVG_REFUSED, "missing" },
-		{ { RULE("always", "enforce", "say: no") }, NULL, PVG_REFUSED, "cannot be" },
 		{ { A("fail: true") }, NULL, PVG_FAILED },
 	};
 	for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {

@@ -79,7 +79,7 @@ static bool source_blame(const source *self, const char *path, pvg_error **err)
 	return pvg_locate(err, path, 0);
 }
 
-bool pvg_document_read(pvg_document **out, const pvg_text *text, pvg_error **err)
+static bool parse(pvg_document **out, const pvg_text *text, uint32_t flags, pvg_error **err)
 {
 	g_auto(source) file = { 0 };
 	if (!source_open(&file, text, err))
@@ -90,11 +90,36 @@ bool pvg_document_read(pvg_document **out, const pvg_text *text, pvg_error **err
 				   g_memdup2(file.text, file.length),
 				   file.length };
 	PVG_AUTO(pvg_document) document = &self->public;
-	if (!pvg_json_parse(&document->root, self->length ? self->text : "", self->length,
-			    PVG_JSON_EXACT, err))
+	if (!pvg_json_parse(&document->root, self->length ? self->text : "", self->length, flags,
+			    err))
 		return source_blame(&file, text->name, err);
 	*out = pvg_steal(&document);
 	return true;
+}
+
+bool pvg_document_read(pvg_document **out, const pvg_text *text, pvg_error **err)
+{
+	return parse(out, text, PVG_JSON_EXACT, err);
+}
+
+/* The text with null for each NaN or Infinity that Python wrote as a value; NULL to leave it be. */
+static char *without_non_finite(const pvg_text *text)
+{
+	g_autoptr(GRegex) outside_strings =
+		g_regex_new("\"(?:[^\"\\\\]++|\\\\.)*+\"?(*SKIP)(*FAIL)|"
+			    "(?<=[\\s:,[])(?:NaN|-?Infinity)(?=\\s*[],}])",
+			    G_REGEX_RAW, 0, NULL);
+	if (memchr(text->bytes, '\0', text->length))
+		return NULL;
+	return g_regex_replace_literal(outside_strings, text->bytes, (gssize)text->length, 0,
+				       "null", 0, NULL);
+}
+
+bool pvg_document_read_results(pvg_document **out, const pvg_text *text, pvg_error **err)
+{
+	g_autofree char *finite = is_yaml(text) ? NULL : without_non_finite(text);
+	return parse(out, finite ? &(pvg_text){ text->name, finite, strlen(finite) } : text,
+		     PVG_JSON_EXACT | PVG_JSON_BOUNDED, err);
 }
 
 bool pvg_document_load(pvg_document **out, const char *path, pvg_error **err)

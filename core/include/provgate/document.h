@@ -38,6 +38,10 @@ PVG_API PVG_MUST_USE bool pvg_document_load(pvg_document **out, const char *path
 /** The same for text at hand, which the caller may have filled in itself. */
 PVG_API PVG_MUST_USE bool pvg_document_read(pvg_document **out, const pvg_text *text,
 					    pvg_error **err);
+/** The same for what a training or serving program wrote. Python's NaN and Infinity are read as
+ *  null, and the limits of PVG_JSON_BOUNDED hold. */
+PVG_API PVG_MUST_USE bool pvg_document_read_results(pvg_document **out, const pvg_text *text,
+						    pvg_error **err);
 PVG_API void pvg_document_free(pvg_document *document);
 PVG_DEFINE_AUTO(pvg_document, pvg_document_free)
 

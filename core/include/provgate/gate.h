@@ -15,9 +15,6 @@ PVG_API PVG_MUST_USE bool pvg_policy_load(pvg_policy **out, pvg_context *context
 /** Loads the policy that an activation of @slot runs under when its caller names none. */
 PVG_API PVG_MUST_USE bool pvg_policy_load_for_slot(pvg_policy **out, pvg_context *context,
 						   const char *slot, pvg_error **err);
-/** Loads the policy that [@section] of the configuration names, or else `default`. */
-PVG_API PVG_MUST_USE bool pvg_policy_load_section(pvg_policy **out, pvg_context *context,
-						  const char *section, pvg_error **err);
 /** Reads a pvg_policy_document() back. Fails if it names a verifier that is not installed. */
 PVG_API PVG_MUST_USE bool pvg_policy_restore(pvg_policy **out, pvg_context *context,
 					     const char *name, json_object *document,
@@ -26,7 +23,6 @@ PVG_API void pvg_policy_free(pvg_policy *policy);
 PVG_DEFINE_AUTO(pvg_policy, pvg_policy_free)
 /** The policy's `exclude` globs, for pvg_target_open(). Ends with NULL. */
 PVG_API const char *const *pvg_policy_exclude(const pvg_policy *policy);
-PVG_API const char *pvg_policy_name(const pvg_policy *policy);
 /** The policy as it is applied, which needs no other file. Its digest is the policy's fingerprint.
  */
 PVG_API json_object *pvg_policy_document(const pvg_policy *policy);

@@ -48,8 +48,6 @@ PVG_API const struct pvg_result_check *const *pvg_result_checks(size_t *count,
 								const pvg_result *result);
 PVG_API const struct pvg_result_part *const *pvg_result_parts(size_t *count,
 							      const pvg_result *result);
-/** NULL if the run did not hash every file. */
-PVG_API const pvg_digest *pvg_result_fingerprint(const pvg_result *result);
 
 /** Adds a finding of the caller's own check @id, such as a revocation. Unless it is a warning, it
  *  refuses whatever was decided before or is later. No policy turns a warning into a refusal. */

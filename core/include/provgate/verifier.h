@@ -60,14 +60,16 @@ struct pvg_verifier {
 	/** The codes of faults that an earlier release of this verifier let pass. They only warn
 	 *  about an activation that was made before the code was listed here. Never remove one. */
 	const char *const *added_codes;
+	/** The facts that an earlier release worked out otherwise. An assertion that such an
+	 *  activation already had on one of them only warns about it. Never remove one. */
+	const char *const *revised_facts;
 	/** It runs on each directory, the top included, that directly holds one of its files. The
 	 *  check's target is then that directory, with its own paths, facts and kept values. */
 	bool subdirectories;
 	/** It checks after even the `last` ones, when pvg_check_facts() has all of theirs. */
 	bool reads_facts;
-	/** It runs once on every target, container or not, and is enforced under every policy.
-	 *  Nothing gets past its findings. */
-	bool always;
+	/** It also runs on the parts of a container that are meant for a few verifiers only. */
+	bool every_part;
 	void *data; /* for pvg_check_data(); several runs may read it at once */
 	/** More parameters for every gated operation; see PVG_PARAMETERS. */
 	const struct pvg_parameter *const *flags;
@@ -86,9 +88,7 @@ struct pvg_verifier {
 
 PVG_API pvg_context *pvg_check_context(const pvg_check *check);
 PVG_API pvg_target *pvg_check_target(const pvg_check *check);
-/** The tree that holds the check's target, and the directory of that target in it. They differ
- *  from pvg_check_target() and "" only in a subdirectory. */
-PVG_API pvg_target *pvg_check_tree(const pvg_check *check);
+/** The directory of the check's target in its tree: "", unless it is a subdirectory. */
 PVG_API const char *pvg_check_place(const pvg_check *check);
 /** All that is being gated: the container, if the check's tree is a part of one. */
 PVG_API pvg_target *pvg_check_release(const pvg_check *check);

@@ -99,6 +99,7 @@ const struct pvg_verifier canary_verifier = {
 	.caveat = "the smoke test is the trainer's record and is not run again",
 	.files = PVG_WORDS(ADAPTER_CANARY, ADAPTER_RECEIPT),
 	.added_codes = PVG_WORDS("smoke_test_unbound"),
+	.revised_facts = PVG_WORDS("adapter.canary"),
 	.last = true,
 	.claim = claim,
 	.check = check_canary,

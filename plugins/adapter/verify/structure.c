@@ -369,5 +369,6 @@ const struct pvg_verifier structure_verifier = {
 	.check = check_structure,
 	.subdirectories = true,
 	.added_codes = PVG_WORDS(PEFT_CODES),
+	.revised_facts = PVG_WORDS("adapter.plain_lora"),
 	.refuses_recording = PVG_WORDS(PEFT_CODES),
 };

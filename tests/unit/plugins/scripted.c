@@ -56,7 +56,6 @@ static const struct pvg_option *const options[] = {
 static const struct pvg_verifier kinds[] = {
 	{ .id = "test.a", .added_codes = PVG_WORDS("stricter") },
 	{ .id = "test.b" },
-	{ .id = "test.always", .always = true },
 	{ .id = "test.glob", .files = PVG_WORDS("*.bin") },
 	{ .id = "test.top", .files = PVG_WORDS("card") },
 	{ .id = "test.each", .files = PVG_WORDS("card", "*.bin"), .subdirectories = true },
