@@ -4,11 +4,15 @@
 
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "../base/view.h"
 
 /* The kernel maps at least this much for each fault. */
 #define FAULT_AROUND (UINT64_C(64) << 10)
+/* The kernel may cut advice to read ahead down to this much. */
+#define READ_AHEAD (UINT64_C(128) << 10)
 /* Beside hashing this much, opening a file again costs nothing, even on a network volume. */
 #define RECHECK_WORTH (UINT64_C(32) << 20)
 
@@ -21,8 +25,17 @@ void pvg_feed_init(struct pvg_feed *feed, struct pvg_task *task, uint32_t thread
 				   .region_size = PVG_WINDOW * threads };
 }
 
-/* Without @view, only has the source check the file again. */
-static bool open_source(pvg_view **view, const struct pvg_task *task, pvg_error **err)
+/* File systems without a block device of their own, such as NFS and FUSE, get the major number 0.
+ */
+static bool is_on_disk(int fd)
+{
+	struct stat status;
+
+	return fstat(fd, &status) == 0 && major(status.st_dev) != 0;
+}
+
+/* Without a @feed to give the view to, only has the source check the file again. */
+static bool open_source(struct pvg_feed *feed, const struct pvg_task *task, pvg_error **err)
 {
 	struct pvg_job *job = task->job;
 	sem_t *descriptors = &task->batch->engine->descriptors;
@@ -32,10 +45,12 @@ static bool open_source(pvg_view **view, const struct pvg_task *task, pvg_error 
 	while (sem_wait(descriptors) != 0)
 		continue;
 	bool opened = job->source->open(&fd, &start, job->data, err);
-	if (opened && view && !pvg_view_new(view, fd, start, job->size, err)) {
+	if (opened && feed && !pvg_view_new(&feed->view, fd, start, job->size, err)) {
 		job->unmappable = job->size > PVG_VIEW_COPY_MAX && (*err)->code == PVG_EIO;
 		opened = false;
 	}
+	if (opened && feed && job->size > PVG_WINDOW)
+		feed->huge_pages = is_on_disk(fd);
 	pvg_close(&fd);
 	sem_post(descriptors);
 	return opened;
@@ -45,14 +60,17 @@ static bool open_view(struct pvg_feed *feed)
 {
 	struct pvg_job *job = feed->task->job;
 
-	if (!open_source(&feed->view, feed->task, &job->error))
+	if (!open_source(feed, feed->task, &job->error))
 		return false;
 	if (job->size <= PVG_WINDOW)
 		return true;
 	feed->hashed = g_new0(_Atomic uint64_t, job->size / feed->region_size + 1);
 	pvg_view_advise(feed->view, 0, job->size, MADV_SEQUENTIAL);
-	/* A fault that goes to the disk then reads megabytes, into pages that are cheap to map. */
-	pvg_view_advise(feed->view, 0, job->size, MADV_HUGEPAGE);
+	/* A fault that goes to the disk then reads megabytes, into pages that are cheap to map. On
+	 * a network volume, that many requests at once are dropped, and then made a page at a time.
+	 */
+	if (feed->huge_pages)
+		pvg_view_advise(feed->view, 0, job->size, MADV_HUGEPAGE);
 	return true;
 }
 
@@ -78,6 +96,13 @@ static void touch(const pvg_view *view, uint64_t from, uint64_t to)
 		(void)bytes[offset];
 }
 
+/* A fault would make one request at a time, so this makes those of a whole window at once. */
+static void request(const struct pvg_feed *feed, uint64_t from, uint64_t to)
+{
+	for (uint64_t at = from; !feed->huge_pages && at < to; at += READ_AHEAD)
+		pvg_view_advise(feed->view, at, MIN(to, at + READ_AHEAD), MADV_WILLNEED);
+}
+
 /* A mapping also loses pages when the disk fails, which says nothing against the file. */
 static bool check_view(const struct pvg_feed *feed, pvg_error **err)
 {
@@ -97,6 +122,9 @@ void pvg_feed_fill(struct pvg_feed *feed, struct pvg_piece *piece)
 	if (open_once(feed)) {
 		piece->ready = MIN(piece->end, pvg_window_end(piece->position));
 		piece->bytes = (const uint8_t *)feed->view->bytes + piece->position;
+		/* No reader has started yet to come before the first window. */
+		if (piece->position == 0 && feed->hashed)
+			request(feed, 0, piece->ready);
 		touch(feed->view, piece->position, piece->ready);
 		if (check_view(feed, &error))
 			return;
@@ -138,8 +166,10 @@ void pvg_feed_load(struct pvg_feed *feed, uint64_t from, uint64_t to)
 {
 	if (!hold(feed))
 		return;
-	if (open_once(feed))
+	if (open_once(feed)) {
+		request(feed, from, to);
 		touch(feed->view, from, to);
+	}
 	release(feed);
 }
 

@@ -12,6 +12,7 @@ struct pvg_feed {
 	atomic_bool opened, failed;
 	atomic_uint users; /* the task until it ends, and each reader that is at work on the view */
 	pvg_view *view;
+	bool huge_pages; /* were asked for, so that one fault brings in a whole window */
 	/* A mapped file is unmapped a region at a time: how much of each has been hashed. */
 	uint64_t region_size;
 	_Atomic uint64_t *hashed;
