@@ -134,6 +134,18 @@ static bool add_attached(pvg_store *store, const pvg_target *target, pvg_error *
 	return true;
 }
 
+/* The newline makes it another object than the whole tree, which can then be pruned. */
+static bool add_whole_tree(pvg_store *store, const pvg_target *target, pvg_error **err)
+{
+	PVG_AUTO(pvg_view) view = NULL;
+	if (!pvg_store_view(&view, store, &target->stored->whole, PVG_MAX_DOCUMENT, err))
+		return false;
+	g_autoptr(GString) text = g_string_new_len(view->bytes, (gssize)view->length);
+	g_string_append_c(text, '\n');
+	return pvg_store_add_evidence(store, pvg_target_fingerprint(target), PVG_WHOLE_TREE_FILE,
+				      text->str, text->len, err);
+}
+
 static bool add_stored(struct pvg_stored *out, pvg_store *store, const pvg_target *target,
 		       pvg_error **err)
 {
@@ -147,6 +159,8 @@ static bool add_stored(struct pvg_stored *out, pvg_store *store, const pvg_targe
 	const pvg_tree *smaller = target->stored->smaller;
 	if (!smaller)
 		return true;
+	if ((out->has_evidence || target->attached->len > 0) && !add_whole_tree(store, target, err))
+		return false;
 	if (out->has_evidence && !pvg_evidence_note_tree(store, out, target->evidence_failed, err))
 		return false;
 	return pvg_store_add_bytes(&out->fingerprint, store, smaller->text, smaller->length, err);

@@ -161,11 +161,28 @@ static bool claim_lock(pvg_check *check, pvg_error **err)
 	return true;
 }
 
+/* No signature covers a lock, so once signers are checked, its word on the base model is no fact.
+ */
+static bool publish_base_model(pvg_check *check, pvg_error **err)
+{
+	json_object *notes = pvg_base_model_notes(check);
+	PVG_AUTO(json_object) facts = notes ? pvg_check_facts(check) : NULL;
+	if (pvg_json_get(facts, "signature.signers"))
+		return true;
+	for (size_t i = 0; i < pvg_json_count(notes); i++)
+		if (pvg_json_is(pvg_json_at(notes, i), "evidence", PVG_LOCK_FILE))
+			pvg_base_model_publish(check,
+					       pvg_json_get(pvg_json_at(notes, i), "manifest"));
+	return true;
+}
+
 const struct pvg_verifier files_lock = {
 	.size = sizeof(struct pvg_verifier),
 	.id = "files.lock",
 	.description = "the files are exactly those in provgate.lock",
 	.caveat = "a lock shows that nothing changed since `pin`, not who pinned it",
 	.files = PVG_WORDS(PVG_LOCK_FILE),
+	.last = true,
 	.claim = claim_lock,
+	.check = publish_base_model,
 };

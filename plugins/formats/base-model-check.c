@@ -59,9 +59,13 @@ bool pvg_base_model_note(pvg_check *check, const char *evidence, json_object *ma
 	json_object *note = pvg_json_append(pvg_base_model_notes(check), json_object_new_object());
 	pvg_json_set_string(note, "evidence", evidence);
 	pvg_json_set(note, "manifest", json_object_get(manifest));
+	return true;
+}
+
+void pvg_base_model_publish(pvg_check *check, json_object *manifest)
+{
 	pvg_check_fact(check, "adapter.base_weights",
 		       json_object_get(pvg_json_get(manifest, "aggregate_sha256")));
-	return true;
 }
 
 json_object *pvg_base_model_notes(const pvg_check *check)

@@ -51,7 +51,8 @@ def policy(gate, root, assertions=(), **options):
 
 
 def codes(report):
-    return {item["code"] for item in findings(report) if item["verifier"] == "signature.signer"} - {"too_few_signers"}
+    found = {item["code"] for item in findings(report) if item["verifier"] == "signature.signer"}
+    return found - {"too_few_signers", "unsigned"}
 
 
 def verify_file(gate, bundle, root, status=0, identity=IDENTITY):

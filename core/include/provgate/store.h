@@ -59,6 +59,10 @@ PVG_API PVG_MUST_USE bool pvg_store_hash_all(uint64_t *objects, uint64_t *bytes,
 
 /* Evidence adds up: whatever is stored for a release stays, whenever it came. */
 
+/** The evidence of a tree that excludes made smaller: the text of the tree that it was cut from,
+ *  which a signature may name. */
+#define PVG_WHOLE_TREE_FILE "whole-tree.json"
+
 /** Stores @bytes as one more version of the evidence file @name of @release. */
 PVG_API PVG_MUST_USE bool pvg_store_add_evidence(pvg_store *store, const pvg_digest *release,
 						 const char *name, const void *bytes, size_t length,

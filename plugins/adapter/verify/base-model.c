@@ -164,6 +164,7 @@ const struct pvg_verifier base_model_verifier = {
 	.files = PVG_WORDS(PVG_ADAPTER_CONFIG, PVG_ADAPTER_WEIGHTS, PVG_LOCK_FILE,
 			   PVG_SIGNATURE_FILE),
 	.subdirectories = true,
+	.last = true, /* when it is known whose signatures count */
 	.added_codes = PVG_WORDS("saved_module_absent", "saved_module_differs", "text_model_only",
 				 "vocabulary_resized"),
 	.claim = claim,

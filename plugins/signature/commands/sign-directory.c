@@ -167,10 +167,38 @@ static bool hash_files(signing *self, json_object *input, pvg_error **err)
 	return true;
 }
 
+/* The signature of one file lists it as `.`, and lies where that of its directory would. */
+static bool is_of_one_file(const signing *self)
+{
+	return !pvg_target_is_file(self->target) &&
+	       g_str_equal(oms_part_at(self->earlier->model, 0)->path, OMS_SINGLE_FILE);
+}
+
+/* That file has no path in the signature, so it may be any of the directory's. */
+static bool is_one_file_gone(bool *out, const signing *self, pvg_error **err)
+{
+	json_object *subjects = pvg_json_get(self->earlier->model->outline, "subject");
+	const char *name = pvg_json_string(pvg_json_at(subjects, 0), "name");
+	*out = !name || !pvg_path_excluded(name, (const char *const *)self->exclude);
+
+	size_t count;
+	const pvg_file *const *present = pvg_target_files(&count, self->target);
+	for (size_t i = 0; *out && i < count; i++) {
+		g_auto(match) file = { self->earlier->model, self->target, present[i] };
+		struct listed_file listed = { 0 };
+		if (!match_hash_parts(&file, err))
+			return false;
+		*out = !match_next(&file, &listed) || !match_is_unchanged(&file, &listed);
+	}
+	return true;
+}
+
 /* Whether a file that the earlier signature lists has changed or gone, so that it is worth nothing.
  * What this signer excludes is left aside: a verifier may exclude it too. */
 static bool is_outdated(bool *out, const signing *self, pvg_error **err)
 {
+	if (is_of_one_file(self))
+		return is_one_file_gone(out, self, err);
 	g_auto(match) files = match_earlier(self);
 	if (!match_hash_parts(&files, err))
 		return false;
@@ -191,6 +219,12 @@ static bool check_can_join(const signing *self, pvg_error **err)
 		pvg_error_set(err, PVG_EEXISTS,
 			      "%s is a keyless or logged signature of these files, which cannot "
 			      "take a second signer",
+			      self->path);
+		return pvg_hint(err, KEEP_BOTH_HINT);
+	}
+
+	if (is_of_one_file(self)) {
+		pvg_error_set(err, PVG_EEXISTS, "others signed one of these files alone in %s",
 			      self->path);
 		return pvg_hint(err, KEEP_BOTH_HINT);
 	}

@@ -156,12 +156,21 @@ static bool claim_digests(pvg_check *check, pvg_error **err)
 	if (all->sources->len == 0)
 		pvg_check_absent(check);
 	evidence_want_files(all, check);
+	return true;
+}
+
+bool note_unchecked_base_models(pvg_check *check, const evidence *all, pvg_error **err)
+{
 	for (size_t i = 0; i < all->candidates->len; i++) {
 		const candidate *one = all->candidates->pdata[i];
 		const oms_statement *model = one->signature->model;
-		if (model && model->base_model &&
-		    !pvg_base_model_note(check, one->source->name, model->base_model, err))
+		if (!model || !model->base_model || one->source->kind > SOURCE_GIVEN ||
+		    one->covered->len == 0)
+			continue;
+		if (!pvg_base_model_note(check, one->source->name, model->base_model, err))
 			return false;
+		if (!all->expects_signer)
+			pvg_base_model_publish(check, model->base_model);
 	}
 	return true;
 }
@@ -204,7 +213,8 @@ static bool check_digests(pvg_check *check, pvg_error **err)
 		present |= check_source(check, all, all->sources->pdata[i]);
 	if (!present)
 		pvg_check_absent(check);
-	return true;
+	/* Where a signer is expected, signature.signer knows whose records to believe. */
+	return all->expects_signer || note_unchecked_base_models(check, all, err);
 }
 
 const struct pvg_verifier digests_verifier = {

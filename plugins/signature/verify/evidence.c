@@ -39,8 +39,7 @@ source *evidence_add(evidence *self, enum source_kind kind, const char *name, GP
 	source *from = g_new(source, 1);
 	*from = (source){ kind, name, signatures };
 	g_ptr_array_add(self->sources, from);
-	/* The store cannot tell a file from a directory of one, unless a signature lay beside it.
-	 */
+	/* Only a signature that lay beside it tells a stored file from a directory of one. */
 	size_t count;
 	pvg_target_files(&count, self->target);
 	bool as_file = pvg_target_is_file(self->target) ||
@@ -214,8 +213,7 @@ bool evidence_must_hold(const evidence *self, const source *from)
 {
 	if (from->kind != SOURCE_OWN || !pvg_target_is_stored(self->target))
 		return from->kind <= SOURCE_GIVEN;
-	/* A stored release may have come once with a broken model.sig, and once with a sound one.
-	 */
+	/* A stored release may have come with a broken model.sig, and also with a sound one. */
 	size_t count;
 	pvg_target_files(&count, self->target);
 	for (size_t i = 0; i < self->candidates->len; i++) {

@@ -113,6 +113,13 @@ static void inherit_root(json_object *set, json_object *from)
 		pvg_json_set_string(set, "logs", pvg_json_string(from, "logs"));
 }
 
+static void inherit_types(json_object *set, json_object *from)
+{
+	json_object *types = pvg_json_get(from, "predicate_types");
+	if (types && !pvg_json_get(set, "predicate_types"))
+		pvg_json_set(set, "predicate_types", copy_of(types));
+}
+
 static bool add_configured_root(json_object *set, pvg_context *context, pvg_error **err)
 {
 	if (!pvg_json_get(set, "identities") || pvg_json_get(set, "trusted_root"))
@@ -149,10 +156,7 @@ bool options_sets(json_object **out, pvg_context *context, json_object *options,
 	for (size_t i = 0; i < pvg_json_count(listed); i++) {
 		json_object *set = pvg_json_append(sets, copy_of(pvg_json_at(listed, i)));
 		inherit_root(set, options);
-		if (!pvg_json_get(set, "predicate_types") &&
-		    pvg_json_get(options, "predicate_types"))
-			pvg_json_set(set, "predicate_types",
-				     copy_of(pvg_json_get(options, "predicate_types")));
+		inherit_types(set, options);
 	}
 	if (trusts_anyone(options)) {
 		json_object *set = pvg_json_append(sets, copy_of(options));
@@ -194,8 +198,8 @@ static bool check_members(json_object *set, bool is_listed, pvg_error **err)
 }
 
 /* Adds to @quorum whoever could sign for @set, and says whether their number is known. */
-static bool add_possible_signers(struct quorum *quorum, GPtrArray *names, json_object *set,
-				 json_object *keys)
+static bool add_possible_signers(struct quorum *quorum, uint64_t *by_set, GPtrArray *names,
+				 json_object *set, json_object *keys)
 {
 	g_autoptr(GPtrArray) own = g_ptr_array_new_with_free_func(g_free);
 	json_object *identities = pvg_json_get(set, "identities");
@@ -215,7 +219,7 @@ static bool add_possible_signers(struct quorum *quorum, GPtrArray *names, json_o
 		guint index = names->len;
 		if (!g_ptr_array_find_with_equal_func(names, own->pdata[i], g_str_equal, &index))
 			g_ptr_array_add(names, g_strdup(own->pdata[i]));
-		quorum->trusted[quorum->set_count] |= UINT64_C(1) << index;
+		by_set[quorum->set_count] |= UINT64_C(1) << index;
 	}
 	quorum->thresholds[quorum->set_count++] = set_threshold(set);
 	return true;
@@ -232,15 +236,16 @@ bool options_check(pvg_context *context, json_object *options, pvg_error **err)
 		return false;
 
 	struct quorum quorum = { 0 };
+	uint64_t by_set[MAX_SETS + 1] = { 0 };
 	g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
 	for (size_t i = 0; i < pvg_json_count(sets); i++) {
 		json_object *set = pvg_json_at(sets, i);
 		PVG_AUTO(json_object) found = NULL;
 		if (!set_find_signers(&found, context, set, NULL, err))
 			return false;
-		if (!add_possible_signers(&quorum, names, set, pvg_json_get(found, "keys")))
+		if (!add_possible_signers(&quorum, by_set, names, set, pvg_json_get(found, "keys")))
 			continue;
-		int possible = __builtin_popcountll(quorum.trusted[quorum.set_count - 1]);
+		int possible = __builtin_popcountll(by_set[quorum.set_count - 1]);
 		if (set_threshold(set) > (uint32_t)possible)
 			return pvg_fail(err, PVG_EUSAGE,
 					"`threshold` is %" PRIu32
@@ -249,7 +254,7 @@ bool options_check(pvg_context *context, json_object *options, pvg_error **err)
 					pvg_json_get(set, "identities") ? " and `identities`" : "",
 					possible);
 	}
-	if (!quorum_fill(NULL, &quorum, UINT64_MAX))
+	if (!quorum_fill(NULL, &quorum, by_set))
 		return pvg_fail(
 			err, PVG_EUSAGE,
 			"nobody could meet `all_of`: a signer counts in one set only, and the "
@@ -269,6 +274,9 @@ bool options_read_flags(json_object *options, pvg_context *context, json_object 
 			"vouches for any name");
 	if (!issuer && pvg_json_get(options, "trusted_root") && !trusts_anyone(options))
 		return pvg_fail(err, PVG_EUSAGE, "--trusted-root needs --identity and --issuer");
+	/* A policy that leaves the signer to the caller still says what must be signed. */
+	if ((issuer || trusts_anyone(options)) && !options_name_signers(of_policy))
+		inherit_types(options, of_policy);
 	if (!issuer)
 		return true;
 

@@ -4,8 +4,8 @@
 #define NO_SET SIZE_MAX
 
 struct seating {
-	const struct quorum *quorum;
-	uint64_t signers, tried;
+	const uint64_t *by_set;
+	uint64_t tried;
 	size_t set_of[MAX_SIGNERS];
 };
 
@@ -15,8 +15,7 @@ static bool seat_one(struct seating *self, size_t set)
 {
 	for (size_t i = 0; i < MAX_SIGNERS; i++) {
 		uint64_t bit = UINT64_C(1) << i;
-		if (!(self->signers & self->quorum->trusted[set] & ~self->tried & bit) ||
-		    self->set_of[i] == set)
+		if (!(self->by_set[set] & ~self->tried & bit) || self->set_of[i] == set)
 			continue;
 		self->tried |= bit;
 		if (self->set_of[i] == NO_SET || seat_one(self, self->set_of[i])) {
@@ -27,9 +26,9 @@ static bool seat_one(struct seating *self, size_t set)
 	return false;
 }
 
-bool quorum_fill(uint32_t *seated, const struct quorum *self, uint64_t signers)
+bool quorum_fill(uint32_t *seated, const struct quorum *self, const uint64_t *by_set)
 {
-	struct seating seating = { self, signers };
+	struct seating seating = { by_set };
 	for (size_t i = 0; i < MAX_SIGNERS; i++)
 		seating.set_of[i] = NO_SET;
 	bool full = true;

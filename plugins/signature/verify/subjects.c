@@ -93,15 +93,40 @@ static bool is_fingerprint_of(pvg_target *target, const char *subject)
 	return g_str_equal(subject, PVG_DIGEST_TEXT(pvg_target_fingerprint(target)));
 }
 
+/* The tree with that @fingerprint, or NULL. It may have been pruned since the target was cut from
+ * it, so the target's evidence has a copy. */
+static pvg_tree *find_whole_tree(pvg_target *target, const pvg_digest *fingerprint)
+{
+	pvg_context *context = pvg_target_context(target);
+	const pvg_file *const *copies;
+	size_t count;
+	if (!pvg_target_evidence(&copies, &count, target, PVG_WHOLE_TREE_FILE, NULL))
+		count = 0;
+	for (size_t i = 0; i < count; i++) {
+		PVG_AUTO(pvg_view) view = NULL;
+		PVG_AUTO(pvg_tree) tree = NULL;
+		struct pvg_scanner scanner;
+		if (!pvg_file_view(&view, copies[i], PVG_MAX_DOCUMENT, NULL))
+			continue;
+		pvg_scanner_init(&scanner, view->bytes, view->length);
+		if (pvg_tree_read(&tree, context, &scanner, NULL) &&
+		    pvg_digest_equal(&tree->fingerprint, fingerprint))
+			return pvg_steal(&tree);
+	}
+	pvg_store *store = pvg_context_store(context, NULL);
+	pvg_tree *stored = NULL;
+	return store && pvg_store_tree(&stored, store, fingerprint, NULL) ? stored : NULL;
+}
+
 /* Whether @subject is a stored tree that is the target, but for the files that are excluded. */
 static bool is_tree_before_excludes(pvg_check *check, const char *subject)
 {
 	pvg_target *target = pvg_check_target(check);
-	pvg_store *store = pvg_context_store(pvg_check_context(check), NULL);
-	PVG_AUTO(pvg_tree) tree = NULL;
 	pvg_digest fingerprint;
-	if (!store || !pvg_digest_parse(&fingerprint, subject, strlen(subject)) ||
-	    !pvg_store_tree(&tree, store, &fingerprint, NULL))
+	if (!pvg_digest_parse(&fingerprint, subject, strlen(subject)))
+		return false;
+	PVG_AUTO(pvg_tree) tree = find_whole_tree(target, &fingerprint);
+	if (!tree)
 		return false;
 
 	size_t count, found = 0;

@@ -47,7 +47,8 @@ typedef struct evidence {
 	GPtrArray *candidates; /* in the same order */
 	GHashTable *by_digest; /* see subjects.c */
 	uint32_t indexed;      /* the algorithms that it holds, as bits */
-	bool signer_checked;   /* by a check that trusts somebody */
+	bool expects_signer;   /* some check trusts somebody; known once all have claimed */
+	bool has_registry_signatures;
 } evidence;
 
 /** Reads the signatures that are not read yet. One that is malformed is no failure. */
@@ -85,6 +86,9 @@ void report_unreadable(pvg_check *check, const source *from);
 void report_mismatch(pvg_check *check, const candidate *self);
 /** Whether the files are exactly those of an OMS statement. With @report, says how not. */
 bool model_fits(const match *files, pvg_check *check, const char *name, bool report);
+/** Notes the base models that the target's own signatures record, whoever made them. */
+PVG_MUST_USE bool note_unchecked_base_models(pvg_check *check, const evidence *all,
+					     pvg_error **err);
 
 /* options.c */
 
@@ -108,18 +112,13 @@ PVG_MUST_USE bool set_find_signers(json_object **out, pvg_context *context, json
 
 #define MAX_SIGNERS 64
 
-/** Sets with thresholds, and signers who are each trusted in some of them. */
+/** How many signers each set needs. */
 struct quorum {
 	size_t set_count;
 	uint32_t thresholds[MAX_SETS + 1];
-	uint64_t trusted[MAX_SETS + 1]; /* by set, a bit for each signer */
 };
 
-/** Seats as many of the @signers as possible, each in one set only. Gives how many each set got, if
- *  @seated is not NULL, and returns whether all are full. */
-bool quorum_fill(uint32_t *seated, const struct quorum *self, uint64_t signers);
-
-/* facts.c */
-
-/** What a signature by the trusted @signer says of the build, as an object of facts by name. */
-json_object *facts_of(pvg_context *context, const struct signature *from, json_object *signer);
+/** Seats as many signers as possible, each in one set only; @by_set has a bit for each whom that
+ *  set accepts. Gives how many each set got, if @seated is not NULL, and returns whether all are
+ *  full. */
+bool quorum_fill(uint32_t *seated, const struct quorum *self, const uint64_t *by_set);

@@ -71,11 +71,14 @@ PVG_API PVG_MUST_USE bool pvg_base_model_compare(pvg_check *check, pvg_base_mode
  *  PVG_EINVALID if the call's `target`, without the files of @exclude, does not fit that model. */
 PVG_API PVG_MUST_USE bool pvg_base_model_record(json_object **out, const struct pvg_call *call,
 						const char *const *exclude, pvg_error **err);
-/** In `claim`, for evidence that binds its tree to a base model: notes that the file @evidence
+/** For evidence that binds its tree to a base model: notes that the file @evidence
  *  records the shard @manifest, which is borrowed. A malformed one is PVG_EINVALID. */
 PVG_API PVG_MUST_USE bool pvg_base_model_note(pvg_check *check, const char *evidence,
 					      json_object *manifest, pvg_error **err);
-/** In `check`: all that was so noted, as [{"evidence", "manifest"}]; or NULL. */
+/** Publishes such a @manifest as the fact adapter.base_weights. Assertions rely on that, so where a
+ *  signer is required, it must be signed. */
+PVG_API void pvg_base_model_publish(pvg_check *check, json_object *manifest);
+/** In a `last` check: all that was so noted, as [{"evidence", "manifest"}]; or NULL. */
 PVG_API json_object *pvg_base_model_notes(const pvg_check *check);
 
 #endif
