@@ -105,6 +105,13 @@ static PVG_PRINTF(4, 5) void report(const struct test *test, enum pvg_assertion_
 			g_string_chunk_insert_const(test->all->run->result->texts, text);
 }
 
+/* The finding's path already names the file. */
+static const char *name_of(const struct test *test)
+{
+	const char *fact = pvg_json_string(test->assertion, "fact");
+	return test->file && *fact ? fact : test->subject;
+}
+
 static enum pvg_assertion_keys keys_to_name(const struct test *test)
 {
 	return pvg_assertion_has(test->assertion, PVG_OWN_KEYS) ? PVG_OWN_KEYS : PVG_COMPARISONS;
@@ -135,7 +142,7 @@ static void report_missing(const struct test *test)
 					     .hint = hint,
 					     .code = code_of(test, "missing_fact") };
 	report(test, keys_to_name(test), finding,
-	       "the policy demands the fact %s, which is missing", test->subject);
+	       "the policy demands the fact %s, which is missing", name_of(test));
 }
 
 static void test_own_keys(const struct test *test)
@@ -153,7 +160,7 @@ static void test_own_keys(const struct test *test)
 				 : "use an artifact that meets the policy, or change the policy",
 		.code = code_of(test, "assertion_failed"),
 	};
-	report(test, PVG_OWN_KEYS, finding, "%s is not what the policy demands", test->subject);
+	report(test, PVG_OWN_KEYS, finding, "%s is not what the policy demands", name_of(test));
 }
 
 /* Parsing and hashing are separate reads, so the bytes that were parsed are hashed here too. */
@@ -252,7 +259,7 @@ static void compare_with_live(struct test *test)
 		g_autofree char *actual = shown(test->values.actual);
 		report(test, PVG_COMPARISONS,
 		       (struct pvg_finding){ .actual = actual, .code = "not_a_number" },
-		       "%s is not a number", test->subject);
+		       "%s is not a number", name_of(test));
 		return;
 	}
 	if (!test->file) {
@@ -274,13 +281,13 @@ static void compare_with_live(struct test *test)
 		finding.hint =
 			"use a release that is as good as the live one, or change the policy";
 		report(test, PVG_COMPARISONS, finding, "%s is too far from the live release's",
-		       test->subject);
+		       name_of(test));
 	} else {
 		finding.code = "live_lacks_fact";
 		finding.hint = "leave the comparison out of the policy until a release with this "
 			       "fact is live";
 		report(test, PVG_COMPARISONS, finding, "the live release has no %s to compare with",
-		       test->subject);
+		       name_of(test));
 	}
 }
 
@@ -291,12 +298,20 @@ static void report_unsigned(const struct test *test, const char *subject)
 	       "%s comes from bytes that the required signers have not signed", subject);
 }
 
-/* A tree's facts come from its files, and `gate.signed` answers for those. A container's come from
- * documents that only a signature of the whole covers. */
-static bool are_facts_signed(const struct pvg_scope *scope)
+/* A container's facts come from documents that only a signature of the whole covers. */
+static void test_signed(const struct test *test, const struct pvg_scope *scope, const char *fact)
 {
-	return !scope->target->type || !pvg_run_has_signer(scope->run) ||
-	       pvg_run_is_signed_whole(scope->run);
+	if (!gives(scope->facts, fact) || !pvg_run_has_signer(scope->run))
+		return;
+	const pvg_file *source = pvg_scope_unsigned_source(scope, fact);
+	if (source)
+		report(test, keys_to_name(test),
+		       (struct pvg_finding){ .hint = "have that file signed too, or --exclude it",
+					     .code = UNSIGNED },
+		       "%s may come from %s, which the required signers have not signed", fact,
+		       source->path);
+	else if (scope->target->type && !pvg_run_is_signed_whole(scope->run))
+		report_unsigned(test, fact);
 }
 
 static void test_value(struct test *test)
@@ -305,8 +320,8 @@ static void test_value(struct test *test)
 	const struct pvg_scope *top = test->all->run->trees->pdata[0];
 	if (other && !find_fact(&test->values.other, test->scope->facts, test->all->facts, other))
 		test->values.other = NULL;
-	if (other && test->scope != top && gives(top->facts, other) && !are_facts_signed(top))
-		report_unsigned(test, other);
+	if (other)
+		test_signed(test, gives(test->scope->facts, other) ? test->scope : top, other);
 	test_own_keys(test);
 	if (test->all->run->options.step && pvg_assertion_has(test->assertion, PVG_COMPARISONS))
 		compare_with_live(test);
@@ -320,8 +335,7 @@ static void test_facts(struct test *test)
 		if (!gives(scope->facts, test->subject))
 			continue;
 		test->scope = scope;
-		if (!are_facts_signed(scope))
-			report_unsigned(test, test->subject);
+		test_signed(test, scope, test->subject);
 		if (find_fact(&test->values.actual, scope->facts, NULL, test->subject))
 			test_value(test);
 		else
@@ -338,7 +352,7 @@ static void test_file(struct test *test)
 	PVG_AUTO(pvg_error) error = NULL;
 	json_object *root = NULL;
 	if (!pvg_tree_is_signed(test->scope, file)) {
-		report_unsigned(test, test->subject);
+		report_unsigned(test, name_of(test));
 	} else if (pvg_tree_coverage(test->scope, file) != PVG_COVERED) {
 		const struct pvg_finding finding = {
 			.hint = "run `provgate pin` on a copy that you trust",

@@ -97,6 +97,47 @@ bool pvg_tree_is_signed(const struct pvg_scope *tree, const pvg_file *file)
 	return !pvg_run_has_signer(tree->run) || pvg_run_is_signed_whole(tree->run);
 }
 
+/* A directory may hold files that its signature ignores, so long as it is not served. A container
+ * exists to be served. */
+static bool must_all_be_signed(const struct pvg_run *run)
+{
+	return run->options.activating || run->target->type;
+}
+
+void pvg_check_note_parsed(pvg_check *check)
+{
+	const struct pvg_run *run = check->scope->run;
+	if (must_all_be_signed(run) ||
+	    !pvg_json_count(pvg_json_get(run->policy->document, "assert")))
+		return;
+	const GPtrArray *files = check->scope->target->files;
+	if (!check->parsed)
+		check->parsed = g_ptr_array_new();
+	for (guint i = 0; i < files->len; i++) {
+		struct pvg_listed *entry = files->pdata[i];
+		/* One that reads the others' facts may rest on any file. */
+		if (atomic_exchange(&entry->was_read, false) || check->verifier->reads_facts)
+			g_ptr_array_add(check->parsed, entry);
+	}
+}
+
+const pvg_file *pvg_scope_unsigned_source(const struct pvg_scope *scope, const char *fact)
+{
+	const GPtrArray *checks = scope->tree->checks;
+	for (guint i = 0; scope->tree->exclusive->len && i < checks->len; i++) {
+		const pvg_check *check = checks->pdata[i];
+		/* The verifiers of one plugin share what they have parsed. */
+		if (check->scope != scope || !check->parsed ||
+		    strncmp(check->verifier->id, fact, strcspn(fact, ".") + 1) != 0)
+			continue;
+		for (guint j = 0; j < check->parsed->len; j++)
+			if (pvg_tree_coverage(scope->tree, check->parsed->pdata[j]) ==
+			    PVG_UNCOVERED)
+				return check->parsed->pdata[j];
+	}
+	return NULL;
+}
+
 char *pvg_run_signing_hint(const struct pvg_run *run)
 {
 	if (!run->target->stored)
@@ -205,9 +246,8 @@ static void check_evidence(const struct pvg_scope *tree)
 void pvg_run_check_coverage(struct pvg_run *run)
 {
 	const bool is_container = run->target->type != NULL;
-	/* A directory may hold files that its signature ignores, so long as it is not served. A
-	 * container exists to be served, and what it serves is in its parts. */
-	if ((run->options.activating || is_container) && pvg_run_has_signer(run))
+	/* What a container serves is in its parts. */
+	if (must_all_be_signed(run) && pvg_run_has_signer(run))
 		for (guint i = is_container ? 1 : 0; i < run->trees->len; i++)
 			check_signed(run->trees->pdata[i]);
 	if (!is_container && !run->disputed)

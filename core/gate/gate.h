@@ -50,6 +50,7 @@ struct pvg_check {
 	/* An enum pvg_coverage for each entry of the tree's listing. NULL until it covers any, and
 	 * in a subdirectory. */
 	uint8_t *coverage;
+	GPtrArray *parsed; /* of pvg_file, where an assertion may ask for them; or NULL */
 	bool covers_release, absent, stopped;
 };
 
@@ -101,6 +102,10 @@ bool pvg_run_has_signer(const struct pvg_run *run);
 bool pvg_run_is_signed_whole(const struct pvg_run *run);
 /** Whether no signer is required, or they all signed @file of @tree. */
 bool pvg_tree_is_signed(const struct pvg_scope *tree, const pvg_file *file);
+/** Notes which files the callback of @check that has just returned has parsed. */
+void pvg_check_note_parsed(pvg_check *check);
+/** A file that the plugin of @fact parsed in @scope, and that a required signer left out. */
+const pvg_file *pvg_scope_unsigned_source(const struct pvg_scope *scope, const char *fact);
 /** The advice to sign the release by its fingerprint. */
 char *pvg_run_signing_hint(const struct pvg_run *run);
 

@@ -105,7 +105,11 @@ static bool prepare(pvg_run *run, pvg_error **err)
 static void call(pvg_check *check, bool (*phase)(pvg_check *check, pvg_error **err))
 {
 	PVG_AUTO(pvg_error) error = NULL;
-	if (!phase || check->stopped || phase(check, &error))
+	if (!phase || check->stopped)
+		return;
+	const bool finished = phase(check, &error);
+	pvg_check_note_parsed(check);
+	if (finished)
 		return;
 	pvg_error_set(&error, PVG_EIO, "the verifier failed and gave no reason");
 	pvg_check_record_error(check, error);

@@ -10,6 +10,7 @@ static void free_check(void *data)
 	json_object_put(check->options);
 	g_array_unref(check->claims);
 	g_ptr_array_unref(check->wanted);
+	g_clear_pointer(&check->parsed, g_ptr_array_unref);
 	g_free(check->coverage);
 	g_free(check);
 }

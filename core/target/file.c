@@ -20,6 +20,7 @@ bool pvg_file_check(const pvg_file *file, pvg_error **err)
 bool pvg_file_read(const pvg_file *file, void *buffer, size_t length, uint64_t offset,
 		   pvg_error **err)
 {
+	((struct pvg_listed *)file)->was_read = true;
 	return pvg_file_check(file, err) &&
 	       (pvg_blob_read(PVG_LISTED(file)->blob, buffer, length, offset, err) ||
 		pvg_locate(err, file->path, 0));
@@ -27,6 +28,7 @@ bool pvg_file_read(const pvg_file *file, void *buffer, size_t length, uint64_t o
 
 bool pvg_file_view(pvg_view **out, const pvg_file *file, uint64_t limit, pvg_error **err)
 {
+	((struct pvg_listed *)file)->was_read = true;
 	return pvg_file_check(file, err) &&
 	       (pvg_blob_view(out, PVG_LISTED(file)->blob, limit, err) ||
 		pvg_locate(err, file->path, 0));

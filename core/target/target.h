@@ -10,7 +10,8 @@ struct pvg_listed {
 	pvg_file file;
 	struct pvg_blob *blob; /* NULL if there are no bytes to read */
 	uint64_t version;
-	size_t index; /* in its target's listing */
+	size_t index;	      /* in its target's listing */
+	atomic_bool was_read; /* by a verifier, since the gate last asked */
 };
 
 #define PVG_LISTED(file) ((const struct pvg_listed *)(file))

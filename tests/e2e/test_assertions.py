@@ -115,6 +115,16 @@ def test_after_wants_the_release_to_have_been_live_without_an_override(gate):
     assert codes(gate.json("activate", "other", release, "--policy", path, status=1)) == ["live_too_briefly"]
 
 
+def test_verify_believes_no_fact_from_a_file_that_the_signature_ignores(gate):
+    key, release = Key(gate.tmp, "key"), Release(gate, 1, files={"README.md": "---\nlicense: mit\n---\n"})
+    gate.run("sign", release, "--key", key.private, "--exclude", "README.md")
+    gate.run("verify", release, "--key", key.public, "--policy", policy(gate, "{fact: adapter.rank, max: 2}"))
+    check = ["verify", release, "--key", key.public, "--policy", policy(gate, "{fact: model.license, equals: mit}")]
+    assert codes(gate.json(*check, status=1)) == ["unsigned_fact"]
+    gate.run("sign", release, "--key", key.private, "--replace")
+    gate.run(*check)
+
+
 def test_a_report_that_nobody_signed_meets_no_assertion(gate):
     key, project = Key(gate.tmp, "key"), Project(gate)
     del project.recipe["encoders"]

@@ -229,6 +229,19 @@ def test_merge__a_source_that_would_not_load_is_refused(adapters):
     adapters.refuses("adapter_layout_invalid", "adapter_model.safetensors", "out", "a=1")
 
 
+def test_merge__a_rewrite_that_keeps_size_and_time_is_noticed(adapters, gate):
+    """A verifier of the second source does the rewriting, so it comes after the first has passed."""
+    adapters.add("a")
+    adapters.add("b", pin=False)
+    write(adapters.path / "b/rewrite", "")
+    gate.run("pin", adapters.path / "b")
+    script = 'touch -r "$0" time && cat "$1" >"$0" && touch -r time "$0"'
+    command = ["sh", "-c", script, str(adapters.weights("a")), str(adapters.weights("b"))]
+    write(gate.tmp / "plugins/verifier-rewrite.yaml", {"id": "team.rewrite", "files": ["rewrite"], "command": command})
+    gate.env["PROVGATE_PLUGIN_PATH"] = str(gate.tmp / "plugins")
+    adapters.refuses("adapter_merge_failed", "changed during the merge", "out", "a=1", "b=1", "--jobs", "1")
+
+
 def test_merge__the_policy_of_the_servers_slot_applies(adapters, gate):
     adapters.add("a")
     write(gate.tmp / "strict.yaml", "version: 1\nassert:\n  - {fact: adapter.rank, max: 1}\n")
