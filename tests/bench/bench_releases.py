@@ -21,9 +21,10 @@ def switches(bench):
     gate.run("activate", "prod", first)
     before, peer = room_used(gate.home), ["openssl", "dgst", "-sha256", weights]
     away = bench.provgate("activate", "prod", "a")
-    for command in ("promote staging prod", "slot rollback prod --to 1"):
-        bench.compare(f"{command}, {size / GIB:g} GiB", bench.provgate(*command.split()), peer, goal=4, prepare=away,
-                      runs=3)
+    commands = ("promote staging prod", "slot rollback prod --to 1")
+    *ours, theirs = bench.times(*(bench.provgate(*each.split()) for each in commands), peer, prepare=away, runs=3)
+    for command, taken in zip(commands, ours):
+        bench.ratio(f"{command}, {size / GIB:g} GiB", taken, theirs, goal=4, peer_name="openssl")
     grown = room_used(gate.home) - before
     bench.row("  room that all those runs took", f"{grown / MIB:.1f} MiB", "< 16 MiB", grown < 16 * MIB)
     bench.remove("model", "home")
@@ -55,6 +56,5 @@ def long_record(bench):
 def run(bench):
     for seed, name in enumerate("ab"):
         bench.gate.run("pin", make_adapter(bench.tmp / name, seed))
-    make_adapter(bench.tmp / "unpinned")
     switches(bench)
     long_record(bench)
