@@ -10,14 +10,7 @@ static pvg_result *verify_target(pvg_context *context, const char *name, const p
 	if (!pvg_target_open(&target, context, name, request->target, &error) ||
 	    !pvg_gate_check_sharing(&result, target, policy, request->gate, with, &error))
 		return pvg_result_new_failed(name, error);
-	/* The gate has loaded them all. */
-	for (const char *const *each = pvg_plugin_names(context, PVG_VERIFIER_PLUGIN); *each;
-	     each++) {
-		const struct pvg_plugin *plugin =
-			pvg_plugin_load(context, PVG_VERIFIER_PLUGIN, *each, NULL);
-		if (plugin->review)
-			plugin->review(result, target);
-	}
+	pvg_plugins_review(result, target);
 	return result;
 }
 

@@ -139,6 +139,7 @@ bool pvg_gate_run(json_object **out, pvg_target *target, const pvg_policy *polic
 	PVG_AUTO(pvg_result) result = NULL;
 	if (!pvg_gate_check(&result, target, policy, options, err))
 		return false;
+	pvg_plugins_review(result, target);
 	*out = pvg_result_json(result);
 	return true;
 }

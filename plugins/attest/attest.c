@@ -122,14 +122,31 @@ static bool check_uri(json_object *input, const char *name, pvg_error **err)
 	return true;
 }
 
+/* Whoever trusts the summary would take it for a pass of today. */
+static bool check_not_revoked(json_object *shown, pvg_error **err)
+{
+	json_object *revoked = pvg_json_get(shown, "revoked");
+	if (!revoked)
+		return true;
+	const bool is_key = pvg_json_is(revoked, "kind", "key");
+	pvg_error_set(err, PVG_EINVALID, "%s %s has since been revoked: %s",
+		      is_key ? "the signer" : "the release", pvg_json_string(revoked, "subject"),
+		      pvg_json_string(revoked, "reason") ?: "no reason given");
+	pvg_error_hint(err, "activate %s, and attest that event",
+		       is_key ? "the release again, with enough other signers" : "another release");
+	return pvg_named(err, "revoked");
+}
+
 static bool run(struct pvg_call *call, pvg_error **err)
 {
 	PVG_AUTO(json_object) which = input_with(call, PVG_WORDS("slot", "sequence"));
 	PVG_AUTO(json_object) shown = NULL;
 	PVG_AUTO(json_object) statement = json_object_new_object();
+	pvg_json_set_bool(which, "revocations", true);
 	if (!check_uri(call->input, "verifier_id", err) ||
 	    !check_uri(call->input, "resource", err) ||
 	    !pvg_operation_call(&shown, call->context, "audit.show", which, err) ||
+	    !check_not_revoked(shown, err) ||
 	    !statement_of(statement, call, pvg_json_get(shown, "event"), err))
 		return false;
 

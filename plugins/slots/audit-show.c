@@ -35,6 +35,21 @@ static bool read_numbered(log_event *out, const slot_handle *slot, uint64_t sequ
 	return slot_read(out, slot, sequence, err) && check_link(slot, out, &later, err);
 }
 
+/* Sets `revoked` to what has since been revoked of the event's release or its signers. */
+static bool add_revocation(json_object *output, pvg_context *context, pvg_error **err)
+{
+	PVG_AUTO(revocations) revoked = NULL;
+	const struct revocation *revocation = NULL;
+	if (!revocations_open(&revoked, context, REVOCATIONS_READ_ONLY, err) ||
+	    !revocations_match_stored(&revocation, revoked,
+				      pvg_json_string(output, "event/subject"), err))
+		return false;
+	if (!revocation)
+		revocation = revocations_match_signer(revoked, pvg_json_get(output, "report"));
+	pvg_json_set(output, "revoked", revocation_describe(revoked, revocation));
+	return true;
+}
+
 static bool run_show(struct pvg_call *call, pvg_error **err)
 {
 	PVG_AUTO(slot_handle) slot = NULL;
@@ -54,7 +69,10 @@ static bool run_show(struct pvg_call *call, pvg_error **err)
 	call->output = json_object_new_object();
 	pvg_json_set(call->output, "event", event_explain(slot, &event, causes));
 	pvg_json_set(call->output, "report", report);
-	return true;
+	if (!pvg_json_true(call->input, "revocations") ||
+	    !pvg_json_is(event.json, "outcome", "activated"))
+		return true;
+	return add_revocation(call->output, call->context, err);
 }
 
 static void print_show(const struct pvg_printer *printer, json_object *output)
@@ -72,7 +90,9 @@ const struct pvg_operation audit_show_operation = {
 	.parameters = PVG_PARAMETERS(
 		&slot_parameter,
 		PVG_PARAMETER("sequence", PVG_COUNT, .positional = true, .metavar = "SEQUENCE",
-			      .help = "the event's number; else the one that is live")),
+			      .help = "the event's number; else the one that is live"),
+		PVG_PARAMETER("revocations", PVG_FLAG, .hidden = true,
+			      .help = "of a pass, also tell whether a revocation has undone it")),
 	.formats = PVG_FORMATS({ "text", print_show }),
 	.run = run_show,
 };
@@ -243,8 +263,7 @@ static bool run_release(struct pvg_call *call, pvg_error **err)
 	search.names = names;
 	call->output = json_object_new_object();
 	pvg_json_set_string(call->output, "fingerprint", fingerprint);
-	pvg_json_set(call->output, "revoked",
-		     revocation ? revocation_describe(revoked, revocation) : NULL);
+	pvg_json_set(call->output, "revoked", revocation_describe(revoked, revocation));
 	return list_appearances(call->output, &search, limit, err);
 }
 

@@ -1,6 +1,7 @@
 /* Putting a release through the gate of a slot: which policies decide, on which bytes, and on what
  * terms. `verify --slot`, `activate`, `promote`, rollback, sync and check all come through here. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "slot.h"
 
@@ -21,6 +22,7 @@ void candidate_clear(slot_candidate *self)
 	event_clear(&self->past);
 	json_object_put(self->past_report);
 	json_object_put(self->past_policy);
+	json_object_put(self->compared_report);
 	g_free(self->compared_with);
 	g_free(self->name);
 	*self = (slot_candidate){ 0 };
@@ -133,29 +135,36 @@ static bool time_live(int64_t *seconds, void *context, const char *name, const p
 	       slot_time_live(seconds, slot, release, err);
 }
 
-static bool run_gate(struct ruling *ruling, slot_candidate *self, pvg_error **err)
+/* Only once: by the time of a second run, the head may be the candidate's own event. */
+static bool note_what_is_live(slot_candidate *self, pvg_error **err)
 {
 	const slot_handle *slot = self->slot;
+	g_auto(log_event) live = { 0 };
+	if (self->compared_with)
+		return true;
+	self->compared_with = g_strdup(event_active(&slot->head) ?: "none");
+	if (!event_active(&slot->head))
+		return true;
+	return slot_live_event(&live, slot, err) &&
+	       event_document(&self->compared_report, slot, &live, "report", err);
+}
+
+static bool run_gate(struct ruling *ruling, slot_candidate *self, pvg_error **err)
+{
 	struct pvg_gate_options options = *ruling->request->gate;
 	struct pvg_step step = { .size = sizeof step,
 				 .time_live = time_live,
-				 .data = slot->context };
-	PVG_AUTO(json_object) live_report = NULL;
-	g_auto(log_event) live = { 0 };
-	pvg_digest release;
+				 .data = self->slot->context };
+	pvg_digest live;
 	options.activating = true;
 	if (is_step_forward(self))
 		options.step = &step;
 	if (options.step && pvg_policy_compares(ruling->policy)) {
-		g_free(self->compared_with);
-		self->compared_with = g_strdup(event_active(&slot->head) ?: "none");
-		if (pvg_json_digest(&release, slot->head.json, "active")) {
-			if (!slot_live_event(&live, slot, err) ||
-			    !event_document(&live_report, slot, &live, "report", err))
-				return false;
-			step.live = &release;
-			step.live_report = live_report;
-		}
+		if (!note_what_is_live(self, err))
+			return false;
+		if (pvg_digest_parse(&live, self->compared_with, strlen(self->compared_with)))
+			step.live = &live;
+		step.live_report = self->compared_report;
 	}
 	return pvg_gate_check(&ruling->result, self->target, ruling->policy, &options, err);
 }

@@ -4,60 +4,6 @@
 
 #include "operations.h"
 
-/* Finding a release's weights */
-
-static bool matches_any(const char *name, const char *const *globs)
-{
-	for (; *globs; globs++)
-		if (g_pattern_match_simple(*globs, name))
-			return true;
-	return false;
-}
-
-#define WEIGHTS_FILES                                                                          \
-	PVG_WORDS("*.safetensors", "*.gguf", "*.ggml", "*.onnx", "*.onnx_data", "*.onnx.data", \
-		  "*.ort", "*.bin", "*.pt", "*.pt2", "*.pte", "*.pth", "*.ckpt", "*.distcp",   \
-		  "*.nemo", "*.h5", "*.hdf5", "*.keras", "*.pb", "*.data-*-of-*", "*.tflite",  \
-		  "*.msgpack", "*.npz", "*.npy", "*.pkl", "*.pickle", "*.joblib", "*.skops",   \
-		  "*.ubj", "*.cbm", "*.mlmodel", "*.engine", "*.plan", "*.pdparams")
-/* Trainers leave these beside the weights. Dropping one must not get a release past its revocation.
- */
-#define TRAINER_FILES                                                                    \
-	PVG_WORDS("training_args*", "optimizer*", "scheduler*", "scaler*", "rng_state*", \
-		  "random_states*", "*optim_states*", "tokenizer*", "vocab*")
-/* LightGBM and XGBoost, for two, keep a model as text. */
-#define OTHER_MODELS PVG_WORDS("model.*", "weights.*")
-
-static void add_files_like(json_object *weights, const pvg_tree *tree, const char *const *globs)
-{
-	for (size_t i = 0; i < tree->count; i++) {
-		g_autofree char *base = g_path_get_basename(tree->entries[i].path);
-		g_autofree char *name = g_ascii_strdown(base, -1);
-		if (tree->entries[i].size && matches_any(name, globs) &&
-		    !matches_any(name, TRAINER_FILES))
-			pvg_json_append(weights, json_object_new_string(PVG_DIGEST_TEXT(
-							 &tree->entries[i].digest)));
-	}
-}
-
-/* Adds none if @release is no model, or the store lacks it. */
-static bool add_weights(json_object *weights, pvg_context *context, const pvg_digest *release,
-			pvg_error **err)
-{
-	PVG_AUTO(json_object) stamp = NULL;
-	PVG_AUTO(pvg_tree) tree = NULL;
-	PVG_AUTO(pvg_error) error = NULL;
-	pvg_digest model;
-	if (!release_stamp(&stamp, context, PVG_DIGEST_TEXT(release), false, &error) ||
-	    !pvg_json_digest(&model, stamp, "model_fingerprint") ||
-	    !pvg_store_tree(&tree, pvg_context_store(context, NULL), &model, &error))
-		return !error || error->code != PVG_EIO || pvg_forward(err, &error);
-	add_files_like(weights, tree, WEIGHTS_FILES);
-	if (!pvg_json_count(weights))
-		add_files_like(weights, tree, OTHER_MODELS);
-	return true;
-}
-
 /* Writing to the log */
 
 /* Writes the event of @fields unless that would change nothing, and adds it to the output. */
@@ -134,12 +80,13 @@ static bool revoke_release(struct pvg_call *call, revocations *revoked, pvg_erro
 		return record(call, revoked, fields, err);
 
 	json_object *weights = pvg_json_set(fields, "weights", json_object_new_array());
-	if (!add_weights(weights, call->context, &release, err))
+	if (!release_weights(weights, call->context, &release, err))
 		return false;
 	if (!pvg_json_count(weights))
 		pvg_json_set_string(call->output, "warning",
 				    "the store knows no weights files of it, so only this "
-				    "fingerprint is refused, and whatever pins it");
+				    "fingerprint is refused, and whatever pins it; if you have its "
+				    "files, run `provgate store add` on them and revoke it again");
 	return record(call, revoked, fields, err);
 }
 
@@ -168,55 +115,53 @@ static bool revoke_keys(struct pvg_call *call, revocations *revoked, pvg_error *
 /* Where it is live */
 
 struct survey {
-	const revocations *revoked;
+	pvg_context *context;
 	const GPtrArray *names;
-	GPtrArray *keys; /* the hex digits of those just revoked; none if it was a release */
+	GPtrArray *revocations; /* those of this call: one release, or some keys */
 	struct {
 		bool affected;
 		pvg_error *error;
 	} * slots;
 };
 
-static bool was_signed_by(json_object *report, GPtrArray *keys)
+static bool is_affected(bool *out, const struct survey *survey, const char *name, pvg_error **err)
 {
-	json_object *signers = pvg_json_get(pvg_json_at(pvg_json_get(report, "targets"), 0),
-					    "facts/signature.signers");
-	for (size_t i = 0; i < pvg_json_count(signers); i++)
-		if (g_ptr_array_find_with_equal_func(
-			    keys, pvg_json_string(pvg_json_at(signers, i), "key") ?: "",
-			    g_str_equal, NULL))
-			return true;
-	return false;
+	const struct revocation *first = survey->revocations->pdata[0];
+	PVG_AUTO(slot_handle) slot = NULL;
+	PVG_AUTO(json_object) report = NULL;
+	g_auto(log_event) live = { 0 };
+	if (!slot_new(&slot, survey->context, name, err) || !slot_find_head(slot, err))
+		return false;
+	if (!event_active(&slot->head))
+		return true;
+	if (!first->is_key)
+		return revocation_refuses_stored(out, first, survey->context,
+						 event_active(&slot->head), err);
+	if (!slot_live_event(&live, slot, err) ||
+	    !event_document(&report, slot, &live, "report", err))
+		return false;
+	for (guint i = 0; i < survey->revocations->len; i++)
+		*out |= revocation_names_signer(survey->revocations->pdata[i], report);
+	return true;
 }
 
 static void survey_slot(void *data, size_t index)
 {
 	const struct survey *survey = data;
-	pvg_error **err = &survey->slots[index].error;
-	PVG_AUTO(slot_handle) slot = NULL;
-	PVG_AUTO(json_object) report = NULL;
-	g_auto(log_event) live = { 0 };
-	const struct revocation *revocation = NULL;
-	if (!slot_new(&slot, survey->revoked->log.context, survey->names->pdata[index], err) ||
-	    !slot_find_head(slot, err) || !event_active(&slot->head))
-		return;
-	if (!survey->keys->len) {
-		if (revocations_match_stored(&revocation, survey->revoked,
-					     event_active(&slot->head), err))
-			survey->slots[index].affected = revocation != NULL;
-	} else if (slot_live_event(&live, slot, err) &&
-		   event_document(&report, slot, &live, "report", err)) {
-		survey->slots[index].affected = was_signed_by(report, survey->keys);
-	}
+	is_affected(&survey->slots[index].affected, survey, survey->names->pdata[index],
+		    &survey->slots[index].error);
 }
 
-static void add_keys(GPtrArray *keys, json_object *events)
+static void add_in_force(GPtrArray *list, const revocations *revoked, json_object *events)
 {
 	for (size_t i = 0; i < pvg_json_count(events); i++) {
 		json_object *event = pvg_json_at(events, i);
-		if (pvg_json_is(event, "kind", "key"))
-			g_ptr_array_add(keys, (char *)pvg_json_string(event, "subject") +
-						      strlen("sha256:"));
+		pvg_digest subject = { 0 };
+		pvg_json_digest(&subject, event, "subject");
+		const struct revocation *revocation =
+			revocations_find(revoked, &subject, pvg_json_is(event, "kind", "key"));
+		if (revocation)
+			g_ptr_array_add(list, (void *)revocation);
 	}
 }
 
@@ -230,10 +175,12 @@ static void name_live_slots(struct pvg_call *call, const revocations *revoked)
 		output_warn(call->output, "the slots could not be listed", error);
 		return;
 	}
-	g_autoptr(GPtrArray) keys = g_ptr_array_new();
-	add_keys(keys, pvg_json_get(call->output, "events"));
-	add_keys(keys, pvg_json_get(call->output, "already"));
-	struct survey survey = { revoked, names, keys };
+	g_autoptr(GPtrArray) own = g_ptr_array_new();
+	add_in_force(own, revoked, pvg_json_get(call->output, "events"));
+	add_in_force(own, revoked, pvg_json_get(call->output, "already"));
+	if (!own->len)
+		return;
+	struct survey survey = { call->context, names, own };
 	survey.slots = g_malloc0_n(names->len + 1, sizeof *survey.slots);
 	pvg_parallel(pvg_store_threads(revoked->log.store, names->len), names->len, survey_slot,
 		     &survey);

@@ -161,5 +161,7 @@ bool home_collect(struct collected *out, pvg_context *context, bool thorough, pv
 		return false;
 	if (!pvg_store_mirror(store) || !(thorough || out->checkouts))
 		return true;
+	if (thorough)
+		notices_clear(store);
 	return trim_mirror(&out->mirrored, used, context, store, err);
 }

@@ -28,7 +28,7 @@ commands_promote_la_SOURCES = %D%/commands-promote.c
 commands_promote_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 commands_promote_la_LIBADD = $(SLOTS_LIBS)
 
-commands_revoke_la_SOURCES = %D%/audit-log.c %D%/commands-revoke.c
+commands_revoke_la_SOURCES = %D%/audit-log.c %D%/commands-revoke.c %D%/weights.c
 commands_revoke_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 commands_revoke_la_LIBADD = $(SLOTS_LIBS)
 

@@ -3,12 +3,15 @@
  * nothing: a watcher also goes round all slots, in case one is lost or a writer's clock is far off.
  */
 #include <inttypes.h>
+#include <string.h>
 
 #include "slot.h"
 
 #define NOTICE_KEYS "notices/"
 /* How far a writer's clock may be behind a watcher's. */
 #define RECENT_SECONDS 300
+/* Far longer, since the clock of whoever clears them may be off too. */
+#define KEPT_SECONDS 3600
 
 static char *key_at(int64_t seconds_ago)
 {
@@ -44,4 +47,38 @@ bool notices_read(GHashTable *latest, pvg_store *store, pvg_error **err)
 	g_autofree char *after = key_at(RECENT_SECONDS);
 	return pvg_storage_list(pvg_store_storage(store), NOTICE_KEYS, after, take_notice, latest,
 				err);
+}
+
+struct clearing {
+	pvg_storage *storage;
+	const char *first_kept;
+	GPtrArray *keys;
+};
+
+static enum pvg_walk take_if_old(void *data, const struct pvg_entry *entry)
+{
+	const struct clearing *clearing = data;
+	if (strcmp(entry->key, clearing->first_kept) >= 0)
+		return PVG_WALK_STOP;
+	g_ptr_array_add(clearing->keys, g_strdup(entry->key));
+	return PVG_WALK_ON;
+}
+
+static bool remove_notice(void *data, size_t index, pvg_error **err)
+{
+	const struct clearing *clearing = data;
+	return pvg_storage_remove(clearing->storage, clearing->keys->pdata[index], err);
+}
+
+void notices_clear(pvg_store *store)
+{
+	if (store_is_local(store))
+		return;
+	g_autofree char *first_kept = key_at(KEPT_SECONDS);
+	g_autoptr(GPtrArray) keys = g_ptr_array_new_with_free_func(g_free);
+	struct clearing clearing = { pvg_store_storage(store), first_kept, keys };
+	PVG_AUTO(pvg_error) ignored = NULL;
+	if (pvg_storage_list(clearing.storage, NOTICE_KEYS, "", take_if_old, &clearing, &ignored))
+		(void)!pvg_parallel_try(pvg_store_threads(store, keys->len), keys->len,
+					remove_notice, &clearing, &ignored);
 }

@@ -80,6 +80,16 @@ static bool check_remembered(const revocations *self, pvg_error **err)
 	return pvg_forward(err, &error);
 }
 
+/* In a bucket each event that is read again costs a request, but a reader makes no home for a few.
+ */
+static bool is_worth_saving(const revocations *self)
+{
+	const char *home = pvg_context_home(self->log.context, NULL);
+	if (self->index.unsaved >= WORTH_SAVING)
+		return true;
+	return home && !store_is_local(self->log.store) && g_file_test(home, G_FILE_TEST_IS_DIR);
+}
+
 bool revocations_open(revocations **out, pvg_context *context, uint32_t flags, pvg_error **err)
 {
 	pvg_store *store = pvg_context_store(context, err);
@@ -102,7 +112,7 @@ bool revocations_open(revocations **out, pvg_context *context, uint32_t flags, p
 		    pvg_error_status(self->outage) == PVG_REFUSED)
 			return pvg_forward(err, &self->outage);
 	}
-	if (!(flags & REVOCATIONS_READ_ONLY) || self->index.unsaved >= WORTH_SAVING)
+	if (!(flags & REVOCATIONS_READ_ONLY) || is_worth_saving(self))
 		index_save(&self->index, true);
 	*out = pvg_steal(&self);
 	return true;
@@ -204,7 +214,8 @@ static bool holds_all_weights(GHashTable *digests, const struct revocation *revo
 	return revocation->weights_count > 0;
 }
 
-const struct revocation *revocations_match(const revocations *self, pvg_target *target)
+/* A directory's files are hashed if need be. */
+static const struct revocation *revocations_match(const revocations *self, pvg_target *target)
 {
 	if (!has_releases(self))
 		return NULL;
@@ -221,25 +232,79 @@ const struct revocation *revocations_match(const revocations *self, pvg_target *
 	return by_weights;
 }
 
+static bool open_release(pvg_target **out, pvg_context *context, const char *release,
+			 pvg_error **err)
+{
+	const struct pvg_stored_options options = { .size = sizeof options, .prefer_mirror = true };
+	struct pvg_stored id = { 0 };
+	return pvg_fingerprint_parse(&id.fingerprint, release, "the log", err) &&
+	       pvg_target_open_stored(out, context, &id, &options, err);
+}
+
 bool revocations_match_stored(const struct revocation **out, const revocations *self,
 			      const char *release, pvg_error **err)
 {
-	const struct pvg_stored_options options = { .size = sizeof options, .prefer_mirror = true };
 	PVG_AUTO(pvg_target) target = NULL;
-	struct pvg_stored id = { 0 };
 	*out = NULL;
 	if (!release || !has_releases(self))
 		return true;
-	if (!pvg_fingerprint_parse(&id.fingerprint, release, "the log", err) ||
-	    !pvg_target_open_stored(&target, self->log.context, &id, &options, err))
+	if (!open_release(&target, self->log.context, release, err))
 		return false;
 	*out = revocations_match(self, target);
 	return true;
 }
 
+bool revocation_refuses_stored(bool *out, const struct revocation *revocation, pvg_context *context,
+			       const char *release, pvg_error **err)
+{
+	PVG_AUTO(pvg_target) target = NULL;
+	if (!open_release(&target, context, release, err))
+		return false;
+	g_autoptr(GHashTable) digests = digests_of(target);
+	*out = g_hash_table_contains(digests, &revocation->subject) ||
+	       holds_all_weights(digests, revocation);
+	return true;
+}
+
+static bool lists_signer(json_object *result_or_part, const char *key)
+{
+	json_object *signers = pvg_json_get(result_or_part, "facts/signature.signers");
+	for (size_t i = 0; i < pvg_json_count(signers); i++)
+		if (pvg_json_is(pvg_json_at(signers, i), "key", key))
+			return true;
+	return false;
+}
+
+bool revocation_names_signer(const struct revocation *revocation, json_object *report)
+{
+	if (!revocation->is_key)
+		return false;
+	const char *key = PVG_DIGEST_HEX(&revocation->subject);
+	json_object *results = pvg_json_get(report, "targets");
+	for (size_t i = 0; i < pvg_json_count(results); i++) {
+		json_object *parts = pvg_json_get(pvg_json_at(results, i), "parts");
+		if (lists_signer(pvg_json_at(results, i), key))
+			return true;
+		for (size_t j = 0; j < pvg_json_count(parts); j++)
+			if (lists_signer(pvg_json_at(parts, j), key))
+				return true;
+	}
+	return false;
+}
+
+const struct revocation *revocations_match_signer(const revocations *self, json_object *report)
+{
+	for (const struct revocation *each = NULL; (each = revocations_next(self, each));)
+		if (revocation_names_signer(each, report))
+			return each;
+	return NULL;
+}
+
 json_object *revocation_describe(const revocations *self, const struct revocation *revocation)
 {
 	g_auto(log_event) event = { 0 };
+	if (!revocation)
+		return NULL;
 	if (!self->outage && log_fetch(&event, &self->log, revocation->sequence, NULL))
 		return event_describe(&event);
 	json_object *known = json_object_new_object();
@@ -255,8 +320,9 @@ static const char *relation(pvg_target *target, const struct revocation *revocat
 	if (own && pvg_digest_equal(own, &revocation->subject))
 		return "this is";
 	g_autoptr(GHashTable) digests = digests_of(target);
-	return g_hash_table_contains(digests, &revocation->subject) ? "this pins"
-								    : "this holds the weights of";
+	if (!g_hash_table_contains(digests, &revocation->subject))
+		return "this holds the weights of";
+	return pvg_target_type(target) ? "this pins" : "this comes from";
 }
 
 void revocations_judge(const revocations *self, pvg_result *result, pvg_target *target)

@@ -18,7 +18,7 @@ enum {
 	REVOCATIONS_OR_REMEMBERED = 1 << 0,
 	/** Do not even try to reach it. */
 	REVOCATIONS_REMEMBERED = 1 << 1,
-	/** Write nothing to the home, unless that spares the next reader many events. */
+	/** Write nothing to the home, unless that spares the next reader much. */
 	REVOCATIONS_READ_ONLY = 1 << 2,
 };
 
@@ -47,12 +47,18 @@ const struct revocation *revocations_next(const revocations *self,
 /** The last revocation of exactly this release or key, or NULL. */
 const struct revocation *revocations_find(const revocations *self, const pvg_digest *subject,
 					  bool is_key);
-/** The revocation that refuses @target, or NULL. A directory's files are hashed if need be. */
-const struct revocation *revocations_match(const revocations *self, pvg_target *target);
-/** The same for the stored @release, from its documents alone. */
+/** The revocation that refuses the stored @release, or NULL. It reads only documents. */
 PVG_MUST_USE bool revocations_match_stored(const struct revocation **out, const revocations *self,
 					   const char *release, pvg_error **err);
-/** The event of @revocation. In an outage, only its sequence and subject. */
+/** Whether this one @revocation refuses it. */
+PVG_MUST_USE bool revocation_refuses_stored(bool *out, const struct revocation *revocation,
+					    pvg_context *context, const char *release,
+					    pvg_error **err);
+/** Whether @revocation is of a key that the stored @report counted as a signer. */
+bool revocation_names_signer(const struct revocation *revocation, json_object *report);
+/** The first revocation that is, or NULL. */
+const struct revocation *revocations_match_signer(const revocations *self, json_object *report);
+/** The event of @revocation, or NULL for none. In an outage, only its sequence and subject. */
 json_object *revocation_describe(const revocations *self, const struct revocation *revocation);
 /** Refuses @result, for good, if @target is revoked. */
 void revocations_judge(const revocations *self, pvg_result *result, pvg_target *target);

@@ -13,28 +13,41 @@ static bool fail_nothing_earlier(const slot_handle *slot, const char *why, pvg_e
 	return pvg_named(err, "nothing_to_roll_back");
 }
 
-/* The release before the present one; or if that is revoked, the nearest that is not. */
+/* The release before the present one. If either is revoked, the nearest that is not, even across a
+ * time when nothing was live. */
 static bool find_previous(log_event *event, const slot_handle *slot, pvg_error **err)
 {
+	const char *live = event_active(&slot->head);
+	const struct revocation *of_live = NULL;
 	PVG_AUTO(revocations) revoked = NULL;
 	if (!revocations_open(&revoked, slot->context, 0, err) ||
 	    !slot_last_change(event, slot, slot->head.sequence, err))
 		return false;
-	for (bool skipped = false;; skipped = true) {
+	/* That what is live cannot be read is one more reason to go back. */
+	if (!revocations_match_stored(&of_live, revoked, live, NULL))
+		of_live = NULL;
+	bool skipped = false;
+	for (;;) {
 		const struct revocation *revocation = NULL;
 		if (!slot_step_back(event, slot, err) ||
 		    !revocations_match_stored(&revocation, revoked, event_active(event), err))
 			return false;
-		if (revocation)
-			continue;
-		if (!skipped)
+		skipped |= revocation != NULL;
+		if (!skipped && !of_live)
 			return true;
 		if (!event->sequence)
-			return fail_nothing_earlier(slot, "every earlier release is revoked", err);
-		if (event_active(event) &&
-		    g_strcmp0(event_active(event), event_active(&slot->head)) != 0)
+			break;
+		if (!revocation && event_active(event) && g_strcmp0(event_active(event), live) != 0)
 			return true;
 	}
+	fail_nothing_earlier(
+		slot, skipped ? "every earlier release is revoked" : "nothing was live before",
+		err);
+	if (of_live)
+		pvg_error_hint(err,
+			       "activate another release, or run `provgate slot deactivate %s`",
+			       slot->name);
+	return false;
 }
 
 static bool find_destination(log_event *event, const slot_handle *slot, json_object *input,

@@ -25,8 +25,9 @@ static bool describe(json_object *output, const slot_handle *slot, const log_eve
 	pvg_json_set_string(output, "installed_as", installed_as);
 	pvg_json_set_string(output, "source", pvg_json_string(report, "source"));
 	pvg_json_set_string(output, "runtime_name", name);
-	pvg_json_set(output, "revoked",
-		     revocation ? revocation_describe(revoked, revocation) : NULL);
+	pvg_json_set(output, "revoked", revocation_describe(revoked, revocation));
+	pvg_json_set(output, "revoked_signer",
+		     revocation_describe(revoked, revocations_match_signer(revoked, report)));
 	pvg_json_set(output, "event", change->sequence ? event_describe(change) : NULL);
 	return true;
 }
@@ -76,6 +77,7 @@ static void print_show(const struct pvg_printer *printer, json_object *output)
 		{ "at", "at" },
 		{ "label", "label" },
 		{ "revoked/reason", "REVOKED" },
+		{ "revoked_signer/subject", "BAD KEY" },
 		{ "event/time", "since" },
 		{ "event/sequence", "event" },
 		{ "event/outcome", "outcome" },

@@ -95,15 +95,23 @@ bool slot_find_head(slot_handle *slot, pvg_error **err)
 	       (last == seen.sequence || slot_read(&slot->head, slot, last, err));
 }
 
-/* The gate passed it before the kill, but nothing that is revoked may newly be served. */
+/* The gate passed it before the kill, but nothing that is revoked may newly be served. Whether
+ * enough signers are left without a revoked one is for the gate to say, in `slot sync`. */
 static bool may_mend(bool *out, const slot_handle *slot, pvg_error **err)
 {
 	PVG_AUTO(revocations) revoked = NULL;
+	PVG_AUTO(json_object) report = NULL;
+	g_auto(log_event) live = { 0 };
 	const struct revocation *revocation = NULL;
+	*out = true;
+	if (!event_active(&slot->head))
+		return true;
 	if (!revocations_open(&revoked, slot->context, 0, err) ||
-	    !revocations_match_stored(&revocation, revoked, event_active(&slot->head), err))
+	    !revocations_match_stored(&revocation, revoked, event_active(&slot->head), err) ||
+	    !slot_live_event(&live, slot, err) ||
+	    !event_document(&report, slot, &live, "report", err))
 		return false;
-	*out = !revocation;
+	*out = !revocation && !revocations_match_signer(revoked, report);
 	return true;
 }
 

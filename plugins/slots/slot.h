@@ -249,6 +249,7 @@ typedef struct slot_candidate {
 	size_t count;
 	bool overridden;     /* it passed only by the override that the call asks for */
 	char *compared_with; /* what had to be live for the verdict to hold, or "none"; or NULL */
+	json_object *compared_report; /* of that release's activation */
 
 	/* Of the event that it comes from, if there is one. */
 	log_event past;
@@ -346,6 +347,15 @@ PVG_MUST_USE bool refusals_count(json_object **out, const slot_handle *slot, pvg
 void notice_post(const slot_handle *slot, uint64_t sequence);
 /** Fills @latest (name -> uint64_t) with the highest sequence lately announced for each slot. */
 PVG_MUST_USE bool notices_read(GHashTable *latest, pvg_store *store, pvg_error **err);
+/** Deletes those that no watcher reads any more, if this machine is allowed to. */
+void notices_clear(pvg_store *store);
+
+/* weights.c */
+
+/** Appends the digests of @release's weights files to the array @weights. There are none if it is
+ *  no model, or the store lacks it. */
+PVG_MUST_USE bool release_weights(json_object *weights, pvg_context *context,
+				  const pvg_digest *release, pvg_error **err);
 
 /* stamp.c */
 

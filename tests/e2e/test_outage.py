@@ -1,13 +1,14 @@
 """A machine restarts its server while the bucket is down, and an idle watcher asks the bucket little."""
 
 import subprocess
+import time
 
 import pytest
 from bundle_fixtures import Project
 from release_fixtures import WEIGHTS, Release, machine, served, signers
 from s3_fixtures import error, wait_for
 from signature_fixtures import Key
-from support import PROVGATE, findings, flip
+from support import PROVGATE, findings, flip, write
 
 FAULTS = {"reset": "reset", "unavailable": error(503, "ServiceUnavailable")}
 
@@ -49,6 +50,33 @@ def test_a_revocation_that_the_home_has_seen_holds_in_an_outage(gate, bucket, pr
         assert "revoked" in gate.run(*command, status=1).out
     assert "revocations could not be read" in gate.run("verify", Release(gate, 2)).out
     gate.run("activate", "prod", Release(gate, 3), status=3)
+
+
+@pytest.mark.parametrize("home", ["absent", "present", "unwritable"])
+def test_verify_honours_the_revocations_of_a_bucket_whatever_its_home(gate, bucket, proxy, home):
+    bad, good, node = Release(gate, 1), Release(gate, 2), machine(gate, "node")
+    gate.run("revoke", bad.id, "--reason", "bad")
+    if home == "present":
+        node.home.mkdir()
+    if home == "unwritable":
+        write(node.home / "state", "a file, since root may write to any directory")
+    node.run("verify", bad, status=1)
+    assert "revocations" not in node.run("verify", good).out
+    assert node.home.exists() == (home != "absent")
+    take_down(node, proxy)
+    assert "could not be read" in node.run("verify", bad, status=1 if home == "present" else 0).out
+
+
+def test_gc_deletes_the_notices_that_no_watcher_reads_any_more(gate, bucket, proxy):
+    gate.run("activate", "prod", Release(gate, 1))
+    recent = bucket.keys("store/notices/")
+    for age in (7200, 10**6):
+        bucket.put(f"store/notices/{int(time.time()) - age:012}.1.old", b"")
+    proxy.rule = lambda request: error(403, "AccessDenied") if request.method == "DELETE" else None
+    gate.run("store", "gc")
+    proxy.rule = lambda request: None
+    gate.run("store", "gc")
+    assert len(recent) == 1 and bucket.keys("store/notices/") == recent
 
 
 def test_an_idle_watcher_of_many_slots_asks_little_and_still_sees_a_change(gate, bucket, proxy):

@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 from bundle_fixtures import Project, tree_fingerprint
-from release_fixtures import OVERRIDE, WEIGHTS, Release, events, held_before_its_event, machine, served, signers
+from http_fixtures import serve  # noqa: F401
+from release_fixtures import OVERRIDE, Release, events, held_before_its_event, machine, served, signers
 from signature_fixtures import Key
 from support import digest, flip, write
 
@@ -15,6 +16,10 @@ def staged(gate, seed, *keys, slot="prod", **options):
     release = Release(gate, seed, *keys, **options)
     gate.run("activate", slot, release)
     return release
+
+
+def revoke_one(gate, kind, release, key):
+    return gate.json("revoke", *(("--key", key.public) if kind == "key" else (release.id,)), *WHY)
 
 
 def test_a_revoked_release_is_refused_everywhere_and_no_override_helps(gate):
@@ -177,12 +182,114 @@ def test_an_activation_that_a_revocation_overtakes_at_its_event_is_withdrawn(gat
         assert served(gate) == good.weights
 
 
-def test_a_switch_that_a_kill_cut_short_is_not_finished_once_its_release_is_revoked(gate):
-    good, link = staged(gate, 1), gate.home / "slots/prod"
-    before, bad = link.readlink(), staged(gate, 2)
+def test_another_revocation_at_its_event_does_not_have_a_release_compared_with_itself(gate, bucket, proxy):
+    write(gate.tmp / "better.yaml", "version: 1\nassert: [{file: eval.json, fact: /loss, max_rise: -0.1}]\n")
+    staged(gate, 1, files={"eval.json": {"loss": 5}})
+    better, other = Release(gate, 2, files={"eval.json": {"loss": 4}}), machine(gate, "other")
+    other.env.update(bucket.env)
+    revoked = []
+
+    def revoke_another(request):
+        if request.method == "PUT" and "/slots/prod/" in request.target and not revoked:
+            revoked.append(other.json("revoke", digest(b"another"), *WHY))
+
+    proxy.rule = revoke_another
+    gate.run("activate", "prod", better, "--policy", "better.yaml")
+    assert revoked and served(gate) == better.weights
+
+
+def cut_short(gate, release, *options):
+    """Leaves the home as a kill between the event and the switch does."""
+    link = gate.home / "slots/prod"
+    before = link.readlink()
+    gate.run("activate", "prod", release, *options)
     link.unlink()
     link.symlink_to(before)
-    gate.run("revoke", bad.id, *WHY)
-    assert not gate.json("slot", "show", "prod")["in_sync"] and (link / WEIGHTS).read_bytes() == good.weights
+
+
+@pytest.mark.parametrize("kind", ["release", "key"])
+def test_a_switch_that_a_kill_cut_short_is_not_finished_after_a_revocation(gate, kind):
+    key = Key(gate.tmp, "ci")
+    good, bad = staged(gate, 1), Release(gate, 2, key)
+    cut_short(gate, bad, "--key", key.public)
+    assert revoke_one(gate, kind, bad, key)["live"] == ["prod"]
+    assert not gate.json("slot", "show", "prod")["in_sync"]
+    gate.run("slot", "sync", "prod", status=1)
+    assert served(gate) == good.weights
     gate.run("slot", "rollback", "prod")
     gate.run("slot", "check", "prod")
+
+
+def test_sync_finishes_such_a_switch_if_enough_signers_are_left(gate):
+    stolen, safe = Key(gate.tmp, "stolen"), Key(gate.tmp, "safe")
+    staged(gate, 1)
+    release = Release(gate, 2, stolen, safe)
+    cut_short(gate, release, "--policy", signers(gate, "either.yaml", stolen, safe))
+    gate.run("revoke", "--key", stolen.public, *WHY)
+    assert "slot sync prod" in gate.run("slot", "check", "prod", status=1).text
+    gate.run("slot", "sync", "prod")
+    assert served(gate) == release.weights
+
+
+def test_revoke_names_only_the_slots_that_this_revocation_reaches(gate):
+    first, second = staged(gate, 1, slot="a"), staged(gate, 2, slot="b")
+    staged(gate, 2, slot="c", name="repacked", files={"README.md": "again"})
+    assert gate.json("revoke", first.id, *WHY)["live"] == ["a"]
+    assert gate.json("revoke", second.id, "--exact", *WHY)["live"] == ["b"]
+    assert gate.json("revoke", second.id, *WHY)["live"] == ["b", "c"]
+
+
+def test_a_rollback_from_a_revoked_release_goes_back_across_a_deactivation(gate):
+    good = staged(gate, 1)
+    gate.run("slot", "deactivate", "prod")
+    bad = staged(gate, 2)
+    gate.run("promote", "prod", "new")
+    gate.run("revoke", bad.id, *WHY)
+    gate.run("slot", "rollback", "prod")
+    assert served(gate) == good.weights
+    assert "slot deactivate new" in gate.run("slot", "rollback", "new", status=1).text
+
+
+def test_the_weights_of_a_release_that_was_not_stored_are_revoked_as_advised(gate):
+    bad, repacked = Release(gate, 1), Release(gate, 1, name="repacked", files={"README.md": "again"})
+    assert "store add" in gate.run("revoke", bad.id, *WHY).out
+    gate.run("store", "add", bad)
+    gate.run("revoke", bad.id, *WHY)
+    gate.run("verify", repacked, status=1)
+
+
+def test_an_exclude_does_not_get_a_revoked_fingerprint_past_the_gate(gate):
+    bad = staged(gate, 1, files={"README.md": "first"})
+    gate.run("revoke", bad.id, "--exact", *WHY)
+    assert "comes from" in gate.run("activate", "dev", bad.id, "--exclude", "README.md", status=1).out
+
+
+@pytest.mark.parametrize("kind", ["release", "key"])
+def test_the_server_does_not_say_loaded_of_what_has_been_revoked_since(gate, serve, kind):
+    key = Key(gate.tmp, "ci")
+    signers(gate, "signed.yaml", key)
+    gate.configure("[slot default]\npolicy = signed.yaml\n")
+    release, server = Release(gate, 1, key, name="adapters/one"), serve()
+    server.post("/v1/adapters/load", {"name": "one"}).expect(200)
+    revoke_one(gate, kind, release, key)
+    assert "leaked labels" in server.post("/v1/adapters/load", {"name": "one"}).body.decode()
+    assert gate.json("slot", "show", "default")["revoked" if kind == "release" else "revoked_signer"]["kind"] == kind
+
+
+def test_a_merge_does_not_give_revoked_weights_a_new_fingerprint(gate):
+    bad = staged(gate, 1, name="adapters/bad")
+    merge = ("adapter", "merge", "--adapter-dir", gate.tmp / "adapters")
+    gate.run(*merge, "before", "bad=0.99")
+    gate.run("revoke", bad.id, *WHY)
+    assert "leaked labels" in gate.run(*merge, "after", "bad=0.99", status=1).text
+
+
+@pytest.mark.parametrize("kind", ["release", "key"])
+def test_no_pass_is_attested_that_a_revocation_has_undone(gate, kind):
+    stolen, safe = Key(gate.tmp, "stolen"), Key(gate.tmp, "safe")
+    release, policy = Release(gate, 1, stolen, safe), signers(gate, "either.yaml", stolen, safe)
+    gate.run("activate", "prod", release, "--policy", policy)
+    revoke_one(gate, kind, release, stolen)
+    assert "leaked labels" in gate.run("attest", "prod", "--key", safe.private, status=1).text
+    gate.run("activate", "prod", release, "--policy", policy, status=0 if kind == "key" else 1)
+    gate.run("attest", "prod", 2, "--key", safe.private)

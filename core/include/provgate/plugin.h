@@ -79,5 +79,8 @@ PVG_API const char *const *pvg_plugin_names(const pvg_context *context, enum pvg
  *  for routes). Fails with PVG_EUSAGE if it is not installed, will not load or has another ABI. */
 PVG_API const struct pvg_plugin *pvg_plugin_load(pvg_context *context, enum pvg_plugin_kind kind,
 						 const char *name, pvg_error **err);
+/** Gives each plugin's `review` the last word on what pvg_gate_check() made of @target, as `verify`
+ *  and pvg_gate_run() do. */
+PVG_API void pvg_plugins_review(struct pvg_result *result, struct pvg_target *target);
 
 #endif

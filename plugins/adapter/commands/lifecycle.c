@@ -191,6 +191,15 @@ static bool activate(pvg_digest *revision, const installed *adapter, json_object
 	       adapter_record_explain(record, err);
 }
 
+static bool is_loaded(json_object *slot, const char *name)
+{
+	/* After a revocation the gate must judge it again. */
+	if (pvg_json_get(slot, "revoked") || pvg_json_get(slot, "revoked_signer"))
+		return false;
+	/* In a shared store, the log may have this name live while this machine serves another. */
+	return !g_strcmp0(adapter_slot_name(slot), name) && pvg_json_true(slot, "in_sync");
+}
+
 static bool load(pvg_digest *revision, const installed *adapter, json_object *request,
 		 pvg_error **err)
 {
@@ -201,9 +210,7 @@ static bool load(pvg_digest *revision, const installed *adapter, json_object *re
 		return false;
 	bool quarantined = directory_is_quarantined(adapter->path);
 	bool held = quarantined && !pvg_json_true(request, "allow_quarantined");
-	/* In a shared store, the log may have this name live while this machine serves another. */
-	if (!g_strcmp0(adapter_slot_name(slot), adapter->name) && pvg_json_true(slot, "in_sync") &&
-	    !pvg_json_true(request, "reload") && !held)
+	if (is_loaded(slot, adapter->name) && !pvg_json_true(request, "reload") && !held)
 		return live_revision(revision, adapter->dir->context, slot, err);
 	return (!held || check_gate_holds(adapter, err)) &&
 	       activate(revision, adapter, request, quarantined, err);

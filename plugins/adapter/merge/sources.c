@@ -1,8 +1,9 @@
 /* Opens the sources of a merge. Each must pass the gate as it would to be loaded: else merging an
- * altered or quarantined adapter would give a copy of it with a clean record. */
+ * altered, quarantined or revoked adapter would give a copy of it with a clean record. */
 #include <fcntl.h>
 #include <provgate/gate.h>
 #include <provgate/json.h>
+#include <provgate/plugin.h>
 
 #include "merge.h"
 
@@ -58,6 +59,7 @@ static bool pass_gate(pvg_target *target, const struct opening *opening,
 		options.expect = &installed_as;
 	if (!pvg_gate_check(&result, target, opening->policy, &options, err))
 		return false;
+	pvg_plugins_review(result, target);
 	source->base_weights = recorded_base_weights(source->path, result, record);
 	if (pvg_result_status(result) == PVG_OK)
 		return true;
