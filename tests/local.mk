@@ -1,5 +1,6 @@
 EXTRA_DIST += $(wildcard $(srcdir)/tests/*.py $(srcdir)/tests/*/*.py) tests/pytest.ini \
-	tests/e2e/format-1-facts.json tests/e2e/format-1-home.json tests/slow-volume.c tests/unit/unit.h tests/vectors
+	tests/e2e/format-1-facts.json tests/e2e/broken-models-home.json tests/e2e/format-1-home.json \
+	tests/slow-volume.c tests/unit/unit.h tests/vectors
 
 TEST_ENVIRONMENT = PROVGATE_BUILD='$(abs_builddir)' PYTHONDONTWRITEBYTECODE=1
 
