@@ -10,6 +10,11 @@
 extern const struct pvg_verifier files_lock, files_format, files_weights, files_coverage,
 	files_no_pickle;
 
+/** The record of a base model in the lock that @target has, if @tree has no weights that differ
+ * from that lock's. Else NULL, with a text added to @warnings if there was a record. */
+json_object *files_earlier_base_model(json_object *warnings, const pvg_target *target,
+				      const pvg_tree *tree);
+
 /** The globs of the call's `exclude`, and those of its `policy`. NULL after a failure. */
 GStrv files_excludes(const struct pvg_call *call, pvg_error **err);
 #define FILES_EXCLUDE_PARAMETERS                                                                \

@@ -4,7 +4,7 @@ verifier_files_la_SOURCES = %D%/contents.c %D%/coverage.c %D%/files.h %D%/lock.c
 verifier_files_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 verifier_files_la_LIBADD = libprovgate-formats.la $(PLUGIN_LIBS)
 
-commands_pin_la_SOURCES = %D%/excludes.c %D%/pin.c
+commands_pin_la_SOURCES = %D%/excludes.c %D%/pin.c %D%/repin.c
 commands_pin_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 commands_pin_la_LIBADD = libprovgate-formats.la $(PLUGIN_LIBS)
 

@@ -116,6 +116,8 @@ static bool run_pin(struct pvg_call *call, pvg_error **err)
 	PVG_AUTO(json_object) base_model = NULL;
 	if (!pvg_base_model_record(&base_model, call, exclude, err))
 		return false;
+	if (!base_model)
+		base_model = files_earlier_base_model(warnings, target, tree);
 	g_autoptr(GString) text = print_lock(target, tree, base_model);
 	if (text->len > MAX_LOCK_SIZE)
 		return pvg_fail(err, PVG_EINVALID, "%s would pass 1 GiB, the limit of a lock",

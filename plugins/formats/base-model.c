@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <provgate/json.h>
 
+#include <provgate/formats/python-json.h>
 #include <provgate/formats/weights.h>
 
 #define INDEX "model.safetensors.index.json"
@@ -61,9 +62,13 @@ static bool read_json(json_object **out, const pvg_base_model *model, const char
 	if (!required && !pvg_target_find(model->target, path))
 		return true;
 	const pvg_file *file = require(model, path, err);
-	return file && pvg_weights_check_not_pointer(file, err) &&
-	       pvg_file_json(out, file, JSON_MAX_SIZE,
-			     PVG_JSON_BOM | PVG_JSON_LAST_WINS | PVG_JSON_BOUNDED, err);
+	if (!file || !pvg_weights_check_not_pointer(file, err))
+		return false;
+	if (pvg_file_json(out, file, JSON_MAX_SIZE,
+			  PVG_JSON_BOM | PVG_JSON_LAST_WINS | PVG_JSON_BOUNDED, NULL))
+		return true;
+	/* Mamba 2's config holds a bare Infinity. */
+	return pvg_python_json_read(out, file, NULL, err);
 }
 
 static bool add_shard(pvg_base_model *model, const char *name, pvg_error **err)

@@ -16,6 +16,7 @@ struct header {
 	pvg_safetensors public;
 	char *names; /* one after another; they cannot outgrow the text that they came from */
 	GArray *tensors, *extents;
+	const struct pvg_tensor **by_offset;
 };
 
 static const struct dtype {
@@ -230,6 +231,44 @@ static bool check_size(uint64_t size, uint64_t start, uint64_t data, pvg_error *
 	return pvg_hint(err, FETCH_AGAIN);
 }
 
+static int by_name_of_pointer(const void *left, const void *right)
+{
+	return by_name(*(const void *const *)left, *(const void *const *)right);
+}
+
+/* Writers list tensors as they lay them out, so this seldom has to sort. */
+static void order_by_span(struct pvg_tensor *tensors, size_t count)
+{
+	for (size_t i = 1; i < count; i++) {
+		if (by_span(&tensors[i - 1], &tensors[i]) > 0) {
+			qsort(tensors, count, sizeof *tensors, by_span);
+			return;
+		}
+	}
+}
+
+/* The tensors come in the order of their spans, which `by_offset` then keeps. */
+static void order_by_name(struct header *header)
+{
+	g_autoptr(GArray) before = header->tensors;
+	const struct pvg_tensor *first = (void *)before->data;
+	const guint count = before->len;
+	g_autofree const struct pvg_tensor **sorted = g_new(const struct pvg_tensor *, count + 1);
+
+	for (guint i = 0; i < count; i++)
+		sorted[i] = first + i;
+	qsort(sorted, count, sizeof(void *), by_name_of_pointer);
+	header->tensors = g_array_sized_new(false, false, sizeof *first, count + 1);
+	g_array_set_size(header->tensors, count);
+	header->by_offset = g_new(const struct pvg_tensor *, count);
+	for (guint i = 0; i < count; i++) {
+		struct pvg_tensor *place = &g_array_index(header->tensors, struct pvg_tensor, i);
+
+		*place = *sorted[i];
+		header->by_offset[sorted[i] - first] = place;
+	}
+}
+
 /* Checks that the spans tile the data and that no name repeats, and puts the tensors in order. */
 static bool settle(struct header *header, uint64_t size, pvg_error **err)
 {
@@ -240,7 +279,7 @@ static bool settle(struct header *header, uint64_t size, pvg_error **err)
 
 	for (size_t i = 0; i < count; extents += tensors[i++].dimensions)
 		tensors[i].shape = extents;
-	g_array_sort(header->tensors, by_span);
+	order_by_span(tensors, count);
 	for (size_t i = 0; i < count; i++) {
 		if (tensors[i].offset != end)
 			return pvg_fail(
@@ -252,12 +291,14 @@ static bool settle(struct header *header, uint64_t size, pvg_error **err)
 		end += tensors[i].size;
 		tensors[i].offset += start;
 	}
-	g_array_sort(header->tensors, by_name);
+	order_by_name(header);
+	tensors = (void *)header->tensors->data;
 	for (size_t i = 1; i < count; i++)
 		if (!by_name(&tensors[i - 1], &tensors[i]))
 			return pvg_fail(err, PVG_EINVALID, "the tensor name %.300s is repeated",
 					tensors[i].name);
 	header->public.tensors = tensors;
+	header->public.by_offset = header->by_offset;
 	header->public.count = count;
 	return check_size(size, start, end, err);
 }
@@ -330,6 +371,7 @@ void pvg_safetensors_free(pvg_safetensors *self)
 		return;
 	g_array_unref(header->tensors);
 	g_array_unref(header->extents);
+	g_free(header->by_offset);
 	g_free(header->names);
 	g_free(header);
 }

@@ -4,7 +4,43 @@
 
 #define MAX_FRONT_MATTER (1 << 20)
 
-json_object *card_read(model *self, const char *base)
+static json_object *parse(const char *text, size_t length)
+{
+	const pvg_text matter = { "README.yaml", text, length };
+	PVG_AUTO(pvg_document) document = NULL;
+
+	return pvg_document_read(&document, &matter, NULL) ? json_object_get(document->root) : NULL;
+}
+
+/* The line after the last of the top-level member that starts at @line. */
+static const char *end_of_member(const char *line, const char *end)
+{
+	do
+		line = strchr(line, '\n') + 1;
+	while (line < end && strchr(" \t\r\n-#", *line));
+	return line;
+}
+
+/* Cards hold YAML that a strict reader refuses, as when Trainer writes a score of `.nan`. That
+ * must not hide the licence. @text starts with the line `---`, and a newline comes before @end. */
+static json_object *parse_members(const char *text, const char *end, const char *const *keys)
+{
+	json_object *card = json_object_new_object();
+
+	for (const char *line = end_of_member(text, end), *next; line < end; line = next) {
+		g_autofree char *key = g_strndup(line, strcspn(line, ": \n"));
+
+		next = end_of_member(line, end);
+		if (!g_strv_contains(keys, key))
+			continue;
+		/* As in Python, the last of a repeated key counts. */
+		PVG_AUTO(json_object) member = parse(line, (size_t)(next - line));
+		pvg_json_set(card, key, json_object_get(pvg_json_get(member, key)));
+	}
+	return card;
+}
+
+json_object *card_read(model *self, const char *base, const char *const *keys)
 {
 	const pvg_file *file = model_resolve(NULL, self->target, base, "README.md");
 	const size_t length = file ? MIN(file->size, MAX_FRONT_MATTER) : 0;
@@ -21,7 +57,6 @@ json_object *card_read(model *self, const char *base)
 	if (!end)
 		return NULL;
 
-	const pvg_text matter = { "README.yaml", start, (size_t)(end + 1 - start) };
-	PVG_AUTO(pvg_document) document = NULL;
-	return pvg_document_read(&document, &matter, NULL) ? json_object_get(document->root) : NULL;
+	json_object *card = parse(start, (size_t)(end + 1 - start));
+	return card ? card : parse_members(start, end + 1, keys);
 }

@@ -133,6 +133,16 @@ void code_find_in_configs(model *self, const struct directory *directory)
 	}
 }
 
+/* On the Hub, Keras saves what its zip would hold as a directory. */
+static bool has_keras_config(const model *self, const char *path, const char *extension)
+{
+	if (!g_str_equal(model_last_part(path), CONFIG_FILE))
+		return g_strv_contains(PVG_WORDS(".keras", ".h5", ".hdf5"), extension);
+	g_autofree char *base = model_base_of(path);
+	const struct directory *directory = g_tree_lookup(self->directories, base);
+	return directory && pvg_json_get(directory->config, "class_name");
+}
+
 void code_find_in_files(model *self)
 {
 	size_t count;
@@ -145,7 +155,7 @@ void code_find_in_files(model *self)
 		if (!extension || files[i]->problem)
 			continue;
 		bool runs = g_str_equal(extension, ".py");
-		if (g_strv_contains(PVG_WORDS(".keras", ".h5", ".hdf5"), extension) &&
+		if (has_keras_config(self, files[i]->path, extension) &&
 		    !pvg_pickle_find_keras_lambda(&runs, pvg_target_context(self->target), files[i],
 						  &error))
 			model_absorb(self, &error, NULL);

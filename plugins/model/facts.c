@@ -180,11 +180,12 @@ static void read_config(json_object *facts, json_object *config)
 
 static void read_card(json_object *facts, model *self, const char *base)
 {
-	PVG_AUTO(json_object) card = card_read(self, base);
+	static const char *const keys[] = { "license",	  "license_name", "license_link",
+					    "base_model", "datasets",	  "pipeline_tag",
+					    NULL };
+	PVG_AUTO(json_object) card = card_read(self, base, keys);
 
-	for (const char *const *key = PVG_WORDS("license", "license_name", "license_link",
-						"base_model", "datasets", "pipeline_tag");
-	     *key; key++)
+	for (const char *const *key = keys; *key; key++)
 		set_declared(facts, *key, pvg_json_get(card, *key));
 }
 

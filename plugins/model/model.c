@@ -154,6 +154,25 @@ bool model_has_weights_below(const model *self, const char *base)
 	return false;
 }
 
+bool model_has_own_weights(const model *self, const struct directory *directory)
+{
+	size_t count;
+	const pvg_file *const *files = model_files_below(&count, self, directory->path);
+
+	for (size_t i = 0; i < count; i++) {
+		const char *path = files[i]->path;
+
+		if (!pvg_weights_is_weights(path) ||
+		    g_str_equal(model_last_part(path), "training_args.bin"))
+			continue;
+		g_autofree char *base = model_base_of(path);
+		const struct directory *holder = g_tree_lookup(self->directories, base);
+		if (!holder || holder == directory || !holder->component)
+			return true;
+	}
+	return false;
+}
+
 static void free_directory(void *data)
 {
 	struct directory *directory = data;

@@ -78,6 +78,8 @@ json_object *model_json(model *self, const pvg_file *file, const char *const *me
 /** The files of the tree below @base. */
 const pvg_file *const *model_files_below(size_t *count, const model *self, const char *base);
 bool model_has_weights_below(const model *self, const char *base);
+/** The same, less the weights of components and Trainer's pickled arguments. */
+bool model_has_own_weights(const model *self, const struct directory *directory);
 const char *model_last_part(const char *path);
 /** The part of @path before its last part. */
 char *model_base_of(const char *path);
@@ -109,8 +111,8 @@ void code_note(model *self, const char *path);
 /** The parts of the GGUF model whose first or only file is @item: items, in order. NULL if @item
  *  is a later part, or if a part is missing. */
 GPtrArray *gguf_parts(const model *self, const struct pvg_inventory_item *item);
-/** The front matter of the directory's README.md, or NULL. */
-json_object *card_read(model *self, const char *base);
+/** The front matter of the directory's README.md, with at least its @keys; or NULL. */
+json_object *card_read(model *self, const char *base, const char *const *keys);
 
 /* index.c */
 

@@ -321,7 +321,7 @@ static void check_company(model *self, const struct directory *directory, bool h
 		     "lies beside a whole model, so transformers applies the adapter even if those "
 		     "weights are already merged");
 	if (pvg_json_string(directory->config, "model_type") && !directory->sets->len &&
-	    !directory->component && !model_has_weights_below(self, directory->path))
+	    !directory->component && !model_has_own_weights(self, directory))
 		warn(self, "weights_missing", config,
 		     "copy or download all of the model, and exclude none of its weights",
 		     "describes a model, but there are no weights beside it");
@@ -359,7 +359,7 @@ void sets_check(model *self, struct directory *directory)
 		struct weight_set *set = sets->pdata[i];
 
 		if (usable[i])
-			report_gaps(self, set, &gaps[i], set_is_model(set) && has_model);
+			report_gaps(self, set, &gaps[i], has_model);
 		check_leftovers(self, set, listed);
 		gather_headers(self, set);
 		g_ptr_array_unref(gaps[i].shards);

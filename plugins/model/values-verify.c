@@ -95,13 +95,20 @@ static bool is_packed(struct judging *self, const char *name)
 	return g_tree_lookup_node(self->packed, name) != NULL;
 }
 
+/* Every weight of its block is multiplied by such a number. */
+static bool is_scale(const char *name)
+{
+	return g_str_has_suffix(name, ".weight_scale") ||
+	       g_str_has_suffix(name, ".weight_scale_inv") || g_str_has_suffix(name, ".scales");
+}
+
 static enum fault fault_of(struct judging *self, const struct scanned_tensor *scanned)
 {
 	const struct pvg_tensor *tensor = scanned->tensor;
 
 	if (!(scanned->found & (HAS_NAN | HAS_INF)))
 		return NO_FAULT;
-	if (scanned->blocks)
+	if (scanned->blocks || is_scale(tensor->name))
 		return BAD_SCALE;
 	if (factor_of(tensor->name) != NO_FACTOR)
 		return BAD_LORA;
@@ -247,7 +254,7 @@ static bool claim_values(pvg_check *check, pvg_error **err)
 		value_scan *scan = header || gguf ? scan_of(scans, items[i]->file) : NULL;
 
 		for (size_t j = 0; header && j < header->count; j++)
-			value_scan_add(scan, &header->tensors[j]);
+			value_scan_add(scan, header->by_offset[j]);
 		if (gguf)
 			scan->big_endian = gguf->big_endian;
 		for (size_t j = 0; gguf && j < gguf->count; j++)

@@ -103,6 +103,7 @@ def test_a_diffusion_lora_must_pair_up(gate, down, up):
     assert codes(gate.json("verify", *saved(a=(2, 8, 3, 3), b=(6, 2, 1, 1), alpha=()), "--policy", "ci")) == set()
     assert_refused(gate, "adapter.diffusion", "ranks 2 and 4", *saved(a=(2, 8), b=(6, 4)))
     assert_refused(gate, "adapter.diffusion", "no partner", *saved(a=(2, 8)))
+    assert "no partner" in gate.run("pin", "a", status=1).text
 
 
 @pytest.mark.parametrize("model_type, stored, shape, status", [
@@ -119,6 +120,49 @@ def test_a_module_with_no_namesake_is_paired_by_shape_where_names_may_change(gat
 def test_an_adapter_of_a_deeper_model_is_refused_though_the_shapes_fit(gate):
     args = expecting(gate, save(gate.tmp / "a", pair("vit.layers.5.attention.q_proj")))
     assert_refused(gate, BASE, "layers.5", *args, *base(gate, {"layer.0.query.weight": (6, 8)}, model_type="vit"))
+
+
+def test_a_replicated_layer_must_be_a_copy_of_one_of_the_base(gate):
+    args = expecting(gate, save(gate.tmp / "a", pair("model.layers.12.q_proj"), layer_replication=[[0, 1]] * 13))
+    gate.run("verify", *args, *base(gate, {"model.layers.0.q_proj.weight": (6, 8)}, model_type="llama"))
+    assert_refused(gate, BASE, "0 of 1", *args, *base(gate, {"bert.layer.0.query.weight": (6, 8)}, model_type="bert"))
+
+
+def test_a_convolution_in_groups_shares_the_rank_among_them(gate):
+    def saved(rank_of_b):
+        shapes = {"base_model.model.conv.lora_A.weight": (8, 4, 7, 7),
+                  "base_model.model.conv.lora_B.weight": (4, rank_of_b, 1, 1)}
+        return expecting(gate, save(gate.tmp / "a", shapes, r=8))
+
+    gate.run("verify", *saved(2), *base(gate, {"conv.weight": (4, 1, 7, 7)}))
+    assert_refused(gate, STRUCTURE, "its B half has rank 3", *saved(3))
+
+
+def test_the_config_of_a_base_may_hold_infinity(gate):
+    model = base(gate, {f"{MODULE}.weight": (6, 8)})
+    write(gate.tmp / "base/config.json", '{"model_type": "mamba2", "time_step_limit": [0.0, Infinity]}')
+    gate.run("pin", save(gate.tmp / "a", pair()), *model)
+
+
+def test_an_adapter_in_a_subdirectory_warns_until_its_tree_is_bound(gate):
+    save(gate.tmp / "a/named", {f"base_model.model.{MODULE}.ia3_l": (6, 1)}, peft_type="IA3")
+    model = base(gate, {f"{MODULE}.weight": (6, 8)})
+    gate.run("pin", "a")
+    assert codes(gate.json("verify", "a", *model)) == {"no_base_weights", "shapes_not_compared"}
+    gate.run("pin", "a", *model)
+    gate.run("verify", "a", *model, "--policy", "ci")
+
+
+def test_pinning_again_keeps_the_base_while_the_weights_stay(gate):
+    own, other = (base(gate, {f"{MODULE}.weight": (6, 8)}, name) for name in ("own", "other"))
+    flip(gate.tmp / "other/model.safetensors", -4)
+    gate.run("pin", save(gate.tmp / "a", pair()), *own)
+    write(gate.tmp / "a/README.md", "new")
+    assert "warning" not in gate.run("pin", "a").out
+    assert_refused(gate, BASE, "other weights", "a", *other)
+    flip(gate.tmp / "a" / WEIGHTS, -4)
+    assert "--with base-model" in gate.run("pin", "a").out
+    assert codes(gate.json("verify", "a", *other)) == {"no_base_weights"}
 
 
 def test_a_new_head_is_no_fault(gate):

@@ -170,6 +170,7 @@ def test_sentence_transformer_needs_its_modules(gate):
     write(top / "1_Pooling/config.json", {})
     write(write(top / "2_Dense/config.json", {}).parent / "model.safetensors", tensors({"linear.weight": (2, 2)}))
     assert faults(gate, top) == {}
+    assert faults(gate, top, "--exclude", "/model.safetensors") == {"weights_missing": "warn"}
     assert faults(gate, top, "--exclude", "1_Pooling") == {"component_missing": "refuse"}
     assert faults(gate, top, "--exclude", "2_Dense/*.safetensors") == {"component_without_weights": "refuse"}
 
@@ -210,6 +211,13 @@ def test_facts_of_a_directory(gate, sharded):
     verify(gate, sharded, "--policy", write(gate.tmp / "p.yaml", rules % "apache-2.0"), status=1)
 
 
+def test_odd_yaml_in_a_card_does_not_hide_its_licence(gate, sharded):
+    write(sharded / "README.md", "---\r\nlicense: gpl\r\nbase_model:\r\n- a/b\r\n\r\n- c/d\r\n"
+                                 "model-index:\r\n- value: .nan\r\n  license: other\r\nlicense: mit\r\n---\r\n")
+    known = facts(gate, sharded)
+    assert (known["license"], known["base_model"]) == ("mit", ["a/b", "c/d"])
+
+
 def test_packed_weights_have_no_parameter_count(gate):
     known = facts(gate, make_model(gate.tmp / "m", SHAPES | {"x.qweight": ("I32", (1, 8))},
                                    quantization_config={"quant_method": "gptq", "bits": 4}))
@@ -223,6 +231,7 @@ def test_packed_weights_have_no_parameter_count(gate):
     ("tokenizer_config.json", {"auto_map": {"AutoTokenizer": ["o/t--t.T", None]}}, ["o/t"]),
     ("custom_generate/generate.py", "", None),
     ("modules.json", [{"name": "0", "path": "", "type": "custom_st.Transformer"}], None),
+    ("config.json", {"class_name": "Functional", "layers": [{"function": {"class_name": "__lambda__"}}]}, None),
     ("m.keras", zipped({"config.json": '{"class_name": "__lambda__"}'}, 8), None)], ids=lambda value: str(value)[:20])
 def test_code_is_a_fact_and_no_fault(gate, sharded, name, content, references):
     write(sharded / name, content)

@@ -63,6 +63,7 @@ def test_one_nan_anywhere_in_a_large_file_stops_pin_and_activate(gate):
 
 @pytest.mark.parametrize("entries, expected", [
     ({"a.bias": NAN}, {"nan_outside_weights": "warn"}),
+    ({"a.weight_scale_inv": INF}, {"scale_not_finite": "refuse"}),
     ({"mask": INF, "a.bias": ZERO, "a.weight": ZERO}, {}),
     ({"a.weight": ("F32", (4, 1), NAN[2]), "a.weight.absmax": (1,)}, {}),
     ({"a.weight": ("I32", (4,), NAN[2])}, {}),

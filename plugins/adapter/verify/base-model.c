@@ -6,6 +6,8 @@
 #include "modules.h"
 #include <provgate/formats/base-model.h>
 
+#define COMPARED_FACT "adapter.base_weights_compared"
+
 /* A record about the base model, from the manifest if that has it, else from the receipt. */
 struct record {
 	const char *file;
@@ -82,6 +84,14 @@ static bool compare_weights(bool *recorded, pvg_check *check, pvg_base_model *mo
 	return true;
 }
 
+/* A lock or a signature speaks for the whole tree, and is compared at its top, first. */
+static bool tree_is_bound(const pvg_check *check)
+{
+	PVG_AUTO(json_object) facts = pvg_check_facts(check);
+
+	return pvg_json_get(facts, COMPARED_FACT) != NULL;
+}
+
 static void warn_of_no_record(pvg_check *check)
 {
 	/* An HF/TRL run records its weights in the export manifest, which has its own verifier. */
@@ -147,8 +157,11 @@ static bool check_base_model(pvg_check *check, pvg_error **err)
 	if (!find_records(&shards, &execution, check, err) ||
 	    !compare_weights(&recorded, check, model, &shards, err))
 		return false;
-	/* A lock or a signature speaks for the whole tree, and is compared at its top. */
-	if (!recorded && !nested)
+	if (recorded && !nested)
+		pvg_check_fact(check, COMPARED_FACT, json_object_new_boolean(true));
+	if (!recorded && nested)
+		recorded = tree_is_bound(check);
+	if (!recorded)
 		warn_of_no_record(check);
 	if (execution.value && !compare_tokenizer(check, model, &execution, &error) &&
 	    !pvg_check_absorb(check, &error, err))

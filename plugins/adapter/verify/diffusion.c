@@ -3,15 +3,23 @@
 
 #include "layouts.h"
 
+static bool mentions_lora(const pvg_safetensors *header)
+{
+	for (size_t i = 0; i < header->count; i++)
+		if (strstr(header->tensors[i].name, ".lora"))
+			return true;
+	return false;
+}
+
 /* A file that is not valid safetensors is left to files.format. */
 static bool check_file(uint64_t *rank, bool *found, pvg_check *check, const pvg_file *file,
 		       pvg_error **err)
 {
-	PVG_AUTO(pvg_safetensors) header = NULL;
+	const pvg_safetensors *header;
 	PVG_AUTO(pvg_lora_pairs) pairs = NULL;
 	pvg_error *error = NULL;
 
-	if (!pvg_safetensors_read(&header, file, NULL))
+	if (!evidence_header_of(&header, check, file, NULL) || !mentions_lora(header))
 		return true;
 	if (!pvg_lora_pairs_in(&pairs, header, PVG_LORA_DIFFUSION, &error)) {
 		*found = true;
@@ -37,7 +45,9 @@ static bool check_diffusion(pvg_check *check, pvg_error **err)
 	for (size_t i = 0; !configured && i < count; i++) {
 		const char *path = files[i]->path;
 
+		/* A shard may hold one half of a pair. */
 		if (g_str_has_suffix(path, ".safetensors") && !strchr(path, '/') &&
+		    !g_pattern_match_simple("*-0*-of-0*", path) &&
 		    !g_str_equal(path, PVG_ADAPTER_WEIGHTS) &&
 		    !check_file(&rank, &found, check, files[i], err))
 			return false;
@@ -57,4 +67,5 @@ const struct pvg_verifier diffusion_verifier = {
 	.files = PVG_WORDS("*.safetensors"),
 	.subdirectories = true,
 	.check = check_diffusion,
+	.refuses_recording = PVG_WORDS("*"),
 };

@@ -5,6 +5,7 @@
 #include <glib.h>
 #include <provgate/json.h>
 
+#include <provgate/formats/inventory.h>
 #include <provgate/formats/weights.h>
 
 #include "layouts.h"
@@ -95,22 +96,41 @@ const char *evidence_weights(pvg_check *check)
 	return mlx_is_adapter(check) ? MLX_WEIGHTS : PVG_ADAPTER_WEIGHTS;
 }
 
+bool evidence_header_of(const pvg_safetensors **out, pvg_check *check, const pvg_file *file,
+			pvg_error **err)
+{
+	g_autofree char *key = g_strconcat("adapter.header.", file->path, NULL);
+	pvg_safetensors *header = pvg_check_kept(check, key);
+	const pvg_inventory *inventory;
+
+	/* Other verifiers have read the headers of the whole tree, but not under a subdirectory's
+	 * paths. */
+	if (!*pvg_check_place(check) && pvg_inventory_start(&inventory, check, NULL)) {
+		const struct pvg_inventory_item *item = pvg_inventory_find(inventory, file);
+
+		if (item && item->safetensors) {
+			*out = item->safetensors;
+			return true;
+		}
+	}
+	if (!header) {
+		if (!pvg_safetensors_read(&header, file, err))
+			return false;
+		pvg_check_keep(check, key, header, release_header);
+	}
+	*out = header;
+	return true;
+}
+
 bool evidence_header(const pvg_safetensors **out, pvg_check *check, pvg_error **err)
 {
 	const pvg_file *file = pvg_target_find(pvg_check_target(check), evidence_weights(check));
-	pvg_safetensors *header = pvg_check_kept(check, "adapter.header");
 
 	if (!file) {
 		pvg_error_set(err, PVG_EINVALID, "the adapter's weights are missing");
 		return evidence_blame(evidence_weights(check), err);
 	}
-	if (!header) {
-		if (!pvg_safetensors_read(&header, file, err))
-			return false;
-		pvg_check_keep(check, "adapter.header", header, release_header);
-	}
-	*out = header;
-	return true;
+	return evidence_header_of(out, check, file, err);
 }
 
 bool evidence_pairs(const pvg_lora_pairs **out, pvg_check *check, pvg_error **err)

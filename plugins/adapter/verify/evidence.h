@@ -21,6 +21,9 @@ const pvg_ingestion *evidence_ingestion(const pvg_check *check);
 
 /** PEFT's name for the weights, or MLX's. */
 const char *evidence_weights(pvg_check *check);
+/** The header of any safetensors file of the check's target; borrowed. */
+PVG_MUST_USE bool evidence_header_of(const pvg_safetensors **out, pvg_check *check,
+				     const pvg_file *file, pvg_error **err);
 /** The header of the weights, and their LoRA pairs; both borrowed. */
 PVG_MUST_USE bool evidence_header(const pvg_safetensors **out, pvg_check *check, pvg_error **err);
 PVG_MUST_USE bool evidence_pairs(const pvg_lora_pairs **out, pvg_check *check, pvg_error **err);

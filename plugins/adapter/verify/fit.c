@@ -130,6 +130,19 @@ static bool pairs_by_shape(struct fit *self, const struct pair_shape *shape, boo
 	return either_way && has_shape(self, shape->inputs, shape->outputs);
 }
 
+/* layer_replication adds layers that are copies of the model's own. @rest follows the layer's
+ * number in @module. */
+static bool is_in_first_layer(const struct fit *self, const char *module, const char *rest)
+{
+	const char *number = rest - 1;
+
+	while (number > module && number[-1] != '.')
+		number--;
+	g_autofree char *name = g_strdup_printf("%.*s0%s%s", (int)(number - module), module,
+						*rest ? "." : "", rest);
+	return module_index_find(self->index, name) != NULL;
+}
+
 static void pair_unnamed(struct fit *self, const struct pvg_lora_pair *pair,
 			 const struct pair_shape *shape)
 {
@@ -139,9 +152,12 @@ static void pair_unnamed(struct fit *self, const struct pvg_lora_pair *pair,
 	const bool in_layer = next_number(&layer, &name);
 	const bool fits = pairs_by_shape(
 		self, shape, !in_layer || pvg_lora_sets(self->config, "target_parameters"));
-	const bool may_exist =
-		!in_layer || replicated || (!self->keeps_names && layer <= self->last_number);
+	bool may_exist = !in_layer;
 
+	if (in_layer && self->keeps_names)
+		may_exist = replicated && is_in_first_layer(self, pair->module, name);
+	else if (in_layer)
+		may_exist = replicated || layer <= self->last_number;
 	if (may_exist && fits)
 		return;
 	if (may_exist && self->some_are_unknown) {

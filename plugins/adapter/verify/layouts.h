@@ -29,6 +29,8 @@ struct pair_shape {
 	uint64_t inputs, rank_of_a, rank_of_b, outputs;
 };
 
+/** Whether the rank @of_b of the pair's B half goes with the rank @of_a of its A half. */
+bool pair_ranks_agree(const struct pvg_lora_pair *pair, uint64_t of_a, uint64_t of_b);
 /** False if a half has too few dimensions. */
 bool pair_shape_read(struct pair_shape *out, const struct pvg_lora_pair *pair, bool mlx);
 /** Reports the first pair of the file @path that is empty or whose halves disagree on the rank.

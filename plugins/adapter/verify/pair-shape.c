@@ -20,6 +20,19 @@ bool pair_shape_read(struct pair_shape *out, const struct pvg_lora_pair *pair, b
 	return true;
 }
 
+bool pair_ranks_agree(const struct pvg_lora_pair *pair, uint64_t of_a, uint64_t of_b)
+{
+	if (of_a == of_b)
+		return true;
+	/* On a convolution in groups, PEFT gives each group of B its share of the rank. */
+	const bool convolution =
+		pair->b->dimensions > 2 && g_str_has_suffix(pair->b->name, ".lora_B.weight");
+	if (!convolution || !of_a || !of_b || of_a % of_b)
+		return false;
+	const uint64_t groups = of_a / of_b;
+	return pair->a->shape[1] % groups == 0 && pair->b->shape[0] % groups == 0;
+}
+
 uint64_t pairs_check_shapes(pvg_check *check, const char *path, const pvg_lora_pairs *pairs,
 			    bool mlx)
 {
@@ -37,7 +50,7 @@ uint64_t pairs_check_shapes(pvg_check *check, const char *path, const pvg_lora_p
 					 pair->module);
 			break;
 		}
-		if (shape.rank_of_a != shape.rank_of_b) {
+		if (!pair_ranks_agree(pair, shape.rank_of_a, shape.rank_of_b)) {
 			finding.code = "wrong_rank";
 			pvg_check_report(check, &finding,
 					 "the LoRA halves of %.300s have the ranks %" PRIu64

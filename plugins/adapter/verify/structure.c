@@ -123,9 +123,9 @@ static char *rule_rank(const struct lora *lora, const struct pvg_lora_pair *pair
 		return NULL;
 	if (a->dimensions < 2 || b->dimensions < 2)
 		return describe(a->dimensions < 2 ? a : b, "has fewer than 2 dimensions");
-	if (a->shape[0] == b->shape[1] && g_tree_lookup_node(lora->ranks, &a->shape[0]))
+	const bool agree = pair_ranks_agree(pair, a->shape[0], b->shape[1]);
+	if (agree && g_tree_lookup_node(lora->ranks, &a->shape[0]))
 		return NULL;
-	bool agree = a->shape[0] == b->shape[1];
 	g_autofree char *fault =
 		g_strdup_printf("has rank %" PRIu64 ", but %s %" PRIu64, a->shape[0],
 				agree ? "the config's r is" : "its B half has rank",

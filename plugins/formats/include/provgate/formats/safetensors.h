@@ -18,7 +18,8 @@ struct pvg_tensor {
 typedef struct pvg_safetensors {
 	const struct pvg_tensor *tensors; /* ascending by the bytes of the name */
 	size_t count;
-	uint64_t header_size; /* without the 8 bytes that give it */
+	uint64_t header_size;			   /* without the 8 bytes that give it */
+	const struct pvg_tensor *const *by_offset; /* the same tensors, as they lie in the file */
 } pvg_safetensors;
 
 /** Reads the header and checks that its tensors fill the file exactly. No tensor's data is read.
