@@ -44,19 +44,23 @@ static void print_mark(const struct pvg_printer *printer, enum pvg_bearing beari
 	pvg_print(printer, marks[bearing].style, "  %-6s", marks[bearing].word);
 }
 
-/* A finding's file and advice, or NULL if it lacks either. */
+/* A finding's code, file and advice, or NULL if it lacks one of the last two. */
 static char *advice_of(json_object *finding)
 {
 	const char *path = pvg_json_string(finding, "path"),
 		   *hint = pvg_json_string(finding, "hint");
-	return path && hint ? g_strconcat(path, "\n", hint, NULL) : NULL;
+	return path && hint ? g_strjoin("\n", path, hint, pvg_json_string(finding, "code"), NULL)
+			    : NULL;
 }
 
-/* Whether refusals have already given all of @check's advice, for the same files. */
+/* Whether the refusals that are printed before @check give all of its advice, for the same files.
+ */
 static bool only_repeats(json_object *check, json_object *checks)
 {
 	g_autoptr(GHashTable) given = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	PVG_EACH(other, checks) {
+		if (other == check && pvg_check_refuses(check))
+			break;
 		PVG_EACH(finding,
 			 pvg_check_refuses(other) ? pvg_json_get(other, "findings") : NULL) {
 			char *advice = advice_of(finding);
@@ -96,8 +100,13 @@ static void print_faults(const struct pvg_printer *printer, json_object *checks,
 		if (has_tolerated(check))
 			pvg_print_line(printer, "        a rule that is newer than this activation "
 						"only warns; it would refuse a new one");
-		print_findings(printer, pvg_json_get(check, "findings"),
-			       bearing == PVG_WARNED ? SHOWN_WARNINGS : SHOWN_FAILURES);
+		json_object *findings = pvg_json_get(check, "findings");
+		if (bearing == PVG_REFUSING && pvg_json_count(findings) &&
+		    only_repeats(check, checks))
+			pvg_print_line(printer, "        for files that are named above");
+		else
+			print_findings(printer, findings,
+				       bearing == PVG_WARNED ? SHOWN_WARNINGS : SHOWN_FAILURES);
 	}
 }
 

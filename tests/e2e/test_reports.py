@@ -69,6 +69,13 @@ def test_text_drops_a_warning_only_if_a_refusal_has_said_it_all(gate):
     assert "notes.txt: no digest covers this file" in report(gate, "text", "a", status=1)
 
 
+def test_text_lists_a_file_once_if_two_refusals_say_the_same_of_it(gate):
+    make_adapter(gate.tmp / "a")
+    text = gate.run("verify", "a", "--policy", "production", status=1).out
+    assert text.count("adapter_model.safetensors") == 1
+    assert "FAIL  files.coverage" in text and "FAIL  files.weights" in text
+
+
 def test_text_of_a_pass_is_short_and_names_every_check_and_what_it_does_not_prove(gate, targets):
     text = report(gate, "text", "good", status=0)
     checks = gate.json("verify", "good")["targets"][0]["checks"]
