@@ -10,6 +10,13 @@
 /* A segment longer than this spans chunks, and is hashed only in order. */
 #define MAX_CHUNK (2 * CHUNK)
 #define PLAIN_CHUNK (UINT64_C(4) << 20) /* where no segments fit */
+/* A server spends as much on a request as on sending several MiB. So where one connection is fast,
+ * chunks are this many times as long, and fewer fit in the buffers. */
+#define FAST_SCALE 3
+#define FAST_BYTES_PER_US 100
+/* Timing a connection holds the other reads up, which only a large batch repays. */
+#define PROBE_CHUNK (UINT64_C(1) << 20)
+#define MIN_PROBED_BATCH (UINT64_C(512) << 20)
 #define BUFFERS_MAX (UINT64_C(160) << 20)
 /* Opening a connection takes several round trips, which this many chunks repay. */
 #define CHUNKS_PER_CONNECTION 8
@@ -46,15 +53,18 @@ struct streams {
 	struct transfer *current[MAX_FILES_AT_ONCE];
 	size_t at_once, turn;
 	uint32_t width;
+	uint32_t scale;			  /* of the chunks' length */
 	atomic_uint failures;		  /* of the medium, since the last answer */
 	_Atomic(const pvg_error *) fatal; /* after a full disk, the rest is futile */
 };
 
-static uint64_t chunk_length(const struct pvg_task *task)
+static uint64_t chunk_length(const struct pvg_task *task, uint32_t scale)
 {
-	if (!task->guide || task->guide->stride > MAX_CHUNK)
+	if (!task->guide)
+		return scale * PLAIN_CHUNK;
+	if (task->guide->stride > MAX_CHUNK)
 		return PLAIN_CHUNK;
-	return task->guide->stride * MAX(CHUNK / task->guide->stride, 1);
+	return task->guide->stride * MAX(scale * CHUNK / task->guide->stride, 1);
 }
 
 static bool take_chunk(void *item, void *data)
@@ -71,10 +81,10 @@ static bool take_chunk(void *item, void *data)
 			continue;
 		struct transfer *transfer = chunk->transfer = *current;
 		const uint64_t size = transfer->task->job->size;
+		const uint64_t length = chunk_length(transfer->task, streams->scale);
 		chunk->from = transfer->taken;
 		chunk->to = transfer->taken =
-			transfer->failed ? size
-					 : MIN(size, chunk->from + chunk_length(transfer->task));
+			transfer->failed ? size : MIN(size, chunk->from + length);
 		if (chunk->to == size)
 			*current = NULL;
 		return true;
@@ -130,7 +140,7 @@ static bool read_unless_futile(const struct chunk *chunk, struct streams *stream
 		return pvg_fail(err, PVG_EIO, "was not read, because the %d reads before it failed",
 				MAX_FAILURES);
 	const bool read = read_source(chunk, err);
-	if (!read && (*err)->code == PVG_EIO)
+	if (!read && *err && (*err)->code == PVG_EIO)
 		streams->failures++;
 	else if (streams->failures)
 		streams->failures = 0;
@@ -252,6 +262,39 @@ static bool fold_chunk(void *item, uint32_t step, void *streams, pvg_error **unu
 	return true;
 }
 
+/* Takes a short first chunk of @transfer through all steps, with nothing else under way. */
+static bool is_fast(struct transfer *transfer, struct streams *streams)
+{
+	const pvg_hints *guide = transfer->task->guide;
+	const bool by_segments = guide && guide->stride <= MAX_CHUNK;
+	struct chunk chunk = { transfer, .to = by_segments ? guide->stride : PROBE_CHUNK };
+	const int64_t started = g_get_monotonic_time();
+
+	transfer->taken = chunk.to;
+	read_chunk(&chunk, streams, NULL);
+	const uint64_t microseconds = g_get_monotonic_time() - started;
+	for (uint32_t step = 0; step < STEPS; step++)
+		fold_chunk(&chunk, step, streams, NULL);
+	free_buffer(&chunk, streams);
+	return microseconds * FAST_BYTES_PER_US < chunk.to;
+}
+
+static uint32_t choose_scale(struct streams *streams)
+{
+	struct transfer *probed = NULL;
+	uint64_t total = 0;
+
+	for (struct transfer *transfer = streams->next; transfer < streams->end; transfer++) {
+		const struct pvg_job *job = transfer->task->job;
+
+		if (job->source->open || job->size <= MAX_CHUNK)
+			continue;
+		total += job->size;
+		probed = probed ? probed : transfer;
+	}
+	return total >= MIN_PROBED_BATCH && is_fast(probed, streams) ? FAST_SCALE : 1;
+}
+
 void pvg_run_streams(struct pvg_batch *batch, struct pvg_task *tasks, size_t count)
 {
 	g_autofree struct transfer *transfers = g_new(struct transfer, count);
@@ -264,15 +307,19 @@ void pvg_run_streams(struct pvg_batch *batch, struct pvg_task *tasks, size_t cou
 	bool remote = false;
 
 	for (size_t i = 0; i < count; i++) {
-		const uint64_t size = tasks[i].job->size, length = chunk_length(&tasks[i]);
-
 		transfers[i] = (struct transfer){ &tasks[i], .opening = PTHREAD_MUTEX_INITIALIZER,
 						  .fd = -1 };
-		chunks += MAX((size + length - 1) / length, 1);
-		longest = MAX(longest, MIN(size, length));
 		remote |= !tasks[i].job->source->open;
 		if (tasks[i].guide)
 			streams.width = pvg_lanes_width(batch->engine);
+	}
+	streams.scale = choose_scale(&streams);
+	for (size_t i = 0; i < count; i++) {
+		const uint64_t size = tasks[i].job->size;
+		const uint64_t length = chunk_length(&tasks[i], streams.scale);
+
+		chunks += MAX((size + length - 1) / length, 1);
+		longest = MAX(longest, MIN(size, length));
 	}
 	/* Each chunk that is under way may hold a descriptor, as well as a buffer. */
 	const uint64_t buffers =

@@ -8,10 +8,11 @@ import socketserver
 import subprocess
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from remote_fixtures import Hub, program, run_registry
 
-from bench.harness import GIB, MIB, RUNS
+from bench.harness import GIB, MIB
 
 RATE = 20_000_000
 
@@ -81,20 +82,21 @@ def run(bench):
     def activate(url):
         return bench.provgate("activate", "prod", url)
 
-    def throttled(work, ours, peer, peer_name):
-        """The peer's time is the throttle's, so one run of it is enough."""
-        (our_time,) = bench.times(ours, prepare=clear, runs=min(RUNS, 3))
+    def timed(command):
+        """One run: each takes seconds, and what was pushed is still in the page cache."""
         clear()
-        bench.ratio(work, our_time, bench.once(peer), 8, peer_name)
+        return bench.once(command)
 
     size, slow_size = bench.scaled(2 * GIB), bench.scaled(320 * MIB)
     with run_registry(bench.tmp / "registry") as host:
         for work, tag, count in (("one 2 GiB file", "one", 1), ("8 shards of 256 MiB", "shards", 8)):
             files = [weights(bench, f"{tag}-{index}.safetensors", size // count) for index in range(count)]
             push(bench, f"{host}/m:{tag}", files)
-            bench.compare(f"oci:// on loopback, {work}", activate(f"oci://{host}/m:{tag}"),
-                          f"oras pull --plain-http {host}/m:{tag} -o pulled && sync", 1.5, peer_name="oras pull; sync",
-                          prepare=clear, runs=min(RUNS, 2), heap_limit=256 * MIB)
+            ours = activate(f"oci://{host}/m:{tag}")
+            heap = bench.peak_heap(ours, clear)
+            peer_time = timed(f"oras pull --plain-http {host}/m:{tag} -o pulled && sync")
+            bench.ratio(f"oci:// on loopback, {work}", timed(ours), peer_time, 1.5, "oras pull; sync")
+            bench.heap("  peak heap", heap, 256 * MIB)
 
         manifest = manifest_of(bench, f"{host}/m:shards")
         changed = weights(bench, "changed.safetensors", size // 8)
@@ -111,13 +113,15 @@ def run(bench):
         file = weights(bench, "slow.safetensors", slow_size)
         content = file.read_bytes()
         push(bench, f"{host}/m:slow", [file])
-        with Throttle(host, RATE) as slow:
-            throttled("oci:// at 20 MB/s a connection, 320 MiB", activate(f"oci://{slow.host}/m:slow"),
-                      ["oras", "pull", "--plain-http", f"{slow.host}/m:slow", "-o", "pulled"], "oras pull")
-
-    with Hub() as hub, Throttle(hub.storage.host, RATE) as slow:
-        hub.publish({"model.safetensors": content})
-        hub.storage.url = f"http://{slow.host}"
-        bench.gate.env["HF_ENDPOINT"] = hub.url
-        throttled("hf:// at 20 MB/s a connection, 320 MiB", activate("hf://acme/toy"),
-                  ["hf", "download", "acme/toy", "--local-dir", "pulled"], "hf download")
+        with Throttle(host, RATE) as slow, Hub() as hub, Throttle(hub.storage.host, RATE) as slow_hub:
+            hub.publish({"model.safetensors": content})
+            hub.storage.url = f"http://{slow_hub.host}"
+            bench.gate.env["HF_ENDPOINT"] = hub.url
+            our_times = [timed(activate(url)) for url in (f"oci://{slow.host}/m:slow", "hf://acme/toy")]
+            peers = [["oras", "pull", "--plain-http", f"{slow.host}/m:slow", "-o", "pulled/oras"],
+                     ["hf", "download", "acme/toy", "--local-dir", "pulled/hf"]]
+            # Each peer only waits for its own throttle, so they run side by side.
+            with ThreadPoolExecutor() as pool:
+                peer_times = list(pool.map(bench.once, peers))
+        for scheme, peer, our_time, peer_time in zip(("oci", "hf"), peers, our_times, peer_times):
+            bench.ratio(f"{scheme}:// at 20 MB/s a connection, 320 MiB", our_time, peer_time, 8, " ".join(peer[:2]))

@@ -356,6 +356,31 @@ static void test_engine__storage_that_is_gone_is_not_asked_for_every_file(void *
 	assert_in_range(tried, 1, 2 * PVG_REMOTE_READS);
 }
 
+static void test_engine__a_large_far_batch_is_read_once_whatever_its_chunks(void **state)
+{
+	PVG_AUTO(pvg_context) context = context_with(NULL, 2, false);
+	struct sample samples[13];
+	struct pvg_job jobs[G_N_ELEMENTS(samples)];
+	PVG_AUTO(pvg_hints) hints = true_hints(context, &(struct sample){ 0, 40 * MIB }, MIB + 64);
+
+	/* The first file is the one that is timed: without hints, then with them. */
+	for (size_t round = 0; round < 2; round++) {
+		for (size_t i = 0; i < G_N_ELEMENTS(jobs); i++) {
+			samples[i] = (struct sample){ 0, 40 * MIB + i };
+			jobs[i] = job_for(&samples[i], &far);
+			jobs[i].offered = (i + round) & 1 ? hints : NULL;
+		}
+		pvg_engine_run(context, jobs, G_N_ELEMENTS(jobs));
+		assert_results(context, &jobs[0]);
+		assert_results(context, &jobs[1]);
+		for (size_t i = 0; i < G_N_ELEMENTS(jobs); i++) {
+			assert_null(jobs[i].error);
+			assert_int_equal(samples[i].bytes_read, samples[i].size);
+			pvg_hints_free(jobs[i].hints);
+		}
+	}
+}
+
 static void test_engine__a_file_that_shrinks_while_it_is_hashed_is_refused(void **state)
 {
 	/* Without kernels; alone; with a reader on the spare core; and in segments. */
@@ -429,4 +454,5 @@ UNIT_MAIN(cmocka_unit_test(test_engine__a_file_that_shrinks_while_it_is_hashed_i
 	  cmocka_unit_test(test_engine__the_cache_finds_hints_by_digest_and_by_place),
 	  cmocka_unit_test(test_engine__a_failing_source_fails_only_its_own_job),
 	  cmocka_unit_test(test_engine__storage_that_is_gone_is_not_asked_for_every_file),
+	  cmocka_unit_test(test_engine__a_large_far_batch_is_read_once_whatever_its_chunks),
 	  cmocka_unit_test(test_hints__only_a_stride_of_whole_blocks_and_whole_states_are_read))
