@@ -63,30 +63,30 @@ static bool name_draft(struct pvg_blob *blob, pvg_error **err)
 	return ready;
 }
 
-static char *download_path(const struct pvg_blob *blob)
+static char *download_path(const struct pvg_pool *pool, const pvg_digest *digest)
 {
-	const char *home = pvg_context_home(blob->pool->context, NULL);
-	if (!blob->listed_digest || !blob->pool->in_home || !home)
+	const char *home = pvg_context_home(pool->context, NULL);
+	if (!pool->in_home || !home)
 		return NULL;
-	return g_build_filename(home, PVG_HOME_DOWNLOADS, PVG_DIGEST_HEX(&blob->likely), NULL);
+	return g_build_filename(home, PVG_HOME_DOWNLOADS, PVG_DIGEST_HEX(digest), NULL);
 }
 
-static void remove_download_later(const struct pvg_blob *blob)
+static void remove_download_later(struct pvg_pool *pool, const char *path)
 {
-	pthread_mutex_lock(&blob->pool->lock);
-	g_ptr_array_add(blob->pool->downloads, download_path(blob));
-	pthread_mutex_unlock(&blob->pool->lock);
+	pthread_mutex_lock(&pool->lock);
+	g_ptr_array_add(pool->downloads, g_strdup(path));
+	pthread_mutex_unlock(&pool->lock);
 }
 
-void pvg_draft_keep_download(const struct pvg_blob *blob)
+void pvg_pool_keep_download(struct pvg_pool *pool, const char *file, const pvg_digest *digest)
 {
-	g_autofree char *path = download_path(blob);
+	g_autofree char *path = download_path(pool, digest);
 	g_autofree char *directory = path ? g_path_get_dirname(path) : NULL;
 	if (!path || !pvg_make_directory(directory, NULL))
 		return;
 	unlink(path);
-	if (link(blob->draft, path) == 0)
-		remove_download_later(blob);
+	if (link(file, path) == 0)
+		remove_download_later(pool, path);
 }
 
 static bool may_be_the_blob(const char *path, const struct pvg_blob *blob)
@@ -106,10 +106,10 @@ static char *find_in_home(const struct pvg_blob *blob)
 		pool->objects ? pool->objects->path(pool->context, &blob->likely) : NULL;
 	if (may_be_the_blob(object, blob))
 		return pvg_steal(&object);
-	g_autofree char *download = download_path(blob);
+	g_autofree char *download = blob->listed_digest ? download_path(pool, &blob->likely) : NULL;
 	if (!may_be_the_blob(download, blob))
 		return NULL;
-	remove_download_later(blob);
+	remove_download_later(blob->pool, download);
 	return pvg_steal(&download);
 }
 

@@ -17,8 +17,8 @@ PVG_MUST_USE bool pvg_draft_copy(struct pvg_blob *blob, pvg_error **err);
 /** Fails unless the draft has the bytes that were read from the source before it was made. */
 PVG_MUST_USE bool pvg_draft_check_early_reads(const struct pvg_blob *blob, const char *path,
 					      pvg_error **err);
-/** Keeps a download that has its listed digest, in case the run is cut short. */
-void pvg_draft_keep_download(const struct pvg_blob *blob);
+/** Keeps the download @file, which has @digest, in case the run is cut short. */
+void pvg_pool_keep_download(struct pvg_pool *pool, const char *file, const pvg_digest *digest);
 
 /** Reads a part of a large file that is yet to be copied straight from its source, and notes what
  *  was read. Sets *@done to false if the read must come from the copy. */

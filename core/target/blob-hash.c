@@ -34,8 +34,8 @@ static bool open_draft(int *fd, uint64_t *offset, void *data, pvg_error **err)
 static void end_download(const struct pvg_job *job)
 {
 	const struct pvg_blob *blob = job->data;
-	if (!job->error && pvg_digest_equal(&job->digest, &blob->likely))
-		pvg_draft_keep_download(blob);
+	if (!job->error && blob->listed_digest && pvg_digest_equal(&job->digest, &blob->likely))
+		pvg_pool_keep_download(blob->pool, blob->draft, &job->digest);
 }
 
 static const struct pvg_source as_it_is = { .open = open_blob };

@@ -2,6 +2,7 @@
  * lists. Only a backend makes one. No file of a directory can pose as one. */
 #include <string.h>
 
+#include "blob-copy.h"
 #include "target.h"
 
 /* Files with a Git id are small, so their time is that of a request. */
@@ -33,20 +34,26 @@ static char *path_in_home(pvg_context *context, const char *name)
 
 /* A link there gives the SHA-256 of bytes that had this Git id, by which a stored copy is found.
  * That is checked like a download. NULL if @digest is no Git id, or nothing is to be stored. */
-static char *git_link_path(const pvg_target *target, const char *digest)
+static char *git_link_path(const struct pvg_blob *blob, const char *digest)
 {
-	if (!target->snapshot || !g_str_has_prefix(digest, PVG_GIT_BLOB) || strchr(digest, '/'))
+	if (!blob->snapshot || !g_str_has_prefix(digest, PVG_GIT_BLOB) || strchr(digest, '/'))
 		return NULL;
 	g_autofree char *name = g_strconcat("git-", digest + strlen(PVG_GIT_BLOB), NULL);
-	return path_in_home(target->context, name);
+	return path_in_home(blob->pool->context, name);
 }
 
-static void remember_git_id(const pvg_target *target, const char *digest, const pvg_file *file)
+/* So that neither a later version nor a run after an interruption fetches @view's bytes again. */
+static void remember_download(const struct pvg_blob *blob, const char *id, const pvg_view *view)
 {
-	g_autofree char *path = git_link_path(target, digest);
-	g_autofree char *directory = path_in_home(target->context, NULL);
-	if (path && pvg_make_directory(directory, NULL))
-		pvg_create_link(PVG_DIGEST_TEXT(pvg_file_digest(file)), path);
+	if (blob->listed_digest || pvg_storage_is_local(blob->storage))
+		return;
+	g_autofree char *path = git_link_path(blob, id);
+	g_autofree char *directory = path_in_home(blob->pool->context, NULL);
+	if (!path || !pvg_make_directory(directory, NULL))
+		return;
+	const pvg_digest sha256 = pvg_sha256(blob->pool->context, view->bytes, view->length);
+	pvg_pool_keep_download(blob->pool, blob->copy, &sha256);
+	pvg_create_link(PVG_DIGEST_TEXT(&sha256), path);
 }
 
 void pvg_origin_note(pvg_target *target, const struct pvg_listed *listed, const char *digest)
@@ -63,7 +70,7 @@ void pvg_origin_note(pvg_target *target, const struct pvg_listed *listed, const 
 	pvg_json_set_string(files, listed->file.path, digest);
 
 	pvg_digest sha256;
-	g_autofree char *link = git_link_path(target, digest);
+	g_autofree char *link = git_link_path(listed->blob, digest);
 	g_autofree char *known = link ? g_file_read_link(link, NULL) : g_strdup(digest);
 	if (known && pvg_digest_parse(&sha256, known, strlen(known)))
 		pvg_blob_set_listed_digest(listed->blob, &sha256);
@@ -80,6 +87,7 @@ bool pvg_file_git_id(char **out, const pvg_file *file, pvg_error **err)
 	g_checksum_update(sha1, (const uint8_t *)header, strlen(header) + 1);
 	g_checksum_update(sha1, (const uint8_t *)view->bytes, view->length);
 	*out = g_strconcat(PVG_GIT_BLOB, g_checksum_get_string(sha1), NULL);
+	remember_download(PVG_LISTED(file)->blob, *out, view);
 	return true;
 }
 
@@ -122,8 +130,6 @@ bool pvg_origin_check_downloads(pvg_target *target, pvg_error **err)
 		return false;
 	for (size_t i = 0; i < count; i++) {
 		const char *listed = listed_digest(target, files[i]);
-		if (listed)
-			remember_git_id(target, listed, files[i]);
 		if (listed && g_str_has_prefix(listed, "sha256:") &&
 		    !check_download(files[i], listed, PVG_DIGEST_TEXT(pvg_file_digest(files[i])),
 				    err))
@@ -141,8 +147,11 @@ char *pvg_origin_print(const pvg_target *target)
 	}
 	json_object *listed = pvg_json_get(target->origin, "files");
 	json_object *files = pvg_json_set(kept, "files", json_object_new_object());
-	for (guint i = 0; i < target->files->len; i++) {
-		const pvg_file *file = target->files->pdata[i];
+	/* Excluded files stay, since a signature of the origin's manifest covers them too. */
+	for (guint i = 0; i < target->listing->len; i++) {
+		const pvg_file *file = target->listing->pdata[i];
+		if (file->left_out)
+			continue;
 		json_object *digest = json_object_object_get(listed, file->path);
 		if (!digest)
 			digest = json_object_object_get(listed, file->source_path);

@@ -130,7 +130,7 @@ PVG_MUST_USE bool pvg_origin_ask(pvg_target *target, pvg_storage *storage, pvg_e
 void pvg_origin_note(pvg_target *target, const struct pvg_listed *listed, const char *digest);
 /** Fails with PVG_EINVALID unless each file that is downloaded has its listed digest. */
 PVG_MUST_USE bool pvg_origin_check_downloads(pvg_target *target, pvg_error **err);
-/** The origin as it is stored, with only the files of the tree; and the reverse. */
+/** The origin as it is stored, without the files that no tree holds; and the reverse. */
 char *pvg_origin_print(const pvg_target *target);
 PVG_MUST_USE bool pvg_origin_read(json_object **out, pvg_context *context, const pvg_file *file,
 				  pvg_error **err);

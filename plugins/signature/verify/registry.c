@@ -46,11 +46,16 @@ static bool check_files(const image *self, pvg_error **err)
 		if (!file && pvg_check_excludes(self->check, path))
 			continue;
 		const pvg_digest *actual = file && !file->left_out ? pvg_file_digest(file) : NULL;
-		if (!actual || !pvg_json_is(value, "", PVG_DIGEST_TEXT(actual)))
-			return pvg_fail(err, PVG_EINVALID,
-					"signs an image whose \"%s\" is changed or missing here",
-					path);
-		g_hash_table_add(found, (void *)file);
+		if (actual && pvg_json_is(value, "", PVG_DIGEST_TEXT(actual))) {
+			g_hash_table_add(found, (void *)file);
+			continue;
+		}
+		pvg_error_set(err, PVG_EINVALID,
+			      "signs an image whose \"%s\" is changed or missing here", path);
+		if (!file)
+			pvg_error_hint(err, "if it was left out when the release was stored, "
+					    "--exclude it here too");
+		return false;
 	}
 	size_t count;
 	pvg_target_files(&count, self->all->target);
