@@ -29,8 +29,11 @@ static void hash_git_blob(void *data, size_t index)
 		blob->actual = NULL;
 }
 
-static bool check_git_blobs(pvg_check *check, GArray *blobs, pvg_error **err)
+static bool check_git_blobs(pvg_check *check, GArray *blobs, json_object *origin, pvg_error **err)
 {
+	const char *hint = "restore the file; if the change is meant, run `provgate pin`";
+	if (pvg_json_string(origin, "url"))
+		hint = "fetch it again; if it stays so, the source's copy is damaged";
 	pvg_parallel(READERS, blobs->len, hash_git_blob, blobs);
 	for (guint i = 0; i < blobs->len; i++) {
 		struct git_blob *blob = &g_array_index(blobs, struct git_blob, i);
@@ -39,7 +42,7 @@ static bool check_git_blobs(pvg_check *check, GArray *blobs, pvg_error **err)
 			.path = blob->file->path,
 			.expected = blob->listed,
 			.actual = blob->actual,
-			.hint = "restore the file; if the change is meant, run `provgate pin`",
+			.hint = hint,
 			.code = "digest_mismatch",
 		};
 		if (blob->error && !pvg_check_absorb(check, &blob->error, err))
@@ -66,7 +69,7 @@ static bool is_evidence(const pvg_file *file)
 	       g_str_equal(file->path, PVG_SIGNATURE_FILE);
 }
 
-static bool claim_files(pvg_check *check, json_object *digests, pvg_error **err)
+static bool claim_files(pvg_check *check, json_object *origin, pvg_error **err)
 {
 	size_t count;
 	const pvg_file *const *files = pvg_target_listing(&count, pvg_check_target(check));
@@ -74,7 +77,7 @@ static bool claim_files(pvg_check *check, json_object *digests, pvg_error **err)
 	g_array_set_clear_func(git_blobs, clear_git_blob);
 	for (size_t i = 0; i < count; i++) {
 		const pvg_file *file = files[i];
-		const char *listed = member_for(digests, file);
+		const char *listed = member_for(pvg_json_get(origin, "files"), file);
 		pvg_digest digest;
 		if (!listed || file->excluded || file->problem ||
 		    (file->left_out && !is_evidence(file)))
@@ -84,7 +87,7 @@ static bool claim_files(pvg_check *check, json_object *digests, pvg_error **err)
 		else if (g_str_has_prefix(listed, PVG_GIT_BLOB))
 			g_array_append_val(git_blobs, ((struct git_blob){ file, listed }));
 	}
-	return check_git_blobs(check, git_blobs, err);
+	return check_git_blobs(check, git_blobs, origin, err);
 }
 
 /* Removing a pickle is what other findings advise, so that is no loss. */
@@ -122,8 +125,7 @@ static void report_mixed_commits(pvg_check *check, json_object *commits)
 			.expected = member_for(commits, first),
 			.actual = commit,
 			.hint = "download one revision into an empty directory; if the mix is "
-				"meant, "
-				"run `provgate pin`",
+				"meant, run `provgate pin`",
 			.code = "mixed_commits",
 		};
 		pvg_check_report(check, &finding, "was downloaded from another commit than %s",
@@ -154,7 +156,7 @@ static bool claim_digests(pvg_check *check, pvg_error **err)
 	if (json_object_is_type(pvg_json_get(origin, "missing"), json_type_object))
 		report_missing(check, pvg_json_get(origin, "missing"));
 	report_mixed_commits(check, pvg_json_get(origin, "commits"));
-	return claim_files(check, pvg_json_get(origin, "files"), err);
+	return claim_files(check, origin, err);
 }
 
 /* The name of the cache's blob that @file links to, or NULL. Only the first link counts: a blob may
@@ -180,23 +182,18 @@ static bool check_blob_names(pvg_check *check, pvg_error **err)
 		g_autofree char *name = blob_name(pvg_check_target(check), files[i]);
 		if (!name || !pvg_file_digest(files[i]))
 			continue;
-		g_autoptr(GArray) blobs = g_array_new(false, false, sizeof(struct git_blob));
-		g_array_set_clear_func(blobs, clear_git_blob);
+		g_autofree char *git_id = NULL;
 		const char *actual = PVG_DIGEST_HEX(pvg_file_digest(files[i]));
 		if (strlen(name) != strlen(actual)) {
-			g_array_append_val(blobs, ((struct git_blob){ files[i] }));
-			hash_git_blob(blobs, 0);
-			struct git_blob *blob = &g_array_index(blobs, struct git_blob, 0);
-			if (blob->error)
-				return pvg_forward(err, &blob->error);
-			actual = blob->actual + strlen(PVG_GIT_BLOB);
+			if (!pvg_file_git_id(&git_id, files[i], err))
+				return false;
+			actual = git_id + strlen(PVG_GIT_BLOB);
 		}
 		const struct pvg_finding finding = {
 			.code = "blob_name",
 			.path = files[i]->path,
 			.hint = "download it again with `hf download --force-download`; if the "
-				"change "
-				"is meant, replace the link by a copy",
+				"change is meant, replace the link by a copy",
 		};
 		if (!g_str_equal(name, actual))
 			pvg_check_report(

@@ -118,7 +118,7 @@ bool registry_get_manifest(oci_manifest *out, registry *self, const char *name, 
 	PVG_AUTO(http_reply) reply = NULL;
 	PVG_AUTO(pvg_error) error = NULL;
 	const bool parsed = remote_get_json(&out->json, &reply, &self->remote, request, &error);
-	if (reply->status / 100 != 2)
+	if (reply->status / 100 != 2 || (!parsed && !remote_check_length(reply, NULL)))
 		return pvg_forward(err, &error);
 
 	out->bytes = g_bytes_new(reply->body, reply->length);

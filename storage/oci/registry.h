@@ -20,9 +20,10 @@ bool oci_is_docker_hub(const char *host);
 typedef struct registry {
 	struct remote remote;
 	oci_reference reference;
-	char *base;	 /* `https://HOST/v2/NAME/` */
-	char *scope;	 /* that a token must have */
-	bool plain_http; /* by the configuration */
+	char *base;		 /* `https://HOST/v2/NAME/` */
+	char *scope;		 /* that a token must have */
+	bool plain_http;	 /* by the configuration */
+	uint64_t attached_bytes; /* of the signatures that were read */
 
 	pthread_mutex_t lock; /* guards the rest */
 	oci_credentials credentials;

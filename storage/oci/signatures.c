@@ -8,6 +8,10 @@
 #define MAX_SIGNATURES 32
 #define MAX_OPENED_REFERRERS 128
 #define MAX_REFERRER_PAGES 100
+/* Past this many bytes in all, only what is as small as a usual signature is read. */
+#define MAX_ATTACHED_BYTES (8 << 20)
+#define USUAL_SIGNATURE_BYTES (64 << 10)
+#define LEGACY_ANNOTATION "dev.cosignproject.cosign/signature"
 
 json_object *oci_base64(GBytes *bytes)
 {
@@ -21,6 +25,22 @@ json_object *oci_base64(GBytes *bytes)
 static bool pass_over(pvg_error **error, pvg_error **err)
 {
 	return pvg_error_status(*error) == PVG_REFUSED || pvg_forward(err, error);
+}
+
+/* *@out stays NULL for a layer that is passed over. */
+static bool get_attached(GBytes **out, registry *self, json_object *layer, pvg_error **err)
+{
+	PVG_AUTO(pvg_error) error = NULL;
+	struct oci_blob blob;
+	if (!oci_descriptor_read(&blob, layer, NULL))
+		return true;
+	if (blob.size > USUAL_SIGNATURE_BYTES &&
+	    self->attached_bytes + blob.size > MAX_ATTACHED_BYTES)
+		return true;
+	if (!registry_get_blob(out, self, layer, &error))
+		return pass_over(&error, err);
+	self->attached_bytes += blob.size;
+	return true;
 }
 
 static bool is_bundle_type(const char *type)
@@ -43,9 +63,10 @@ static bool add_bundle(registry *self, json_object *referrer, pvg_error **err)
 	json_object *layer = pvg_json_at(pvg_json_get(manifest.json, "layers"), 0);
 	if (!is_bundle_type(pvg_json_string(layer, "mediaType")))
 		return true;
-	if (!registry_get_blob(&bundle, self, layer, &error))
-		return pass_over(&error, err);
-	pvg_json_append(bundles, oci_base64(bundle));
+	if (!get_attached(&bundle, self, layer, err))
+		return false;
+	if (bundle)
+		pvg_json_append(bundles, oci_base64(bundle));
 	return true;
 }
 
@@ -95,11 +116,12 @@ static bool add_legacy(registry *self, json_object *layer, pvg_error **err)
 {
 	json_object *legacy = pvg_json_get(self->remote.origin, "legacy");
 	g_autoptr(GBytes) payload = NULL;
-	PVG_AUTO(pvg_error) error = NULL;
-	if (pvg_json_count(legacy) == MAX_SIGNATURES)
+	if (pvg_json_count(legacy) == MAX_SIGNATURES || !oci_annotation(layer, LEGACY_ANNOTATION))
 		return true;
-	if (!registry_get_blob(&payload, self, layer, &error))
-		return pass_over(&error, err);
+	if (!get_attached(&payload, self, layer, err))
+		return false;
+	if (!payload)
+		return true;
 	json_object *signature = pvg_json_append(legacy, json_object_new_object());
 	pvg_json_set(signature, "payload", oci_base64(payload));
 	pvg_json_set(signature, "annotations", json_object_get(pvg_json_get(layer, "annotations")));

@@ -46,10 +46,7 @@ static bool check_whole(struct remote *remote, const remote_file *file, const ht
 		return false;
 	if (reply->received == file->size)
 		return true;
-	/* Without a length, a reply that was cut off looks whole. */
-	if (!http_header(reply, "content-length") && !http_header(reply, "transfer-encoding"))
-		return pvg_fail(err, PVG_EIO, "the download was cut off");
-	return fail_size(file, err);
+	return remote_check_length(reply, err) && fail_size(file, err);
 }
 
 /* With the file locked, so that the other readers wait for it. */

@@ -89,6 +89,13 @@ bool remote_check(struct remote *remote, const http_reply *reply, pvg_error **er
 	return false;
 }
 
+bool remote_check_length(const http_reply *reply, pvg_error **err)
+{
+	if (http_header(reply, "content-length") || http_header(reply, "transfer-encoding"))
+		return true;
+	return pvg_fail(err, PVG_EIO, "the download was cut off");
+}
+
 bool remote_get_json(json_object **out, http_reply **reply, struct remote *remote,
 		     struct http_request request, pvg_error **err)
 {
@@ -101,8 +108,11 @@ bool remote_get_json(json_object **out, http_reply **reply, struct remote *remot
 	if (first != '{' && first != '[')
 		return pvg_fail(err, PVG_EIO, "%s answered with something that is not JSON",
 				remote->endpoint);
-	return pvg_json_parse(out, got->body, got->length, PVG_JSON_BOUNDED, err) ||
-	       pvg_prefix(err, "the server's JSON is malformed: ");
+	PVG_AUTO(pvg_error) error = NULL;
+	if (pvg_json_parse(out, got->body, got->length, PVG_JSON_BOUNDED, &error))
+		return true;
+	pvg_error_prefix(&error, "the server's JSON is malformed: ");
+	return remote_check_length(got, err) && pvg_forward(err, &error);
 }
 
 char *remote_quote(const char *text, const char *const *secrets)

@@ -61,6 +61,9 @@ void remote_clear(struct remote *remote);
 http_reply *remote_fetch(struct remote *remote, struct http_request request);
 /** Fails unless @reply is a success. No message shows a URL's path or query. */
 PVG_MUST_USE bool remote_check(struct remote *remote, const http_reply *reply, pvg_error **err);
+/** Fails with PVG_EIO if @reply ends only where its connection did. Ask before blaming its body:
+ *  one that was cut off then looks whole. */
+PVG_MUST_USE bool remote_check_length(const http_reply *reply, pvg_error **err);
 /** GETs a document of at most @request's `max_bytes`. A larger or malformed one is PVG_EINVALID.
  *  *@reply is set whatever happens. */
 PVG_MUST_USE bool remote_get_json(json_object **out, http_reply **reply, struct remote *remote,

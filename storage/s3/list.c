@@ -5,6 +5,8 @@
 
 /* A younger upload may belong to a writer that is still at work on another machine. */
 #define ABANDONED_AFTER G_TIME_SPAN_DAY
+/* S3 gives empty pages while it passes over deleted keys, but not this many in a row. */
+#define MAX_EMPTY_PAGES 1000
 
 struct walk {
 	const s3_bucket *bucket;
@@ -74,7 +76,7 @@ bool s3_list(void *self, const char *prefix, const char *after, pvg_visit visit,
 				      .document = "ListBucketResult" };
 	struct walk walk = { bucket, &request, whole_prefix, last, visit, data, false };
 
-	for (;;) {
+	for (uint32_t empty_pages = 0;;) {
 		g_autoptr(GString) query = g_string_new(NULL);
 		http_query_add(query, "continuation-token", token);
 		http_query_add(query, "encoding-type", "url");
@@ -92,7 +94,9 @@ bool s3_list(void *self, const char *prefix, const char *after, pvg_visit visit,
 				return false;
 		if (walk.stopped || pvg_json_is(reply.document, "IsTruncated", "false"))
 			return true;
-		if (!advance(&token, reply.document, "NextContinuationToken"))
+		empty_pages = pvg_json_count(items) ? 0 : empty_pages + 1;
+		if (empty_pages == MAX_EMPTY_PAGES ||
+		    !advance(&token, reply.document, "NextContinuationToken"))
 			return s3_fail(bucket, &request, "the listing neither ends nor goes on",
 				       err);
 	}

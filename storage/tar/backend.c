@@ -95,7 +95,8 @@ static bool tar_open(void **out, pvg_context *context, const char *location, pvg
 		.max_archive_bytes = UINT64_MAX,
 		.may_be_plain = g_str_has_suffix(location, ".tar"),
 	};
-	if (!open_spool(self, err) || !tar_read(&self->catalog, &in, &rules, &receiver, err))
+	if (!open_spool(self, err) || !tar_read(&self->catalog, &in, &rules, &receiver, err) ||
+	    !tar_source_check_digest(self->source, err))
 		return pvg_locate(err, location, 0);
 	for (guint i = 0; i < self->catalog->members->len; i++) {
 		struct tar_member *member = self->catalog->members->pdata[i];

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
+#include <provgate/digest.h>
 #include <provgate/io.h>
 #include <provgate/storage.h>
 #include <string.h>
@@ -19,6 +20,8 @@ struct tar_source {
 	const char *key;
 	uint8_t *range;
 	uint64_t position;
+	pvg_hash *hash; /* of what was read, if the storage lists the object's SHA-256: */
+	pvg_digest listed;
 };
 PVG_DEFINE_AUTO(tar_source, tar_source_free)
 
@@ -28,6 +31,7 @@ void tar_source_free(tar_source *self)
 		return;
 	pvg_close(&self->fd);
 	pvg_storage_free(self->storage);
+	pvg_hash_free(self->hash);
 	g_free(self->range);
 	g_free(self->location);
 	g_free(self);
@@ -78,6 +82,9 @@ bool tar_source_open(tar_source **out, pvg_context *context, const char *locatio
 		return false;
 	if (self->storage) {
 		self->range = g_malloc(MIN(self->opened.size, RANGE_BYTES));
+		const char *listed = self->opened.digest;
+		if (listed && pvg_digest_parse(&self->listed, listed, strlen(listed)))
+			self->hash = pvg_sha256_new(context);
 	} else {
 		self->fd = open(location, O_RDONLY | O_CLOEXEC);
 		if (self->fd < 0)
@@ -104,6 +111,8 @@ static bool read_object(size_t *got, void *data, void *buffer, size_t capacity, 
 	if (!at &&
 	    !pvg_storage_read(self->storage, self->key, self->range, ready, self->position, err))
 		return false;
+	if (!at && self->hash)
+		pvg_hash_update(self->hash, self->range, ready);
 	memcpy(buffer, self->range + at, *got);
 	self->position += *got;
 	return true;
@@ -112,6 +121,22 @@ static bool read_object(size_t *got, void *data, void *buffer, size_t capacity, 
 struct pvg_stream tar_source_stream(tar_source *self)
 {
 	return self->storage ? (struct pvg_stream){ read_object, self } : pvg_fd_stream(&self->fd);
+}
+
+bool tar_source_check_digest(tar_source *self, pvg_error **err)
+{
+	char rest[4096];
+	if (!self->hash)
+		return true;
+	for (size_t got = 1; got;)
+		if (!read_object(&got, self, rest, sizeof rest, err))
+			return false;
+	const pvg_digest actual = pvg_sha256_finish(self->hash);
+	if (pvg_digest_equal(&actual, &self->listed))
+		return true;
+	pvg_error_set(err, PVG_EINVALID, "came with other bytes than its source lists");
+	pvg_error_name(err, "digest_mismatch");
+	return pvg_locate(err, self->location, 0);
 }
 
 bool tar_source_check_unchanged(const tar_source *self, pvg_error **err)

@@ -15,3 +15,5 @@ uint64_t tar_source_size(const tar_source *self);
 struct pvg_stream tar_source_stream(tar_source *self);
 /** Fails with PVG_EINVALID if the location no longer holds what was opened. */
 PVG_MUST_USE bool tar_source_check_unchanged(const tar_source *self, pvg_error **err);
+/** Reads what is left, and fails with PVG_EINVALID if the storage lists another digest. */
+PVG_MUST_USE bool tar_source_check_digest(tar_source *self, pvg_error **err);

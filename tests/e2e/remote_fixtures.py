@@ -77,11 +77,12 @@ class Handler(http.server.BaseHTTPRequestHandler):
         status, headers, body = fault if isinstance(fault, tuple) else self.server.answer(request)
         body = body if isinstance(body, (bytes, memoryview)) else json.dumps(body).encode()
         self.send_response_only(status)
-        for name, value in {"Content-Length": len(body), **headers}.items():
+        length = {} if fault == "cut without a length" else {"Content-Length": len(body)}
+        for name, value in {**length, **headers}.items():
             self.send_header(name, value)
         self.end_headers()
         if self.command != "HEAD":
-            self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
+            self.wfile.write(body[: len(body) // 2] if isinstance(fault, str) else body)
 
     do_GET = do_HEAD = do_PUT = do_POST = serve
 
@@ -90,7 +91,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 
 class Mock(http.server.ThreadingHTTPServer):
-    """Records requests. For each, `rule` returns None, (status, headers, body), "cut" or "stall"."""
+    """Records requests. For each, `rule` returns None, (status, headers, body), "stall",
+    "cut" or "cut without a length"."""
 
     request_queue_size = 128
 
@@ -176,7 +178,7 @@ class Hub(Mock):
     @staticmethod
     def entry(path, data):
         entry = {"type": "file", "path": path, "size": len(data)}
-        if not path.endswith((".safetensors", ".bin", ".gguf")):
+        if not path.endswith((".safetensors", ".bin", ".gguf", ".tar")):
             return {**entry, "oid": git_id(data)}
         sha256 = digest(data)
         pointer = f"version https://git-lfs.github.com/spec/v1\noid {sha256}\nsize {len(data)}\n".encode()

@@ -7,7 +7,7 @@ import tarfile
 
 import pytest
 from bundle_fixtures import Project
-from remote_fixtures import WEIGHTS, Hub, Mock, files_of, hub_error, tool, toy_files
+from remote_fixtures import WEIGHTS, Hub, Mock, files_of, hub_error, tar, tool, toy_files
 from support import SHARED, findings, flip, safetensors, write
 
 URL = "hf://acme/toy"
@@ -92,6 +92,13 @@ def test_a_file_of_another_size_than_listed_is_refused(gate, hub, data):
     assert "bytes that it lists" in gate.run("verify", URL, status=1).text
 
 
+def test_an_archive_must_have_its_listed_digest(gate, hub):
+    commit = hub.publish({"a.tar": tar({"a.txt": b"one"})})
+    gate.run("fingerprint", f"{URL}/a.tar")
+    hub.commits[commit]["a.tar"] = tar({"a.txt": b"two"})
+    assert "other bytes" in gate.run("fingerprint", f"{URL}/a.tar", status=1).text
+
+
 def test_excluded_and_stored_files_are_not_fetched(gate, hub):
     shards = {f"part-{index}.safetensors": safetensors({f"w{index}": (9, 9)}, index) for index in range(8)}
     shards["notes.txt"] = b"a small file, which has only a Git id"
@@ -107,7 +114,8 @@ def test_excluded_and_stored_files_are_not_fetched(gate, hub):
 
 def test_an_interrupted_activation_does_not_fetch_finished_files_again(gate, hub):
     gate.configure("[hf]\nattempts = 3\n")
-    hub.publish({f"part-{index}.safetensors": safetensors({f"w{index}": (9, 9)}, index) for index in range(4)})
+    shards = {f"part-{index}.safetensors": safetensors({f"w{index}": (9, 9)}, index) for index in range(4)}
+    hub.publish({**shards, "notes.txt": b"a small file, which has only a Git id"})
     hub.storage.rule = lambda request: "cut" if "part-3" in request.path else None
     gate.run("activate", "prod", URL, status=3)
     assert not (gate.home / "slots/prod").exists()
@@ -115,6 +123,8 @@ def test_an_interrupted_activation_does_not_fetch_finished_files_again(gate, hub
     hub.storage.requests.clear()
     gate.run("activate", "prod", URL)
     assert [request.path.split("/")[-1] for request in hub.storage.requests] == ["part-3.safetensors"]
+    assert len(hub.fetched("notes.txt")) == 1
+    assert not list(gate.home.glob("downloads/*"))
 
 
 def large_model(hub):
@@ -171,6 +181,11 @@ def test_each_answer_of_the_hub_has_its_exit(gate, hub, commit, reply, status, r
     hub.rule = lambda request: reply
     text = gate.run("verify", URL, status=status, env={"HF_TOKEN": TOKEN}).text
     assert reason in text and TOKEN not in text
+
+
+def test_a_listing_that_is_cut_off_could_not_tell(gate, hub, commit):
+    hub.rule = lambda request: "cut without a length" if is_listing(request) else None
+    assert "cut off" in gate.run("verify", URL, status=3).text
 
 
 def test_a_short_throttle_is_waited_out(gate, hub, commit):

@@ -141,6 +141,12 @@ def test_bad_input_is_refused(gate, registry, reason):
     assert not (gate.home / "slots/prod").exists()
 
 
+def test_a_manifest_that_is_cut_off_could_not_tell(gate, registry):
+    pinned = f"oci://{registry.host}/m@" + registry.push_files({"a.txt": b"a"})["digest"]
+    registry.rule = lambda request: "cut without a length" if "manifests" in request.path else None
+    assert "cut off" in gate.run("verify", pinned, status=3).text
+
+
 def test_a_layer_that_inflates_without_bound_is_refused(gate, registry):
     header = tarfile.TarInfo("usr/zeros")
     header.size = 1 << 32

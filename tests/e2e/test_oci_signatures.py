@@ -85,6 +85,18 @@ def test_signed_tar_layers_count_only_where_they_were_unpacked(gate, repository,
     other.run("slot", "sync", "prod")
 
 
+def test_a_signed_file_that_was_not_stored_must_be_excluded_again(gate, repository, cosign):
+    toy_files(gate)
+    tool(gate, "oras", "push", "--plain-http", f"{repository}:v1", WEIGHTS, "adapter_config.json", "empty.txt",
+         cwd=gate.tmp / "toy-0")
+    cosign(f"{repository}:v1")
+    part = gate.json("store", "add", f"oci://{repository}:v1", "--exclude", "*.txt")["fingerprint"]
+    assert "empty.txt" in gate.run("verify", part, "--key", "cosign.pub", status=1).text
+    gate.run("verify", part, "--key", "cosign.pub", "--exclude", "*.txt")
+    gate.run("activate", "prod", f"oci://{repository}:v1", "--key", "cosign.pub", "--exclude", "*.txt")
+    gate.run("slot", "check", "prod")
+
+
 def test_a_writer_of_the_store_cannot_lend_a_signature_to_other_files(gate, repository, cosign):
     follower(gate)
     url = push_raw(gate, f"{repository}:v1")
@@ -114,6 +126,15 @@ def test_push_attaches_approvals_and_keeps_its_digest(gate, repository):
     found = tool(gate, "oras", "discover", "--plain-http", "--format", "json", f"{repository}:v1")
     assert len(json.loads(found)["manifests"]) == 1
     gate.run("verify", after["url"], "--key", second.public, env={"PROVGATE_HOME": str(gate.tmp / "elsewhere")})
+
+
+def test_large_attachments_are_read_up_to_a_limit_and_crowd_out_no_signature(gate, registry):
+    subject = registry.push_files({"a.txt": b"a"})
+    layers = [registry.blob(bytes([number]) * size, "dev.sigstore.bundle.v0.3+json")
+              for number, size in enumerate([3 << 20] * 4 + [5000])]
+    registry.referrers = {subject["digest"]: [registry.push([layer], tag="attached") for layer in layers]}
+    gate.run("verify", registry.ref())
+    assert [len(registry.fetched(layer["digest"])) for layer in layers] == [1, 1, 0, 0, 1]
 
 
 def test_a_listing_of_referrers_without_end_is_refused(gate, registry):

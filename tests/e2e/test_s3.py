@@ -211,6 +211,12 @@ def test_a_bucket_that_is_down_could_not_tell(gate, bucket):
             assert env["AWS_ENDPOINT_URL"] in gate.run(*args, status=3, env=env).text
 
 
+def test_a_listing_of_empty_pages_without_end_is_given_up(gate, proxy, remote):
+    pages = (listing(more=f"<NextContinuationToken>{number}</NextContinuationToken>") for number in range(10**6))
+    proxy.rule = lambda request: next(pages) if is_listing(request) else None
+    assert "neither ends nor goes on" in gate.run("verify", remote, status=3).text
+
+
 @pytest.mark.parametrize("matches, reply, reason", [
     (is_listing, listing("models/x/b", "models/x/a"), "ascending order"),
     (is_listing, listing("models/y/a"), "malformed entry"),
