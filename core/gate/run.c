@@ -204,6 +204,19 @@ static void list_files(pvg_result *result, const pvg_run *run)
 	}
 }
 
+/* A branch or a tag moves, so the report says what it led to. */
+static void note_with_origins(const pvg_run *run)
+{
+	GHashTableIter each;
+	void *name, *with;
+	g_hash_table_iter_init(&each, run->with);
+	while (g_hash_table_iter_next(&each, &name, &with)) {
+		const char *url = pvg_json_string(((const pvg_target *)with)->origin, "url");
+		if (url)
+			pvg_result_note(run->result, "--with %s is from %s", (char *)name, url);
+	}
+}
+
 static void complete_result(const pvg_run *run)
 {
 	pvg_result *result = run->result;
@@ -223,6 +236,7 @@ static void complete_result(const pvg_run *run)
 	result->origin = pvg_result_text(result, pvg_json_string(target->origin, "url"));
 	result->overrides_allowed = pvg_json_is(run->policy->document, "override", "allowed");
 	result->named = g_strdupv((char **)run->policy->named->pdata);
+	note_with_origins(run);
 	list_files(result, run);
 	pvg_result_finish(result);
 	for (guint i = 0; i < result->outcomes->len; i++) {

@@ -102,7 +102,8 @@ bool pvg_files_hash(const pvg_file *const *files, size_t count, pvg_error **err)
 	if (count)
 		pvg_blobs_hash(blobs[0]->pool->context, blobs, count);
 	for (size_t i = 0; i < count; i++)
-		if (!pvg_blob_check_hashed(blobs[i], files[i]->path, err))
+		if (!pvg_blob_check_hashed(blobs[i], files[i]->path, err) ||
+		    !pvg_origin_check_hashed(files[i], err))
 			return false;
 	return true;
 }

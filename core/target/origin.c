@@ -97,15 +97,21 @@ static const char *listed_digest(const pvg_target *target, const pvg_file *file)
 		json_object_object_get(pvg_json_get(target->origin, "files"), file->path), "");
 }
 
-static bool check_download(const pvg_file *file, const char *listed, const char *actual,
-			   pvg_error **err)
+static bool fail_download(const pvg_file *file, pvg_error **err)
 {
-	if (g_str_equal(listed, actual))
-		return true;
 	pvg_error_set(err, PVG_EINVALID, "came with other bytes than its source lists");
 	pvg_error_hint(err, "try again; if it stays so, the source's copy is damaged");
 	pvg_error_name(err, "digest_mismatch");
 	return pvg_locate(err, file->path, 0);
+}
+
+/* A local file may have been edited on purpose since it was listed. */
+bool pvg_origin_check_hashed(const pvg_file *file, pvg_error **err)
+{
+	const struct pvg_blob *blob = PVG_LISTED(file)->blob;
+	if (!blob->listed_digest || pvg_storage_is_local(blob->storage))
+		return true;
+	return pvg_digest_equal(&blob->digest, &blob->likely) || fail_download(file, err);
 }
 
 static bool check_git_id(void *data, size_t index, pvg_error **err)
@@ -116,26 +122,16 @@ static bool check_git_id(void *data, size_t index, pvg_error **err)
 	g_autofree char *actual = NULL;
 	if (!listed || !g_str_has_prefix(listed, PVG_GIT_BLOB))
 		return true;
-	return pvg_file_git_id(&actual, file, err) && check_download(file, listed, actual, err);
+	if (!pvg_file_git_id(&actual, file, err))
+		return false;
+	return g_str_equal(listed, actual) || fail_download(file, err);
 }
 
-bool pvg_origin_check_downloads(pvg_target *target, pvg_error **err)
+bool pvg_origin_check_git_ids(pvg_target *target, pvg_error **err)
 {
-	size_t count;
-	const pvg_file *const *files = pvg_target_files(&count, target);
 	if (!target->location || !pvg_json_string(target->origin, "url"))
 		return true;
-	if (!pvg_parallel_try(GIT_READERS, count, check_git_id, target, err) ||
-	    !pvg_files_hash(files, count, err))
-		return false;
-	for (size_t i = 0; i < count; i++) {
-		const char *listed = listed_digest(target, files[i]);
-		if (listed && g_str_has_prefix(listed, "sha256:") &&
-		    !check_download(files[i], listed, PVG_DIGEST_TEXT(pvg_file_digest(files[i])),
-				    err))
-			return false;
-	}
-	return true;
+	return pvg_parallel_try(GIT_READERS, target->files->len, check_git_id, target, err);
 }
 
 char *pvg_origin_print(const pvg_target *target)

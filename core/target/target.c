@@ -260,7 +260,7 @@ bool pvg_target_tree(const pvg_tree **out, pvg_target *target, pvg_error **err)
 
 	size_t count = 0;
 	const pvg_file *const *files = pvg_target_files(&count, target);
-	if (!pvg_origin_check_downloads(target, err) || !pvg_files_hash(files, count, err) ||
+	if (!pvg_origin_check_git_ids(target, err) || !pvg_files_hash(files, count, err) ||
 	    (target->location && !pvg_location_check_unchanged(target, err)))
 		return false;
 	g_autofree struct pvg_tree_entry *entries = g_new(struct pvg_tree_entry, count);

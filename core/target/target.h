@@ -128,8 +128,10 @@ bool pvg_pin_holds(const struct pvg_pin *pin);
 PVG_MUST_USE bool pvg_origin_ask(pvg_target *target, pvg_storage *storage, pvg_error **err);
 /** Adds the @digest, which may be NULL, that the listing gives for a file. */
 void pvg_origin_note(pvg_target *target, const struct pvg_listed *listed, const char *digest);
-/** Fails with PVG_EINVALID unless each file that is downloaded has its listed digest. */
-PVG_MUST_USE bool pvg_origin_check_downloads(pvg_target *target, pvg_error **err);
+/** Fails with PVG_EINVALID unless each download that is listed with a Git id has it. */
+PVG_MUST_USE bool pvg_origin_check_git_ids(pvg_target *target, pvg_error **err);
+/** The same for one that has been hashed, and its listed SHA-256. */
+PVG_MUST_USE bool pvg_origin_check_hashed(const pvg_file *file, pvg_error **err);
 /** The origin as it is stored, without the files that no tree holds; and the reverse. */
 char *pvg_origin_print(const pvg_target *target);
 PVG_MUST_USE bool pvg_origin_read(json_object **out, pvg_context *context, const pvg_file *file,

@@ -249,6 +249,17 @@ def test_it_is_a_target_of_inspect_with_and_a_recipe(gate, hub, commit):
     assert gate.json("verify", bundle)["targets"][0]["facts"]["source.commit"] == commit
 
 
+def test_a_base_model_is_named_by_its_commit_and_recorded_only_if_intact(gate, hub, commit):
+    shapes = {"model.layers.0.self_attn.q_proj.weight": (8, 8)}
+    base = hub.publish({"model.safetensors": safetensors(shapes)}, "base")
+    option = "--with", f"base-model={URL}@base"
+    assert f"--with base-model is from {URL}@{base}" in gate.run("verify", URL, *option).text
+    gate.run("pin", "toy-0", *option)
+    hub.commits[base]["model.safetensors"] = safetensors(shapes, 1)
+    toy_files(gate, 1)
+    assert "other bytes" in gate.run("pin", "toy-1", *option, status=1).text
+
+
 @pytest.fixture(params=["cache", "local-dir"])
 def download(request, gate, hub, commit):
     """Runs the real `hf`, and returns the directory that it filled."""
