@@ -56,5 +56,6 @@ def long_record(bench):
 def run(bench):
     for seed, name in enumerate("ab"):
         bench.gate.run("pin", make_adapter(bench.tmp / name, seed))
+    make_adapter(bench.tmp / "unpinned")
     switches(bench)
     long_record(bench)
