@@ -189,6 +189,10 @@ const char *pvg_check_coverage_hint(const pvg_check *check)
 	const char *advice = advice_other_than_pinning(check->scope->tree);
 	if (advice)
 		return advice;
+	if (check->scope->tree->exclusive->len)
+		return "a signer is required: restore the signed file, have this one signed too, "
+		       "or "
+		       "remove or --exclude it";
 	return "run `provgate pin` on a copy that you trust, or remove or --exclude the file";
 }
 

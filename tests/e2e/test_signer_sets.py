@@ -65,6 +65,13 @@ def test_the_facts_are_those_of_the_signature_of_the_weights(gate, model):
     assert report["targets"][0]["facts"]["signature.repository"] == REPOSITORY
 
 
+def test_a_file_that_a_statement_leaves_out_needs_a_signature_not_a_lock(gate, model, keys):
+    given = lines(gate, envelope(keys.ci, contents(model)))
+    flip(model / WEIGHTS)
+    refused = gate.run("verify", model, "--key", keys.ci.public, "--signature", given, status=1).text
+    assert "signed too" in refused and "provgate pin" not in refused
+
+
 def base(gate, seed):
     weights = safetensors({"model.layers.0.self_attn.q_proj.weight": (8, 8)}, seed)
     return "--with", f"base-model={write(gate.tmp / f'base-{seed}/model.safetensors', weights).parent}"

@@ -7,6 +7,7 @@
 
 PVG_DEFINE_AUTO(BIO, BIO_free)
 PVG_DEFINE_AUTO(EVP_PKEY, EVP_PKEY_free)
+PVG_DEFINE_AUTO(EVP_PKEY_CTX, EVP_PKEY_CTX_free)
 PVG_DEFINE_AUTO(X509, X509_free)
 PVG_DEFINE_AUTO(X509_STORE, X509_STORE_free)
 PVG_DEFINE_AUTO(X509_STORE_CTX, X509_STORE_CTX_free)
@@ -40,9 +41,8 @@ bool key_signed_bytes(EVP_PKEY *key, const void *bytes, size_t length, const uin
 
 /* keys.c. Lists of certificates are GPtrArrays that own their X509s. */
 
-/** To and from a DER SubjectPublicKeyInfo. Decoding gives NULL for anything else, and only a key
- * that has passed ecdsa_check_key() can be encoded or named. */
-EVP_PKEY *public_key_decode(GBytes *der);
+/** As a DER SubjectPublicKeyInfo. Only a key that has passed ecdsa_check_key() can be encoded or
+ *  named. */
 GBytes *public_key_encode(EVP_PKEY *key);
 /** The hex digest by which facts, revocations and OMS bundles name a public key. */
 char *key_id(EVP_PKEY *key);

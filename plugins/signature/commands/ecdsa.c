@@ -5,7 +5,6 @@
 #include <string.h>
 
 PVG_DEFINE_AUTO(EVP_MD_CTX, EVP_MD_CTX_free)
-PVG_DEFINE_AUTO(EVP_PKEY_CTX, EVP_PKEY_CTX_free)
 
 /* The curve fixes the hash. */
 static const struct {

@@ -11,12 +11,6 @@
 
 PVG_DEFINE_AUTO(X509_PUBKEY, X509_PUBKEY_free)
 
-EVP_PKEY *public_key_decode(GBytes *der)
-{
-	const uint8_t *bytes = g_bytes_get_data(der, NULL);
-	return bytes ? d2i_PUBKEY(NULL, &bytes, g_bytes_get_size(der)) : NULL;
-}
-
 /* One key has one encoding here, however its file spelt the point and the curve. i2d_PUBKEY() would
  * do, but starts all of libcrypto's encoders, which takes longer than checking a signature. */
 GBytes *public_key_encode(EVP_PKEY *key)
@@ -68,9 +62,9 @@ bool public_keys_add_pem(GPtrArray *list, const char *text, pvg_error **err)
 	long length;
 	while (PEM_bytes_read_bio(&bytes, &length, NULL, PEM_STRING_PUBLIC, pem, NULL,
 				  (void *)"")) {
-		g_autoptr(GBytes) der = g_bytes_new(bytes, length);
+		const uint8_t *der = bytes;
+		EVP_PKEY *key = d2i_PUBKEY(NULL, &der, length);
 		OPENSSL_free(bytes);
-		EVP_PKEY *key = public_key_decode(der);
 		if (!key)
 			return pvg_fail(err, PVG_EUSAGE, "holds a damaged public key");
 		g_ptr_array_add(list, key);

@@ -1,6 +1,7 @@
 /* Reads a Sigstore trusted root: the logs and authorities, and when each may be believed. */
 #include "keyless.h"
 
+#include <openssl/core_names.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -105,6 +106,35 @@ static char *host_of(const char *url)
 	return host ? g_strndup(host, strcspn(host, ":/")) : g_strdup("");
 }
 
+/* A log's key is of one of two kinds, whose DER is a fixed head and the key's bytes. libcrypto's
+ * general decoder takes longer over each than checking its signature does. */
+static EVP_PKEY *decode_log_key(GBytes *der, bool edwards)
+{
+	static const char ed25519[] = "\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00";
+	static const char p256[] = "\x30\x59\x30\x13\x06\x07\x2a\x86\x48\xce\x3d\x02\x01"
+				   "\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07\x03\x42\x00";
+	size_t length, head = (edwards ? sizeof ed25519 : sizeof p256) - 1;
+	const char *bytes = g_bytes_get_data(der, &length);
+	if (length != head + (edwards ? 32 : 65) ||
+	    memcmp(bytes, edwards ? ed25519 : p256, head) != 0)
+		return NULL;
+
+	OSSL_PARAM parameters[] = {
+		OSSL_PARAM_octet_string(OSSL_PKEY_PARAM_PUB_KEY, (void *)(bytes + head),
+					length - head),
+		OSSL_PARAM_utf8_string(OSSL_PKEY_PARAM_GROUP_NAME, (void *)SN_X9_62_prime256v1,
+				       strlen(SN_X9_62_prime256v1)),
+		OSSL_PARAM_END,
+	};
+	PVG_AUTO(EVP_PKEY_CTX) making =
+		EVP_PKEY_CTX_new_from_name(NULL, edwards ? "ED25519" : "EC", NULL);
+	EVP_PKEY *key = NULL;
+	if (!making || EVP_PKEY_fromdata_init(making) != 1 ||
+	    EVP_PKEY_fromdata(making, &key, EVP_PKEY_PUBLIC_KEY, parameters) != 1)
+		return NULL;
+	return key;
+}
+
 static bool read_logs(GPtrArray *logs, json_object *root, const char *name, pvg_error **err)
 {
 	json_object *list = pvg_json_get(root, name);
@@ -119,8 +149,8 @@ static bool read_logs(GPtrArray *logs, json_object *root, const char *name, pvg_
 		struct log_key *log = g_new0(struct log_key, 1);
 		g_ptr_array_add(logs, log);
 		g_autoptr(GBytes) der = base64_member(given, "publicKey/rawBytes");
-		log->key = public_key_decode(der);
-		if (!log->key || !EVP_PKEY_is_a(log->key, edwards ? "ED25519" : "EC"))
+		log->key = decode_log_key(der, edwards);
+		if (!log->key)
 			return pvg_fail(err, PVG_EINVALID,
 					"%s/%zu/publicKey: is not the key that keyDetails names",
 					name, i);
