@@ -221,8 +221,6 @@ const struct pvg_verifier digests_verifier = {
 	.size = sizeof digests_verifier,
 	.id = "signature.digests",
 	.description = "the files are exactly those that model.sig lists",
-	.caveat =
-		"the digests in model.sig name no author; only signature.signer checks who signed",
 	.files = PVG_WORDS(SIGNATURE_FILE),
 	.evidence_flag = "signature",
 	.claim = claim_digests,
