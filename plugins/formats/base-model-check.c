@@ -148,7 +148,8 @@ static void warn_of_other_weights(pvg_check *check, const pvg_base_model *model)
 	files = pvg_target_files(&count, pvg_base_model_target(model));
 	for (size_t i = 0; i < count; i++) {
 		if (strchr(files[i]->path, '/') || !pvg_weights_is_weights(files[i]->path) ||
-		    g_hash_table_contains(shards, files[i]))
+		    g_hash_table_contains(shards, files[i]) ||
+		    g_str_equal(files[i]->path, "training_args.bin"))
 			continue;
 		g_autofree char *path = pvg_base_model_path(model, files[i]->path);
 		pvg_check_report(

@@ -147,6 +147,7 @@ def test_the_config_of_a_base_may_hold_infinity(gate):
 def test_an_adapter_in_a_subdirectory_warns_until_its_tree_is_bound(gate):
     save(gate.tmp / "a/named", {f"base_model.model.{MODULE}.ia3_l": (6, 1)}, peft_type="IA3")
     model = base(gate, {f"{MODULE}.weight": (6, 8)})
+    write(gate.tmp / "base/training_args.bin", "Trainer left this")
     gate.run("pin", "a")
     assert codes(gate.json("verify", "a", *model)) == {"no_base_weights", "shapes_not_compared"}
     gate.run("pin", "a", *model)
