@@ -280,3 +280,16 @@ bool pvg_gate_check(pvg_result **out, pvg_target *target, const pvg_policy *poli
 	g_autoptr(GHashTable) with = pvg_with_table_new();
 	return pvg_gate_check_sharing(out, target, policy, options, with, err);
 }
+
+void pvg_plugins_review(struct pvg_result *result, struct pvg_target *target)
+{
+	pvg_context *context = pvg_target_context(target);
+	/* The gate has loaded them all. */
+	for (const char *const *each = pvg_plugin_names(context, PVG_VERIFIER_PLUGIN); *each;
+	     each++) {
+		const struct pvg_plugin *plugin =
+			pvg_plugin_load(context, PVG_VERIFIER_PLUGIN, *each, NULL);
+		if (plugin->review)
+			plugin->review(result, target);
+	}
+}

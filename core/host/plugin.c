@@ -309,16 +309,3 @@ const struct pvg_plugin *pvg_plugin_load(pvg_context *context, enum pvg_plugin_k
 			       "rebuild it against this provgate's headers, or remove the file");
 	return NULL;
 }
-
-void pvg_plugins_review(struct pvg_result *result, struct pvg_target *target)
-{
-	pvg_context *context = pvg_target_context(target);
-	/* The gate has loaded them all. */
-	for (const char *const *each = pvg_plugin_names(context, PVG_VERIFIER_PLUGIN); *each;
-	     each++) {
-		const struct pvg_plugin *plugin =
-			pvg_plugin_load(context, PVG_VERIFIER_PLUGIN, *each, NULL);
-		if (plugin->review)
-			plugin->review(result, target);
-	}
-}
