@@ -247,9 +247,21 @@ static void check_evidence(const struct pvg_scope *tree)
 			   empty ? "the target has no files" : "no digest of any file was checked");
 }
 
+/* What a lock or a listing does not prove is of no interest once a signer has taken its place. */
+static void mark_superseded(const struct pvg_scope *tree)
+{
+	for (guint i = 0; tree->exclusive->len && i < tree->checks->len; i++) {
+		pvg_check *check = tree->checks->pdata[i];
+		if (check->coverage && !g_ptr_array_find(tree->exclusive, check, NULL))
+			check->outcome->superseded = true;
+	}
+}
+
 void pvg_run_check_coverage(struct pvg_run *run)
 {
 	const bool is_container = run->target->type != NULL;
+	for (guint i = 0; i < run->trees->len; i++)
+		mark_superseded(run->trees->pdata[i]);
 	/* What a container serves is in its parts. */
 	if (must_all_be_signed(run) && pvg_run_has_signer(run))
 		for (guint i = is_container ? 1 : 0; i < run->trees->len; i++)

@@ -38,6 +38,7 @@ struct pvg_outcome {
 	GPtrArray *added_codes;		     /* a verifier's, and its revised facts */
 	bool demanded;			     /* by the caller, beyond the policy */
 	bool warnings_refuse;
+	bool superseded; /* evidence whose files a required signer covers instead */
 
 	/* What the past activation did not know, and so what only warns. */
 	bool is_newer;

@@ -65,7 +65,7 @@ static json_object *describe_check(const struct pvg_outcome *outcome)
 	for (size_t i = 0; i < check->count; i++)
 		pvg_json_append(findings, describe_finding(check->findings[i]));
 	set_text(entry, "description", pvg_result_text(outcome->result, check->description));
-	if (outcome->verifier && outcome->found == PVG_CHECK_PASS &&
+	if (outcome->verifier && !outcome->superseded && outcome->found == PVG_CHECK_PASS &&
 	    check->status == PVG_CHECK_PASS)
 		set_text(entry, "caveat",
 			 pvg_result_text(outcome->result, outcome->verifier->caveat));

@@ -39,6 +39,14 @@ def add(gate, model):
     return gate.json("store", "add", model)["fingerprint"]
 
 
+def test_a_pass_says_that_a_lock_names_no_author_only_until_a_signer_is_checked(gate, model, keys):
+    gate.run("pin", model)
+    sign(model, [keys.ana])
+    assert "not who pinned it" in gate.run("verify", model).out
+    text = gate.run("verify", model, "--key", keys.ana.public).out
+    assert [line.split()[1] for line in text.splitlines() if line.startswith("  note")] == ["signature.signer:"]
+
+
 def test_sign_keeps_a_signature_that_it_cannot_join(gate, model, keys):
     logged = sign(model, [keys.ana])
     logged["verificationMaterial"]["tlogEntries"] = [{"logIndex": "1"}]
