@@ -67,6 +67,7 @@ struct pvg_piece pvg_task_piece(struct pvg_task *task, size_t segment)
 		.position = segment * stride,
 		.ready = segment * stride,
 		.window = segment * stride,
+		.shown = segment * stride,
 		.end = last ? size - size % PVG_SHA256_BLOCK : (segment + 1) * stride,
 		.state = task->guide && segment ? task->guide->states[segment - 1]
 						: pvg_sha256_initial,
@@ -109,6 +110,24 @@ static void show(const struct pvg_job *job, const uint8_t *bytes, size_t length,
 		job->observers[i].see(job->observers[i].data, bytes, length, offset);
 }
 
+static bool is_shown_whole(const struct pvg_job *job)
+{
+	return job->size >= PVG_SHA256_BLOCK && job->size <= OBSERVED_STEP;
+}
+
+/* A step ends with the shortest lane, so it may be a single block. Observers are shown more than
+ * that, and a small file at once with its tail, or they would have to read a file's start again. */
+static void show_step(struct pvg_piece *piece, uint64_t length)
+{
+	const struct pvg_job *job = piece->task->job;
+	const uint64_t from = piece->shown;
+
+	if (piece->seen || length == 0 || from >= piece->position + length)
+		return;
+	piece->shown = is_shown_whole(job) ? job->size : MIN(piece->ready, from + OBSERVED_STEP);
+	show(job, piece->bytes + (from - piece->position), piece->shown - from, from);
+}
+
 /* A segment that started from a false state is hashed again, which overwrites what it wrote. */
 static void move_on(struct pvg_piece *piece, uint64_t length)
 {
@@ -139,8 +158,7 @@ uint64_t pvg_pieces_step(struct pvg_piece *pieces, size_t count)
 	for (size_t i = 0; i < count; i++) {
 		if (pieces[i].task->hash)
 			pvg_hash_update(pieces[i].task->hash, pieces[i].bytes, length);
-		if (!pieces[i].seen)
-			show(pieces[i].task->job, pieces[i].bytes, length, pieces[i].position);
+		show_step(&pieces[i], length);
 		move_on(&pieces[i], length);
 	}
 	return length * count;
@@ -188,7 +206,8 @@ static void set_results(struct pvg_task *task, const uint8_t *tail)
 	struct pvg_job *job = task->job;
 	const size_t rest = job->size % PVG_SHA256_BLOCK;
 
-	show(job, tail, rest, job->size - rest);
+	if (!is_shown_whole(job))
+		show(job, tail, rest, job->size - rest);
 	if (task->hash) {
 		pvg_hash_update(task->hash, tail, rest);
 		job->digest = pvg_sha256_finish(task->hash);

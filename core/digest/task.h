@@ -32,11 +32,13 @@ struct pvg_piece {
 	struct pvg_task *task;
 	size_t segment;
 	uint64_t position, end;
-	/* Set by whoever has the bytes: those from @position to @ready are at @bytes. */
+	/* Set by whoever has the bytes: those from @position to @ready are at @bytes. A file of
+	 * up to 16 KiB is there whole, with its tail. */
 	uint64_t ready;
 	const uint8_t *bytes;
 	struct pvg_sha256_state state;
-	bool seen; /* it is being hashed again, and the observers have had its bytes */
+	bool seen;	/* it is being hashed again, and the observers have had its bytes */
+	uint64_t shown; /* else how far they have had them; that may be ahead of @position */
 
 	/* For a local file: where its window starts, and how far readers were asked to go. */
 	uint64_t window, asked;

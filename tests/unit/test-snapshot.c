@@ -104,6 +104,53 @@ static void test_observer__starts_again_after_a_damaged_object(void **state)
 	}
 }
 
+struct first_piece {
+	size_t length, total;
+};
+
+static void see_first_piece(void *data, const void *bytes, size_t length, uint64_t offset)
+{
+	struct first_piece *first = data;
+
+	if (offset == 0)
+		first->length = length;
+	if (memcmp(bytes, content + offset, length) == 0)
+		first->total += length;
+}
+
+/* Lanes of unequal length take short steps, which must not cut a file's start into pieces. */
+static void test_observer__sees_the_start_of_each_small_file_in_one_piece(void **state)
+{
+	enum { FILES = 200, PIECE = 16384 };
+	PVG_AUTO(pvg_context) context = context_with_model();
+
+	assert_int_equal(unlink("model/weights.dat"), 0);
+	for (size_t i = 0; i < FILES; i++) {
+		g_autofree char *path = g_strdup_printf("model/%zu", i);
+		const size_t size = i < 100 ? i * 4 + 1 : PIECE + (i - 150) * 191;
+
+		assert_true(g_file_set_contents_full(path, (const char *)content, (gssize)size,
+						     G_FILE_SET_CONTENTS_NONE, 0644, NULL));
+	}
+	for (int snapshot = 0; snapshot < 2; snapshot++) {
+		PVG_AUTO(pvg_target) target = NULL;
+		struct first_piece firsts[FILES] = { 0 };
+		size_t count = 0;
+
+		open_weights(&target, context, snapshot);
+		const pvg_file *const *files = pvg_target_files(&count, target);
+		assert_int_equal(count, FILES);
+		for (size_t i = 0; i < FILES; i++)
+			pvg_file_observe(files[i], &(struct pvg_observer){ see_first_piece, NULL,
+									   &firsts[i] });
+		assert_true(pvg_files_hash(files, count, NULL));
+		for (size_t i = 0; i < FILES; i++) {
+			assert_int_equal(firsts[i].length, MIN(files[i]->size, PIECE));
+			assert_int_equal(firsts[i].total, files[i]->size);
+		}
+	}
+}
+
 /* A second write to a page that is mapped and dirty changes none of the file's times. */
 static void test_snapshot__a_header_that_changes_after_it_was_read_is_refused(void **state)
 {
@@ -131,4 +178,5 @@ static void test_snapshot__a_header_that_changes_after_it_was_read_is_refused(vo
 
 UNIT_MAIN(cmocka_unit_test(test_observer__sees_a_file_that_is_new_copied_or_hashed_before),
 	  cmocka_unit_test(test_observer__starts_again_after_a_damaged_object),
+	  cmocka_unit_test(test_observer__sees_the_start_of_each_small_file_in_one_piece),
 	  cmocka_unit_test(test_snapshot__a_header_that_changes_after_it_was_read_is_refused))
