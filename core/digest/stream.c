@@ -9,6 +9,8 @@
 #define CHUNK (UINT64_C(4608) << 10)
 /* A segment longer than this spans chunks, and is hashed only in order. */
 #define MAX_CHUNK (2 * CHUNK)
+/* Segments come in groups of this many, so that none is left to run in a lane alone. */
+#define SEGMENT_GROUP 4
 #define PLAIN_CHUNK (UINT64_C(4) << 20) /* where no segments fit */
 /* A server spends as much on a request as on sending several MiB. So where one connection is fast,
  * chunks are this many times as long, and fewer fit in the buffers. */
@@ -64,7 +66,8 @@ static uint64_t chunk_length(const struct pvg_task *task, uint32_t scale)
 		return scale * PLAIN_CHUNK;
 	if (task->guide->stride > MAX_CHUNK)
 		return PLAIN_CHUNK;
-	return task->guide->stride * MAX(scale * CHUNK / task->guide->stride, 1);
+	const uint64_t fit = MAX(scale * CHUNK / task->guide->stride, 1);
+	return task->guide->stride * (fit < SEGMENT_GROUP ? fit : fit - fit % SEGMENT_GROUP);
 }
 
 static bool take_chunk(void *item, void *data)

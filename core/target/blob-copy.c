@@ -10,9 +10,8 @@
 
 /* A smaller file is copied as quickly as it is cloned, and whole as quickly as in part. */
 #define LARGE_FILE (UINT64_C(1) << 20)
-/* Larger writes take huge pages, which a virtual machine must often get back from its host first.
- */
-#define WRITE_STEP (UINT64_C(64) << 10)
+/* Larger writes take huge pages, which a virtual machine must often get back from its host. */
+#define WRITE_STEP (UINT64_C(256) << 10)
 #define FLUSH_STEP (UINT64_C(32) << 20)
 /* Early reads are for headers. Whoever reads more of a file gets the copy. */
 #define EARLY_READS_MAX 256
