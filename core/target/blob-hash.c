@@ -2,6 +2,7 @@
  * pass, and their digest is always that of the copy's bytes. */
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/stat.h>
 
 #include "blob-copy.h"
 
@@ -26,9 +27,16 @@ static bool read_original(void *blob, void *buffer, size_t length, uint64_t offs
 static bool open_draft(int *fd, uint64_t *offset, void *data, pvg_error **err)
 {
 	const struct pvg_blob *blob = data;
+	struct stat status;
 	*offset = 0;
 	*fd = open(blob->draft, O_RDONLY | O_CLOEXEC);
-	return *fd >= 0 || pvg_fail(err, PVG_EIO, "cannot open %s: %m", blob->draft);
+	if (*fd < 0)
+		return pvg_fail(err, PVG_EIO, "cannot open %s: %m", blob->draft);
+	/* A link shares its file, which may have grown or shrunk since it was chosen. */
+	if (fstat(*fd, &status) == 0 && (uint64_t)status.st_size == blob->size)
+		return true;
+	pvg_close(fd);
+	return pvg_fail_changed(err);
 }
 
 static void end_download(const struct pvg_job *job)
