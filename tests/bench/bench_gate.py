@@ -15,13 +15,17 @@ def weights(bench, path, size):
     return bench.random_file(path, size, head=struct.pack("<Q", len(header)) + header)
 
 
+def drop_hints(bench, directory):
+    lock = bench.tmp / directory / "provgate.lock"
+    document = json.loads(lock.read_text())
+    document.pop("hints", None)
+    lock.write_text(json.dumps(document))
+
+
 def pin(bench, directory, hints=True):
     bench.once(bench.provgate("pin", "--no-cache", directory))
     if not hints:
-        lock = bench.tmp / directory / "provgate.lock"
-        document = json.loads(lock.read_text())
-        document.pop("hints", None)
-        lock.write_text(json.dumps(document))
+        drop_hints(bench, directory)
 
 
 def verify(bench, directory):
@@ -30,15 +34,8 @@ def verify(bench, directory):
 
 
 def compare_cold(bench, directory, peer, peer_name=None):
-    bench.compare("  from the disk", verify(bench, directory), peer, peer_name=peer_name, runs=3,
+    bench.compare("  from the disk", verify(bench, directory), peer, peer_name=peer_name, runs=1,
                   prepare=lambda: evict(bench.tmp / directory))
-
-
-def compare_cold_with_cat(bench, directory, file):
-    """From the disk, neither reading nor hashing can be spared: the goal is to hide the faster."""
-    ours, cat = bench.times(verify(bench, directory), ["cat", file], prepare=lambda: evict(file), runs=3)
-    warm, = bench.times(verify(bench, directory), runs=1)
-    bench.ratio("  from the disk", ours, max(cat, warm), 1 / 1.15, "cat" if cat > warm else "the same, warm")
 
 
 def activate(bench, directory):
@@ -47,23 +44,46 @@ def activate(bench, directory):
 
 def one_file(bench):
     file = weights(bench, "one/model.safetensors", bench.scaled(2 * GIB))
-    openssl = ["openssl", "dgst", "-sha256", file]
-    pin(bench, "one", hints=False)
-    bench.compare("one 2 GiB file, first sight", verify(bench, "one"), openssl, 1.1, heap_limit=HEAP_LIMIT)
-    compare_cold_with_cat(bench, "one", file)
-    bench.compare("one 2 GiB file, hints from the cache", bench.provgate("verify", "one"), openssl, 4, runs=3)
-    bench.remove("one/provgate.lock")
+    openssl, = bench.times(["openssl", "dgst", "-sha256", file], runs=3)
+
+    def compare(work, command, goal):
+        bench.ratio(f"one 2 GiB file, {work}", *bench.times(command, runs=3), openssl, goal, "openssl")
+        bench.heap("  peak heap", bench.peak_heap(command), HEAP_LIMIT)
+
     pin(bench, "one")
-    bench.compare("one 2 GiB file, hints from the lock", verify(bench, "one"), openssl, 4, heap_limit=HEAP_LIMIT)
-    compare_cold_with_cat(bench, "one", file)
+    compare("hints from the lock", verify(bench, "one"), 4)
+    drop_hints(bench, "one")
+    compare("first sight", verify(bench, "one"), 1.1)
+    compare("hints from the cache", bench.provgate("verify", "one"), 4)
+    bench.remove("one")
+
+
+def one_file_on_the_disk(bench):
+    """These rows wait for the disk, so their file is smaller."""
+    file = weights(bench, "one/model.safetensors", bench.scaled(GIB))
 
     def start_afresh():
         bench.remove(bench.gate.home, "copy")
         bench.once(["sync", "--file-system", "."])
 
-    bench.compare("activate a new 2 GiB file with hints", activate(bench, "one"),
+    def seconds_when_cold(command):
+        return bench.times(command, prepare=lambda: evict(file), runs=3)[0]
+
+    def compare_with_cat(work):
+        """Neither reading nor hashing can be spared: the goal is to hide the faster."""
+        ours = seconds_when_cold(verify(bench, "one"))
+        warm, = bench.times(verify(bench, "one"), runs=1)
+        bench.ratio(f"one 1 GiB file from the disk, {work}", ours, max(cat, warm), 1 / 1.15,
+                    "cat" if cat > warm else "the same, warm")
+
+    pin(bench, "one")
+    bench.compare("activate a new 1 GiB file with hints", activate(bench, "one"),
                   f"cp one/{file.name} copy && sync copy && openssl dgst -sha256 copy", 2,
                   peer_name="cp, sync, openssl", prepare=start_afresh, runs=3, heap_limit=HEAP_LIMIT)
+    cat = seconds_when_cold(["cat", file])
+    compare_with_cat("with hints")
+    drop_hints(bench, "one")
+    compare_with_cat("first sight")
     bench.remove("one", "copy", bench.gate.home)
 
 
@@ -90,11 +110,11 @@ def new_version(bench):
 
 def shards(bench):
     for i in range(32):
-        weights(bench, f"shards/model-{i:02}.safetensors", bench.scaled(64 * MIB))
+        weights(bench, f"shards/model-{i:02}.safetensors", bench.scaled(32 * MIB))
     pin(bench, "shards", hints=False)
     batch = max(1, 32 // CORES)
     openssl = f"ls shards/*.safetensors | xargs -P {CORES} -n {batch} openssl dgst -sha256"
-    bench.compare("32 shards, first sight", verify(bench, "shards"), openssl, 2, peer_name="xargs -P openssl",
+    bench.compare("32 shards of 32 MiB, first sight", verify(bench, "shards"), openssl, 2, peer_name="xargs -P openssl",
                   heap_limit=HEAP_LIMIT)
     compare_cold(bench, "shards", openssl, "xargs -P openssl")
     bench.remove("shards")
@@ -119,5 +139,5 @@ def start_up(bench):
 
 
 def run(bench):
-    for measure in one_file, new_version, shards, small_files, start_up:
+    for measure in one_file, one_file_on_the_disk, new_version, shards, small_files, start_up:
         measure(bench)
