@@ -142,6 +142,8 @@ def test_a_report_that_nobody_signed_meets_no_assertion(gate):
     ("after: {slot: s, live_for: 1w}", "a duration is"), ("after: {slot: s, live_for: 60}", "a duration is"),
     ("after: {slot: s, live_for: -1h}", "a duration is"), ("after: {slot: s, live_for: }", "has no value"),
     ("after: {slot: s, live: 1h}", "live_for"), ("after: {live_for: 1h}", "slot"), ("after:", "has no value"),
+    ("after: {slot: Staging}", "a slot's name"), ("after: {slot: cust-*}", "a slot's name"),
+    ("after: {slot: .a}", "a slot's name"), (f"after: {{slot: {'a' * 64}}}", "a slot's name"),
     ("assert: [{file: e.json, fact: loss, max: 1}]", "write /loss"),
     ("assert: [{file: ../e.json, fact: /loss, max: 1}]", "inside the release"),
     ("assert: [{fact: /loss, max: 1}]", "plugin.name"), ("assert: [{fact: adapter.rank, max_raise: 1}]", "max_rise"),
