@@ -139,6 +139,18 @@ static reply *check_slot(const struct token *token, const char *slot)
 	return reply_error(403, "forbidden", message, "use a token whose `slots` name it");
 }
 
+/* A revocation or a pruning, for one, reaches slots that are not the token's. */
+static reply *check_unlimited(const struct token *token)
+{
+	if (!token->slots)
+		return NULL;
+	g_autofree char *allowed = g_strjoinv(", ", token->slots);
+	g_autofree char *message = g_strdup_printf(
+		"this route changes what all slots share, and the token %s may change only %s",
+		token->name, allowed);
+	return reply_error(403, "forbidden", message, "use an admin's token that has no `slots`");
+}
+
 static bool asks_for_override(json_object *input)
 {
 	json_object_object_foreach(input, name, value) {
@@ -162,8 +174,10 @@ reply *guard_authorize(const struct caller *caller, const struct endpoint *endpo
 	reply *refusal = check_role(token, endpoint->route.role, "this route");
 	if (!refusal && asks_for_override(input))
 		refusal = check_role(token, PVG_ROLE_ADMIN, "an override");
-	if (refusal || !member)
+	if (refusal)
 		return refusal;
+	if (!member)
+		return endpoint->route.role == PVG_ROLE_ADMIN ? check_unlimited(token) : NULL;
 	const char *slot = pvg_json_string(input, member);
 	if (!slot && !complete && parameter_find(endpoint->operation, member))
 		return NULL;

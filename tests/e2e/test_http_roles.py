@@ -1,7 +1,7 @@
 """Named tokens: their roles and slots, the actor of their events, and reading them again."""
 
 import re
-import secrets
+import subprocess
 
 import pytest
 from http_fixtures import FORM, HF, JSON, bearer, form, pack, serve, sized, token_section  # noqa: F401
@@ -72,6 +72,33 @@ def test_every_route_that_changes_a_slot_is_held_to_the_tokens_slots(gate, share
             shared.request("POST", path.format(slot=slot), None, bearer("ci")).expect(403, "forbidden", "only staging")
         for slot in ["staging", "cust-a"] if "{slot}" in path else []:
             assert shared.request("POST", path.format(slot=slot), None, bearer("ci")).status != 403
+
+
+def test_an_admin_with_slots_changes_nothing_that_all_slots_share(gate, shared):
+    gate.configure(gate.settings + token_section(gate, "ci", "admin", "staging"))
+    shared.reload()
+    shared.install("a")
+    shared.load("a").expect(200)
+    live = shared.get(GATE + "/slots/default").expect(200)["active"]
+    shared.headers = bearer("ci")
+    shared.post(GATE + "/revocations", {"fingerprint": live, "reason": "no"}).expect(403, "forbidden", "only staging")
+    for method, path in map(str.split, NEEDS["admin"]):
+        shared.request(method, re.sub(r"\{\w+\}", "x", path)).expect(403, "forbidden", "only staging")
+    assert shared.get(GATE + "/revocations").expect(200)["revocations"] == []
+    shared.post(GATE + "/slots/staging/promote", {"from": "default"}).expect(200)
+    shared.post(GATE + "/slots/staging/deactivate", {}).expect(200)
+
+
+def test_a_promotion_and_a_revocation_name_their_tokens(shared):
+    shared.install("a")
+    shared.load("a").expect(200)
+    shared.headers = bearer("ci")
+    shared.post(GATE + "/slots/cust-a/promote", {"from": "default", "allow_mismatch": True, "reason": "why not"}
+                ).expect(403, "forbidden", "an override")
+    event = shared.post(GATE + "/slots/cust-a/promote", {"from": "default"}).expect(200)["event"]
+    shared.headers = bearer("admin")
+    revoked = shared.post(GATE + "/revocations", {"fingerprint": event["active"], "reason": "bad"}).expect(200)
+    assert (event["actor"], revoked["events"][0]["actor"]) == ("ci", "admin")
 
 
 def test_events_name_the_token_that_asked(gate, serve):
@@ -171,10 +198,11 @@ def test_a_faulty_reload_keeps_the_old_configuration(gate, shared, fault, says):
 
 
 def test_a_reload_cannot_leave_a_server_on_the_network_without_a_token(gate, serve):
-    """The token is random, since other machines can reach this server."""
+    """The server has a network of its own, in which nothing can reach it."""
+    gate.prefix = ["unshare", "--map-root-user", "--net"]
+    if subprocess.run([*gate.prefix, "true"], capture_output=True).returncode:
+        pytest.skip("cannot make a network namespace")
     gate.configure(token_section(gate, "ana", "admin"))
-    write(gate.tmp / "ana.token", secrets.token_hex())
     server = serve(listen="0.0.0.0:0")
     gate.configure("")
-    assert "no token is left" in server.reload()
-    server.exchange("GET", "/v1/adapters").expect(401)
+    assert re.match("kept the old configuration: no token is left", server.reload())
