@@ -100,19 +100,33 @@ static bool forward(struct pvg_call *call, const char *operation, const subject 
 	return true;
 }
 
+/* A load also refuses some adapters that the slot's policy lets pass. */
+static bool check_loadable(const struct pvg_call *call, const char *adapter, pvg_error **err)
+{
+	PVG_AUTO(json_object) question = json_object_new_object();
+
+	pvg_json_set_string(question, "name", adapter);
+	return pvg_operation_call(NULL, call->context, "adapter.loadable", question, err);
+}
+
 /* Without a slot, it gives the verdict that the server's own load would. */
 static bool run_verify(struct pvg_call *call, pvg_error **err)
 {
+	const char *own_slot = server_text(call->context, "slot");
 	g_auto(subject) self = { .lock = -1 };
 
 	if (!pvg_json_string(call->input, "slot"))
-		pvg_json_set_string(call->input, "slot", server_text(call->context, "slot"));
+		pvg_json_set_string(call->input, "slot", own_slot);
 	if (!subject_open(&self, call, err))
 		return false;
 	pvg_json_append(pvg_json_set(self.input, "targets", json_object_new_array()),
 			json_object_get(pvg_json_get(self.input, "target")));
 	json_object_object_del(self.input, "target");
-	return forward(call, "verify", &self, err);
+	if (!forward(call, "verify", &self, err))
+		return false;
+	if (call->status != PVG_OK || !self.adapter || !pvg_json_is(call->input, "slot", own_slot))
+		return true;
+	return check_loadable(call, self.adapter, err);
 }
 
 static bool run_activate(struct pvg_call *call, pvg_error **err)

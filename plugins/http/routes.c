@@ -34,6 +34,8 @@ static const struct pvg_route_error errors[] = {
 	{ "slot_not_found", 404 },
 	{ "event_not_found", 404 },
 	{ "refused", 409 },
+	{ "adapter_layout_invalid", 409 },
+	{ "adapter_quarantined", 409 },
 	{ "fingerprint_mismatch", 409 },
 	{ "slot_changed", 409 },
 	{ "slot_not_active", 409 },

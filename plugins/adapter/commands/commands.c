@@ -122,6 +122,15 @@ static const struct pvg_operation resolve = {
 	.run = run_resolve,
 };
 
+static const struct pvg_operation loadable = {
+	.size = sizeof loadable,
+	.name = "adapter.loadable",
+	.summary = "Fail if a load would refuse an installed adapter under any policy",
+	.hidden = true,
+	.parameters = NAME_ONLY,
+	.run = run_loadable,
+};
+
 static bool run_prepare(struct pvg_call *call, pvg_error **err)
 {
 	PVG_AUTO(adapter_dir) dir = NULL;
@@ -145,5 +154,5 @@ static const struct pvg_operation prepare = {
 PVG_PLUGIN(.description = "installs, lists, merges, loads and deletes adapters",
 	   .operations = PVG_OPERATIONS(&list, &detail, &receipt, &upload, &download, &load,
 					&unload, &removal, &adapter_merge_operation, &resolve,
-					&prepare, &adapter_bind_operation),
+					&loadable, &prepare, &adapter_bind_operation),
 	   .routes = adapter_routes);

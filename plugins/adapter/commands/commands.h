@@ -18,6 +18,7 @@ bool run_load(struct pvg_call *call, pvg_error **err);
 bool run_unload(struct pvg_call *call, pvg_error **err);
 bool run_delete(struct pvg_call *call, pvg_error **err);
 bool run_resolve(struct pvg_call *call, pvg_error **err);
+bool run_loadable(struct pvg_call *call, pvg_error **err);
 
 extern const struct pvg_operation adapter_merge_operation, adapter_bind_operation;
 

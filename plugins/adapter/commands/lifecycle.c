@@ -130,6 +130,12 @@ static bool name_quarantined(pvg_error **err)
 	return pvg_named(err, "adapter_quarantined");
 }
 
+static bool fail_quarantined(const installed *adapter, pvg_error **err)
+{
+	pvg_error_set(err, PVG_EINVALID, "\"%s\" is quarantined", adapter->name);
+	return name_quarantined(err);
+}
+
 /* A quarantine is left to the gate, which logs its refusal. But the API refuses one even where the
  * slot's policy does not. */
 static bool check_gate_holds(const installed *adapter, pvg_error **err)
@@ -147,8 +153,7 @@ static bool check_gate_holds(const installed *adapter, pvg_error **err)
 	if (pvg_target_open(&target, adapter->dir->context, adapter->path, &seen, NULL) &&
 	    pvg_gate_check(&result, target, policy, &options, NULL) && canary_failed(result))
 		return true;
-	pvg_error_set(err, PVG_EINVALID, "\"%s\" is quarantined", adapter->name);
-	return name_quarantined(err);
+	return fail_quarantined(adapter, err);
 }
 
 static bool refusal(const struct pvg_call *activation, const char *name, bool held, pvg_error **err)
@@ -214,6 +219,19 @@ static bool load(pvg_digest *revision, const installed *adapter, json_object *re
 		return live_revision(revision, adapter->dir->context, slot, err);
 	return (!held || check_gate_holds(adapter, err)) &&
 	       activate(revision, adapter, request, quarantined, err);
+}
+
+bool run_loadable(struct pvg_call *call, pvg_error **err)
+{
+	PVG_AUTO(installed) adapter = NULL;
+
+	if (!installed_open(&adapter, call, false, err) ||
+	    !directory_check_layout(adapter->path, adapter->name, err))
+		return false;
+	if (directory_is_quarantined(adapter->path))
+		return fail_quarantined(adapter, err);
+	call->output = json_object_new_object();
+	return true;
 }
 
 static json_object *reply(const char *status, const char *name)
