@@ -1,6 +1,7 @@
 /* Parts of the record that need no whole log read: one event with its report (`audit show`), a page
  * of events, and where one release has been live. */
 #include <inttypes.h>
+#include <stdatomic.h>
 
 #include "operations.h"
 
@@ -164,13 +165,17 @@ struct search {
 	pvg_digest release;
 	GArray **found; /* of struct appearance, for each slot */
 	GArray *all;
+	bool one_slot;
+	atomic_size_t last; /* the slots after this one need no search */
 };
 
 static bool search_slot(void *data, size_t index, pvg_error **err)
 {
-	const struct search *search = data;
+	struct search *search = data;
 	const char *name = search->names->pdata[index];
 	PVG_AUTO(slot_handle) slot = NULL;
+	if (index > search->last)
+		return true;
 	if (!slot_new(&slot, search->context, name, err))
 		return false;
 	g_autoptr(GArray) periods = slot_periods(slot, &search->release, err);
@@ -186,6 +191,8 @@ static bool search_slot(void *data, size_t index, pvg_error **err)
 						all[i].from };
 		g_array_append_val(search->found[index], one);
 	}
+	if (search->one_slot && search->found[index]->len)
+		search->last = index;
 	return true;
 }
 
@@ -231,7 +238,8 @@ static bool list_appearances(json_object *output, struct search *search, uint64_
 	for (size_t i = 0; i < slots; i++) {
 		if (!found[i])
 			continue;
-		g_array_append_vals(all, found[i]->data, found[i]->len);
+		if (!search->one_slot || !all->len)
+			g_array_append_vals(all, found[i]->data, found[i]->len);
 		g_array_unref(found[i]);
 	}
 	g_array_sort(all, compare_appearances);
@@ -247,7 +255,9 @@ static bool list_appearances(json_object *output, struct search *search, uint64_
 
 static bool run_release(struct pvg_call *call, pvg_error **err)
 {
-	struct search search = { .context = call->context };
+	struct search search = { .context = call->context,
+				 .one_slot = pvg_json_true(call->input, "one_slot"),
+				 .last = SIZE_MAX };
 	PVG_AUTO(revocations) revoked = NULL;
 	const struct revocation *revocation = NULL;
 	uint64_t limit = 0;
@@ -274,6 +284,8 @@ const struct pvg_operation audit_release_operation = {
 	.hidden = true,
 	.parameters = PVG_PARAMETERS(
 		PVG_PARAMETER("fingerprint", PVG_TEXT, .positional = true, .required = true),
+		PVG_PARAMETER("one_slot", PVG_FLAG,
+			      .help = "tell only of the first slot, by name, that has had it"),
 		&limit_parameter),
 	.run = run_release,
 };

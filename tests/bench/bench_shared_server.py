@@ -42,15 +42,23 @@ def views(bench):
     releases = write_history(bench, slots)
     slot, new, old = slots[-1], releases[EVENTS_A_SLOT % RELEASES], releases[EVENTS_A_SLOT % RELEASES - 1]
 
-    def history(release, reports):
-        return [f"/releases/{release}/history?limit=50", *[f"/slots/{slot}/events/{EVENTS_A_SLOT}"] * reports]
+    def history(release, reports, more=""):
+        return [f"/releases/{release}/history?limit=50{more}", *[f"/slots/{slot}/events/{EVENTS_A_SLOT}"] * reports]
+
+    def difference(a, b):
+        return [f"/releases/{a}/diff/{b}", *history(a, 1, "&one_slot=true"), *history(b, 1, "&one_slot=true")]
+
+    # No slot has had these, so the search for them goes through every slot.
+    unused = [bench.gate.json("store", "add", make_adapter(bench.tmp / f"unused{number}", seed=RELEASES + number))
+              ["fingerprint"] for number in range(2)]
 
     asked = {
         "all slots": ["/slots?limit=100"],
         "a slot": [f"/slots/{slot}", f"/slots/{slot}/events?limit=50"],
         "an event": [f"/slots/{slot}/events/5"],
         "a release that is live everywhere": [f"/releases/{new}", *history(new, 3)],
-        "a difference": [f"/releases/{old}/diff/{new}", *history(old, 1), *history(new, 1)],
+        "a difference": difference(old, new),
+        "a difference of two that no slot has had": difference(*unused),
     }
     server = Server(bench.gate)
     connection = server.connect()

@@ -177,3 +177,27 @@ def test_datasets_bundles_and_traces(server):
     trace = server.post(GATE + "/trace", stamp | {"event_cursor": 9}).expect(200)
     assert trace["dataset_cursors"] == {"events": 7} and trace["live"][0]["slot"] == "prod"
     server.post(GATE + "/trace", stamp | {"model_fingerprint": data}).expect(409, "model_mismatch")
+
+
+def test_verify_refuses_what_a_load_refuses_under_any_policy(gate, serve):
+    write(gate.tmp / "lenient.yaml", "version: 1\nverifiers: {adapter.canary: advisory}\n")
+    gate.configure("[slot *]\npolicy = lenient.yaml\n")
+    server = serve()
+    write(make_adapter(server.dir / "held") / "adapter_canary_status.json", "damaged")
+    write(server.dir / "other/notes.txt", "no adapter")
+    for name, code in [("held", "adapter_quarantined"), ("other", "adapter_layout_invalid")]:
+        gate.run("pin", server.dir / name)
+        assert server.load(name).json["error"]["code"] == code
+        server.post(GATE + "/verify", {"adapter": name}).expect(409, code)
+        server.post(GATE + "/verify", {"adapter": name, "slot": "default"}).expect(409, code)
+        server.post(GATE + "/verify", {"adapter": name, "slot": "dev"}).expect(200)
+
+
+def test_a_history_can_stop_at_the_first_slot_that_has_had_the_release(server):
+    server.install("a", seed=1)
+    server.install("b", seed=2)
+    for slot, adapter in [("s1", "b"), ("s3", "a"), ("s2", "a"), ("s4", "a")]:
+        event = server.post(f"{GATE}/slots/{slot}/activate", {"adapter": adapter}).expect(200)["event"]
+    history = f"{GATE}/releases/{event['active']}/history"
+    assert server.get(history).expect(200)["total"] == 3
+    assert [each["slot"] for each in server.get(history + "?one_slot=true").expect(200)["live"]] == ["s2"]

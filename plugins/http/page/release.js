@@ -17,8 +17,9 @@ const PINS_DRAWN = 8;
 const andMore = (total, shown) => total > shown.length && h("p.small.faint", `and ${total - shown.length} more`);
 
 /** Where a release is live and has been, newest first; and its last report in each of the first @slots of those. */
-async function historyOf(fingerprint, slots) {
-  const { live, total, revoked } = await get(path`/releases/${fingerprint}/history`, { limit: PERIODS_SHOWN });
+async function historyOf(fingerprint, slots, narrowing = {}) {
+  const { live, total, revoked } = await get(path`/releases/${fingerprint}/history`,
+    { limit: PERIODS_SHOWN, ...narrowing });
   const latest = [...new Set(live.map((period) => period.slot))].slice(0, slots)
     .map((slot) => live.find((period) => period.slot === slot));
   const events = await Promise.all(latest.map((period) => get(path`/slots/${period.slot}/events/${period.sequence}`)));
@@ -183,7 +184,8 @@ function fileRow({ from, to }) {
 export async function diffView(search, from, to) {
   const diff = await get(path`/releases/${from}/diff/${to}`);
   const [a, b] = await Promise.all([diff.a, diff.b].map(async (side) => {
-    const { label, facts, events } = await historyOf(side.fingerprint, 1);
+    // A label and the facts are all that is shown, and any slot that has had the release can give those.
+    const { label, facts, events } = await historyOf(side.fingerprint, 1, { one_slot: true });
     return { ...side, facts, wasLive: events.length > 0, title: label ?? short(side.fingerprint) };
   }));
   const metrics = metricRows(a.metrics, b.metrics);
