@@ -118,7 +118,7 @@ struct pvg_stream {
 	void *data;
 };
 
-/** The library's version, such as "0.1.0". */
+/** The library's version, such as "0.2.0". */
 PVG_API const char *pvg_version(void);
 
 #endif
