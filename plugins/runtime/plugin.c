@@ -35,30 +35,47 @@ static bool find_model(struct release *release, const char *checkout, pvg_error 
 	return true;
 }
 
-/* A config that is missing or malformed is for the runtime itself to refuse. */
-static bool check_computable(const runtime *self, const struct release *release, pvg_error **err)
+/* A config that is malformed is for the runtime itself to refuse. */
+static bool check_config(const struct driver *driver, const pvg_view *view, pvg_error **err)
 {
-	g_autofree char *path = g_build_filename(release->directory, PVG_ADAPTER_CONFIG, NULL);
-	PVG_AUTO(pvg_view) view = NULL;
 	PVG_AUTO(json_object) config = NULL;
 
-	if (!self->driver->misreads || !pvg_view_open(&view, path, MAX_CONFIG_BYTES, NULL) ||
+	if (!driver->misreads ||
 	    !pvg_json_parse(&config, view->bytes, view->length,
 			    PVG_JSON_BOM | PVG_JSON_LAST_WINS | PVG_JSON_BOUNDED, NULL) ||
 	    !json_object_is_type(config, json_type_object))
 		return true;
-	const char *option = self->driver->misreads(config);
+	const char *option = driver->misreads(config);
 	if (!option)
 		return true;
 	pvg_error_set(err, PVG_EIO,
-		      "%s was not handed to %s: " PVG_ADAPTER_CONFIG " sets `%.64s`, which it does "
-		      "not apply, so it would compute something other than what was trained",
-		      release->name, self->driver->name, option);
+		      PVG_ADAPTER_CONFIG " sets `%.64s`, which %s does not apply, so it would "
+					 "compute something other than what was trained",
+		      option, driver->name);
 	pvg_error_hint(err,
 		       "save the adapter as plain LoRA, or merge it into its base model; if your "
 		       "%s does apply the option, give --allow-mismatch --reason TEXT",
-		       self->driver->name);
+		       driver->name);
 	return pvg_named(err, "runtime_refused");
+}
+
+/* The gate asks `runtime.check` before a step forward. This also covers a sync or a rollback. */
+static bool check_computable(const runtime *self, const struct release *release, pvg_error **err)
+{
+	g_autofree char *path = g_build_filename(release->directory, PVG_ADAPTER_CONFIG, NULL);
+	PVG_AUTO(pvg_view) view = NULL;
+
+	if (!pvg_view_open(&view, path, MAX_CONFIG_BYTES, NULL) ||
+	    check_config(self->driver, view, err))
+		return true;
+	return pvg_prefix(err, "%s was not handed over: ", release->name);
+}
+
+static bool check(struct pvg_call *call, pvg_error **err)
+{
+	const struct driver *driver = driver_named(pvg_json_string(call->input, "runtime"));
+
+	return !driver || !call->document || check_config(driver, call->document, err);
 }
 
 /* All take the new release, or none keeps it. */
@@ -203,5 +220,15 @@ static const struct pvg_operation ask_operation = {
 	.run = ask,
 };
 
+static const struct pvg_operation check_operation = {
+	.size = sizeof check_operation,
+	.name = "runtime.check",
+	.summary = "Fail if a runtime would misread the adapter config that is the call's document",
+	.hidden = true,
+	.parameters = PVG_PARAMETERS(PVG_PARAMETER("runtime", PVG_TEXT, .required = true)),
+	.run = check,
+};
+
 PVG_PLUGIN(.description = "hands a slot's release to vLLM, Kiln or a command",
-	   .operations = PVG_OPERATIONS(&load_operation, &unload_operation, &ask_operation));
+	   .operations = PVG_OPERATIONS(&load_operation, &unload_operation, &ask_operation,
+					&check_operation));

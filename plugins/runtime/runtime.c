@@ -32,13 +32,19 @@ static const char *setting(const runtime *self, const char *key)
 	return pvg_config_get(self->context, self->section, key);
 }
 
+const struct driver *driver_named(const char *name)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(drivers); i++)
+		if (g_strcmp0(name, drivers[i]->name) == 0)
+			return drivers[i];
+	return NULL;
+}
+
 static bool read_driver(runtime *self, pvg_error **err)
 {
 	const char *root = setting(self, "runtime_root");
 
-	for (size_t i = 0; i < G_N_ELEMENTS(drivers); i++)
-		if (g_strcmp0(setting(self, "runtime"), drivers[i]->name) == 0)
-			self->driver = drivers[i];
+	self->driver = driver_named(setting(self, "runtime"));
 	if (!self->driver)
 		return pvg_fail(err, PVG_EUSAGE,
 				"runtime must be `vllm` or `kiln`, or else `command`");

@@ -46,6 +46,8 @@ struct driver {
 };
 
 extern const struct driver vllm_driver, kiln_driver, command_driver;
+/** NULL if there is none of that name. */
+const struct driver *driver_named(const char *name);
 
 /** Reads the section of @slot, and gives a runtime for each of its URLs. Any fault in it is
  *  PVG_EUSAGE. @slot must outlive them. */

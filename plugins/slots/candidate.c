@@ -1,6 +1,7 @@
 /* Putting a release through the gate of a slot: which policies decide, on which bytes, and on what
  * terms. `verify --slot`, `activate`, `promote`, rollback, sync and check all come through here. */
 #include <inttypes.h>
+#include <provgate/formats/lora.h>
 #include <string.h>
 
 #include "slot.h"
@@ -188,6 +189,35 @@ static bool serves_a_file(const pvg_target *target)
 	return false;
 }
 
+/* An adapter that the slot's runtime would compute wrongly. A full override says that this runtime
+ * knows better, and that is not asked again of what it has live. */
+static void check_runtime(const slot_candidate *self, pvg_result *result)
+{
+	const slot_handle *slot = self->slot;
+	const char *runtime = pvg_config_get(slot->context, slot->section, "runtime");
+	const pvg_digest *release = pvg_target_fingerprint(self->target);
+	if (!runtime || !release || pvg_json_true(self->call->input, "allow_mismatch") ||
+	    g_strcmp0(event_active(&slot->head), PVG_DIGEST_TEXT(release)) == 0)
+		return;
+	const char *path = pvg_target_type(self->target) ? "checkpoint/" PVG_ADAPTER_CONFIG
+							 : PVG_ADAPTER_CONFIG;
+	const pvg_file *file = pvg_target_find(self->target, path);
+	PVG_AUTO(pvg_view) config = NULL;
+	if (!file || !pvg_file_view(&config, file, PVG_MAX_DOCUMENT, NULL))
+		return;
+
+	PVG_AUTO(json_object) input = json_object_new_object();
+	PVG_AUTO(pvg_error) error = NULL;
+	struct pvg_call call = { sizeof call, slot->context, input, .document = config };
+	pvg_json_set_string(input, "runtime", runtime);
+	if (pvg_operation_run(&call, "runtime.check", &error))
+		return;
+	const struct pvg_finding finding = { .path = path,
+					     .code = "runtime_misreads",
+					     .hint = error->hint };
+	object_to(result, &finding, error->message);
+}
+
 /* What the slot itself has against the target, under any policy. */
 static void add_objections(slot_candidate *self)
 {
@@ -198,6 +228,8 @@ static void add_objections(slot_candidate *self)
 	};
 	if (!is_live_already(self) && pvg_target_type(self->target) && !serves_a_file(self->target))
 		object_to(result, &empty, "this holds no model: it would leave the slot empty");
+	if (is_step_forward(self))
+		check_runtime(self, result);
 	revocations_judge(self->revocations, result, self->target);
 }
 

@@ -1,9 +1,11 @@
 """Several runtimes for one slot, a command as the runtime, restarts, and adapters that a runtime would get wrong."""
 
 import json
+import shutil
 import subprocess
 
 import pytest
+from bundle_fixtures import Project
 from runtime_fixtures import Kiln, Vllm, kiln, vllm  # noqa: F401
 from s3_fixtures import wait_for
 from support import PROVGATE, make_adapter, write
@@ -86,11 +88,16 @@ def test_a_watcher_notices_a_runtime_that_restarted(gate, group):
 def test_what_vllm_would_compute_wrongly_is_not_handed_over(gate, vllm, options):
     gate.configure(vllm.section("prod"))
     path, name = pinned(gate, 1, **options)
-    assert next(iter(options)) in gate.run("activate", "prod", path, status=3).text
+    assert next(iter(options)) in gate.run("verify", "--slot", "prod", path, status=1).text
+    assert next(iter(options)) in gate.run("activate", "prod", path, status=1).text
+    gate.run("activate", "staging", path)
+    assert next(iter(options)) in gate.run("promote", "staging", "prod", status=1).text
     assert vllm.calls == []
     gate.run("activate", "prod", path, "--allow-mismatch", "--reason", "our vLLM is patched")
     gate.run("slot", "sync")
     assert serving(vllm) == [name]
+    gate.run("activate", "prod", pinned(gate, 2)[0])
+    assert next(iter(options)) in gate.run("slot", "rollback", "prod", status=3).text
 
 
 @pytest.mark.parametrize("options", [
@@ -103,9 +110,18 @@ def test_what_vllm_computes_rightly_is_handed_over(gate, vllm, options):
     gate.run("activate", "prod", pinned(gate, 1, **options)[0])
 
 
+def test_a_bundle_is_judged_by_its_checkpoints_config(gate, vllm):
+    gate.configure(vllm.section("prod"))
+    project = Project(gate)
+    shutil.copytree(pinned(gate, 1, use_dora=True)[0], project.root / "model", dirs_exist_ok=True,
+                    ignore=shutil.ignore_patterns("provgate.lock"))
+    project.report()
+    assert "vllm does not apply" in gate.run("verify", "--slot", "prod", project.pack(), status=1).text
+
+
 def test_kiln_gets_only_plain_lora(gate, kiln):
     gate.configure(kiln.section("prod"))
-    assert "use_rslora" in gate.run("activate", "prod", pinned(gate, 1, use_rslora=True)[0], status=3).text
+    assert "use_rslora" in gate.run("activate", "prod", pinned(gate, 1, use_rslora=True)[0], status=1).text
 
 
 def command(gate, script, arguments="", more=""):
