@@ -85,6 +85,17 @@ static bool subject_open(subject *self, const struct pvg_call *call, pvg_error *
 	return self->adapter ? resolve(self, call, err) : check_stored(call, err);
 }
 
+static bool check_room(const subject *self, const struct pvg_call *call, pvg_error **err)
+{
+	PVG_AUTO(adapter_dir) dir = NULL;
+
+	if (!self->adapter)
+		return true;
+	return adapter_dir_open(&dir, call, err) &&
+	       adapter_dir_check_room(dir, pvg_json_string(self->input, "target"),
+				      pvg_json_string(call->input, "slot"), err);
+}
+
 /* An adapter's path is the server's own choice. Any other target stays a remote caller's, and
  * the core then takes nothing but a fingerprint. */
 static bool forward(struct pvg_call *call, const char *operation, const subject *self,
@@ -133,7 +144,7 @@ static bool run_activate(struct pvg_call *call, pvg_error **err)
 {
 	g_auto(subject) self = { .lock = -1 };
 
-	if (!subject_open(&self, call, err))
+	if (!subject_open(&self, call, err) || !check_room(&self, call, err))
 		return false;
 	pvg_json_set_string(self.input, "installed_as", self.adapter);
 	return forward(call, "activate", &self, err);
@@ -147,7 +158,7 @@ static bool run_store(struct pvg_call *call, pvg_error **err)
 	PVG_AUTO(pvg_policy) policy = NULL;
 	pvg_store *store = pvg_context_store(call->context, err);
 
-	if (!store || !subject_open(&self, call, err) ||
+	if (!store || !subject_open(&self, call, err) || !check_room(&self, call, err) ||
 	    !pvg_policy_load(&policy, call->context, NULL, err))
 		return false;
 

@@ -45,6 +45,7 @@ static const struct pvg_route_error errors[] = {
 	{ "release_pruned", 409 },
 	{ "runtime_refused", 502 },
 	{ "store_being_pruned", 503, 10 },
+	{ "adapter_disk_quota_exceeded", 507 },
 	{ NULL },
 };
 

@@ -9,7 +9,7 @@
 
 #define DEFAULT_AGE "1d"
 
-enum { KEPT = 1 << 0, UNWANTED = 1 << 1 };
+enum { KEPT = 1 << 0, UNWANTED = 1 << 1, LIVE = 1 << 2 };
 
 struct rules {
 	uint64_t keep;
@@ -63,6 +63,8 @@ static void mark_kept(const inventory *all, const struct rules *rules, GHashTabl
 		if (is_wanted(object, rules) ||
 		    (allowed && object->present && !g_hash_table_contains(allowed, object)))
 			object_mark(object, KEPT);
+		if (object_is_live(object))
+			object_mark(object, LIVE);
 	}
 }
 
@@ -75,7 +77,7 @@ static bool check_readable(const inventory *all, pvg_error **err)
 		if (!(object->marks & KEPT) || document->kind != DOCUMENT_UNREADABLE)
 			continue;
 		/* Of one that is gone, only the slot that serves it can still need the files. */
-		if (!object->present && !object_is_live(object))
+		if (!object->present && !(object->marks & LIVE))
 			continue;
 		pvg_error_set(
 			err, PVG_EINVALID,

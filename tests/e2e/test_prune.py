@@ -228,6 +228,28 @@ def test_the_servers_cap_counts_the_copies_in_the_store(gate, serve):
     server.upload("a", pack(big)).expect(200)
 
 
+@pytest.mark.parametrize("route, member", [
+    ("/v1/adapters/load", "name"), ("/v1/gate/store", "adapter"), ("/v1/gate/slots/prod/activate", "adapter")])
+def test_the_servers_cap_holds_wherever_it_adds_copies(gate, serve, route, member):
+    adapters = [make_adapter(gate.tmp / name, seed, rank=8, width=4096) for seed, name in enumerate("ab")]
+    gate.configure(f"[server]\nmax_disk_bytes = {(adapters[0] / WEIGHTS).stat().st_size * 7 // 2}\n")
+    server = serve()
+    for adapter in adapters:
+        server.upload(adapter.name, pack(adapter)).expect(200)
+    server.post("/v1/gate/store", {"adapter": "a"}).expect(200)
+    server.post(route, {member: "b"}).expect(507, "adapter_disk_quota_exceeded")
+    assert not object_path(gate.home / "store", digest((adapters[1] / WEIGHTS).read_bytes())).exists()
+    server.post(route, {member: "a"}).expect(200)
+
+
+def test_nothing_is_pruned_while_a_live_bundle_has_lost_a_tree(gate):
+    bundle = Project(gate).pack()
+    gate.run("activate", "prod", bundle)
+    checkpoint = json.loads(gate.run("store", "get", bundle).out)["checkpoint_fingerprint"]
+    object_path(gate.home / "store", checkpoint).unlink()
+    assert checkpoint in gate.run("store", "prune", "--keep", 0, *NOW, status=1).text
+
+
 class Replay:
     """Puts the homes and the store back before each try."""
 

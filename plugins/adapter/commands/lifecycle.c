@@ -184,6 +184,7 @@ static bool activate(pvg_digest *revision, const installed *adapter, json_object
 	pvg_json_set_string(input, "installed_as", adapter->name);
 	add_override(input, request, quarantined);
 	if (!resolve(input, adapter, adapter->dir->slot, err) ||
+	    !adapter_dir_check_room(adapter->dir, adapter->path, adapter->dir->slot, err) ||
 	    !pvg_operation_run(&call, "activate", err))
 		return false;
 	PVG_AUTO(json_object) output = call.output;

@@ -104,10 +104,10 @@ const struct pvg_route *const adapter_routes[] = {
 				       { "files", PVG_U64 })),
 	PVG_ROUTE("POST", "/v1/adapters/load", "adapter.load", .role = PVG_ROLE_DEPLOY,
 		  .changes_slot = "slot", .body = PVG_JSON_BODY, .open = true,
-		  .errors =
-			  PVG_ERRORS(LOOKUP_ERRORS, { "adapter_layout_invalid", 400 },
-				     { "adapter_quarantined", 409 },
-				     { "adapter_policy_refused", 409 }, { "runtime_refused", 502 }),
+		  .errors = PVG_ERRORS(
+			  LOOKUP_ERRORS, { "adapter_layout_invalid", 400 },
+			  { "adapter_quarantined", 409 }, { "adapter_disk_quota_exceeded", 507 },
+			  { "adapter_policy_refused", 409 }, { "runtime_refused", 502 }),
 		  .bad_text = BAD_NAME, .failed = "adapter_load_failed",
 		  .reply = PVG_MEMBERS({ "status", PVG_STRING }, { "name", PVG_STRING },
 				       { "content_revision", PVG_STRING })),

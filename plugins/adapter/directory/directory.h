@@ -61,5 +61,10 @@ PVG_DEFINE_AUTO(adapter_staging, adapter_staging_free)
 PVG_MUST_USE bool adapter_dir_publish(const adapter_dir *dir, const adapter_staging *staging,
 				      const char *name, json_object *origin, pvg_error **err);
 
+/** Fails with `adapter_disk_quota_exceeded` (PVG_EIO) if storing the adapter at @path, and serving
+ *  it on @slot unless that is NULL, would take the home's copies past the cap. */
+PVG_MUST_USE bool adapter_dir_check_room(const adapter_dir *dir, const char *path, const char *slot,
+					 pvg_error **err);
+
 /** Removes an adapter and its record. The caller holds the lock, and knows it not to be live. */
 PVG_MUST_USE bool adapter_dir_remove(const adapter_dir *dir, const char *name, pvg_error **err);

@@ -3,6 +3,7 @@
 #include <fts.h>
 #include <glib.h>
 #include <inttypes.h>
+#include <provgate/gate.h>
 #include <provgate/store.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -13,6 +14,8 @@
 #include <provgate/formats/lora.h>
 
 #define DELETING ".delete-tmp-"
+/* A slot's checkout has its own copy of each smaller file. */
+#define COPIED_BELOW (UINT64_C(16) << 20)
 
 void adapter_dir_sweep(const adapter_dir *dir)
 {
@@ -170,6 +173,54 @@ static bool check_cap(const adapter_dir *dir, uint64_t incoming, pvg_error **err
 		err,
 		"delete adapters, run `provgate store prune`, or raise max_disk_bytes in [server]");
 	return pvg_named(err, "adapter_disk_quota_exceeded");
+}
+
+/* The bytes that @tree would add to the home. One whose files are all there adds next to none. */
+static uint64_t new_bytes(const pvg_tree *tree, pvg_store *store, bool served)
+{
+	pvg_storage *local = pvg_store_mirror(store) ?: pvg_store_storage(store);
+	uint64_t objects = 0, checkout = 0;
+
+	for (size_t i = 0; i < tree->count; i++) {
+		g_autofree char *key = pvg_object_key("objects", &tree->entries[i].digest);
+		struct pvg_entry entry;
+		if (!pvg_storage_stat(&entry, local, key, NULL))
+			objects += tree->entries[i].size;
+		if (served && tree->entries[i].size < COPIED_BELOW)
+			checkout += tree->entries[i].size;
+	}
+	return objects ? objects + checkout : 0;
+}
+
+bool adapter_dir_check_room(const adapter_dir *dir, const char *path, const char *slot,
+			    pvg_error **err)
+{
+	g_autofree char *root = g_strdup(path);
+	pvg_store *store = pvg_context_store(dir->context, err);
+	uint64_t size = 0;
+
+	if (!store || !add_up(&size, root, ALL_FILES, err))
+		return false;
+	/* A store that lies elsewhere leaves nothing here until a slot serves it. */
+	if (!slot && pvg_store_mirror(store))
+		return true;
+	/* Only near the cap is it worth hashing the files, to learn which of them are new. */
+	if (check_cap(dir, 2 * size, NULL))
+		return true;
+
+	PVG_AUTO(pvg_policy) policy = NULL;
+	PVG_AUTO(pvg_target) target = NULL;
+	const pvg_tree *tree;
+	if (!(slot ? pvg_policy_load_for_slot(&policy, dir->context, slot, err)
+		   : pvg_policy_load(&policy, dir->context, NULL, err)))
+		return false;
+	const struct pvg_target_options options = { sizeof options, pvg_policy_exclude(policy) };
+	/* What makes no tree is for the gate to refuse. */
+	if (!pvg_target_open(&target, dir->context, path, &options, NULL) ||
+	    !pvg_target_tree(&tree, target, NULL))
+		return true;
+	const uint64_t incoming = new_bytes(tree, store, slot != NULL);
+	return !incoming || check_cap(dir, incoming, err);
 }
 
 static bool move(const char *from, const char *to, pvg_error **err)
