@@ -76,6 +76,13 @@ def test_a_keyless_signature_passes_and_its_certificate_gives_facts(gate, sigsto
         REPOSITORY, IDENTITY, "refs/heads/main")
 
 
+@pytest.mark.parametrize("curve", [ec.SECP256R1, ec.SECP384R1, ec.SECP521R1])
+def test_the_signature_of_a_file_need_not_state_its_digest(gate, sigstore, curve):
+    bundle = sigstore.bundle(CONTENT, 1, sigstore.leaf(key=new_key(curve)))
+    del bundle["messageSignature"]["messageDigest"]
+    assert facts(verify_file(gate, bundle, sigstore.root()))["signature.repository"] == REPOSITORY
+
+
 @pytest.mark.parametrize("size", [1, 2, 3, 6, 9])
 def test_an_entry_is_proved_at_every_place_of_its_tree(gate, sigstore, size):
     for index in range(size):

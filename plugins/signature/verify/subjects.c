@@ -186,11 +186,15 @@ static bool compare_message(candidate *self, evidence *all, pvg_check *check, pv
 	else if (self->covered->len == 0 || algorithm == &algorithms[0])
 		return true;
 
+	/* Where no digest is stated, the signer's curve may ask for any of them. */
+	const size_t wanted = message ? 1 : G_N_ELEMENTS(algorithms);
 	const pvg_file *file = files[g_array_index(self->covered, guint, 0)];
-	g_autoptr(GBytes) sha256 = digest_of(file, &algorithms[0], err);
-	if (!sha256)
-		return false;
-	set_digest(self, &algorithms[0], sha256);
+	for (size_t i = 0; i < wanted; i++) {
+		g_autoptr(GBytes) digest = digest_of(file, &algorithms[i], err);
+		if (!digest)
+			return false;
+		set_digest(self, &algorithms[i], digest);
+	}
 	return true;
 }
 
