@@ -28,7 +28,8 @@ bin_PROGRAMS =
 check_PROGRAMS =
 dist_man_MANS =
 pkgconfig_DATA = provgate.pc
-EXTRA_DIST = LICENSE CHANGELOG.md bootstrap debian/changelog debian/control debian/copyright \
+dist_doc_DATA = CHANGELOG.md
+EXTRA_DIST = LICENSE bootstrap debian/changelog debian/control debian/copyright \
 	debian/provgate-dev.install debian/provgate.install debian/rules debian/source/format docs
 
 include core/local.mk
