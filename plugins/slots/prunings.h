@@ -11,6 +11,7 @@
  *                                      writes its event, and removes the claim */
 #pragma once
 
+#include "digest-set.h"
 #include "log.h"
 
 #define PRUNING_TYPE "provgate.pruning.v1"
@@ -24,10 +25,6 @@
 /** Below these lie `<64 hex>-<microseconds>`: a claim on that release, and when it was stored. */
 #define CLAIM_KEYS "claims/"
 #define STORED_KEYS "stored/"
-
-/** A set of digests, which it frees. */
-GHashTable *digest_set_new(void);
-bool digest_set_add(GHashTable *set, const pvg_digest *digest);
 
 struct event_log prunings_log(pvg_context *context, pvg_store *store);
 PVG_MUST_USE bool prunings_walk(pvg_context *context, event_visit visit, void *data,

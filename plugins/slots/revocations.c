@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "digest-set.h"
+
 #define REVOCATION_TYPE "provgate.revocation.v1"
 /* No slot has this name. */
 #define INDEX_NAME "_revocations"
@@ -172,37 +174,20 @@ static bool has_releases(const revocations *self)
 	return false;
 }
 
-static guint hash_digest(const void *digest)
-{
-	guint start = 0;
-	memcpy(&start, digest, sizeof start);
-	return start;
-}
-
-static gboolean same_digest(const void *a, const void *b)
-{
-	return pvg_digest_equal(a, b);
-}
-
-static void add_digest(GHashTable *digests, const pvg_digest *digest)
-{
-	g_hash_table_add(digests, g_memdup2(digest, sizeof *digest));
-}
-
 /* The digests of the target itself, its files, and all that it pins. */
 static GHashTable *digests_of(pvg_target *target)
 {
-	GHashTable *digests = g_hash_table_new_full(hash_digest, same_digest, g_free, NULL);
+	GHashTable *digests = digest_set_new();
 	const pvg_tree *tree = NULL;
 	struct pvg_object object;
 	for (size_t i = 0; pvg_target_object(&object, target, i); i++)
 		if (!object.evidence)
-			add_digest(digests, &object.digest);
+			digest_set_add(digests, &object.digest);
 	if (!pvg_target_is_stored(target) && pvg_target_tree(&tree, target, NULL))
 		for (size_t i = 0; i < tree->count; i++)
-			add_digest(digests, &tree->entries[i].digest);
+			digest_set_add(digests, &tree->entries[i].digest);
 	if (pvg_target_fingerprint(target))
-		add_digest(digests, pvg_target_fingerprint(target));
+		digest_set_add(digests, pvg_target_fingerprint(target));
 	return digests;
 }
 
