@@ -188,11 +188,40 @@ static void start_again(void *data, void *unused)
 		blob->observers[i].restart(blob->observers[i].data);
 }
 
+/* A verifier's thread may read a file during a batch, so only one of the two makes its copy.
+ * Gives false if there is a copy; otherwise the caller must call end_copying(). */
+static bool begin_copying(struct pvg_blob *blob)
+{
+	struct pvg_pool *pool = blob->pool;
+	pthread_mutex_lock(&pool->lock);
+	while (blob->copying)
+		pthread_cond_wait(&pool->copied, &pool->lock);
+	const bool needed = blob->copying = !blob->copy;
+	pthread_mutex_unlock(&pool->lock);
+	return needed;
+}
+
+/* Takes @copy, which is NULL after a failure. */
+static void end_copying(struct pvg_blob *blob, char *copy)
+{
+	struct pvg_pool *pool = blob->pool;
+	pthread_mutex_lock(&pool->lock);
+	blob->copy = copy;
+	blob->copying = false;
+	pthread_cond_broadcast(&pool->copied);
+	pthread_mutex_unlock(&pool->lock);
+}
+
+static void finish_draft(void *data, void *unused)
+{
+	struct pvg_blob *blob = data;
+	g_autofree char *draft = pvg_steal(&blob->draft);
+	const bool sound = !blob->error && pvg_draft_check_early_reads(blob, draft, &blob->error);
+	end_copying(blob, sound ? pvg_steal(&draft) : NULL);
+}
+
 static void finish_blob(struct pvg_blob *blob)
 {
-	g_autofree char *draft = pvg_steal(&blob->draft);
-	if (draft && !blob->error && pvg_draft_check_early_reads(blob, draft, &blob->error))
-		blob->copy = pvg_steal(&draft);
 	if (blob->error && blob->error->code == PVG_EIO)
 		blob->pool->interrupted = true;
 	blob->hashed = !blob->error;
@@ -214,7 +243,7 @@ void pvg_blobs_hash(pvg_context *context, struct pvg_blob *const *blobs, size_t 
 		blob->queued = true;
 		blob->flusher = &flusher;
 		g_ptr_array_add(batch, blob);
-		if (blob->snapshot && !blob->copy)
+		if (blob->snapshot && begin_copying(blob))
 			g_ptr_array_add(uncopied, blob);
 	}
 	pvg_parallel_io(MIN(pvg_context_jobs(context), uncopied->len / DRAFTS_PER_THREAD),
@@ -223,6 +252,7 @@ void pvg_blobs_hash(pvg_context *context, struct pvg_blob *const *blobs, size_t 
 	g_ptr_array_foreach(again, start_again, NULL);
 	run_jobs(context, again, NULL);
 	pvg_flusher_stop(flusher);
+	g_ptr_array_foreach(uncopied, finish_draft, NULL);
 	for (guint i = 0; i < batch->len; i++) {
 		struct pvg_blob *blob = batch->pdata[i];
 		blob->flusher = NULL;
@@ -273,23 +303,11 @@ static bool make_copy(char **path, struct pvg_blob *blob, pvg_error **err)
 
 bool pvg_blob_copy(struct pvg_blob *blob, pvg_error **err)
 {
-	struct pvg_pool *pool = blob->pool;
-	pthread_mutex_lock(&pool->lock);
-	while (blob->copying)
-		pthread_cond_wait(&pool->copied, &pool->lock);
-	const bool done = blob->copy != NULL;
-	blob->copying = !done;
-	pthread_mutex_unlock(&pool->lock);
-	if (done)
+	if (!begin_copying(blob))
 		return true;
-
 	g_autofree char *path = NULL;
 	const bool copied =
 		make_copy(&path, blob, err) && pvg_draft_check_early_reads(blob, path, err);
-	pthread_mutex_lock(&pool->lock);
-	blob->copy = copied ? pvg_steal(&path) : NULL;
-	blob->copying = false;
-	pthread_cond_broadcast(&pool->copied);
-	pthread_mutex_unlock(&pool->lock);
+	end_copying(blob, copied ? pvg_steal(&path) : NULL);
 	return copied;
 }

@@ -176,7 +176,45 @@ static void test_snapshot__a_header_that_changes_after_it_was_read_is_refused(vo
 	munmap((void *)mapped, SIZE);
 }
 
+struct viewing {
+	const pvg_file *file;
+	gulong delay; /* in microseconds */
+	bool right;
+};
+
+static void *view_later(void *data)
+{
+	struct viewing *viewing = data;
+	PVG_AUTO(pvg_view) view = NULL;
+
+	g_usleep(viewing->delay);
+	viewing->right = pvg_file_view(&view, viewing->file, SIZE, NULL) &&
+			 memcmp(view->bytes, content, SIZE) == 0;
+	return NULL;
+}
+
+static void test_snapshot__a_thread_may_read_a_file_while_it_is_hashed(void **state)
+{
+	PVG_AUTO(pvg_context) context = context_with_model();
+	const pvg_digest digest = pvg_sha256(context, content, SIZE);
+
+	for (gulong round = 0; round < 30; round++) {
+		PVG_AUTO(pvg_target) target = NULL;
+		struct viewing viewing = { open_weights(&target, context, true), round * 100 };
+		pthread_t thread;
+
+		assert_int_equal(pthread_create(&thread, NULL, view_later, &viewing), 0);
+		g_usleep(round < 5 ? 500 : 0);
+		const bool hashed = pvg_files_hash(&viewing.file, 1, NULL);
+		assert_int_equal(pthread_join(thread, NULL), 0);
+		assert_true(hashed && viewing.right);
+		assert_true(pvg_digest_equal(pvg_file_digest(viewing.file), &digest));
+		assert_int_equal(PVG_LISTED(viewing.file)->blob->pool->copies, 1);
+	}
+}
+
 UNIT_MAIN(cmocka_unit_test(test_observer__sees_a_file_that_is_new_copied_or_hashed_before),
 	  cmocka_unit_test(test_observer__starts_again_after_a_damaged_object),
 	  cmocka_unit_test(test_observer__sees_the_start_of_each_small_file_in_one_piece),
-	  cmocka_unit_test(test_snapshot__a_header_that_changes_after_it_was_read_is_refused))
+	  cmocka_unit_test(test_snapshot__a_header_that_changes_after_it_was_read_is_refused),
+	  cmocka_unit_test(test_snapshot__a_thread_may_read_a_file_while_it_is_hashed))

@@ -114,7 +114,7 @@ PVG_API PVG_MUST_USE bool pvg_files_hash(const pvg_file *const *files, size_t co
 /** Looks at a file's bytes while they are being hashed, and so still in the CPU's cache. */
 struct pvg_observer {
 	/** Gets each byte once, whatever the hints and retries: in pieces of at most 16 KiB, in any
-	 *  order, on several threads at once. @offset is a multiple of 64. */
+	 *  order, on several threads at once. @offset is a multiple of 64. It must read no file. */
 	void (*see)(void *data, const void *bytes, size_t length, uint64_t offset);
 	/** Must forget all that it has seen: that came from a damaged copy, and the right bytes
 	 *  follow. Never called during `see`. */
