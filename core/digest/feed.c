@@ -27,7 +27,7 @@ void pvg_feed_init(struct pvg_feed *feed, struct pvg_task *task, uint32_t thread
 
 /* File systems without a block device of their own, such as NFS and FUSE, get the major number 0.
  */
-static bool is_on_disk(int fd)
+bool pvg_is_on_disk(int fd)
 {
 	struct stat status;
 
@@ -50,7 +50,7 @@ static bool open_source(struct pvg_feed *feed, const struct pvg_task *task, pvg_
 		opened = false;
 	}
 	if (opened && feed && job->size > PVG_WINDOW)
-		feed->huge_pages = is_on_disk(fd);
+		feed->huge_pages = pvg_is_on_disk(fd);
 	pvg_close(&fd);
 	sem_post(descriptors);
 	return opened;

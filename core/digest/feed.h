@@ -39,3 +39,6 @@ static inline uint64_t pvg_window_end(uint64_t offset)
 {
 	return offset - offset % PVG_WINDOW + PVG_WINDOW;
 }
+
+/** Whether @fd is a file on a block device, and not on a network volume. */
+bool pvg_is_on_disk(int fd);

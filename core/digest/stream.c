@@ -3,7 +3,7 @@
  * so each byte is read once whatever the hints say. The thread that has read a chunk also hashes
  * the segments in it from their hints, which leaves only the links to check in order. */
 #include "../base/threads.h"
-#include "task.h"
+#include "feed.h"
 
 /* A chunk is as many whole segments as fit in this, or one longer segment. */
 #define CHUNK (UINT64_C(4608) << 10)
@@ -20,6 +20,8 @@
 #define PROBE_CHUNK (UINT64_C(1) << 20)
 #define MIN_PROBED_BATCH (UINT64_C(512) << 20)
 #define BUFFERS_MAX (UINT64_C(160) << 20)
+/* A disk answers so soon that it needs fewer reads in flight, and each new buffer costs faults. */
+#define DISK_BUFFERS_MAX (UINT64_C(40) << 20)
 /* Opening a connection takes several round trips, which this many chunks repay. */
 #define CHUNKS_PER_CONNECTION 8
 #define MIN_CONNECTIONS 14
@@ -298,6 +300,25 @@ static uint32_t choose_scale(struct streams *streams)
 	return total >= MIN_PROBED_BATCH && is_fast(probed, streams) ? FAST_SCALE : 1;
 }
 
+/* The first large file stands for all. It stays open for its chunks, which report any failure. */
+static uint64_t room_for_buffers(const struct streams *streams)
+{
+	for (struct transfer *transfer = streams->next; transfer < streams->end; transfer++) {
+		const struct pvg_job *job = transfer->task->job;
+		PVG_AUTO(pvg_error) error = NULL;
+
+		if (job->size <= CHUNK)
+			continue;
+		if (job->source->open &&
+		    job->source->open(&transfer->fd, &transfer->start, job->data, &error) &&
+		    pvg_is_on_disk(transfer->fd))
+			return MAX(DISK_BUFFERS_MAX,
+				   MIN(BUFFERS_MAX, streams->at_once * MAX_CHUNK));
+		break;
+	}
+	return BUFFERS_MAX;
+}
+
 void pvg_run_streams(struct pvg_batch *batch, struct pvg_task *tasks, size_t count)
 {
 	g_autofree struct transfer *transfers = g_new(struct transfer, count);
@@ -325,8 +346,8 @@ void pvg_run_streams(struct pvg_batch *batch, struct pvg_task *tasks, size_t cou
 		longest = MAX(longest, MIN(size, length));
 	}
 	/* Each chunk that is under way may hold a descriptor, as well as a buffer. */
-	const uint64_t buffers =
-		MIN(MIN(chunks, BUFFERS_MAX / longest), batch->engine->max_descriptors);
+	const uint64_t buffers = MIN(MIN(chunks, room_for_buffers(&streams) / longest),
+				     batch->engine->max_descriptors);
 	const uint32_t connections =
 		CLAMP(chunks / CHUNKS_PER_CONNECTION, MIN_CONNECTIONS, PVG_REMOTE_READS);
 	const uint32_t threads = MIN(buffers, remote ? connections : cpus);
