@@ -5,31 +5,28 @@
 #include <provgate/gate.h>
 #include <provgate/json.h>
 
-static void setup_clear(void *data)
-{
-	setup *self = data;
-
-	g_clear_pointer(&self->tokens, g_ptr_array_unref);
-	certificate_release(self->certificate);
-	if (self->owns_context)
-		pvg_context_free(self->context);
-}
-
 setup *setup_hold(setup *self)
 {
-	return g_atomic_rc_box_acquire(self);
+	self->references++;
+	return self;
 }
 
 void setup_release(setup *self)
 {
-	if (self)
-		g_atomic_rc_box_release_full(self, setup_clear);
+	if (!self || --self->references > 0)
+		return;
+	g_clear_pointer(&self->tokens, g_ptr_array_unref);
+	certificate_release(self->certificate);
+	if (self->owns_context)
+		pvg_context_free(self->context);
+	g_free(self);
 }
 
 bool setup_load(setup **out, pvg_context *context, pvg_error **err)
 {
-	PVG_AUTO(setup) self = g_atomic_rc_box_new0(setup);
+	PVG_AUTO(setup) self = g_new0(setup, 1);
 
+	self->references = 1;
 	self->context = context;
 	if (!server_check(context, err) || !tokens_load(&self->tokens, context, err) ||
 	    !certificate_load(&self->certificate, context, err))

@@ -1,11 +1,14 @@
 /* All that SIGHUP reads again. A request keeps the setup that it began with. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "tls.h"
 #include "tokens.h"
 
 /** It never changes, and any thread may hold a reference. */
 typedef struct setup {
+	atomic_uint references; /* not GLib's, which ThreadSanitizer cannot see */
 	pvg_context *context;
 	bool owns_context;
 	GPtrArray *tokens;
