@@ -83,6 +83,7 @@ static bool fail_short(const struct reading *reading, pvg_error **err)
 static inline bool read_number(uint64_t *out, struct reading *reading, size_t width,
 			       pvg_error **err)
 {
+	*out = 0;
 	if (!cursor_number(out, reading->in, width))
 		return fail_short(reading, err);
 	if (reading->header->public.big_endian)

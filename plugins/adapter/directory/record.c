@@ -7,9 +7,10 @@
 #include <provgate/shape.h>
 #include <unistd.h>
 
+#include "adapter/format/records.h"
+
 #define RECORDS ".provgate-installed"
 #define RECORD_TYPE "provgate.install.v1"
-#define RECORD_MAX_SIZE (UINT64_C(16) << 20)
 
 static const struct pvg_field record_fields[] = {
 	{ "type", PVG_STRING, .one_of = PVG_WORDS(RECORD_TYPE) },
