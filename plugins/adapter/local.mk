@@ -38,6 +38,7 @@ verifier_adapter_la_SOURCES = \
 	%D%/verify/peft.c \
 	%D%/verify/plugin.c \
 	%D%/verify/receipt.c \
+	%D%/verify/renaming.c \
 	%D%/verify/structure.c
 verifier_adapter_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 verifier_adapter_la_LIBADD = libadapter.la libprovgate-formats.la $(PLUGIN_LIBS)

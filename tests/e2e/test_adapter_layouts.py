@@ -57,6 +57,54 @@ def test_a_name_that_peft_skips_is_refused(gate, old, new):
     assert "skipped_name" in codes(assert_refused(gate, STRUCTURE, "PEFT skips", *expecting(gate, path)))
 
 
+def new_key(gate, name):
+    subprocess.run(["openssl", "genpkey", "-algorithm", "EC", "-pkeyopt", "ec_paramgen_curve:P-256", "-out", name],
+                   cwd=gate.tmp, check=True)
+    return "--key", name
+
+
+@pytest.mark.parametrize("place", ["", "named"])
+@pytest.mark.parametrize("shapes, config, words", [
+    ({name: (0,) for name in pair()}, {}, "has no elements"),
+    (pair(rank=3), {}, "the config's r is 2"),
+    (dict(list(pair().items())[:1]), {}, "has no partner"),
+    (pair(), {"target_modules": ["v_proj"]}, "not in target_modules"),
+    ({"head.weight": (6, 8)}, {}, "no LoRA pair"),
+    (pair(), {"lora_alpha": None}, "lora_alpha"),
+    (None, {}, "is missing"),
+])
+def test_an_adapter_that_cannot_load_is_neither_pinned_nor_signed(gate, place, shapes, config, words):
+    path = save(gate.tmp / "a" / place, shapes or {}, **config)
+    if not shapes:
+        (path / WEIGHTS).unlink()
+    assert words in gate.run("pin", "a", status=1).text
+    assert words in gate.run("sign", "a", *new_key(gate, "key.pem"), status=1).text
+    assert not {"provgate.lock", "model.sig"} & {each.name for each in (gate.tmp / "a").iterdir()}
+    policy = write(gate.tmp / "p.yaml", "version: 1\nextends: default\nverifiers: {adapter.structure: advisory}\n")
+    assert words in gate.run("pin", "a", "--policy", policy).out
+
+
+def test_pickled_weights_load_so_they_can_be_pinned(gate):
+    (save(gate.tmp / "a", pair()) / WEIGHTS).rename(gate.tmp / "a/adapter_model.bin")
+    gate.run("pin", "a")
+    assert_refused(gate, STRUCTURE, "safe_serialization", "a")
+
+
+@pytest.mark.parametrize("config, fact", [
+    ({"target_modules": ["v_proj", "q_proj", "to_out.0"]}, ["v_proj", "q_proj", "to_out.0"]),
+    ({"target_modules": ".*[qt].*"}, ["q_proj", "to_out.0"]),
+    ({"target_modules": [MODULE, "to_out.0"]}, [MODULE, "to_out.0", "q_proj"]),
+    ({"target_modules": ["self_attn.q_proj"], "peft_type": "IA3"}, ["self_attn.q_proj", "q_proj"]),
+    ({"target_modules": ".*q_proj", "peft_type": "IA3"}, None),
+])
+def test_a_ban_on_a_module_holds_however_the_config_selects_it(gate, config, fact):
+    args = expecting(gate, save(gate.tmp / "a", {**pair(), **pair("unet.attn.to_out.0")}, **config))
+    assert gate.json("verify", *args)["targets"][0]["facts"].get("adapter.target_modules") == fact
+    for name, status in (("q_proj", 1), ("k_proj", 0 if fact else 1)):
+        policy = {"version": 1, "extends": "default", "assert": [{"fact": "adapter.target_modules", "none_of": [name]}]}
+        gate.run("verify", *args, "--policy", write(gate.tmp / "p.json", policy), status=status)
+
+
 @pytest.mark.parametrize("shapes, config, code", [
     ({name.removeprefix("base_model.model."): shape for name, shape in pair().items()}, {}, "no_peft_prefix"),
     (pair(), {"future_scaling": True}, "unknown_option"),
@@ -88,6 +136,7 @@ def test_an_mlx_adapter(gate, a, b, words):
     args = expecting(gate, gate.tmp / "a")
     if words:
         assert_refused(gate, STRUCTURE, words, *args)
+        assert words in gate.run("pin", "a", status=1).text
         return
     assert gate.json("verify", *args, "--policy", "ci")["targets"][0]["facts"]["adapter.rank"] == 2
     gate.run("verify", *args, *base(gate, {f"{MODULE}.weight": (6, 8)}))
@@ -115,6 +164,36 @@ def test_a_diffusion_lora_must_pair_up(gate, down, up):
 def test_a_module_with_no_namesake_is_paired_by_shape_where_names_may_change(gate, model_type, stored, shape, status):
     args = expecting(gate, save(gate.tmp / "a", pair()))
     gate.run("verify", *args, *base(gate, {f"{stored}.weight": shape}, model_type=model_type), status=status)
+
+
+def made_with(family):
+    return {"auto_mapping": {"parent_library": f"transformers.models.{family}.modeling_{family}"}}
+
+
+@pytest.mark.parametrize("module, config, model, status", [
+    (MODULE, made_with("vit_mae"), {"model_type": "vit_mae"}, 0),
+    (MODULE, made_with("gpt2"), {"model_type": "sw3", "architectures": ["GPT2LMHeadModel"]}, 0),
+    (MODULE, made_with("llama"), {"model_type": "vit"}, 1),
+    (MODULE, {"task_type": "CAUSAL_LM"}, {"model_type": "new", "text_config": {"vocab_size": 9}}, 0),
+    (MODULE, {"task_type": "CAUSAL_LM"}, {"model_type": "vit"}, 1),
+    (MODULE, {}, {"model_type": "qwen3_moe"}, 1),
+    ("model.layers.0.mlp.gate", {}, {"model_type": "mixtral"}, 0),
+    ("bert.encoder.layer.0.attention.self.query", {}, {"model_type": "vit"}, 1),
+])
+def test_a_shape_does_not_pair_modules_that_no_renaming_connects(gate, module, config, model, status):
+    args = expecting(gate, save(gate.tmp / "a", pair(module), **config))
+    gate.run("verify", *args, *base(gate, {"net.blocks.0.experts.0.w.weight": (6, 8)}, **model), status=status)
+
+
+@pytest.mark.parametrize("module, task, stored, status", [
+    ("encoder.layer.0.query", None, ["bert.encoder.layer.0.query"], 0),
+    ("transformer.encoder.block.0.q", "SEQ_CLS", ["encoder.block.0.q", "lm_head"], 0),
+    ("transformer.encoder.block.0.q", "SEQ_2_SEQ_LM", ["encoder.block.0.q", "lm_head"], 1),
+    ("roberta.encoder.layer.0.query", None, ["bert.encoder.layer.0.query"], 1),
+])
+def test_a_model_may_be_loaded_with_another_head_or_none(gate, module, task, stored, status):
+    args = expecting(gate, save(gate.tmp / "a", pair(module), task_type=task))
+    gate.run("verify", *args, *base(gate, {f"{name}.weight": (6, 8) for name in stored}), status=status)
 
 
 def test_an_adapter_of_a_deeper_model_is_refused_though_the_shapes_fit(gate):
@@ -236,6 +315,21 @@ def test_pin_binds_an_adapter_to_its_base(gate, place):
     gate.run("verify", "a", *other, "--policy", "ci")
 
 
+def test_the_base_is_compared_again_at_a_promotion_a_check_and_a_rollback(gate):
+    own = base(gate, {f"{MODULE}.weight": (6, 8)})
+    policy = "--policy", write(gate.tmp / "p.yaml", "version: 1\nextends: ci\nwith: {base-model: base}\n")
+    for rank in (2, 3):
+        gate.run("pin", save(gate.tmp / "a", pair(rank=rank), r=rank), *own)
+        gate.run("activate", "staging", "a", *own)
+        gate.run("promote", "staging", "prod", *policy)
+    flip(gate.tmp / "base/model.safetensors", -4)
+    for command in (("promote", "staging", "canary", *own), ("slot", "check", "prod"), ("slot", "rollback", "prod"),
+                    ("slot", "rollback", "staging", *own)):
+        assert "other weights" in gate.run(*command, status=1).text
+    flip(gate.tmp / "base/model.safetensors", -4)
+    gate.run("slot", "rollback", "prod")
+
+
 def test_pin_refuses_a_base_that_does_not_fit_and_any_other_name(gate):
     save(gate.tmp / "a", pair())
     assert "do not fit" in gate.run("pin", "a", *base(gate, {f"{MODULE}.weight": (8, 8)}), status=1).text
@@ -248,8 +342,7 @@ def test_sign_binds_an_adapter_to_its_base_and_a_second_signer_cannot_change_it(
     own, other = (base(gate, {f"{MODULE}.weight": (6, 8)}, name) for name in ("own", "other"))
     flip(gate.tmp / "other/model.safetensors", -4)
     for key in ("one.pem", "two.pem"):
-        subprocess.run(["openssl", "genpkey", "-algorithm", "EC", "-pkeyopt", "ec_paramgen_curve:P-256", "-out", key],
-                       cwd=gate.tmp, check=True)
+        new_key(gate, key)
     gate.run("pin", "a")
     gate.run("sign", "a", "--key", "one.pem", *own)
     assert "without this base model" in gate.run("sign", "a", "--key", "two.pem", *other, status=1).text

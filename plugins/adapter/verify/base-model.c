@@ -179,7 +179,7 @@ const struct pvg_verifier base_model_verifier = {
 	.subdirectories = true,
 	.last = true, /* when it is known whose signatures count */
 	.added_codes = PVG_WORDS("saved_module_absent", "saved_module_differs", "text_model_only",
-				 "vocabulary_resized"),
+				 "vocabulary_resized", "other_names"),
 	.claim = claim,
 	.check = check_base_model,
 	.with = PVG_WORDS("base-model"),

@@ -9,16 +9,6 @@
 /* A checkpoint may hold this many modules as one, or one as this many. */
 #define MAX_FUSED 4
 
-/* Architectures whose modules keep their stored names. */
-static const char *const unrenamed[] = {
-	"albert",      "bart",	  "bert",	 "bloom",   "cohere",  "deberta",     "deberta-v2",
-	"distilbert",  "electra", "falcon",	 "gemma",   "gemma2",  "gemma3_text", "gpt2",
-	"gpt_bigcode", "gpt_neo", "gptj",	 "granite", "llama",   "mbart",	      "mistral",
-	"modernbert",  "mpt",	  "mt5",	 "olmo",    "olmo2",   "opt",	      "phi",
-	"phi3",	       "qwen2",	  "qwen3",	 "roberta", "smollm3", "stablelm",    "starcoder2",
-	"t5",	       "whisper", "xlm-roberta", NULL
-};
-
 /* Multimodal checkpoints that AutoModelForCausalLM loads as a text model. */
 static const char *const loaded_as_text[] = { "emu3",	 "llama4",	"mllama",
 					      "qwen3_5", "qwen3_5_moe", NULL };
@@ -33,15 +23,16 @@ struct fit {
 	const struct pvg_tensor *const *tensors;
 	size_t count;
 	module_index *index;
-	bool keeps_names;
 
 	/* Made at the first module that has no namesake. */
+	struct renaming renaming;
 	GHashTable *shapes;    /* "outputs,inputs" */
 	GHashTable *fused;     /* "inputs" of weights that hold several projections */
 	uint64_t last_number;  /* the highest in any name, as of a layer */
 	bool some_are_unknown; /* packed in a way that is not understood */
 
 	size_t missing, misfits, not_compared, new_heads;
+	size_t misnamed; /* those of the missing that only their names rule out */
 	const struct pvg_lora_pair *first_missing, *first_misfit, *first_head, *text_only;
 	struct module_shape misfit_shape;
 };
@@ -77,6 +68,8 @@ static char *shape_key(uint64_t outputs, uint64_t inputs)
 
 static void index_shapes(struct fit *self)
 {
+	self->renaming =
+		renaming_read(self->tensors, self->count, self->config, self->model_config);
 	self->shapes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	self->fused = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	for (size_t i = 0; i < self->count; i++) {
@@ -152,12 +145,11 @@ static void pair_unnamed(struct fit *self, const struct pvg_lora_pair *pair,
 	const bool in_layer = next_number(&layer, &name);
 	const bool fits = pairs_by_shape(
 		self, shape, !in_layer || pvg_lora_sets(self->config, "target_parameters"));
-	bool may_exist = !in_layer;
+	const bool deep_enough = replicated || layer <= self->last_number;
+	bool may_exist = deep_enough;
 
-	if (in_layer && self->keeps_names)
+	if (in_layer && !renaming_may_give(&self->renaming, pair))
 		may_exist = replicated && is_in_first_layer(self, pair->module, name);
-	else if (in_layer)
-		may_exist = replicated || layer <= self->last_number;
 	if (may_exist && fits)
 		return;
 	if (may_exist && self->some_are_unknown) {
@@ -165,8 +157,10 @@ static void pair_unnamed(struct fit *self, const struct pvg_lora_pair *pair,
 	} else if (!in_layer) {
 		if (!self->new_heads++)
 			self->first_head = pair;
-	} else if (!self->missing++) {
-		self->first_missing = pair;
+	} else {
+		self->misnamed += deep_enough && (fits || self->some_are_unknown);
+		if (!self->missing++)
+			self->first_missing = pair;
 	}
 }
 
@@ -245,7 +239,7 @@ static void report_pairs(struct fit *self, size_t count)
 		self->first_missing = self->first_head;
 	}
 	if (self->missing) {
-		finding.code = "module_absent";
+		finding.code = self->misnamed == self->missing ? "other_names" : "module_absent";
 		pvg_check_report(
 			self->check, &finding,
 			"%zu of %zu LoRA modules matched a module of the base model, which "
@@ -375,7 +369,7 @@ static void compare_names(const struct fit *self)
 			return;
 		named++;
 	}
-	if (named && self->keeps_names)
+	if (named && renaming_never_happens(self->model_config))
 		pvg_check_report(self->check,
 				 &(struct pvg_finding){ .code = "module_absent",
 							.path = self->path,
@@ -406,8 +400,6 @@ bool fit_check(pvg_check *check, pvg_base_model *model, bool same_weights, pvg_e
 	if (pvg_target_find(pvg_base_model_target(model), "config.json") &&
 	    !pvg_base_model_config(&self.model_config, model, err))
 		return false;
-	const char *type = pvg_json_string(self.model_config, "model_type");
-	self.keeps_names = !type || g_strv_contains(unrenamed, type);
 	self.index = module_index_new(self.tensors, self.count, self.config);
 
 	compare_saved_modules(&self);

@@ -8,14 +8,16 @@
 
 struct module_index {
 	GHashTable *modules; /* name -> tensor */
+	GHashTable *bodies;  /* the same, without the first part of each name */
 	GHashTable *tensors; /* by their own names */
 	GHashTable *roots;   /* the first part of each of the checkpoint's names */
+	bool any_head;	     /* the model may have been loaded with another head, or with none */
 };
 
 /* A checkpoint's prefix, and what it becomes; with @beside, only in a model that has that root. */
-static const struct renaming {
+static const struct prefix_change {
 	const char *stored, *loaded, *beside;
-} renamings[] = {
+} prefix_changes[] = {
 	/* A multimodal checkpoint loaded as a text model, as Kiln does. */
 	{ "model.language_model.", "model." },
 	{ "language_model.model.", "model." },
@@ -43,12 +45,12 @@ static bool is_weight(const struct pvg_tensor *tensor)
 }
 
 /* The first to take a name keeps it, except that a module's weight outranks its other tensors. */
-static void add_name(module_index *index, const char *name, const struct pvg_tensor *tensor)
+static void add_name(GHashTable *modules, const char *name, const struct pvg_tensor *tensor)
 {
-	const struct pvg_tensor *holder = g_hash_table_lookup(index->modules, name);
+	const struct pvg_tensor *holder = g_hash_table_lookup(modules, name);
 
 	if (!holder || (is_weight(tensor) && !is_weight(holder)))
-		g_hash_table_insert(index->modules, g_strdup(name), (void *)tensor);
+		g_hash_table_insert(modules, g_strdup(name), (void *)tensor);
 }
 
 static void add_alias(module_index *index, const char *prefix, const char *rest,
@@ -56,10 +58,10 @@ static void add_alias(module_index *index, const char *prefix, const char *rest,
 {
 	g_autoptr(GString) name = g_string_append(g_string_new(prefix), rest);
 
-	add_name(index, name->str, tensor);
+	add_name(index->modules, name->str, tensor);
 	/* Kiln files the projections of linear attention under self_attn too. */
 	if (g_string_replace(name, ".linear_attn.", ".self_attn.", 1))
-		add_name(index, name->str, tensor);
+		add_name(index->modules, name->str, tensor);
 }
 
 char *module_of(const struct pvg_tensor *tensor)
@@ -82,7 +84,7 @@ bool module_is_vocabulary(const char *module)
 	return is_embedding(module) || g_str_has_suffix(module, "lm_head");
 }
 
-static void add_aliases(module_index *index, const struct pvg_tensor *tensor, bool body)
+static void add_aliases(module_index *index, const struct pvg_tensor *tensor)
 {
 	g_autofree char *module = module_of(tensor);
 	const char *dot = strchr(module, '.');
@@ -90,11 +92,12 @@ static void add_aliases(module_index *index, const struct pvg_tensor *tensor, bo
 	add_alias(index, "", module, tensor);
 	/* A head that is tied to the embeddings is not stored. */
 	if (is_embedding(module))
-		add_name(index, "lm_head", tensor);
-	if (body && dot)
-		add_alias(index, "", dot + 1, tensor);
-	for (size_t i = 0; i < G_N_ELEMENTS(renamings); i++) {
-		const struct renaming *rule = &renamings[i];
+		add_name(index->modules, "lm_head", tensor);
+	/* LlamaModel's names lack the `model.` of LlamaForCausalLM. */
+	if (index->any_head && dot)
+		add_name(index->bodies, dot + 1, tensor);
+	for (size_t i = 0; i < G_N_ELEMENTS(prefix_changes); i++) {
+		const struct prefix_change *rule = &prefix_changes[i];
 
 		if (g_str_has_prefix(module, rule->stored) &&
 		    (!rule->beside || g_hash_table_contains(index->roots, rule->beside)))
@@ -102,33 +105,31 @@ static void add_aliases(module_index *index, const struct pvg_tensor *tensor, bo
 	}
 }
 
-/* Whether it was trained on, say, LlamaModel, whose names lack the `model.` of LlamaForCausalLM. */
-static bool adapts_body(json_object *config)
+bool task_generates(json_object *config)
 {
-	const char *class = pvg_json_string(config, "auto_mapping/base_model_class");
-
-	return pvg_json_is(config, "task_type", "FEATURE_EXTRACTION") ||
-	       (class && g_str_has_suffix(class, "Model"));
+	return pvg_json_is(config, "task_type", "CAUSAL_LM") ||
+	       pvg_json_is(config, "task_type", "SEQ_2_SEQ_LM");
 }
 
 module_index *module_index_new(const struct pvg_tensor *const *tensors, size_t count,
 			       json_object *config)
 {
 	module_index *index = g_new(module_index, 1);
-	bool body = adapts_body(config);
 
+	index->any_head = !task_generates(config);
 	index->modules = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	index->bodies = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	index->tensors = g_hash_table_new(g_str_hash, g_str_equal);
 	index->roots = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	for (size_t i = 0; i < count; i++) {
 		g_autofree char *module = module_of(tensors[i]);
 
 		g_hash_table_insert(index->tensors, (void *)tensors[i]->name, (void *)tensors[i]);
-		add_name(index, module, tensors[i]);
+		add_name(index->modules, module, tensors[i]);
 		g_hash_table_add(index->roots, root_of(module));
 	}
 	for (size_t i = 0; i < count; i++)
-		add_aliases(index, tensors[i], body);
+		add_aliases(index, tensors[i]);
 	return index;
 }
 
@@ -137,6 +138,7 @@ void module_index_free(module_index *index)
 	if (!index)
 		return;
 	g_hash_table_unref(index->modules);
+	g_hash_table_unref(index->bodies);
 	g_hash_table_unref(index->tensors);
 	g_hash_table_unref(index->roots);
 	g_free(index);
@@ -148,12 +150,15 @@ const struct pvg_tensor *module_index_find(const module_index *index, const char
 	g_autofree char *root = root_of(module);
 	const char *rest = module + strlen(root);
 
+	if (!tensor)
+		tensor = g_hash_table_lookup(index->bodies, module);
 	/* A checkpoint of the body alone, as GPT-2's is, gains its first part when it is loaded
-	 * under a head. One that has a head of its own gains nothing. */
+	 * under a head. T5's has a head of its own, and gains a part only under another. */
 	if (tensor || !*rest || g_hash_table_contains(index->roots, root) ||
-	    g_hash_table_contains(index->roots, "model") ||
-	    g_hash_table_contains(index->roots, "lm_head"))
+	    g_hash_table_contains(index->roots, "model"))
 		return tensor;
+	if (!index->any_head && g_hash_table_contains(index->roots, "lm_head"))
+		return NULL;
 	return g_hash_table_lookup(index->modules, rest + 1);
 }
 

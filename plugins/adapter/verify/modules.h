@@ -22,6 +22,25 @@ char *module_of(const struct pvg_tensor *tensor);
 /** Whether the module is a model's table of tokens, or the head that may be tied to it. */
 bool module_is_vocabulary(const char *module);
 
+/** Whether the adapter's @config says that it was trained on a model with a head that generates. */
+bool task_generates(json_object *config);
+
+/* renaming.c */
+
+/** What transformers may have done to the names of a model, on which an adapter was trained. */
+struct renaming {
+	bool anything, has_experts;
+	uint32_t old_words;
+};
+
+/** Whether the architecture is known to keep its names, those of experts aside. */
+bool renaming_never_happens(json_object *model_config);
+/** @config is the adapter's; @model_config may be NULL. */
+struct renaming renaming_read(const struct pvg_tensor *const *tensors, size_t count,
+			      json_object *config, json_object *model_config);
+/** Whether the module of @pair, which lies in a layer, may be one of the model's by a new name. */
+bool renaming_may_give(const struct renaming *self, const struct pvg_lora_pair *pair);
+
 /* module-shape.c */
 
 /** A size of 0 is unknown. */

@@ -267,6 +267,50 @@ static void publish_lora_facts(pvg_check *check, const struct lora *lora)
 	pvg_check_fact(check, "adapter.plain_lora", json_object_new_boolean(is_plain(lora)));
 }
 
+/* `q_proj`, or `to_out.0`: the name by which people know the module at @path. */
+static char *short_name(const char *path)
+{
+	g_autofree char *name = g_strdup(path);
+
+	/* PEFT wraps a module once for each of its `target_parameters`. */
+	while (g_str_has_suffix(name, ".base_layer"))
+		*strrchr(name, '.') = '\0';
+	const char *dot = strrchr(name, '.');
+	if (dot && g_ascii_isdigit(dot[1]))
+		dot = memrchr(name, '.', (size_t)(dot - name));
+	return g_strdup(dot ? dot + 1 : name);
+}
+
+static void add_target(json_object *list, GTree *listed, const char *path)
+{
+	g_autofree char *name = short_name(path);
+
+	if (g_tree_lookup(listed, name))
+		return;
+	json_object *added = pvg_json_append(list, json_object_new_string(name));
+	g_tree_insert(listed, (void *)json_object_get_string(added), added);
+}
+
+/* A policy that bans `k_proj` must see that name, though the config selects the module by its
+ * path or by a regular expression. Without @pairs nothing tells what an expression selects. */
+static void publish_targets(pvg_check *check, json_object *config, const pvg_lora_pairs *pairs)
+{
+	json_object *entries = pvg_json_get(config, "target_modules");
+
+	if (!pairs && !json_object_is_type(entries, json_type_array))
+		return;
+	g_autoptr(GTree) listed = config_targets(config);
+	json_object *list = json_object_new_array();
+	for (size_t i = 0; i < pvg_json_count(entries); i++)
+		pvg_json_append(list, json_object_get(pvg_json_at(entries, i)));
+	for (size_t i = 0; i < pvg_json_count(entries); i++)
+		if (pvg_json_string(pvg_json_at(entries, i), ""))
+			add_target(list, listed, pvg_json_string(pvg_json_at(entries, i), ""));
+	for (size_t i = 0; pairs && i < pairs->count; i++)
+		add_target(list, listed, pairs->pairs[i].module);
+	pvg_check_fact(check, "adapter.target_modules", list);
+}
+
 static bool check_lora(pvg_check *check, json_object *config, pvg_error **err)
 {
 	const struct pvg_finding finding = { .code = "foreign_tensor",
@@ -295,6 +339,7 @@ static bool check_lora(pvg_check *check, json_object *config, pvg_error **err)
 		apply_rule(check, &lora, &pair_rules[i]);
 	peft_check_lora(check, config, lora.pairs);
 	publish_lora_facts(check, &lora);
+	publish_targets(check, config, lora.pairs);
 	return true;
 }
 
@@ -324,9 +369,17 @@ static bool is_surely_adapter(pvg_check *check)
 	       !evidence_has(check, PICKLED_WEIGHTS);
 }
 
+static bool is_judged(pvg_check *check)
+{
+	/* PEFT loads pickled weights, so `pin` may record them; a policy then decides. */
+	if (pvg_check_is_recording(check) && evidence_has(check, PICKLED_WEIGHTS))
+		return evidence_has(check, evidence_weights(check));
+	return !*pvg_check_place(check) || is_surely_adapter(check);
+}
+
 static bool claim(pvg_check *check, pvg_error **err)
 {
-	if (*pvg_check_place(check) && !is_surely_adapter(check)) {
+	if (!is_judged(check)) {
 		pvg_check_absent(check);
 		return true;
 	}
@@ -351,12 +404,14 @@ static bool check_structure(pvg_check *check, pvg_error **err)
 		return false;
 	evidence_fact(check, "adapter.peft_type", config, "peft_type");
 	evidence_fact(check, "adapter.base_model", config, "base_model_name_or_path");
-	evidence_fact(check, "adapter.target_modules", config, "target_modules");
 	if (!evidence_header(&header, check, err))
 		return false;
 	pvg_check_fact(check, "adapter.tensors", json_object_new_uint64(header->count));
 	peft_check_names(check, config, header);
-	return !evidence_is_lora(check, config) || check_lora(check, config, err);
+	if (evidence_is_lora(check, config))
+		return check_lora(check, config, err);
+	publish_targets(check, config, NULL);
+	return true;
 }
 
 const struct pvg_verifier structure_verifier = {
@@ -369,6 +424,6 @@ const struct pvg_verifier structure_verifier = {
 	.check = check_structure,
 	.subdirectories = true,
 	.added_codes = PVG_WORDS(PEFT_CODES),
-	.revised_facts = PVG_WORDS("adapter.plain_lora"),
-	.refuses_recording = PVG_WORDS(PEFT_CODES),
+	.revised_facts = PVG_WORDS("adapter.plain_lora", "adapter.target_modules"),
+	.refuses_recording = PVG_WORDS("*"),
 };
