@@ -55,5 +55,8 @@ PVG_MUST_USE bool pvg_storage_sweep(size_t *count, pvg_storage *storage, pvg_err
 /** pvg_storage_open() with the URL in its two parts. */
 PVG_MUST_USE bool pvg_storage_open_at(pvg_storage **out, pvg_context *context, const char *scheme,
 				      const char *location, pvg_error **err);
+/** The same for a local directory, even if its @path looks like a URL. */
+PVG_MUST_USE bool pvg_storage_open_directory(pvg_storage **out, pvg_context *context,
+					     const char *path, pvg_error **err);
 /** The length of the scheme if @text is a URL, else 0. */
 size_t pvg_url_scheme_length(const char *text);

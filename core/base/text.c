@@ -191,6 +191,13 @@ bool pvg_fail_unknown(pvg_error **err, const char *what, const char *word, const
 			nearest, few ? ", of: " : "", few ? all : "");
 }
 
+bool pvg_is_short_name(const char *name)
+{
+	enum { LONGEST = 63 };
+	const size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789._-");
+	return g_ascii_isalnum(name[0]) && !name[length] && length <= LONGEST;
+}
+
 bool pvg_duration_parse(int64_t *out, const char *text, pvg_error **err)
 {
 	static const char units[] = "smhd";

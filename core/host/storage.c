@@ -43,14 +43,23 @@ bool pvg_storage_open_at(pvg_storage **out, pvg_context *context, const char *sc
 	return true;
 }
 
+/* The build says which backend reads local directories. */
+bool pvg_storage_open_directory(pvg_storage **out, pvg_context *context, const char *path,
+				pvg_error **err)
+{
+	return pvg_storage_open_at(out, context, DIRECTORY_BACKEND, path, err);
+}
+
 bool pvg_storage_open(pvg_storage **out, pvg_context *context, const char *url, pvg_error **err)
 {
 	const size_t length = pvg_url_scheme_length(url);
 	if (!length)
-		return pvg_storage_open_at(out, context, "fs", url, err);
+		return pvg_storage_open_directory(out, context, url, err);
 	g_autofree char *scheme = g_strndup(url, length);
-	return pvg_storage_open_at(out, context, strcmp(scheme, "file") == 0 ? "fs" : scheme,
-				   url + length + strlen("://"), err);
+	const char *location = url + length + strlen("://");
+	if (g_str_equal(scheme, "file"))
+		return pvg_storage_open_directory(out, context, location, err);
+	return pvg_storage_open_at(out, context, scheme, location, err);
 }
 
 void pvg_storage_free(pvg_storage *storage)

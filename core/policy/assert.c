@@ -311,11 +311,9 @@ bool pvg_after_check(json_object *after, pvg_error **err)
 /* No release could ever meet an `after` whose slot cannot exist. */
 static bool check_slot_name(json_object *value, pvg_error **err)
 {
-	if (pvg_pattern_matches("[a-z0-9][a-z0-9._-]{0,62}", json_object_get_string(value)))
+	if (pvg_is_short_name(json_object_get_string(value)))
 		return true;
-	return pvg_fail(err, PVG_EINVALID,
-			"a slot's name is up to 63 of a-z, 0-9, `.`, `_` and `-`, starting with a "
-			"letter or digit");
+	return pvg_fail(err, PVG_EINVALID, "a slot's name is " PVG_SHORT_NAME_RULE);
 }
 
 const struct pvg_field pvg_after_fields[] = {

@@ -19,14 +19,11 @@ struct batch {
 	bool deferred;
 };
 
-/* Another writer of the same key writes the same bytes, so it may win. */
 static bool put(const struct batch *batch, const char *key, struct pvg_content content,
 		pvg_error **err)
 {
-	PVG_AUTO(pvg_error) error = NULL;
 	content.deferred = batch->deferred;
-	return pvg_storage_put(batch->storage, key, &content, &error) ||
-	       error->code == PVG_EEXISTS || pvg_forward(err, &error);
+	return pvg_store_put_same(batch->storage, key, &content, err);
 }
 
 static bool put_hints(const struct batch *batch, const struct pvg_addition *addition,

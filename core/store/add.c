@@ -1,4 +1,5 @@
 /* Storing documents, and targets with their evidence. */
+#include <inttypes.h>
 #include <string.h>
 
 #include "store.h"
@@ -166,6 +167,17 @@ static bool add_stored(struct pvg_stored *out, pvg_store *store, const pvg_targe
 	return pvg_store_add_bytes(&out->fingerprint, store, smaller->text, smaller->length, err);
 }
 
+/* Without this key, nothing would tell the files of a writer that was killed before it stored the
+ * tree from objects that were stored by themselves, and no pruning could delete them. */
+static bool note_unfinished(pvg_store *store, const char *key, const pvg_tree *tree,
+			    pvg_error **err)
+{
+	const struct pvg_content text = { .size = tree->length,
+					  .bytes = tree->text,
+					  .deferred = true };
+	return pvg_store_format(store, err) && pvg_store_put_same(store->storage, key, &text, err);
+}
+
 bool pvg_store_add(struct pvg_stored *out, pvg_store *store, pvg_target *target, pvg_error **err)
 {
 	if (target->stored)
@@ -187,11 +199,19 @@ bool pvg_store_add(struct pvg_stored *out, pvg_store *store, pvg_target *target,
 		out->evidence = evidence->fingerprint;
 		pvg_additions_add_tree(files, evidence);
 	}
-	if (!pvg_store_add_objects(store, store->storage, files, err))
+	g_autofree char *unfinished =
+		g_strdup_printf(PVG_UNFINISHED_KEYS "%s-%" PRId64,
+				PVG_DIGEST_HEX(&tree->fingerprint), g_get_real_time());
+	if (!note_unfinished(store, unfinished, tree, err) ||
+	    !pvg_store_add_objects(store, store->storage, files, err))
 		return false;
 	if (evidence && !pvg_evidence_note_tree(store, out, target->evidence_failed, err))
 		return false;
 	/* The tree goes last, so that whoever finds it finds its files and its evidence. */
-	return add_attached(store, target, err) &&
-	       pvg_store_add_bytes(&out->fingerprint, store, tree->text, tree->length, err);
+	if (!add_attached(store, target, err) ||
+	    !pvg_store_add_bytes(&out->fingerprint, store, tree->text, tree->length, err))
+		return false;
+	/* A key that stays does no harm, and a pruning removes it. */
+	G_GNUC_UNUSED const bool removed = pvg_storage_remove(store->storage, unfinished, NULL);
+	return true;
 }

@@ -22,9 +22,6 @@ struct pvg_layout {
 	bool no_room;		/* for copies, so small files too are linked */
 };
 
-/** Smaller files are copied, so that a write to one harms neither the store nor another slot. */
-#define PVG_COPY_BELOW (UINT64_C(16) << 20)
-
 /** Where this home has the object for @file. */
 char *pvg_served_source(const struct pvg_layout *layout, const struct pvg_served *file);
 /** Creates @path with the bytes of @file. */

@@ -122,10 +122,7 @@ static bool put_mark(pvg_storage *storage, const char *key, const pvg_digest *di
 {
 	const char *text = PVG_DIGEST_TEXT(digest);
 	const struct pvg_content content = { .size = strlen(text), .bytes = text };
-	PVG_AUTO(pvg_error) error = NULL;
-	if (pvg_storage_put(storage, key, &content, &error))
-		return true;
-	return error->code == PVG_EEXISTS || pvg_forward(err, &error);
+	return pvg_store_put_same(storage, key, &content, err);
 }
 
 bool pvg_evidence_note_file(pvg_storage *storage, const pvg_digest *release, const char *name,

@@ -142,6 +142,15 @@ bool pvg_store_read_key(char **out, size_t *length, const pvg_store *store, cons
 	return true;
 }
 
+bool pvg_store_put_same(pvg_storage *storage, const char *key, const struct pvg_content *content,
+			pvg_error **err)
+{
+	PVG_AUTO(pvg_error) error = NULL;
+	if (pvg_storage_put(storage, key, content, &error))
+		return true;
+	return error->code == PVG_EEXISTS || pvg_forward(err, &error);
+}
+
 static bool put_text(const pvg_store *store, const char *key, const char *text, pvg_error **err)
 {
 	const struct pvg_content content = { .size = strlen(text), .bytes = text };
@@ -238,7 +247,7 @@ static bool connect_store(pvg_store *store, pvg_error **err)
 		store->local_root =
 			is_own ? pvg_steal(&own) : g_build_filename(home, "mirror", NULL);
 	if (home && !is_own &&
-	    !pvg_storage_open_at(&store->mirror, context, "fs", store->local_root, err))
+	    !pvg_storage_open_directory(&store->mirror, context, store->local_root, err))
 		return false;
 	if (!pvg_storage_open(&store->storage, context, store->url, err))
 		return false;

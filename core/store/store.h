@@ -29,14 +29,12 @@ struct pvg_store {
 	atomic_bool formatted, write_once;
 };
 
-/** A table whose keys are digests, which it frees. */
-GHashTable *pvg_digest_table_new(void);
-/** Adds a copy of @digest. Returns whether it is new. */
-bool pvg_digest_table_add(GHashTable *table, const pvg_digest *digest);
-
 /** Marks a new store with its format, and proves that it is write-once. Every write starts with
  * this. */
 PVG_MUST_USE bool pvg_store_format(pvg_store *store, pvg_error **err);
+/** Puts a key for which any other writer has the same content, and so may be first. */
+PVG_MUST_USE bool pvg_store_put_same(pvg_storage *storage, const char *key,
+				     const struct pvg_content *content, pvg_error **err);
 /** Gives a blob that should be the object @digest the store's hints for it. */
 void pvg_store_prepare_blob(const pvg_store *store, struct pvg_blob *blob,
 			    const pvg_digest *digest);

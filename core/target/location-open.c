@@ -58,7 +58,7 @@ static bool open_local(pvg_target *target, const char *name, pvg_error **err)
 	if (S_ISDIR(status.st_mode)) {
 		location->parent_url =
 			pvg_is_key(last) ? pvg_steal(&parent) : g_build_filename(name, "..", NULL);
-		return pvg_storage_open_at(&location->storage, target->context, "fs", name, err) &&
+		return pvg_storage_open_directory(&location->storage, target->context, name, err) &&
 		       pvg_origin_ask(target, location->storage, err);
 	}
 	const char *backend = NULL;
@@ -69,7 +69,7 @@ static bool open_local(pvg_target *target, const char *name, pvg_error **err)
 		return open_archive(target, backend, err);
 	target->is_file = true;
 	location->only_key = pvg_steal(&last);
-	return pvg_storage_open_at(&location->storage, target->context, "fs", parent, err) &&
+	return pvg_storage_open_directory(&location->storage, target->context, parent, err) &&
 	       pvg_origin_ask(target, location->storage, err);
 }
 

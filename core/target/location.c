@@ -88,7 +88,7 @@ static bool add_given_lock(pvg_target *target, const char *path, pvg_error **err
 	g_autofree char *key = g_path_get_basename(path);
 	g_autofree char *directory = pvg_path_parent(path);
 	struct pvg_entry entry;
-	if (!pvg_storage_open_at(&location->lock_storage, target->context, "fs", directory, err) ||
+	if (!pvg_storage_open_directory(&location->lock_storage, target->context, directory, err) ||
 	    !pvg_storage_stat(&entry, location->lock_storage, key, err))
 		return (*err)->code != PVG_EIO && pvg_recode(err, PVG_EUSAGE);
 	add_evidence(target, PVG_LOCK_FILE, location->lock_storage, key, &entry);

@@ -113,7 +113,7 @@ static bool attach_file(pvg_target *target, const char *name, const char *path, 
 	g_autofree char *key = g_path_get_basename(real), *directory = g_path_get_dirname(real);
 	pvg_storage *storage = NULL;
 	struct pvg_entry entry;
-	if (!pvg_storage_open_at(&storage, target->context, "fs", directory, err))
+	if (!pvg_storage_open_directory(&storage, target->context, directory, err))
 		return false;
 	g_ptr_array_add(target->attached_from, storage);
 	if (!pvg_storage_stat(&entry, storage, key, err))

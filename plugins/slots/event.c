@@ -6,7 +6,6 @@
 #include "log.h"
 
 #define MAX_REASON 4096
-#define MAX_SLOT_NAME 63
 
 void event_clear(log_event *event)
 {
@@ -135,12 +134,9 @@ bool event_new(log_event *out, const struct event_log *log, const log_event *hea
 
 bool slot_check_name(const char *name, pvg_error **err)
 {
-	const size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789._-");
-	if (g_ascii_isalnum(name[0]) && !name[length] && length <= MAX_SLOT_NAME)
+	if (pvg_is_short_name(name))
 		return true;
 	pvg_error_set(err, PVG_EUSAGE, "`%s` is not a valid slot name", name);
-	pvg_error_hint(
-		err, "use up to %d of a-z, 0-9, `.`, `_` and `-`, starting with a letter or digit",
-		MAX_SLOT_NAME);
+	pvg_error_hint(err, "use " PVG_SHORT_NAME_RULE);
 	return pvg_named(err, "invalid_slot_name");
 }

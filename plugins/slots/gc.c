@@ -143,7 +143,7 @@ static bool trim_mirror(size_t *removed, GHashTable *used, pvg_context *context,
 		if (subject && pvg_digest_parse(&release, subject, strlen(subject)))
 			g_array_append_val(releases, release);
 	}
-	g_autoptr(GHashTable) pruned = digest_set_new();
+	g_autoptr(GHashTable) pruned = pvg_digest_table_new();
 	return prunings_gather(pruned, context, err) &&
 	       pvg_store_trim_mirror(removed, store, (void *)releases->data, releases->len,
 				     was_pruned, pruned, err);

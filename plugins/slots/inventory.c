@@ -303,7 +303,8 @@ static bool is_evidence_tree(const pvg_tree *tree)
 	for (size_t i = 0; i < tree->count; i++) {
 		const char *path = tree->entries[i].path;
 		if (!g_str_has_prefix(path, "self/") && !g_str_has_prefix(path, "beside/") &&
-		    !g_str_has_prefix(path, "siblings/") && !g_str_equal(path, "origin.json"))
+		    !g_str_has_prefix(path, "siblings/") &&
+		    !g_str_equal(path, "source/origin.json"))
 			return false;
 	}
 	return true;
@@ -466,7 +467,7 @@ bool inventory_take(inventory **out, pvg_context *context, pvg_error **err)
 	PVG_AUTO(inventory) self = g_new(inventory, 1);
 	*self = (inventory){ .context = context,
 			     .store = store,
-			     .objects = digest_set_new(),
+			     .objects = pvg_digest_table_new(),
 			     .documents = g_ptr_array_new(),
 			     .stale_keys = g_ptr_array_new_with_free_func(g_free),
 			     .lock = PTHREAD_MUTEX_INITIALIZER };

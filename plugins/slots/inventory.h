@@ -53,7 +53,8 @@ typedef struct inventory {
 	pvg_store *store;
 	GHashTable *objects;   /* digest -> struct object */
 	GPtrArray *documents;  /* of struct object: those with a document */
-	GPtrArray *stale_keys; /* claims that have lapsed, and times that a later one replaces */
+	GPtrArray *stale_keys; /* such as claims that have lapsed, and times that a later one
+				  replaces */
 	pvg_error *broken_log; /* why some log could not be read to its end, or NULL */
 	pthread_mutex_t lock;
 } inventory;

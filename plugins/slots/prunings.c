@@ -116,7 +116,7 @@ bool pruning_visit(const struct event_log *log, const log_event *event, const ch
 
 static void add_to_set(void *set, const pvg_digest *digest)
 {
-	digest_set_add(set, digest);
+	pvg_digest_table_add(set, digest);
 }
 
 struct gathering {
@@ -241,19 +241,18 @@ static bool fail_pruning(const pvg_digest *release, const char *what, const char
 
 /* The objects of a release, and whether the store has them all. Any other object is its own. */
 static bool list_objects(GHashTable *objects, bool *whole, pvg_context *context,
-			 const pvg_digest *release, pvg_error **err)
+			 const struct pvg_stored *release, pvg_error **err)
 {
 	const struct pvg_stored_options options = { .size = sizeof options };
 	PVG_AUTO(pvg_target) target = NULL;
 	PVG_AUTO(pvg_error) error = NULL;
 	struct pvg_object object;
 	*whole = true;
-	digest_set_add(objects, release);
-	if (!pvg_target_open_stored(&target, context, &(struct pvg_stored){ *release }, &options,
-				    &error))
+	pvg_digest_table_add(objects, &release->fingerprint);
+	if (!pvg_target_open_stored(&target, context, release, &options, &error))
 		return error->code == PVG_EUSAGE || pvg_forward(err, &error);
 	for (size_t i = 0; pvg_target_object(&object, target, i); i++) {
-		digest_set_add(objects, &object.digest);
+		pvg_digest_table_add(objects, &object.digest);
 		if (object.missing)
 			*whole = false;
 	}
@@ -263,7 +262,7 @@ static bool list_objects(GHashTable *objects, bool *whole, pvg_context *context,
 /* After a claim, no pruning that begins will delete @release. This looks at those that began
  * before: *@whole says whether the ones that have ended left all of it. */
 static bool check_prunings(bool *whole, pvg_context *context, pvg_store *store,
-			   const pvg_digest *release, pvg_error **err)
+			   const struct pvg_stored *release, pvg_error **err)
 {
 	const struct event_log log = prunings_log(context, store);
 	g_auto(log_event) head = { 0 };
@@ -273,7 +272,7 @@ static bool check_prunings(bool *whole, pvg_context *context, pvg_store *store,
 		return false;
 	/* One that began meanwhile may have found the release unreadable, and not spared it. */
 	while (later.sequence != head.sequence) {
-		g_autoptr(GHashTable) objects = digest_set_new();
+		g_autoptr(GHashTable) objects = pvg_digest_table_new();
 		struct overlap overlap = { objects };
 		event_move(&head, &later);
 		const bool under_way = pruning_is_under_way(&head);
@@ -284,7 +283,7 @@ static bool check_prunings(bool *whole, pvg_context *context, pvg_store *store,
 			return false;
 		if (overlap.found)
 			return fail_pruning(
-				release, "are being pruned",
+				&release->fingerprint, "are being pruned",
 				"try again once `provgate store prune` has ended; one that "
 				"died on another machine counts as ended after 20 minutes",
 				err);
@@ -307,13 +306,18 @@ bool release_store_claimed(struct pvg_stored *id, release_claim *claim, pvg_targ
 	pvg_store *store = claim->store = pvg_context_store(context, err);
 	bool whole = false;
 	if (!store || !pvg_store_add(id, store, target, err) ||
-	    !timed_key_put(&claim->key, store, CLAIM_KEYS, &id->fingerprint, err) ||
-	    !check_prunings(&whole, context, store, &id->fingerprint, err))
+	    !timed_key_put(&claim->key, store, CLAIM_KEYS, &id->fingerprint, err))
+		return false;
+	/* No pruning deletes what it knows as evidence. But new evidence, such as a parent's
+	 * lineage, may have the bytes of a file in a release that is being pruned. */
+	const bool is_new = !pvg_target_is_stored(target);
+	const struct pvg_stored needed = is_new ? *id : (struct pvg_stored){ id->fingerprint };
+	if (!check_prunings(&whole, context, store, &needed, err))
 		return false;
 	/* A snapshot has its own copy of what was deleted. */
-	if (!whole && !pvg_target_is_stored(target) &&
+	if (!whole && is_new &&
 	    (!pvg_store_add(id, store, target, err) ||
-	     !check_prunings(&whole, context, store, &id->fingerprint, err)))
+	     !check_prunings(&whole, context, store, id, err)))
 		return false;
 	return whole || fail_just_pruned(&id->fingerprint, err);
 }
@@ -333,7 +337,7 @@ bool release_note_stored(pvg_context *context, const pvg_digest *release, pvg_er
 	g_auto(release_claim) note = { store };
 	bool whole = false;
 	if (!store || !timed_key_put(&note.key, store, STORED_KEYS, release, err) ||
-	    !check_prunings(&whole, context, store, release, err))
+	    !check_prunings(&whole, context, store, &(struct pvg_stored){ *release }, err))
 		return false;
 	if (!whole)
 		return fail_just_pruned(release, err);

@@ -11,7 +11,6 @@
  *                                      writes its event, and removes the claim */
 #pragma once
 
-#include "digest-set.h"
 #include "log.h"
 
 #define PRUNING_TYPE "provgate.pruning.v1"

@@ -5,8 +5,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "digest-set.h"
-
 #define REVOCATION_TYPE "provgate.revocation.v1"
 /* No slot has this name. */
 #define INDEX_NAME "_revocations"
@@ -177,17 +175,17 @@ static bool has_releases(const revocations *self)
 /* The digests of the target itself, its files, and all that it pins. */
 static GHashTable *digests_of(pvg_target *target)
 {
-	GHashTable *digests = digest_set_new();
+	GHashTable *digests = pvg_digest_table_new();
 	const pvg_tree *tree = NULL;
 	struct pvg_object object;
 	for (size_t i = 0; pvg_target_object(&object, target, i); i++)
 		if (!object.evidence)
-			digest_set_add(digests, &object.digest);
+			pvg_digest_table_add(digests, &object.digest);
 	if (!pvg_target_is_stored(target) && pvg_target_tree(&tree, target, NULL))
 		for (size_t i = 0; i < tree->count; i++)
-			digest_set_add(digests, &tree->entries[i].digest);
+			pvg_digest_table_add(digests, &tree->entries[i].digest);
 	if (pvg_target_fingerprint(target))
-		digest_set_add(digests, pvg_target_fingerprint(target));
+		pvg_digest_table_add(digests, pvg_target_fingerprint(target));
 	return digests;
 }
 

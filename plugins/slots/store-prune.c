@@ -90,6 +90,57 @@ static bool check_readable(const inventory *all, pvg_error **err)
 	return true;
 }
 
+struct unfinished_visit {
+	const inventory *inventory;
+	const struct rules *rules;
+	pvg_error *error;
+};
+
+/* A text that was cut short, as by a loss of power, lists nothing. */
+static void mark_listed_files(const inventory *all, const char *text, size_t length)
+{
+	PVG_AUTO(pvg_tree) tree = NULL;
+	struct pvg_scanner scanner;
+	pvg_scanner_init(&scanner, text, length);
+	if (!pvg_tree_read(&tree, all->context, &scanner, NULL))
+		return;
+	for (size_t i = 0; i < tree->count; i++) {
+		struct object *file = g_hash_table_lookup(all->objects, &tree->entries[i].digest);
+		if (file)
+			file->marks |= UNWANTED;
+	}
+}
+
+static enum pvg_walk take_unfinished(void *data, const struct pvg_entry *entry)
+{
+	struct unfinished_visit *visit = data;
+	const inventory *all = visit->inventory;
+	pvg_digest release;
+	int64_t time = 0;
+	if (!timed_key_parse(&release, &time, entry->key, PVG_UNFINISHED_KEYS) ||
+	    time > visit->rules->cutoff || entry->size > PVG_MAX_DOCUMENT)
+		return PVG_WALK_ON;
+	g_autofree char *text = g_malloc(entry->size + 1);
+	if (pvg_storage_read(pvg_store_storage(all->store), entry->key, text, entry->size, 0,
+			     &visit->error))
+		mark_listed_files(all, text, entry->size);
+	else if (visit->error->code == PVG_EIO)
+		return PVG_WALK_STOP;
+	g_clear_pointer(&visit->error, pvg_error_free);
+	g_ptr_array_add(all->stale_keys, g_strdup(entry->key));
+	return PVG_WALK_ON;
+}
+
+/* The files of a writer that never stored its tree go like those of a release of the same age. If
+ * it is only slow, it finds that out as it would of any pruning. */
+static bool mark_unfinished(const inventory *all, const struct rules *rules, pvg_error **err)
+{
+	struct unfinished_visit visit = { all, rules };
+	const bool listed = pvg_storage_list(pvg_store_storage(all->store), PVG_UNFINISHED_KEYS, "",
+					     take_unfinished, &visit, err);
+	return visit.error ? pvg_forward(err, &visit.error) : listed;
+}
+
 static int compare_objects(const void *a, const void *b)
 {
 	return memcmp(*(const struct object *const *)a, *(const struct object *const *)b,
@@ -126,7 +177,7 @@ static bool plan_make(plan *self, pvg_context *context, const struct rules *rule
 	if (self->inventory->broken_log)
 		return pvg_forward(err, &self->inventory->broken_log);
 	mark_kept(self->inventory, rules, allowed);
-	if (!check_readable(self->inventory, err))
+	if (!check_readable(self->inventory, err) || !mark_unfinished(self->inventory, rules, err))
 		return false;
 
 	g_autoptr(GPtrArray) releases = inventory_releases(self->inventory);
@@ -282,10 +333,10 @@ static bool delete_all(struct pruning *self, const plan *unwanted, pvg_error **e
 /* Logs the plan, makes it again to spare what has been claimed meanwhile, and carries that out. */
 static bool carry_out(struct pruning *self, plan *unwanted, pvg_error **err)
 {
-	g_autoptr(GHashTable) logged = digest_set_new();
+	g_autoptr(GHashTable) logged = pvg_digest_table_new();
 	for (size_t i = 0; i < G_N_ELEMENTS(unwanted->stages); i++)
 		for (guint j = 0; j < unwanted->stages[i]->len; j++)
-			digest_set_add(logged, unwanted->stages[i]->pdata[j]);
+			pvg_digest_table_add(logged, unwanted->stages[i]->pdata[j]);
 	if (!begin(self, unwanted, err))
 		return false;
 

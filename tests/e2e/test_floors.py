@@ -64,9 +64,9 @@ def test_plugins_and_the_program_use_only_the_installed_headers_of_the_core(dire
 
 
 def test_the_core_names_no_plugin_and_no_artifacts_file():
-    """It knows one backend, that of local files. The tree format says which names no tree holds: a fingerprint
-    must not depend on the plugins that are installed."""
-    names = {path.parent.name for directory in ("hashers", "storage") for path in sources(directory)} - {"fs"}
+    """The tree format says which names no tree holds: a fingerprint must not depend on the plugins that are
+    installed."""
+    names = {path.parent.name for directory in ("hashers", "storage") for path in sources(directory)}
     foreign = re.compile(r"model\.sig|stamp\.json|bundle\.json|adapter_\w+\.|\.safetensors|^runtime\.")
     found = []
     for path in (path for floor in FLOORS for path in sources(f"core/{floor}")):

@@ -9,6 +9,7 @@ import pytest
 from bundle_fixtures import Project
 from fault_fixtures import Traced, needs_strace, sample
 from http_fixtures import pack, serve  # noqa: F401
+from lineage_fixtures import make_chain
 from signature_fixtures import Key
 from support import Gate, age_checkouts, digest, flip, make_adapter, write
 
@@ -283,6 +284,52 @@ def test_a_pruning_that_dies_at_any_write_loses_nothing_and_can_be_finished(gate
         assert kept == {path for path in (gate.tmp / "shared/objects").glob("*/*")
                         if not path.read_bytes().startswith(b"sha256:")}, point
         homes[0].run("activate", "prod", old)
+
+
+@needs_strace
+@pytest.mark.parametrize("command", [("activate", "prod"), ("store", "add")])
+def test_the_files_of_a_writer_that_was_killed_before_its_tree_are_pruned(gate, command):
+    live, = history(gate, 1)
+    new, store = Release(gate, 1), gate.home / "store"
+    by_itself = write(object_path(store, digest(b"by itself")), b"by itself")
+    traced, shared = Traced(gate, *command, new), digest((live.path / "adapter_config.json").read_bytes())
+    shutil.copytree(gate.home, gate.tmp / "before", symlinks=True)
+    [point] = traced.points(["link"], lambda text: str(object_path(store, new.id)) in text)
+    assert list(store.glob("unfinished/*")) == []
+    gate.home.rename(gate.tmp / "after")
+    (gate.tmp / "before").rename(gate.home)
+    assert traced.run(point, "signal=KILL") == -signal.SIGKILL and not object_path(store, new.id).exists()
+
+    assert gate.json("store", "prune", "--keep", 1, "--yes")["objects"] == 0
+    assert gate.json("store", "prune", "--keep", 1, *NOW)["objects"] == 1
+    assert not object_path(store, new.weights).exists() and list(store.glob("unfinished/*")) == []
+    assert object_path(store, shared).exists() and by_itself.exists()
+    assert_sound(gate)
+    gate.run(*command, new)
+
+
+@pytest.mark.parametrize("text", [b"", b'{"files":[{"path"', None])
+def test_a_note_of_an_unfinished_tree_costs_nothing_that_is_kept(gate, text):
+    live, = history(gate, 1)
+    store = gate.home / "store"
+    text = object_path(store, live.id).read_bytes() if text is None else text
+    note = write(store / f"unfinished/{live.id[7:]}-1", text)
+    assert gate.json("store", "prune", "--keep", 1, *NOW)["objects"] == 0 and not note.exists()
+    assert_sound(gate)
+
+
+def test_new_evidence_that_is_a_file_of_a_release_being_pruned_holds_an_activation_off(gate, homes):
+    child, parent = make_chain(gate.tmp / "adapters", "parent", "child"), gate.tmp / "adapters/parent"
+    for path in parent, child:
+        gate.run("pin", path)
+    gate.run("store", "add", parent)
+    prune(gate, 0, *NOW)
+    log = gate.tmp / "shared/prunings"
+    (log / f"{2:012}").unlink()
+    event = json.loads((log / f"{1:012}").read_text())
+    (log / f"{1:012}").unlink()
+    write(log / f"{1:012}", {**event, "lock": None})
+    assert "being pruned" in homes[0].run("activate", "prod", child, status=3).text
 
 
 RACERS = {

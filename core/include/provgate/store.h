@@ -46,10 +46,20 @@ struct pvg_stored {
 PVG_API PVG_MUST_USE bool pvg_store_add(struct pvg_stored *out, pvg_store *store,
 					pvg_target *target, pvg_error **err);
 
+/** While that runs, `<64 hex>-<microseconds>` below this prefix holds the tree's text. So one that
+ *  stays says which objects a writer that was killed may have left. */
+#define PVG_UNFINISHED_KEYS "unfinished/"
+
 /** Call this once a new release or document is stored whole, outside an activation. It notes the
  *  time, by which a pruning goes, and fails if a pruning has deleted a part of it meanwhile. */
 PVG_API PVG_MUST_USE bool pvg_store_announce(pvg_store *store, const pvg_digest *fingerprint,
 					     pvg_error **err);
+
+struct _GHashTable;
+/** For plugins that use GLib: a table whose keys are digests, which it frees. */
+PVG_API struct _GHashTable *pvg_digest_table_new(void);
+/** Adds a copy of @digest. Returns whether it is new. */
+PVG_API bool pvg_digest_table_add(struct _GHashTable *table, const pvg_digest *digest);
 
 /** @actual is NULL if the object cannot be read. */
 typedef void (*pvg_damage_visit)(void *data, const pvg_digest *expected, const pvg_digest *actual);
@@ -125,6 +135,8 @@ PVG_API bool pvg_target_object(struct pvg_object *out, const pvg_target *target,
 /** The directory of the home that holds them, and the prefix of scratch directories in it. */
 #define PVG_HOME_CHECKOUTS "checkouts"
 #define PVG_CHECKOUT_SCRATCH ".new-"
+/** Smaller files are copied, so that a write to one harms neither the store nor another slot. */
+#define PVG_COPY_BELOW (UINT64_C(16) << 20)
 
 /** Lays out, read-only, what a verified and stored snapshot serves, or mends the checkout that is
  *  there. Its @name starts with the fingerprint's digits and ends in `.@owner`, unless that is

@@ -40,6 +40,10 @@ PVG_API PVG_MUST_USE bool pvg_text_decode(char **out, const char *bytes, size_t 
 					  pvg_error **err);
 /** Reads a duration such as `90m` or `30d` as seconds. Fails with PVG_EINVALID, also for NULL. */
 PVG_API PVG_MUST_USE bool pvg_duration_parse(int64_t *seconds, const char *text, pvg_error **err);
+/** Whether @name suits a key, a file and a URL alike, as the name of a slot must. */
+PVG_API bool pvg_is_short_name(const char *name);
+#define PVG_SHORT_NAME_RULE \
+	"up to 63 of a-z, 0-9, `.`, `_` and `-`, starting with a letter or digit"
 /** The secret in @text, such as a bearer token: one word of printable ASCII, without a byte-order
  *  mark or the white space around it. Fails with PVG_EUSAGE, and no message shows the secret. */
 PVG_API PVG_MUST_USE bool pvg_secret_parse(char **out, const char *text, size_t length,

@@ -14,8 +14,6 @@
 #include <provgate/formats/lora.h>
 
 #define DELETING ".delete-tmp-"
-/* A slot's checkout has its own copy of each smaller file. */
-#define COPIED_BELOW (UINT64_C(16) << 20)
 
 void adapter_dir_sweep(const adapter_dir *dir)
 {
@@ -186,7 +184,7 @@ static uint64_t new_bytes(const pvg_tree *tree, pvg_store *store, bool served)
 		struct pvg_entry entry;
 		if (!pvg_storage_stat(&entry, local, key, NULL))
 			objects += tree->entries[i].size;
-		if (served && tree->entries[i].size < COPIED_BELOW)
+		if (served && tree->entries[i].size < PVG_COPY_BELOW)
 			checkout += tree->entries[i].size;
 	}
 	return objects ? objects + checkout : 0;
