@@ -15,7 +15,8 @@ hasher_openssl_la_CPPFLAGS = $(AM_CPPFLAGS) $(CRYPTO_CFLAGS)
 hasher_openssl_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 hasher_openssl_la_LIBADD = $(CRYPTO_LIBS)
 
-HASHER_COMMON = %D%/common/constants.c %D%/common/kernel.h %D%/common/one-lane.h %D%/common/wide.h
+HASHER_COMMON = %D%/common/constants.c %D%/common/interleaved.h %D%/common/kernel.h \
+	%D%/common/one-lane.h %D%/common/wide.h
 
 plugin_LTLIBRARIES += hasher-portable.la
 hasher_portable_la_SOURCES = %D%/portable/portable.c $(HASHER_COMMON)

@@ -1,5 +1,4 @@
-/* SHA-256 by the SHA-2 extension of 64-bit Arm. Each round instruction waits for the one before it,
- * so interleaving independent messages fills the time between them. */
+/* SHA-256 by the SHA-2 extension of 64-bit Arm. */
 #include "../common/kernel.h"
 
 #include <arm_neon.h>
@@ -8,14 +7,29 @@
 
 /* Only the kernels use the extension, so the plugin loads on a CPU without it. */
 #define TARGET __attribute__((target("+crypto")))
-#define MAX_INTERLEAVED 4
+typedef uint32x4_t quad;
 
-struct halves {
-	uint32x4_t abcd, efgh;
+struct packed {
+	quad abcd, efgh;
 };
 
-/* Rounds 4 * @step and the three after it. @w holds the last 16 words of the schedule. */
-TARGET ALWAYS_INLINE void four_rounds(struct halves *state, uint32x4_t w[4], const uint8_t *block,
+TARGET ALWAYS_INLINE struct packed pack(const struct pvg_sha256_state *state)
+{
+	return (struct packed){ vld1q_u32(state->words), vld1q_u32(state->words + 4) };
+}
+
+TARGET ALWAYS_INLINE void unpack(struct pvg_sha256_state *state, struct packed packed)
+{
+	vst1q_u32(state->words, packed.abcd);
+	vst1q_u32(state->words + 4, packed.efgh);
+}
+
+TARGET ALWAYS_INLINE struct packed add_packed(struct packed a, struct packed b)
+{
+	return (struct packed){ vaddq_u32(a.abcd, b.abcd), vaddq_u32(a.efgh, b.efgh) };
+}
+
+TARGET ALWAYS_INLINE void four_rounds(struct packed *state, quad w[4], const uint8_t *block,
 				      int step)
 {
 	if (step < 4)
@@ -30,51 +44,11 @@ TARGET ALWAYS_INLINE void four_rounds(struct halves *state, uint32x4_t w[4], con
 	state->efgh = vsha256h2q_u32(state->efgh, abcd, addends);
 }
 
-TARGET ALWAYS_INLINE void compress(struct pvg_sha256_state *const *states,
-				   const uint8_t *const *bytes, size_t blocks, int lanes)
-{
-	struct halves now[MAX_INTERLEAVED], before[MAX_INTERLEAVED];
-	uint32x4_t w[MAX_INTERLEAVED][4];
+#include "../common/interleaved.h"
 
-	UNROLLED for (int i = 0; i < lanes; i++)
-	{
-		now[i].abcd = vld1q_u32(states[i]->words);
-		now[i].efgh = vld1q_u32(states[i]->words + 4);
-	}
-	for (size_t at = 0; at < blocks * PVG_SHA256_BLOCK; at += PVG_SHA256_BLOCK) {
-		UNROLLED for (int i = 0; i < lanes; i++)
-		{
-			before[i] = now[i];
-			__builtin_prefetch(bytes[i] + at + 1024);
-		}
-		UNROLLED for (int step = 0; step < 16; step++)
-			UNROLLED for (int i = 0; i < lanes; i++)
-				four_rounds(&now[i], w[i], bytes[i] + at, step);
-		UNROLLED for (int i = 0; i < lanes; i++)
-		{
-			now[i].abcd = vaddq_u32(now[i].abcd, before[i].abcd);
-			now[i].efgh = vaddq_u32(now[i].efgh, before[i].efgh);
-		}
-	}
-	UNROLLED for (int i = 0; i < lanes; i++)
-	{
-		vst1q_u32(states[i]->words, now[i].abcd);
-		vst1q_u32(states[i]->words + 4, now[i].efgh);
-	}
-}
-
-#define INTERLEAVED(lanes)                                                               \
-	TARGET static void compress_x##lanes(struct pvg_sha256_state *const *states,     \
-					     const uint8_t *const *bytes, size_t blocks) \
-	{                                                                                \
-		compress(states, bytes, blocks, lanes);                                  \
-	}                                                                                \
-	static const struct pvg_kernel sha2_x##lanes =                                   \
-		KERNEL("arm-sha2-x" #lanes, lanes, compress_x##lanes)
-
-INTERLEAVED(1);
-INTERLEAVED(2);
-INTERLEAVED(4);
+static const struct pvg_kernel sha2_x1 = KERNEL("arm-sha2-x1", 1, compress_x1);
+static const struct pvg_kernel sha2_x2 = KERNEL("arm-sha2-x2", 2, compress_x2);
+static const struct pvg_kernel sha2_x4 = KERNEL("arm-sha2-x4", 4, compress_x4);
 
 static const struct pvg_kernel *const *list_kernels(void)
 {

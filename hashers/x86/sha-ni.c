@@ -1,11 +1,10 @@
-/* SHA-256 by the SHA extensions. Each round instruction waits for the one before it, so
- * interleaving independent messages fills the time between them. */
+/* SHA-256 by the SHA extensions of x86. */
 #include "kernels.h"
 
 #include <immintrin.h>
 
 #define TARGET __attribute__((target("sha,sse4.1")))
-#define MAX_INTERLEAVED 4
+typedef __m128i quad;
 
 /* The state in the order that the round instruction wants, highest word first. */
 struct packed {
@@ -35,7 +34,11 @@ TARGET ALWAYS_INLINE void unpack(struct pvg_sha256_state *state, struct packed p
 			 _mm_shuffle_epi32(efgh, _MM_SHUFFLE(0, 1, 2, 3)));
 }
 
-/* Rounds 4 * @step and the three after it. @w holds the last 16 words of the schedule. */
+TARGET ALWAYS_INLINE struct packed add_packed(struct packed a, struct packed b)
+{
+	return (struct packed){ _mm_add_epi32(a.abef, b.abef), _mm_add_epi32(a.cdgh, b.cdgh) };
+}
+
 TARGET ALWAYS_INLINE void four_rounds(struct packed *state, __m128i w[4], const uint8_t *block,
 				      int step)
 {
@@ -58,40 +61,8 @@ TARGET ALWAYS_INLINE void four_rounds(struct packed *state, __m128i w[4], const 
 	state->abef = _mm_sha256rnds2_epu32(state->abef, state->cdgh, words);
 }
 
-TARGET ALWAYS_INLINE void compress(struct pvg_sha256_state *const *states,
-				   const uint8_t *const *bytes, size_t blocks, int lanes)
-{
-	struct packed now[MAX_INTERLEAVED], before[MAX_INTERLEAVED];
-	__m128i w[MAX_INTERLEAVED][4];
+#include "../common/interleaved.h"
 
-	UNROLLED for (int i = 0; i < lanes; i++) now[i] = pack(states[i]);
-	for (size_t at = 0; at < blocks * PVG_SHA256_BLOCK; at += PVG_SHA256_BLOCK) {
-		UNROLLED for (int i = 0; i < lanes; i++)
-		{
-			before[i] = now[i];
-			__builtin_prefetch(bytes[i] + at + 1024);
-		}
-		UNROLLED for (int step = 0; step < 16; step++)
-			UNROLLED for (int i = 0; i < lanes; i++)
-				four_rounds(&now[i], w[i], bytes[i] + at, step);
-		UNROLLED for (int i = 0; i < lanes; i++)
-		{
-			now[i].abef = _mm_add_epi32(now[i].abef, before[i].abef);
-			now[i].cdgh = _mm_add_epi32(now[i].cdgh, before[i].cdgh);
-		}
-	}
-	UNROLLED for (int i = 0; i < lanes; i++) unpack(states[i], now[i]);
-}
-
-#define INTERLEAVED(lanes)                                                               \
-	TARGET static void compress_x##lanes(struct pvg_sha256_state *const *states,     \
-					     const uint8_t *const *bytes, size_t blocks) \
-	{                                                                                \
-		compress(states, bytes, blocks, lanes);                                  \
-	}                                                                                \
-	const struct pvg_kernel sha_ni_x##lanes =                                        \
-		KERNEL("sha-ni-x" #lanes, lanes, compress_x##lanes)
-
-INTERLEAVED(1);
-INTERLEAVED(2);
-INTERLEAVED(4);
+const struct pvg_kernel sha_ni_x1 = KERNEL("sha-ni-x1", 1, compress_x1);
+const struct pvg_kernel sha_ni_x2 = KERNEL("sha-ni-x2", 2, compress_x2);
+const struct pvg_kernel sha_ni_x4 = KERNEL("sha-ni-x4", 4, compress_x4);
