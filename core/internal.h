@@ -20,6 +20,8 @@ const char *pvg_context_policies(const pvg_context *context);
 
 /** Every installed verifier, ascending by id. Ends with NULL. */
 const struct pvg_verifier *const *pvg_context_verifiers(pvg_context *context, pvg_error **err);
+/** The plugins that they come from, in the order of pvg_plugin_names(). Ends with NULL. */
+const struct pvg_plugin *const *pvg_context_verifier_plugins(pvg_context *context, pvg_error **err);
 /** Fails unless some verifier takes `--with @name`. */
 PVG_MUST_USE bool pvg_context_check_with(pvg_context *context, const char *name, pvg_error **err);
 /** Every installed struct pvg_container, in a new array. */

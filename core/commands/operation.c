@@ -77,6 +77,15 @@ static bool add_verifier_flags(GArray *all, pvg_context *context, pvg_error **er
 	return true;
 }
 
+static bool add_verify_parameters(GArray *all, pvg_context *context, pvg_error **err)
+{
+	const struct pvg_plugin *const *plugins = pvg_context_verifier_plugins(context, err);
+	for (; plugins && *plugins; plugins++)
+		if ((*plugins)->verify_parameter)
+			g_array_append_vals(all, (*plugins)->verify_parameter, 1);
+	return plugins != NULL;
+}
+
 struct pvg_parameter *pvg_operation_parameters(pvg_context *context,
 					       const struct pvg_operation *operation,
 					       pvg_error **err)
@@ -84,6 +93,8 @@ struct pvg_parameter *pvg_operation_parameters(pvg_context *context,
 	g_autoptr(GArray) all = g_array_new(true, true, sizeof(struct pvg_parameter));
 	for (const struct pvg_parameter *const *each = operation->parameters; each && *each; each++)
 		g_array_append_vals(all, *each, 1);
+	if (g_str_equal(operation->name, "verify") && !add_verify_parameters(all, context, err))
+		return NULL;
 	if (operation->gated && !add_verifier_flags(all, context, err))
 		return NULL;
 	return (void *)g_array_free(pvg_steal(&all), false);

@@ -39,12 +39,13 @@ static bool add_tree(struct pvg_stored *out, pvg_store *store, const struct pvg_
 	return pvg_store_add(out, store, target, err);
 }
 
-/* The plugin that keeps slots also prunes. */
 bool pvg_store_announce(pvg_store *store, const pvg_digest *fingerprint, pvg_error **err)
 {
-	PVG_AUTO(json_object) input = json_object_new_object();
-	pvg_json_set_digest(input, "fingerprint", fingerprint);
-	return pvg_operation_call(NULL, store->context, "store.note", input, err);
+	const struct pvg_plugin *const *plugins = pvg_context_verifier_plugins(store->context, err);
+	for (; plugins && *plugins; plugins++)
+		if ((*plugins)->stored && !(*plugins)->stored(store->context, fingerprint, err))
+			return false;
+	return plugins != NULL;
 }
 
 static bool run_add(struct pvg_call *call, pvg_error **err)

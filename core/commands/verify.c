@@ -14,13 +14,25 @@ static pvg_result *verify_target(pvg_context *context, const char *name, const p
 	return result;
 }
 
+/* The operation of the first plugin whose `verify_parameter` the call gives, or NULL. */
+static char *operation_instead(const struct pvg_call *call)
+{
+	const struct pvg_plugin *const *plugins = pvg_context_verifier_plugins(call->context, NULL);
+	for (size_t i = 0; plugins[i]; i++)
+		if (plugins[i]->verify_parameter &&
+		    pvg_json_get(call->input, plugins[i]->verify_parameter->name))
+			return g_strconcat(pvg_plugin_names(call->context, PVG_VERIFIER_PLUGIN)[i],
+					   ".verify", NULL);
+	return NULL;
+}
+
 static bool run_verify(struct pvg_call *call, pvg_error **err)
 {
 	PVG_AUTO(pvg_policy) policy = NULL;
 	PVG_AUTO(pvg_gate_request) request = NULL;
-	/* Only the plugin that keeps slots knows what one would say. */
-	if (pvg_json_get(call->input, "slot"))
-		return pvg_operation_run(call, "slot.verify", err);
+	g_autofree char *instead = operation_instead(call);
+	if (instead)
+		return pvg_operation_run(call, instead, err);
 	if (!pvg_policy_load(&policy, call->context, pvg_json_string(call->input, "policy"), err) ||
 	    !pvg_gate_request_new(&request, policy, call, err) ||
 	    !pvg_report_create(&call->output, call->context, policy, err))
@@ -49,9 +61,7 @@ const struct pvg_operation pvg_verify_operation = {
 		PVG_PARAMETER("targets", PVG_LIST, .positional = true, .required = true,
 			      .metavar = "TARGET",
 			      .help = "a directory, file, .tar.gz, stored fingerprint or URL"),
-		PVG_GATE_PARAMETERS,
-		PVG_PARAMETER("slot", PVG_TEXT, .metavar = "SLOT",
-			      .help = "give the verdict that activating it there would")),
+		PVG_GATE_PARAMETERS),
 	.formats = PVG_REPORT_FORMATS,
 	.run = run_verify,
 };

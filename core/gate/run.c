@@ -283,13 +283,10 @@ bool pvg_gate_check(pvg_result **out, pvg_target *target, const pvg_policy *poli
 
 void pvg_plugins_review(struct pvg_result *result, struct pvg_target *target)
 {
-	pvg_context *context = pvg_target_context(target);
 	/* The gate has loaded them all. */
-	for (const char *const *each = pvg_plugin_names(context, PVG_VERIFIER_PLUGIN); *each;
-	     each++) {
-		const struct pvg_plugin *plugin =
-			pvg_plugin_load(context, PVG_VERIFIER_PLUGIN, *each, NULL);
-		if (plugin->review)
-			plugin->review(result, target);
-	}
+	for (const struct pvg_plugin *const *each =
+		     pvg_context_verifier_plugins(target->context, NULL);
+	     *each; each++)
+		if ((*each)->review)
+			(*each)->review(result, target);
 }

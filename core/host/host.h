@@ -20,7 +20,7 @@ struct pvg_context {
 	GHashTable *plugins; /* "KIND-NAME" -> struct pvg_installed */
 
 	pthread_mutex_t lock; /* recursive; guards what is made on first use */
-	GPtrArray *verifiers;
+	GPtrArray *verifiers, *verifier_plugins;
 	pvg_store *store; /* core/store makes it, and says how to free it */
 	void (*free_store)(pvg_store *store);
 };

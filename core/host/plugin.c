@@ -134,6 +134,7 @@ void pvg_plugins_clear(pvg_context *context)
 	for (size_t kind = 0; kind < PVG_PLUGIN_KINDS; kind++)
 		g_clear_pointer(&context->plugin_names[kind], g_ptr_array_unref);
 	g_clear_pointer(&context->verifiers, g_ptr_array_unref);
+	g_clear_pointer(&context->verifier_plugins, g_ptr_array_unref);
 	g_clear_pointer(&context->plugins, g_hash_table_unref);
 }
 

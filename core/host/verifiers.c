@@ -28,6 +28,7 @@ static bool check_containers(pvg_context *context, GHashTable *types, const char
 static bool gather(pvg_context *context, pvg_error **err)
 {
 	g_autoptr(GPtrArray) all = g_ptr_array_new_null_terminated(32, NULL, true);
+	g_autoptr(GPtrArray) plugins = g_ptr_array_new_null_terminated(16, NULL, true);
 	g_autoptr(GHashTable) ids = g_hash_table_new(g_str_hash, g_str_equal);
 	g_autoptr(GHashTable) types = g_hash_table_new(g_str_hash, g_str_equal);
 	for (const char *const *name = pvg_plugin_names(context, PVG_VERIFIER_PLUGIN); *name;
@@ -36,6 +37,7 @@ static bool gather(pvg_context *context, pvg_error **err)
 			pvg_plugin_load(context, PVG_VERIFIER_PLUGIN, *name, err);
 		if (!plugin || !check_containers(context, types, *name, plugin, err))
 			return false;
+		g_ptr_array_add(plugins, (void *)plugin);
 		for (const struct pvg_verifier *const *each = plugin->verifiers; *each; each++) {
 			const char *id = (*each)->id;
 			if (g_str_has_prefix(id, "gate.") || !g_hash_table_add(ids, (void *)id))
@@ -47,6 +49,7 @@ static bool gather(pvg_context *context, pvg_error **err)
 	}
 	g_ptr_array_sort(all, compare_ids);
 	context->verifiers = pvg_steal(&all);
+	context->verifier_plugins = pvg_steal(&plugins);
 	return true;
 }
 
@@ -58,54 +61,42 @@ const struct pvg_verifier *const *pvg_context_verifiers(pvg_context *context, pv
 	return gathered ? (const struct pvg_verifier *const *)context->verifiers->pdata : NULL;
 }
 
-static GPtrArray *verifier_plugins(pvg_context *context, pvg_error **err)
+const struct pvg_plugin *const *pvg_context_verifier_plugins(pvg_context *context, pvg_error **err)
 {
-	g_autoptr(GPtrArray) plugins = g_ptr_array_new();
-	for (const char *const *name = pvg_plugin_names(context, PVG_VERIFIER_PLUGIN); *name;
-	     name++) {
-		const struct pvg_plugin *plugin =
-			pvg_plugin_load(context, PVG_VERIFIER_PLUGIN, *name, err);
-		if (!plugin)
-			return NULL;
-		g_ptr_array_add(plugins, (void *)plugin);
-	}
-	return pvg_steal(&plugins);
+	if (!pvg_context_verifiers(context, err))
+		return NULL;
+	return (const struct pvg_plugin *const *)context->verifier_plugins->pdata;
 }
 
 GPtrArray *pvg_context_containers(pvg_context *context, pvg_error **err)
 {
-	g_autoptr(GPtrArray) plugins =
-		pvg_context_verifiers(context, err) ? verifier_plugins(context, err) : NULL;
+	const struct pvg_plugin *const *plugins = pvg_context_verifier_plugins(context, err);
 	GPtrArray *all = plugins ? g_ptr_array_new() : NULL;
-	for (guint i = 0; plugins && i < plugins->len; i++) {
-		const struct pvg_plugin *plugin = plugins->pdata[i];
-		for (const struct pvg_container *const *each = plugin->containers; *each; each++)
+	for (; plugins && *plugins; plugins++)
+		for (const struct pvg_container *const *each = (*plugins)->containers; *each;
+		     each++)
 			g_ptr_array_add(all, (void *)*each);
-	}
 	return all;
 }
 
 GPtrArray *pvg_context_evidence_names(pvg_context *context, pvg_error **err)
 {
-	g_autoptr(GPtrArray) plugins = verifier_plugins(context, err);
+	const struct pvg_plugin *const *plugins = pvg_context_verifier_plugins(context, err);
 	GPtrArray *all = plugins ? g_ptr_array_new() : NULL;
-	for (guint i = 0; plugins && i < plugins->len; i++) {
-		const struct pvg_plugin *plugin = plugins->pdata[i];
-		for (const char *const *name = plugin->evidence; name && *name; name++)
+	for (; plugins && *plugins; plugins++)
+		for (const char *const *name = (*plugins)->evidence; name && *name; name++)
 			if (!g_ptr_array_find_with_equal_func(all, *name, g_str_equal, NULL))
 				g_ptr_array_add(all, (void *)*name);
-	}
 	return all;
 }
 
 bool pvg_context_archive_backend(const char **out, pvg_context *context, const char *name,
 				 pvg_error **err)
 {
-	g_autoptr(GPtrArray) plugins = verifier_plugins(context, err);
+	const struct pvg_plugin *const *plugins = pvg_context_verifier_plugins(context, err);
 	*out = NULL;
-	for (guint i = 0; plugins && i < plugins->len; i++) {
-		const struct pvg_plugin *plugin = plugins->pdata[i];
-		for (const struct pvg_archive *each = plugin->archives; each && each->suffix;
+	for (; plugins && *plugins; plugins++) {
+		for (const struct pvg_archive *each = (*plugins)->archives; each && each->suffix;
 		     each++) {
 			if (g_str_has_suffix(name, each->suffix)) {
 				*out = each->backend;

@@ -41,5 +41,16 @@ static void review(pvg_result *result, pvg_target *target)
 			  "the store's revocations could not be read: %s", trouble->message);
 }
 
+/* A pruning goes by when a release was stored. */
+static bool note_stored(pvg_context *context, const pvg_digest *fingerprint, pvg_error **err)
+{
+	PVG_AUTO(json_object) input = json_object_new_object();
+	pvg_json_set_digest(input, "fingerprint", fingerprint);
+	return pvg_operation_call(NULL, context, "store.note", input, err);
+}
+
 PVG_PLUGIN(.description = "refuses what is revoked", .check_section = check_section,
-	   .review = review);
+	   .review = review, .stored = note_stored,
+	   .verify_parameter =
+		   PVG_PARAMETER("slot", PVG_TEXT, .metavar = "SLOT",
+				 .help = "give the verdict that activating it there would"));

@@ -4,10 +4,11 @@
 #ifndef PROVGATE_PLUGIN_H
 #define PROVGATE_PLUGIN_H
 
-#include <provgate/base.h>
+#include <provgate/digest.h>
 
 #define PVG_ABI 1
 
+struct pvg_parameter;
 struct pvg_result;
 struct pvg_target;
 typedef struct pvg_verifier_list pvg_verifier_list;
@@ -47,6 +48,11 @@ struct pvg_plugin {
 	 * through pvg_result_object(). It is not asked when a target is only pinned, signed or
 	 * stored. */
 	void (*review)(struct pvg_result *result, struct pvg_target *target);
+	/** verifier-NAME.so: one more parameter of `verify`. A call that gives it goes to the
+	 * operation `NAME.verify` instead. */
+	const struct pvg_parameter *verify_parameter;
+	/** verifier-NAME.so: hears of each pvg_store_announce(), and can make it fail. */
+	bool (*stored)(pvg_context *context, const pvg_digest *fingerprint, pvg_error **err);
 };
 
 /** Copies @verifier itself. What it points to must last until the context is freed, which calls
