@@ -49,7 +49,6 @@ include storage/hf/local.mk
 include storage/oci/local.mk
 include plugins/formats/local.mk
 include plugins/files/local.mk
-include plugins/source/local.mk
 include plugins/model/local.mk
 include plugins/adapter/local.mk
 include plugins/lineage/local.mk

@@ -1,5 +1,5 @@
 /* `verify`: the gate on each target, and nothing recorded. */
-#include "../gate/gate.h"
+#include "../report/report.h"
 
 static pvg_result *verify_target(pvg_context *context, const char *name, const pvg_policy *policy,
 				 const pvg_gate_request *request, GHashTable *with)
@@ -45,7 +45,8 @@ static bool run_verify(struct pvg_call *call, pvg_error **err)
 			return false;
 		PVG_AUTO(pvg_result) result =
 			verify_target(call->context, name, policy, request, with);
-		pvg_report_append(call->output, result);
+		/* Most checks do not apply to a target, and the text says nothing of them. */
+		pvg_report_add(call->output, result, !call->text);
 		call->status = MAX(call->status, pvg_result_status(result));
 	}
 	return true;

@@ -21,8 +21,8 @@ pvg_engine *pvg_engine_new(const struct pvg_engine_settings *settings)
 	engine->settings = *settings;
 	engine->kernels = pvg_hasher_kernels(settings->sha256);
 	pthread_mutex_init(&engine->tuning, NULL);
-	engine->max_descriptors =
-		FEW_DESCRIPTORS + CLAMP(sysconf(_SC_OPEN_MAX), 0, INT_MAX) / DESCRIPTOR_SHARE;
+	const long open_max = sysconf(_SC_OPEN_MAX);
+	engine->max_descriptors = FEW_DESCRIPTORS + CLAMP(open_max, 0, INT_MAX) / DESCRIPTOR_SHARE;
 	sem_init(&engine->descriptors, 0, engine->max_descriptors);
 	return engine;
 }

@@ -17,7 +17,8 @@ struct pvg_context {
 	char *hasher;			    /* the one that the user named, or NULL */
 
 	GPtrArray *plugin_names[PVG_PLUGIN_KINDS];
-	GHashTable *plugins; /* "KIND-NAME" -> struct pvg_installed */
+	char *built_in_plugins; /* their directory */
+	GHashTable *plugins;	/* "KIND-NAME" -> struct pvg_installed */
 
 	pthread_mutex_t lock; /* recursive; guards what is made on first use */
 	GPtrArray *verifiers, *verifier_plugins;

@@ -50,7 +50,7 @@ static struct pvg_installed *lookup(const pvg_context *context, enum pvg_plugin_
 static void add_installed(pvg_context *context, const char *directory, const char *file)
 {
 	struct pvg_installed *installed = g_new0(struct pvg_installed, 1);
-	installed->path = g_build_filename(directory, file, NULL);
+	installed->path = g_strconcat(directory, "/", file, NULL);
 	g_hash_table_insert(context->plugins, g_strdup(file), installed);
 }
 
@@ -115,6 +115,7 @@ static int compare_names(const void *a, const void *b)
 
 bool pvg_plugins_scan(pvg_context *context, const char *builtin, pvg_error **err)
 {
+	context->built_in_plugins = g_strconcat(builtin, "/", NULL);
 	context->plugins = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_installed);
 	for (size_t kind = 0; kind < PVG_PLUGIN_KINDS; kind++)
 		context->plugin_names[kind] = g_ptr_array_new_null_terminated(1, g_free, true);
@@ -136,6 +137,7 @@ void pvg_plugins_clear(pvg_context *context)
 	g_clear_pointer(&context->verifiers, g_ptr_array_unref);
 	g_clear_pointer(&context->verifier_plugins, g_ptr_array_unref);
 	g_clear_pointer(&context->plugins, g_hash_table_unref);
+	g_free(context->built_in_plugins);
 }
 
 const char *const *pvg_plugin_names(const pvg_context *context, enum pvg_plugin_kind kind)
@@ -260,7 +262,11 @@ static bool make_verifiers(struct pvg_installed *installed, pvg_context *context
 static bool load(struct pvg_installed *installed, pvg_context *context, enum pvg_plugin_kind kind,
 		 pvg_error **err)
 {
-	void *library = dlopen(installed->path, RTLD_NOW | RTLD_LOCAL);
+	/* A symbol that is missing must fail the loading, and not end the process later. The
+	 * built-in plugins were linked with this very library, and most of their code never runs.
+	 */
+	const bool is_built_in = g_str_has_prefix(installed->path, context->built_in_plugins);
+	void *library = dlopen(installed->path, (is_built_in ? RTLD_LAZY : RTLD_NOW) | RTLD_LOCAL);
 	if (!library)
 		return pvg_fail(err, PVG_EUSAGE, "the plugin cannot be loaded: %s", dlerror());
 	const struct pvg_plugin *entry = dlsym(library, "pvg_plugin_entry");

@@ -125,9 +125,11 @@ enum pvg_level pvg_policy_level(const char **out, const pvg_policy *policy, cons
 	const char *best = NULL;
 	enum pvg_level best_level = PVG_ENFORCE;
 	json_object_object_foreach(rules_of(policy), pattern, rule) {
-		const enum pvg_level level = pvg_level_of(pvg_json_string(rule, "level"));
-		if (!g_pattern_match_simple(pattern, id))
+		/* Compiling a pattern is slow, and its first letter settles most. */
+		if ((*pattern != *id && !strchr("*?", *pattern)) ||
+		    !g_pattern_match_simple(pattern, id))
 			continue;
+		const enum pvg_level level = pvg_level_of(pvg_json_string(rule, "level"));
 		if (!best || specificity(pattern) > specificity(best) ||
 		    (specificity(pattern) == specificity(best) && level > best_level)) {
 			best = pattern;

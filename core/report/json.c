@@ -103,7 +103,12 @@ static const char *verdict_of(const pvg_result *result)
 	return result->status == PVG_OK ? "pass" : "error";
 }
 
-json_object *pvg_result_json(const pvg_result *result)
+static bool is_skipped(const struct pvg_result_check *check)
+{
+	return check->status == PVG_CHECK_ABSENT && !check->count;
+}
+
+static json_object *describe_result(const pvg_result *result, bool with_skipped)
 {
 	json_object *entry = json_object_new_object();
 	set_text(entry, "target", result->target);
@@ -119,12 +124,18 @@ json_object *pvg_result_json(const pvg_result *result)
 	set_texts(entry, "excluded", result->excluded);
 	json_object *checks = pvg_json_set(entry, "checks", json_object_new_array());
 	for (guint i = 0; i < result->outcomes->len; i++)
-		pvg_json_append(checks, describe_check(result->outcomes->pdata[i]));
+		if (with_skipped || !is_skipped(result->outcomes->pdata[i]))
+			pvg_json_append(checks, describe_check(result->outcomes->pdata[i]));
 	if (result->notes->len)
 		set_texts(entry, "notes", result->notes);
 	set_text(entry, "overridden", result->past_override);
 	set_if_true(entry, "usage_error", result->usage_error);
 	return entry;
+}
+
+json_object *pvg_result_json(const pvg_result *result)
+{
+	return describe_result(result, true);
 }
 
 char *pvg_result_summary(const pvg_result *result)
@@ -169,9 +180,9 @@ static void share_checks(json_object *checks, json_object *earlier)
 						  json_object_get(pvg_json_at(earlier, i)));
 }
 
-void pvg_report_append(json_object *report, const pvg_result *result)
+void pvg_report_add(json_object *report, const pvg_result *result, bool with_skipped)
 {
-	json_object *entry = pvg_result_json(result);
+	json_object *entry = describe_result(result, with_skipped);
 	json_object *entries = pvg_json_get(report, "targets");
 	const size_t count = pvg_json_count(entries);
 	const char *verdict = pvg_json_string(entry, "verdict");
@@ -181,4 +192,9 @@ void pvg_report_append(json_object *report, const pvg_result *result)
 		share_checks(pvg_json_get(entry, "checks"),
 			     pvg_json_get(pvg_json_at(entries, count - 1), "checks"));
 	pvg_json_append(entries, entry);
+}
+
+void pvg_report_append(json_object *report, const pvg_result *result)
+{
+	pvg_report_add(report, result, true);
 }

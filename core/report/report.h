@@ -3,6 +3,9 @@
 
 #include "../gate/gate.h"
 
+/** pvg_report_append(), which may leave out the checks that do not apply. */
+void pvg_report_add(json_object *report, const pvg_result *result, bool with_skipped);
+
 /** How a check bears on the verdict. */
 enum pvg_bearing { PVG_SKIPPED, PVG_PASSED, PVG_WARNED, PVG_REFUSING, PVG_UNDECIDED };
 

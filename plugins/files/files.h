@@ -1,4 +1,5 @@
-/* Verifiers for any directory: its lock, and what covers its files. */
+/* Verifiers for any directory: its lock, the digests that its source lists, and what covers its
+ * files. */
 #pragma once
 
 #include <glib.h>
@@ -8,7 +9,7 @@
 #define MAX_LOCK_SIZE (UINT64_C(1) << 30)
 
 extern const struct pvg_verifier files_lock, files_format, files_weights, files_coverage,
-	files_no_pickle;
+	files_no_pickle, source_digests;
 
 /** The record of a base model in the lock that @target has, if @tree has no weights that differ
  * from that lock's. Else NULL, with a text added to @warnings if there was a record. */

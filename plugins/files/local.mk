@@ -1,6 +1,7 @@
 plugin_LTLIBRARIES += verifier-files.la commands-pin.la commands-fingerprint.la
 
-verifier_files_la_SOURCES = %D%/contents.c %D%/coverage.c %D%/files.h %D%/lock.c %D%/plugin.c
+verifier_files_la_SOURCES = %D%/contents.c %D%/coverage.c %D%/files.h %D%/lock.c %D%/plugin.c \
+	%D%/source.c
 verifier_files_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 verifier_files_la_LIBADD = libprovgate-formats.la $(PLUGIN_LIBS)
 

@@ -104,6 +104,8 @@ static inline __attribute__((always_inline)) uint64_t largest(const struct numbe
 }
 
 #ifdef __x86_64__
+#include <sys/platform/x86.h>
+
 __attribute__((target("avx2"))) static uint64_t largest_avx2(const struct number_format *format,
 							     const uint8_t *bytes, size_t count)
 {
@@ -116,7 +118,7 @@ static uint64_t largest_in_row(const struct number_format *format, const uint8_t
 			       size_t count)
 {
 #ifdef __x86_64__
-	if (__builtin_cpu_supports("avx2"))
+	if (CPU_FEATURE_ACTIVE(AVX2))
 		return largest_avx2(format, bytes, count);
 #endif
 	return largest(format, bytes, count);

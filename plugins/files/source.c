@@ -1,9 +1,9 @@
 /* `source.digests`: the files have the digests that their source lists, be it the Hub, a registry,
  * or the records of `hf download`. */
-#include <glib.h>
-#include <provgate.h>
 #include <provgate/formats/weights.h>
 #include <string.h>
+
+#include "files.h"
 
 /* Files with a Git id are small, so their time is that of a request. */
 #define READERS 16
@@ -203,8 +203,8 @@ static bool check_blob_names(pvg_check *check, pvg_error **err)
 	return true;
 }
 
-static const struct pvg_verifier digests = {
-	.size = sizeof digests,
+const struct pvg_verifier source_digests = {
+	.size = sizeof(struct pvg_verifier),
 	.id = "source.digests",
 	.description = "the files have the digests that their source lists",
 	.caveat = "the digests that a source lists name no author; only a signature does",
@@ -212,6 +212,3 @@ static const struct pvg_verifier digests = {
 	.check = check_blob_names,
 	.refuses_recording = PVG_WORDS("blob_name", "digest_mismatch"),
 };
-
-PVG_PLUGIN(.description = "the digests that the Hub, its cache or a registry lists",
-	   .verifiers = PVG_VERIFIERS(&digests));
