@@ -132,7 +132,8 @@ static uint64_t layers_wanted(const char **key, json_object *text)
 /* The first part of @name that is a number, or NULL. What precedes it names the stack. */
 static const char *find_layer_number(const char *name)
 {
-	for (const char *part = name; part; part = strchr(part, '.'), part += part != NULL) {
+	for (const char *part = name; part; part = strchr(part, '.')) {
+		part += *part == '.';
 		const size_t digits = strspn(part, G_CSET_DIGITS);
 
 		if (digits && (part[digits] == '.' || !part[digits]))
