@@ -13,6 +13,7 @@ verifier_signature_la_LIBADD = libsignature-format.la libprovgate-formats.la $(P
 
 plugin_LTLIBRARIES += commands-sign.la
 commands_sign_la_SOURCES = %D%/commands/crypto.h %D%/commands/sign.h %D%/commands/compose.c \
+	%D%/commands/certificates.c \
 	%D%/commands/ecdsa.c %D%/commands/external.c %D%/commands/keys.c %D%/commands/sign.c \
 	%D%/commands/sign-directory.c %D%/commands/sign-release.c %D%/commands/signer.c \
 	%D%/commands/examine.c %D%/commands/trust.h %D%/commands/trust.c \

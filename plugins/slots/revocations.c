@@ -252,9 +252,12 @@ bool revocation_refuses_stored(bool *out, const struct revocation *revocation, p
 static bool lists_signer(json_object *result_or_part, const char *key)
 {
 	json_object *signers = pvg_json_get(result_or_part, "facts/signature.signers");
-	for (size_t i = 0; i < pvg_json_count(signers); i++)
-		if (pvg_json_is(pvg_json_at(signers, i), "key", key))
+	for (size_t i = 0; i < pvg_json_count(signers); i++) {
+		json_object *signer = pvg_json_at(signers, i);
+		g_autofree const char **authorities = pvg_json_strings(signer, "certified_by");
+		if (pvg_json_is(signer, "key", key) || g_strv_contains(authorities, key))
 			return true;
+	}
 	return false;
 }
 

@@ -157,6 +157,12 @@ FAULTS = {
         certificateAuthorities=[listed(own.issuer, own.anchor, end=NOW - SECOND), listed(authority("issuer"))]))),
     "an unlisted authority": ("untrusted_certificate", lambda own: own.bundle(
         CONTENT, leaf=own.leaf(issuer=authority("issuer")))),
+    "a leaf that its authority did not sign": ("untrusted_certificate", lambda own: own.bundle(
+        CONTENT, leaf=own.leaf(issuer=authority("issuer", own.anchor)))),
+    "an issuer under another anchor": ("untrusted_certificate", lambda own: (
+        own.bundle(CONTENT), own.root(certificateAuthorities=[listed(own.issuer, authority("other"))]))),
+    "an anchor that expired": ("untrusted_certificate", lambda own: (own.bundle(CONTENT), own.root(
+        certificateAuthorities=[listed(own.issuer, authority("root", key=own.anchor.key, end=NOW - SECOND))]))),
     "a retired log": ("no_signing_time", lambda own: (
         own.bundle(CONTENT), own.root(tlogs=[own.logs[1].listed(end=NOW - SECOND)]))),
     "a retired v2 log": ("not_logged", lambda own: (
@@ -233,6 +239,12 @@ def test_what_is_unusual_and_sound_passes(gate, sigstore):
     verify_file(gate, own.bundle(CONTENT, stamps=[{}]), own.root(
         tlogs=[own.logs[1].listed(**exact)], ctlogs=[own.certificate_log.listed(**exact)],
         certificateAuthorities=[listed(own.issuer, own.anchor, **exact)]))
+    issued = timestamper(own.issuer)
+    verify_file(gate, own.bundle(CONTENT, 2, stamps=[{"signer": issued, "embedded": [issued]}]),
+                own.root(timestampAuthorities=[listed(own.issuer, own.anchor)]))
+    # The first root gets as far as the certificate's timestamp, and must leave the certificate as it was.
+    roots = own.root(ctlogs=[]), own.root()
+    verify_file(gate, own.bundle(CONTENT), "\n".join(map(json.dumps, roots)))
     username = x509.OtherName(x509.ObjectIdentifier(FULCIO + "7"), der(12, b"ana!example.com"))
     for name, identity in (x509.RFC822Name("ana@example.com"), "ana@example.com"), (username, "ana!example.com"):
         verify_file(gate, own.bundle(CONTENT, leaf=own.leaf([name])), own.root(), identity=identity)
@@ -248,6 +260,31 @@ def test_one_line_must_have_the_signer_and_the_subject(gate, sigstore):
         (1, "wrong_identity"), (2, "wrong_subject")}
     gate.run("verify", file, "--policy", rules, "--signature",
              lines(gate, *halves, sigstore.bundle(statement([CONTENT]))))
+
+
+@pytest.mark.parametrize("bad", ["{}", '{"mediaType": "app', "not JSON"])
+def test_a_line_that_cannot_be_read_hides_no_other(gate, sigstore, bad):
+    given = ("verify", write(gate.tmp / "file.dat", CONTENT), "--policy", policy(gate, sigstore.root()), "--signature")
+    for content, status in (CONTENT, 0), (b"other", 1):
+        line = json.dumps(sigstore.bundle(statement([content])))
+        for text, number in (f"{bad}\r\n\r\n{line}\r\n{bad}", 1), (f"{line}\n{bad}\n", 2):
+            report = gate.json(*given, write(gate.tmp / "all.jsonl", text), status=status)
+            assert [item["line"] for item in findings(report) if item["code"] == "malformed"] == [number]
+
+
+def test_a_line_that_fails_an_assertion_hides_no_other(gate, sigstore):
+    rules = policy(gate, sigstore.root(), [{"fact": "signature.repository", "equals": REPOSITORY}])
+    called_by_other = sigstore.bundle(statement([CONTENT]), leaf=sigstore.leaf(claims={12: OTHER}))
+    gate.run("verify", write(gate.tmp / "file.dat", CONTENT), "--policy", rules,
+             "--signature", lines(gate, called_by_other, sigstore.bundle(CONTENT)))
+
+
+def test_two_lines_cannot_each_meet_half_of_the_assertions(gate, sigstore):
+    rules = policy(gate, sigstore.root(), [{"fact": "signature.repository", "equals": REPOSITORY},
+                                           {"fact": "signature.provenance/repository", "equals": REPOSITORY}])
+    halves = sigstore.bundle(CONTENT), sigstore.bundle(statement([CONTENT]), leaf=sigstore.leaf(claims={12: None}))
+    assert codes(gate.json("verify", write(gate.tmp / "file.dat", CONTENT), "--policy", rules,
+                           "--signature", lines(gate, *halves), status=1)) == {"split_facts"}
 
 
 def test_one_line_must_also_meet_the_assertions(gate, sigstore):
@@ -389,12 +426,15 @@ def test_a_bad_root_is_a_fault_of_the_call_and_a_bad_bundle_one_of_the_target(ga
     broken["tlogs"][0]["publicKey"]["rawBytes"] = b64(b"no key")
     late = [listed(sigstore.anchor) | {"validFor": {"start": "tomorrow"}}]
     file = write(gate.tmp / "file.dat", CONTENT)
-    for bad in "", "{", "[]", bundle, broken, sigstore.root(certificateAuthorities=late):
+    cut = [listed(SimpleNamespace(der=sigstore.anchor.der[:-1]), end=NOW - YEAR)]
+    for bad in ("", "{", "[]", bundle, broken, sigstore.root(certificateAuthorities=late),
+                sigstore.root(timestampAuthorities=cut)):
         assert "root.json: is not a usable Sigstore trusted root" in gate.run(
             "verify", file, "--policy", policy(gate, bad), status=2).text
     for bad, cause in (
         ("", "bundle.json"),
-        (json.dumps(bundle) + "\n{}\n", "mediaType"),
+        ("{}\n{}\n", "mediaType"),
+        (json.dumps(bundle, indent=2)[:-9], "bundle.json"),
         ({"base64Signature": "AA=="}, "older format of cosign"),
         (edited(copy.deepcopy(bundle), "logIndex", lambda _: "-1"), "logIndex"),
         (edited(copy.deepcopy(bundle), "canonicalizedBody", lambda _: "?"), "canonicalizedBody"),
@@ -439,6 +479,19 @@ def test_what_cosign_signs_by_key_passes(gate, cosign, sigstore):
 
 
 @pytest.mark.parametrize("curve", oms.HASHES)
+def test_a_bare_signature_of_a_file_is_checked_by_key(gate, curve):
+    file, key = write(gate.tmp / "file.dat", CONTENT), oms.Key(gate.tmp, "key", curve)
+    encoded = b64(oms.openssl("dgst", f"-{oms.HASHES[curve]}", "-sign", key.private, file))
+    given = ("--key", key.public, "--signature", gate.tmp / "file.sig")
+    for text, status in (({"base64Signature": encoded, "cert": b64(b"-----BEGIN CERTIFICATE-----")}, 1),
+                         ({"base64Signature": encoded, "cert": b64(key.public.read_bytes())}, 0),
+                         (f"{encoded[:64]}\r\n{encoded[64:]}\r\n", 0)):
+        write(given[-1], text)
+        gate.run("verify", file, *given, status=status)
+    gate.run("verify", write(gate.tmp / "other.dat", b"other"), *given, status=1)
+
+
+@pytest.mark.parametrize("curve", oms.HASHES)
 def test_cosigns_files_and_statements_pass_on_every_curve(gate, cosign, curve):
     file, key = write(gate.tmp / "file.dat", CONTENT), oms.Key(gate.tmp, "key", curve)
     cosign("import-key-pair", "--key", key.private)
@@ -446,7 +499,9 @@ def test_cosigns_files_and_statements_pass_on_every_curve(gate, cosign, curve):
     cosign("sign-blob", *offline, "--bundle", "file.json", file)
     cosign("attest-blob", *offline, "--bundle", "statement.json", "--type", "https://example.com/checked",
            "--predicate", write(gate.tmp / "predicate.json", {"checked": True}), file)
-    for bundle in "file.json", "statement.json":
+    cosign("sign-blob", *offline, "--new-bundle-format=false", "--bundle", "older.json", "--output-signature",
+           "file.sig", file)
+    for bundle in "file.json", "statement.json", "older.json", "file.sig":
         gate.run("verify", file, "--key", key.public, "--signature", bundle)
 
 

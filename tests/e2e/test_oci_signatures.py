@@ -59,6 +59,18 @@ def test_cosign_by_a_trusted_key_is_a_signer_of_that_manifest_only(gate, reposit
     gate.run("activate", "prod", url, status=1)
 
 
+@pytest.mark.parametrize("kind", ["slsaprovenance", "slsaprovenance1"])
+def test_what_cosign_attests_of_an_image_gives_facts(gate, repository, kind):
+    url, env, builder = push_raw(gate, f"{repository}:v1"), {"COSIGN_PASSWORD": ""}, {"id": "https://example.com/ci"}
+    write(gate.tmp / "built.json", {"builder": builder, "buildType": "urn:a", "runDetails": {"builder": builder},
+                                    "buildDefinition": {"buildType": "urn:a", "externalParameters": {}}})
+    tool(gate, "cosign", "generate-key-pair", env=env)
+    tool(gate, "cosign", "attest", "--key", "cosign.key", *SIGN, "--type", kind, "--predicate", "built.json",
+         f"{repository}:v1", env=env)
+    facts = gate.json("verify", url, "--key", "cosign.pub")["targets"][0]["facts"]
+    assert facts["signature.provenance"]["builder"] == builder["id"]
+
+
 def test_a_threshold_counts_cosign_and_model_sig_together(gate, repository, cosign):
     key = Key(gate.tmp, "release")
     toy_files(gate)

@@ -4,7 +4,7 @@ import base64
 import json
 
 import pytest
-from keyless_fixtures import IDENTITY, ISSUER, Sigstore, statement
+from keyless_fixtures import IDENTITY, ISSUER, REPOSITORY, SLSA, Sigstore, statement
 from remote_fixtures import MANIFEST, toy_files
 from signature_fixtures import Key, openssl
 from support import findings, write
@@ -41,6 +41,35 @@ def test_a_keyless_signature_of_the_manifest_counts_and_is_stored(gate, image):
     gate.run("activate", "prod", image.ref(), *who, "--exclude", "notes")
     image.rule = lambda request: (503, {}, b"")
     gate.run("slot", "check", "prod")
+
+
+def built_here(gate, sigstore, types=(SLSA,), assertions=()):
+    rule = {"level": "required", "identities": [{"identity": IDENTITY, "issuer": ISSUER}],
+            "trusted_root": str(write(gate.tmp / "root.json", sigstore.root())), "predicate_types": list(types)}
+    return write(gate.tmp / "built.json",
+                 {"version": 1, "verifiers": {"signature.signer": rule}, "assert": list(assertions)})
+
+
+@pytest.mark.parametrize("attached", [True, False], ids=["attached", "given"])
+def test_the_provenance_of_the_manifest_is_that_of_its_files(gate, image, attached):
+    sigstore = Sigstore()
+    rules = built_here(gate, sigstore, assertions=[{"fact": "signature.provenance/repository", "equals": REPOSITORY}])
+    for manifest, status in (b"another manifest", 1), (image.manifests[image.digest], 0):
+        bundle = sigstore.bundle(statement([manifest]))
+        if attached:
+            attach(image, bundle)
+        given = [] if attached else ["--signature", write(gate.tmp / "given.json", bundle)]
+        gate.run("activate", "prod", image.ref(), "--policy", rules, *given, status=status)
+    image.rule = lambda request: (503, {}, b"")
+    gate.run("slot", "check", "prod")
+
+
+def test_other_statements_of_the_manifest_count_only_by_name(gate, image):
+    sigstore, scan = Sigstore(), "https://example.com/scan"
+    attach(image, sigstore.bundle(statement([image.manifests[image.digest]], scan)))
+    gate.run("verify", image.ref(), "--policy", built_here(gate, sigstore, [scan]))
+    assert "predicate_types" in gate.run("verify", image.ref(), "--identity", IDENTITY, "--issuer", ISSUER,
+                                         "--trusted-root", "root.json", status=1).text
 
 
 def test_the_older_form_counts_by_key_and_only_for_its_manifest(gate, image):

@@ -65,6 +65,39 @@ def test_the_facts_are_those_of_the_signature_of_the_weights(gate, model):
     assert report["targets"][0]["facts"]["signature.repository"] == REPOSITORY
 
 
+BUILT_HERE = {"assert": [{"fact": "signature.provenance/repository", "equals": REPOSITORY}]}
+
+
+def test_provenance_needs_as_many_signers_as_one_set_does(gate, model, keys):
+    built = [envelope(key, contents(model)) for key in (keys.ci, keys.ana)]
+    oms.sign(model, [keys.ci, keys.ana])
+    given = ("verify", model, "--policy", policy(gate, BUILT_HERE, keys=[keys.ci, keys.ana], threshold=2))
+    assert "all_of" in gate.run(*given, "--signature", lines(gate, built[0]), status=1).text
+    gate.run(*given, "--signature", lines(gate, *built))
+    policy(gate, BUILT_HERE, all_of=[{"keys": [keys.ci]}, {"keys": [keys.ana]}])
+    gate.run(*given, "--signature", lines(gate, built[0]))
+
+
+def test_the_callers_key_gives_no_facts_where_the_policy_names_signers(gate, model, keys):
+    forged = lines(gate, envelope(keys.raj, contents(model)))
+    oms.sign(model, [keys.ci])
+    gate.configure(f"[slot prod]\npolicy = {policy(gate, BUILT_HERE, keys=[keys.ci])}\n")
+    given = (model, "--key", keys.raj.public, "--signature", forged)
+    assert "signature.provenance" in gate.run("activate", "prod", *given, status=1).text
+    gate.run("verify", *given, "--policy", policy(gate, BUILT_HERE))
+    found = gate.json("verify", *given, "--policy", policy(gate, keys=[keys.ci]))["targets"][0]["facts"]
+    assert [signer["key"] for signer in found["signature.signers"]] == [keys.ci.hint, keys.raj.hint]
+
+
+def test_without_known_weights_the_facts_are_about_the_largest_file(gate, keys):
+    model = write(gate.tmp / "model/trees.dat", b"many trees").parent
+    write(model / "notes.txt", b"notes")
+    oms.sign(model, [keys.ci])
+    for content, status in (b"notes", 1), (b"many trees", 0):
+        gate.run("verify", model, "--policy", policy(gate, BUILT_HERE, keys=[keys.ci]),
+                 "--signature", lines(gate, envelope(keys.ci, [content])), status=status)
+
+
 def test_a_file_that_a_statement_leaves_out_needs_a_signature_not_a_lock(gate, model, keys):
     given = lines(gate, envelope(keys.ci, contents(model)))
     flip(model / WEIGHTS)
@@ -107,10 +140,35 @@ def test_a_revoked_authority_certifies_nobody(gate, model, keys):
     oms.sign(model, [keys.ana], chain=[oms.Certificate(gate.tmp / "ana.crt", keys.ana, "/CN=ana", oms.SIGNER, issuer),
                                        issuer])
     (signer,) = gate.json("verify", model, "--root", root.path)["targets"][0]["facts"]["signature.signers"]
-    assert set(signer) == {"key", "subject"}
+    assert signer["certified_by"] == [keys.raj.hint, keys.ci.hint]
     gate.run("revoke", "--key", issuer.path, "--reason", "stolen")
     assert "stolen" in gate.run("verify", model, "--root", root.path, status=1).text
     gate.run("verify", model, "--key", keys.ana.public)
+
+
+def test_an_rsa_authority_can_be_revoked(gate, model, keys):
+    rsa = SimpleNamespace(private=gate.tmp / "rsa.pem")
+    oms.openssl("genpkey", "-algorithm", "RSA", "-out", rsa.private)
+    root = oms.Certificate(gate.tmp / "root.crt", rsa, "/CN=root", oms.CA)
+    oms.sign(model, [keys.ana], chain=[oms.Certificate(gate.tmp / "ana.crt", keys.ana, "/CN=ana", oms.SIGNER, root)])
+    gate.run("revoke", "--key", root.path, "--reason", "stolen")
+    assert "stolen" in gate.run("verify", model, "--root", root.path, status=1).text
+    public = write(gate.tmp / "rsa.pub", oms.openssl("pkey", "-in", rsa.private, "-pubout"))
+    gate.run("revoke", "--key", public, "--undo")
+    gate.run("verify", model, "--root", root.path)
+
+
+@pytest.mark.parametrize("authority", ["issuer", "anchor"])
+def test_a_revoked_sigstore_authority_certifies_nobody(gate, model, keys, authority):
+    sigstore = Sigstore()
+    write(model / "model.sig", sigstore.bundle(oms.statement(oms.resources(model))))
+    gate.run("activate", "prod", model, "--identity", IDENTITY, "--issuer", ISSUER,
+             "--trusted-root", write(gate.tmp / "root.json", sigstore.root()))
+    stolen = write(gate.tmp / "stolen.pem", getattr(sigstore, authority).pem)
+    live = gate.json("revoke", "--key", stolen, "--reason", "stolen")["live"]
+    assert "stolen" in gate.run("slot", "check", "prod", status=1).text
+    assert live == ["prod"]
+    assert "stolen" in gate.run("attest", "prod", "--key", keys.ana.private, status=1).text
 
 
 def test_a_revoked_signer_is_one_fault_and_the_hint_says_who_can_sign(gate, model, keys):

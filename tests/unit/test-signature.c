@@ -71,8 +71,8 @@ static void check_case(pvg_context *context, json_object *row)
 {
 	g_autofree char *text = read_public(pvg_json_string(row, "bundle"));
 	g_autoptr(GPtrArray) signatures = NULL;
-	assert_true(signatures_read(&signatures, context, &(const pvg_view){ text, strlen(text) },
-				    false, NULL));
+	assert_true(signatures_read(&signatures, NULL, context,
+				    &(const pvg_view){ text, strlen(text) }, false, NULL));
 	bool passes = false;
 	for (size_t i = 0; i < signatures->len; i++) {
 		const struct signature *read = signatures->pdata[i];

@@ -39,22 +39,27 @@ const struct ecdsa_digest *ecdsa_verify(EVP_PKEY *key, struct ecdsa_message *mes
 bool key_signed_bytes(EVP_PKEY *key, const void *bytes, size_t length, const uint8_t *signature,
 		      size_t signature_length);
 
-/* keys.c. Lists of certificates are GPtrArrays that own their X509s. */
+/* keys.c */
 
-/** As a DER SubjectPublicKeyInfo. Only a key that has passed ecdsa_check_key() can be encoded or
- *  named. */
+/** Whether @key, which may be NULL, is on the @curve that libcrypto calls so. */
+bool key_is_on_curve(EVP_PKEY *key, const char *curve);
+/** From a DER SubjectPublicKeyInfo, and back. NULL if @der is not one. */
+EVP_PKEY *public_key_decode(const uint8_t *der, size_t length);
 GBytes *public_key_encode(EVP_PKEY *key);
 /** The hex digest by which facts, revocations and OMS bundles name a public key. */
 char *key_id(EVP_PKEY *key);
 /** An empty list that owns its EVP_PKEYs. */
 GPtrArray *public_keys_new(void);
-/** Appends the public keys of PEM text, which may have none. Fails with PVG_EUSAGE on a broken or
- *  unfit one. */
+/** Appends the public keys of PEM text, which may have none. A broken one is PVG_EUSAGE. */
 PVG_MUST_USE bool public_keys_add_pem(GPtrArray *list, const char *text, pvg_error **err);
+
+/* certificates.c. Lists of certificates are GPtrArrays that own their X509s. */
 
 GPtrArray *certificates_new(void);
 /** Appends the certificates of PEM text. Fails with PVG_EUSAGE if it has none, or a broken one. */
 PVG_MUST_USE bool certificates_add_pem(GPtrArray *list, const char *text, pvg_error **err);
+/** Appends one certificate, if @der is one. */
+PVG_MUST_USE bool certificates_add_der(GPtrArray *list, GBytes *der);
 /** Appends a list of {"rawBytes"}. Fails with PVG_EINVALID on one that is not DER. */
 PVG_MUST_USE bool certificates_add_encoded(GPtrArray *list, json_object *encoded, pvg_error **err);
 /** The same certificates, borrowed. Release the result with sk_X509_free(). */
@@ -63,3 +68,9 @@ STACK_OF(X509) * certificates_as_stack(const GPtrArray *list);
 char *certificate_subject(X509 *certificate);
 /** Why @certificate itself does not allow signing now, as in "has expired"; or NULL. */
 const char *certificate_fault(X509 *certificate);
+/** Fills @path with @leaf and the certificates that lead from it, through @others, to one of
+ *  @anchors. Returns why there is no such path, or NULL. */
+const char *certificate_find_path(GPtrArray *path, X509 *leaf, const GPtrArray *others,
+				  X509_STORE *anchors);
+/** Sets `certified_by` in @signer to the keys of the authorities on its @path. */
+void certificate_name_authorities(json_object *signer, const GPtrArray *path);

@@ -18,12 +18,8 @@ static const struct {
 
 static int curve_of(EVP_PKEY *key)
 {
-	char name[64];
-	if (!key || !EVP_PKEY_is_a(key, "EC") ||
-	    !EVP_PKEY_get_group_name(key, name, sizeof name, NULL))
-		return -1;
 	for (int i = 0; i < HASH_COUNT; i++)
-		if (g_str_equal(name, curves[i].name))
+		if (key_is_on_curve(key, curves[i].name))
 			return i;
 	return -1;
 }

@@ -86,12 +86,16 @@ static bool check_keyless(json_object *found, inquiry *self, pvg_error **err)
 				      self->message.payload ? "this statement" : "this file");
 	g_autoptr(GBytes) encoded = base64_member(
 		pvg_json_at(pvg_json_get(self->bundle, "certificates"), 0), "rawBytes");
+	g_autoptr(GPtrArray) path = certificates_new();
 	struct signed_item item = {
-		.signature = der, .digest = digest, .leaf = leaf, .signer = encoded
+		.signature = der, .digest = digest, .leaf = leaf, .path = path, .signer = encoded
 	};
+	if (!check_logs(self, item, err))
+		return false;
 	g_autofree char *id = key_id(key);
 	pvg_json_set_string(found, "key", id);
-	return check_logs(self, item, err) && leaf_describe(found, leaf, err) &&
+	certificate_name_authorities(found, path);
+	return leaf_describe(found, leaf, err) &&
 	       keyless_check_identity(self->trust->identities, found, err);
 }
 
@@ -110,33 +114,6 @@ static void try_keyless(inquiry *self)
 		reject_for(self, error);
 }
 
-/* Only ECDSA keys have names, so only those can be revoked. */
-static void name_authorities(json_object *keys, STACK_OF(X509) * chain)
-{
-	for (int i = 1; i < sk_X509_num(chain); i++) {
-		EVP_PKEY *key = X509_get0_pubkey(sk_X509_value(chain, i));
-		g_autofree char *id = ecdsa_check_key(key, NULL) ? key_id(key) : NULL;
-		if (id)
-			pvg_json_append(keys, json_object_new_string(id));
-	}
-}
-
-/* Why @leaf does not lead to a root today, or NULL. It then adds the @authorities on the way. */
-static const char *path_fault(json_object *authorities, const inquiry *self, X509 *leaf)
-{
-	STACK_OF(X509) *others = certificates_as_stack(self->certificates);
-	PVG_AUTO(X509_STORE_CTX) path = X509_STORE_CTX_new();
-	const char *fault = NULL;
-	if (!path || X509_STORE_CTX_init(path, self->trust->roots, leaf, others) != 1)
-		fault = "libcrypto failed";
-	else if (X509_verify_cert(path) != 1)
-		fault = X509_verify_cert_error_string(X509_STORE_CTX_get_error(path));
-	else
-		name_authorities(authorities, X509_STORE_CTX_get0_chain(path));
-	sk_X509_free(others);
-	return fault;
-}
-
 static bool allows_subject(const trust *self, const char *subject)
 {
 	for (size_t i = 0; i < pvg_json_count(self->subjects); i++)
@@ -149,8 +126,10 @@ static bool try_certificate(inquiry *self, X509 *leaf)
 {
 	g_autofree char *subject = certificate_subject(leaf);
 	const char *fault = certificate_fault(leaf);
-	PVG_AUTO(json_object) authorities = json_object_new_array();
-	const char *broken = fault ? NULL : path_fault(authorities, self, leaf);
+	g_autoptr(GPtrArray) path = certificates_new();
+	const char *broken =
+		fault ? NULL
+		      : certificate_find_path(path, leaf, self->certificates, self->trust->roots);
 	if (fault) {
 		reject(self, "unfit_certificate", "the certificate of \"%s\" %s", subject, fault);
 	} else if (broken) {
@@ -164,7 +143,7 @@ static bool try_certificate(inquiry *self, X509 *leaf)
 		g_autofree char *id = key_id(X509_get0_pubkey(leaf));
 		json_object *found = add_signer(self, id);
 		pvg_json_set_string(found, "subject", subject);
-		pvg_json_set(found, "certified_by", pvg_steal(&authorities));
+		certificate_name_authorities(found, path);
 		return true;
 	}
 	return false;

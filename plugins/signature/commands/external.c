@@ -106,9 +106,7 @@ bool external_sign(GBytes **out, const signer *self, struct ecdsa_message *messa
 		return false;
 
 	g_autoptr(GBytes) raw = g_bytes_new(output->str, output->len);
-	g_auto(GStrv) lines = g_strsplit_set(output->str, JSON_SPACE, -1);
-	g_autofree char *joined = g_strjoinv("", lines);
-	g_autoptr(GBytes) decoded = base64_decode(joined);
+	g_autoptr(GBytes) decoded = base64_decode_lines(output->str);
 	*out = as_signature(raw, self->key, message);
 	if (!*out && decoded)
 		*out = as_signature(decoded, self->key, message);

@@ -1,34 +1,86 @@
-/* Reads and names public keys and certificates. */
+/* Reads and names public keys. */
 #include "crypto.h"
 
 #include <openssl/core_names.h>
-#include <openssl/ec.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
-#include <openssl/x509v3.h>
+#include <string.h>
 
 #define MAX_POINT_SIZE 133 /* on P-521 */
+#define EC_ALGORITHM "\x06\x07\x2a\x86\x48\xce\x3d\x02\x01"
+#define HEAD(bytes) bytes, sizeof bytes - 1
 
-PVG_DEFINE_AUTO(X509_PUBKEY, X509_PUBKEY_free)
+/* The DER of a key of these kinds is a fixed head and then its point. libcrypto's general decoder
+ * and encoder take longer to start than a signature takes to check, so only other keys get them. */
+static const struct {
+	const char *type, *curve;
+	size_t point_size;
+	const char *head;
+	size_t head_size;
+} kinds[] = {
+	{ "EC", SN_X9_62_prime256v1, 65,
+	  HEAD("\x30\x59\x30\x13" EC_ALGORITHM
+	       "\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07\x03\x42\x00") },
+	{ "EC", SN_secp384r1, 97,
+	  HEAD("\x30\x76\x30\x10" EC_ALGORITHM "\x06\x05\x2b\x81\x04\x00\x22\x03\x62\x00") },
+	{ "EC", SN_secp521r1, MAX_POINT_SIZE,
+	  HEAD("\x30\x81\x9b\x30\x10" EC_ALGORITHM
+	       "\x06\x05\x2b\x81\x04\x00\x23\x03\x81\x86\x00") },
+	{ "ED25519", "", 32, HEAD("\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00") },
+};
 
-/* One key has one encoding here, however its file spelt the point and the curve. i2d_PUBKEY() would
- * do, but starts all of libcrypto's encoders, which takes longer than checking a signature. */
+bool key_is_on_curve(EVP_PKEY *key, const char *curve)
+{
+	char name[64];
+	return key && EVP_PKEY_get_group_name(key, name, sizeof name, NULL) &&
+	       g_str_equal(name, curve);
+}
+
+EVP_PKEY *public_key_decode(const uint8_t *der, size_t length)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
+		if (length != kinds[i].head_size + kinds[i].point_size ||
+		    memcmp(der, kinds[i].head, kinds[i].head_size) != 0)
+			continue;
+		OSSL_PARAM parameters[] = {
+			OSSL_PARAM_octet_string(OSSL_PKEY_PARAM_PUB_KEY,
+						(void *)(der + kinds[i].head_size),
+						kinds[i].point_size),
+			OSSL_PARAM_utf8_string(OSSL_PKEY_PARAM_GROUP_NAME, (void *)kinds[i].curve,
+					       strlen(kinds[i].curve)),
+			OSSL_PARAM_END,
+		};
+		PVG_AUTO(EVP_PKEY_CTX) making =
+			EVP_PKEY_CTX_new_from_name(NULL, kinds[i].type, NULL);
+		EVP_PKEY *key = NULL;
+		if (!making || EVP_PKEY_fromdata_init(making) != 1 ||
+		    EVP_PKEY_fromdata(making, &key, EVP_PKEY_PUBLIC_KEY, parameters) != 1)
+			return NULL;
+		return key;
+	}
+	return length > 0 ? d2i_PUBKEY(NULL, &der, (long)length) : NULL;
+}
+
+/* One key has one encoding here, however its file spelt the point and the curve. */
 GBytes *public_key_encode(EVP_PKEY *key)
 {
-	char curve[64];
-	size_t length = 0;
-	uint8_t *point = OPENSSL_malloc(MAX_POINT_SIZE), *der = NULL;
-	PVG_AUTO(X509_PUBKEY) encoded = X509_PUBKEY_new();
-	EVP_PKEY_set_utf8_string_param(key, OSSL_PKEY_PARAM_EC_POINT_CONVERSION_FORMAT,
-				       OSSL_PKEY_EC_POINT_CONVERSION_FORMAT_UNCOMPRESSED);
-	if (!EVP_PKEY_get_group_name(key, curve, sizeof curve, NULL) ||
-	    !EVP_PKEY_get_octet_string_param(key, OSSL_PKEY_PARAM_ENCODED_PUBLIC_KEY, point,
-					     MAX_POINT_SIZE, &length) ||
-	    !X509_PUBKEY_set0_param(encoded, OBJ_nid2obj(NID_X9_62_id_ecPublicKey), V_ASN1_OBJECT,
-				    OBJ_nid2obj(OBJ_sn2nid(curve)), point, (int)length))
-		abort(); /* out of memory */
-	int der_length = i2d_X509_PUBKEY(encoded, &der);
-	GBytes *bytes = g_bytes_new(der, MAX(der_length, 0));
+	for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
+		uint8_t point[MAX_POINT_SIZE];
+		size_t length = 0;
+		if (!key_is_on_curve(key, kinds[i].curve))
+			continue;
+		EVP_PKEY_set_utf8_string_param(key, OSSL_PKEY_PARAM_EC_POINT_CONVERSION_FORMAT,
+					       OSSL_PKEY_EC_POINT_CONVERSION_FORMAT_UNCOMPRESSED);
+		if (!EVP_PKEY_get_octet_string_param(key, OSSL_PKEY_PARAM_ENCODED_PUBLIC_KEY, point,
+						     sizeof point, &length))
+			break;
+		GByteArray *der = g_byte_array_new();
+		g_byte_array_append(der, (const uint8_t *)kinds[i].head, kinds[i].head_size);
+		return g_byte_array_free_to_bytes(g_byte_array_append(der, point, length));
+	}
+	uint8_t *der = NULL;
+	int length = i2d_PUBKEY(key, &der);
+	GBytes *bytes = g_bytes_new(der, MAX(length, 0));
 	OPENSSL_free(der);
 	return bytes;
 }
@@ -37,9 +89,10 @@ char *key_id(EVP_PKEY *key)
 {
 	g_autoptr(GBytes) der = public_key_encode(key);
 	PVG_AUTO(BIO) pem = BIO_new(BIO_s_mem());
-	if (!pem || !PEM_write_bio(pem, PEM_STRING_PUBLIC, "", g_bytes_get_data(der, NULL),
-				   g_bytes_get_size(der)))
+	if (!pem)
 		abort(); /* out of memory */
+	PEM_write_bio(pem, PEM_STRING_PUBLIC, "", g_bytes_get_data(der, NULL),
+		      g_bytes_get_size(der));
 	char *text;
 	long length = BIO_get_mem_data(pem, &text);
 	return g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, length);
@@ -62,87 +115,13 @@ bool public_keys_add_pem(GPtrArray *list, const char *text, pvg_error **err)
 	long length;
 	while (PEM_bytes_read_bio(&bytes, &length, NULL, PEM_STRING_PUBLIC, pem, NULL,
 				  (void *)"")) {
-		const uint8_t *der = bytes;
-		EVP_PKEY *key = d2i_PUBKEY(NULL, &der, length);
+		EVP_PKEY *key = public_key_decode(bytes, length);
 		OPENSSL_free(bytes);
 		if (!key)
 			return pvg_fail(err, PVG_EUSAGE, "holds a damaged public key");
 		g_ptr_array_add(list, key);
-		if (!ecdsa_check_key(key, err))
-			return false;
 	}
 	if (ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE)
 		return pvg_fail(err, PVG_EUSAGE, "holds a damaged public key");
 	return true;
-}
-
-static void free_certificate(void *certificate)
-{
-	X509_free(certificate);
-}
-
-GPtrArray *certificates_new(void)
-{
-	return g_ptr_array_new_with_free_func(free_certificate);
-}
-
-bool certificates_add_pem(GPtrArray *list, const char *text, pvg_error **err)
-{
-	PVG_AUTO(BIO) pem = BIO_new_mem_buf(text, -1);
-	size_t before = list->len;
-	for (X509 *next; (next = PEM_read_bio_X509(pem, NULL, NULL, (void *)""));)
-		g_ptr_array_add(list, next);
-	if (ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE)
-		return pvg_fail(err, PVG_EUSAGE, "holds a damaged certificate");
-	if (list->len == before)
-		return pvg_fail(err, PVG_EUSAGE,
-				"holds no certificate in PEM form (BEGIN CERTIFICATE)");
-	return true;
-}
-
-bool certificates_add_encoded(GPtrArray *list, json_object *encoded, pvg_error **err)
-{
-	for (size_t i = 0; i < pvg_json_count(encoded); i++) {
-		g_autoptr(GBytes) der = base64_member(pvg_json_at(encoded, i), "rawBytes");
-		const uint8_t *bytes = g_bytes_get_data(der, NULL);
-		X509 *certificate = bytes ? d2i_X509(NULL, &bytes, g_bytes_get_size(der)) : NULL;
-		if (!certificate)
-			return pvg_fail(err, PVG_EINVALID, "certificate %zu is not X.509", i + 1);
-		g_ptr_array_add(list, certificate);
-	}
-	return true;
-}
-
-STACK_OF(X509) * certificates_as_stack(const GPtrArray *list)
-{
-	STACK_OF(X509) *stack = sk_X509_new_null();
-	for (size_t i = 0; i < list->len; i++)
-		sk_X509_push(stack, (X509 *)list->pdata[i]);
-	return stack;
-}
-
-char *certificate_subject(X509 *certificate)
-{
-	PVG_AUTO(BIO) out = BIO_new(BIO_s_mem());
-	X509_NAME_print_ex(out, X509_get_subject_name(certificate), 0,
-			   XN_FLAG_RFC2253 & ~ASN1_STRFLGS_ESC_MSB);
-	char *text;
-	long length = BIO_get_mem_data(out, &text);
-	return g_utf8_make_valid(length > 0 ? text : "", MAX(length, 0));
-}
-
-const char *certificate_fault(X509 *certificate)
-{
-	if (X509_cmp_current_time(X509_get0_notAfter(certificate)) <= 0)
-		return "has expired";
-	if (X509_cmp_current_time(X509_get0_notBefore(certificate)) >= 0)
-		return "is not valid yet";
-	/* libcrypto takes an absent extension to allow everything; the format does not. */
-	uint32_t present = X509_get_extension_flags(certificate);
-	if (((present & EXFLAG_KUSAGE) &&
-	     (X509_get_key_usage(certificate) & KU_DIGITAL_SIGNATURE)) ||
-	    ((present & EXFLAG_XKUSAGE) &&
-	     (X509_get_extended_key_usage(certificate) & XKU_CODE_SIGN)))
-		return NULL;
-	return "has neither the key usage digitalSignature nor the extended key usage codeSigning";
 }

@@ -121,7 +121,7 @@ static bool read_earlier(signing *self, pvg_error **err)
 	if (pvg_output_is_stream(self->path))
 		return true;
 	if (!pvg_view_open(&view, self->path, MAX_SIGNATURE_SIZE, &error) ||
-	    !signatures_read(&found, self->context, view, true, &error)) {
+	    !signatures_read(&found, NULL, self->context, view, true, &error)) {
 		if (error->code == PVG_EIO)
 			return pvg_forward(err, &error);
 		if (error->code == PVG_ENOTFOUND || self->replace || (view && view->length == 0))

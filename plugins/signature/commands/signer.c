@@ -128,8 +128,11 @@ static bool read_public_keys(GPtrArray *keys, const char *path, pvg_error **err)
 			      "holds no public key in PEM form (BEGIN PUBLIC KEY)");
 		return pvg_hint(err, "`openssl pkey -in FILE -pubout` prints a key's public half");
 	}
-	g_ptr_array_add(keys, X509_get_pubkey(certificates->pdata[0]));
-	return ecdsa_check_key(keys->pdata[0], err);
+	EVP_PKEY *key = X509_get_pubkey(certificates->pdata[0]);
+	if (!key)
+		return pvg_fail(err, PVG_EUSAGE, "holds a damaged public key");
+	g_ptr_array_add(keys, key);
+	return true;
 }
 
 static bool read_public_key(signer *self, const char *path, pvg_error **err)
@@ -141,7 +144,7 @@ static bool read_public_key(signer *self, const char *path, pvg_error **err)
 		return pvg_fail(err, PVG_EUSAGE,
 				"holds several public keys; give the signer's alone");
 	self->key = g_ptr_array_steal_index(keys, 0);
-	return true;
+	return ecdsa_check_key(self->key, err);
 }
 
 static bool read_certificates(signer *self, const char *path, pvg_error **err)

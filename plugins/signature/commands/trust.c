@@ -53,6 +53,8 @@ static bool add_keys(trust *self, const char *name, const char *text, pvg_error 
 		return pvg_hint(err, "give a certificate as a root, not as a key");
 	}
 	for (size_t i = 0; i < keys->len; i++) {
+		if (!ecdsa_check_key(keys->pdata[i], err))
+			return false;
 		g_autofree char *id = key_id(keys->pdata[i]);
 		if (trust_find_key(self, id))
 			continue;
@@ -102,6 +104,8 @@ static bool read_files(trust *self, json_object *files,
 
 static bool run(struct pvg_call *call, pvg_error **err)
 {
+	/* Else libcrypto frees all its tables at exit, which takes as long as a signature. */
+	OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
 	const char *text = pvg_json_string(call->input, "trust");
 	PVG_AUTO(json_object) options = NULL;
 	if (!pvg_json_parse(&options, text, strlen(text), 0, err))

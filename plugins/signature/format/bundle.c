@@ -5,6 +5,8 @@
 
 #define MAX_CERTIFICATES 96
 #define MAX_LOG_TEXT (4 << 20)
+#define MAX_SIGNATURE_TEXT 4096
+#define DER_SEQUENCE 0x30
 
 static bool has_one_mode(json_object *material, pvg_error **err)
 {
@@ -31,7 +33,7 @@ static bool has_one_content(json_object *bundle, pvg_error **err)
 	{                                                                   \
 		"rawBytes", PVG_STRING, .max = 65536, .check = base64_check \
 	}
-#define SIGNATURE_TEXT PVG_STRING, .min = 1, .max = 4096, .check = base64_check
+#define SIGNATURE_TEXT PVG_STRING, .min = 1, .max = MAX_SIGNATURE_TEXT, .check = base64_check
 
 static const struct pvg_field material_fields[] = {
 	{ "publicKey", .optional = true, OPEN_OBJECT({ "hint", PVG_STRING, .optional = true }) },
@@ -76,7 +78,8 @@ static const struct pvg_field bundle_fields[] = {
 	{ "dsseEnvelope", PVG_OBJECT, .optional = true, .open = true, .fields = envelope_fields },
 	/* These tell two other formats from a bundle that lacks its mediaType. */
 	{ "payloadType", PVG_ANY, .optional = true },
-	{ "base64Signature", PVG_ANY, .optional = true },
+	{ "base64Signature", PVG_STRING, .optional = true },
+	{ "cert", PVG_STRING, .optional = true },
 	{ 0 },
 };
 
@@ -143,25 +146,59 @@ static void read_envelope(sigstore_bundle *out, json_object *envelope)
 	out->payload = base64_member(envelope, "payload");
 }
 
-static void read_message(sigstore_bundle *out, json_object *message)
+static void add_signature(sigstore_bundle *out, const char *encoded)
 {
 	json_object *signatures = pvg_json_set(out->parts, "signatures", json_object_new_array());
-	copy_member(pvg_json_append(signatures, json_object_new_object()), "sig", message,
-		    "signature");
+	pvg_json_set_string(pvg_json_append(signatures, json_object_new_object()), "sig", encoded);
+}
+
+static void read_message(sigstore_bundle *out, json_object *message)
+{
+	add_signature(out, pvg_json_string(message, "signature"));
 	copy_member(out->parts, "message_digest", message, "messageDigest");
 }
 
-bool bundle_read(sigstore_bundle *out, const char *text, size_t length, pvg_error **err)
+/* Whether @text is the base64 of a DER sequence, as `cosign sign-blob --output-signature` writes.
+ */
+static bool read_bare_signature(sigstore_bundle *out, const char *text)
+{
+	if (!text || strnlen(text, MAX_SIGNATURE_TEXT) == MAX_SIGNATURE_TEXT)
+		return false;
+	g_autoptr(GBytes) der = base64_decode_lines(text);
+	if (!der || g_bytes_get_size(der) == 0 ||
+	    *(const uint8_t *)g_bytes_get_data(der, NULL) != DER_SEQUENCE)
+		return false;
+	g_autofree char *encoded = base64_encode(der);
+	add_signature(out, encoded);
+	return true;
+}
+
+/* Its `cert` is the PEM of a keyless signer's certificate, or else of the key. */
+static bool read_early_bundle(sigstore_bundle *out, json_object *bundle, pvg_error **err)
+{
+	g_autoptr(GBytes) pem = base64_member(bundle, "cert");
+	bool keyless = g_bytes_get_size(pem) > 0 &&
+		       g_strstr_len(g_bytes_get_data(pem, NULL), (gssize)g_bytes_get_size(pem),
+				    "BEGIN CERTIFICATE");
+	if (!keyless && read_bare_signature(out, pvg_json_string(bundle, "base64Signature")))
+		return true;
+	pvg_error_set(err, PVG_EINVALID,
+		      "is in the older format of cosign, in which only a file's signature by key "
+		      "is read");
+	return pvg_hint(err, "sign again with cosign 3, or with --new-bundle-format");
+}
+
+bool bundle_read(sigstore_bundle *out, const char *text, pvg_error **err)
 {
 	PVG_AUTO(json_object) bundle = NULL;
+	const size_t length = strlen(text);
 	out->parts = json_object_new_object();
+	if (read_bare_signature(out, text))
+		return true;
 	if (!outline_read(&bundle, text, length, &bundle_shape, err))
 		return false;
-	if (pvg_json_get(bundle, "base64Signature")) {
-		pvg_error_set(err, PVG_EINVALID,
-			      "is in the older format of cosign, which has no inclusion proof");
-		return pvg_hint(err, "sign again with cosign 3, or with --new-bundle-format");
-	}
+	if (pvg_json_get(bundle, "base64Signature"))
+		return read_early_bundle(out, bundle, err);
 	if (pvg_json_get(bundle, "payloadType") && !pvg_json_get(bundle, "mediaType")) {
 		PVG_AUTO(json_object) envelope = NULL;
 		if (!outline_read(&envelope, text, length, &envelope_shape, err) ||

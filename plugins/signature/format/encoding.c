@@ -34,6 +34,13 @@ GBytes *base64_decode(const char *text)
 	return g_bytes_new_take(bytes, length);
 }
 
+GBytes *base64_decode_lines(const char *text)
+{
+	g_auto(GStrv) lines = g_strsplit_set(text, JSON_SPACE, -1);
+	g_autofree char *joined = g_strjoinv("", lines);
+	return base64_decode(joined);
+}
+
 bool base64_check(json_object *value, pvg_error **err)
 {
 	size_t digits;

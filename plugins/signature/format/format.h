@@ -18,6 +18,10 @@
 #define OMS_PREDICATE_TYPE "https://model_signing/signature/v1.0"
 /** What `provgate sign FINGERPRINT` writes: the subject is the fingerprint. */
 #define RELEASE_PREDICATE_TYPE "urn:provgate:release:v1"
+/** What `cosign sign` writes: the subject is the manifest of an image. */
+#define COSIGN_PREDICATE_TYPE "https://sigstore.dev/cosign/sign/v1"
+#define SLSA_1_PREDICATE_TYPE "https://slsa.dev/provenance/v1"
+#define SLSA_0_2_PREDICATE_TYPE "https://slsa.dev/provenance/v0.2"
 /** The name under which a model that is one file is listed. */
 #define OMS_SINGLE_FILE "."
 /** The member of the predicate that maps a file's digest to its hints. Other readers skip it. */
@@ -45,7 +49,9 @@
 
 /** Reads either alphabet, with or without padding. NULL if @text is not base64 on one line. */
 GBytes *base64_decode(const char *text);
-/** The same as the `check` of a shape. */
+/** The same for text that may have line breaks and spaces. */
+GBytes *base64_decode_lines(const char *text);
+/** Whether it is base64 on one line, as the `check` of a shape. */
 PVG_MUST_USE bool base64_check(json_object *value, pvg_error **err);
 /** The bytes of the member at @path; empty if it is absent or not base64. */
 GBytes *base64_member(json_object *object, const char *path);
@@ -78,10 +84,9 @@ typedef struct sigstore_bundle {
 	json_object *parts;
 } sigstore_bundle;
 
-/** Reads a bundle, or a DSSE envelope on its own. Fails with PVG_EINVALID unless it is well formed.
- */
-PVG_MUST_USE bool bundle_read(sigstore_bundle *out, const char *text, size_t length,
-			      pvg_error **err);
+/** Reads a bundle, a DSSE envelope on its own, or what cosign 2 writes for a file that it signs by
+ *  key. @text ends with NUL. Fails with PVG_EINVALID unless it is well formed. */
+PVG_MUST_USE bool bundle_read(sigstore_bundle *out, const char *text, pvg_error **err);
 /** The same test of a bundle that is about to be written. */
 PVG_MUST_USE bool bundle_check(json_object *bundle, pvg_error **err);
 
@@ -138,9 +143,10 @@ struct signature {
 };
 
 /** Reads one bundle, or one on each line, into a list that owns them. With @model_only, it must be
- *  one bundle with an OMS statement. Fails with PVG_EINVALID if any is malformed. */
-PVG_MUST_USE bool signatures_read(GPtrArray **out, pvg_context *context, const pvg_view *view,
-				  bool model_only, pvg_error **err);
+ *  one bundle with an OMS statement. Fails with PVG_EINVALID unless one at least is well formed.
+ *  The first line that is not sets *@skipped, which may be NULL. */
+PVG_MUST_USE bool signatures_read(GPtrArray **out, pvg_error **skipped, pvg_context *context,
+				  const pvg_view *view, bool model_only, pvg_error **err);
 void signature_free(struct signature *self);
 /** The statement's predicate, which the caller puts; NULL if it has none, or a huge one. */
 json_object *signature_predicate(const struct signature *self);

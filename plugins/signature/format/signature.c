@@ -68,66 +68,89 @@ static bool read_statement(struct signature *self, pvg_context *context, bool mo
 	return pvg_hint(err, "move it out of the directory, and give it as --signature FILE");
 }
 
-static bool add_signature(GPtrArray *list, pvg_context *context, const char *text, size_t length,
-			  bool model_only, pvg_error **err)
+static bool read_signature(struct signature *self, pvg_context *context, const char *text,
+			   bool model_only, pvg_error **err)
 {
-	struct signature *self = g_new0(struct signature, 1);
-	g_ptr_array_add(list, self);
-	if (!bundle_read(&self->bundle, text, length, err))
+	if (!bundle_read(&self->bundle, text, err))
 		return false;
-	if (self->bundle.payload)
-		return read_statement(self, context, model_only, err) ||
-		       pvg_prefix(err, "signed statement: ");
-	if (!model_only)
+	if (self->bundle.payload && !read_statement(self, context, model_only, err))
+		return pvg_prefix(err, "signed statement: ");
+	if (self->bundle.payload || !model_only)
 		return true;
 	pvg_error_set(err, PVG_EINVALID,
 		      "is the signature of a blob, as `cosign sign-blob` writes, not of a model");
 	return pvg_hint(err, "move it out of the directory, and give it as --signature FILE");
 }
 
-/* Whether the first line is a whole value, and more follows it. */
-static bool is_json_lines(const char *text)
+static bool add_signature(GPtrArray *list, pvg_context *context, const char *text, uint64_t line,
+			  bool model_only, pvg_error **err)
 {
-	text += strspn(text, JSON_SPACE);
-	const char *end = strchr(text, '\n');
-	if (!end || !end[strspn(end, JSON_SPACE)])
-		return false;
+	struct signature *self = g_new0(struct signature, 1);
+	self->line = line;
+	if (read_signature(self, context, text, model_only, err)) {
+		g_ptr_array_add(list, self);
+		return true;
+	}
+	signature_free(self);
+	if (line && err)
+		(*err)->line = line;
+	return false;
+}
+
+static bool is_one_value(const char *text, size_t length)
+{
 	struct pvg_scanner scanner;
-	pvg_scanner_init(&scanner, text, end - text);
+	pvg_scanner_init(&scanner, text, length);
 	return pvg_scanner_skip(NULL, &scanner, NULL) && pvg_scanner_finish(&scanner, NULL);
 }
 
-static bool add_lines(GPtrArray *list, pvg_context *context, const char *text, pvg_error **err)
+/* A damaged bundle that was printed on several lines has no whole object at the start of one. */
+static bool is_json_lines(const char *text)
 {
-	for (uint64_t line = 1; *text; line++) {
+	if (is_one_value(text, strlen(text)))
+		return false;
+	for (text += strspn(text, JSON_SPACE); *text; text += strspn(text, "\r\n")) {
 		size_t length = strcspn(text, "\n");
-		if (strspn(text, " \t\r") < length) {
-			if (list->len == MAX_BUNDLES)
-				return pvg_fail(err, PVG_EINVALID,
-						"has more than the limit of %d bundles",
-						MAX_BUNDLES);
-			bool added = add_signature(list, context, text, length, false, err);
-			if (!added && err)
-				(*err)->line = line;
-			if (!added)
-				return false;
-			((struct signature *)list->pdata[list->len - 1])->line = line;
-		}
-		text += length + (text[length] == '\n');
+		if (*text == '{' && is_one_value(text, length))
+			return true;
+		text += length;
 	}
+	return false;
+}
+
+/* Anyone can add a line to a file of attestations, so a bad one must not hide the others. */
+static bool add_lines(GPtrArray *list, pvg_error **skipped, pvg_context *context, char *text,
+		      pvg_error **err)
+{
+	PVG_AUTO(pvg_error) first_fault = NULL;
+	size_t count = 0;
+	for (uint64_t number = 1; text; number++) {
+		const char *line = strsep(&text, "\n");
+		if (!line[strspn(line, JSON_SPACE)])
+			continue;
+		if (++count > MAX_BUNDLES)
+			return pvg_fail(err, PVG_EINVALID, "has more than the limit of %d bundles",
+					MAX_BUNDLES);
+		add_signature(list, context, line, number, false,
+			      first_fault ? NULL : &first_fault);
+	}
+	if (list->len == 0)
+		return pvg_forward(err, &first_fault);
+	if (skipped)
+		*skipped = pvg_steal(&first_fault);
 	return true;
 }
 
-bool signatures_read(GPtrArray **out, pvg_context *context, const pvg_view *view, bool model_only,
-		     pvg_error **err)
+bool signatures_read(GPtrArray **out, pvg_error **skipped, pvg_context *context,
+		     const pvg_view *view, bool model_only, pvg_error **err)
 {
 	g_autoptr(GPtrArray) list = g_ptr_array_new_with_free_func((GDestroyNotify)signature_free);
 	g_autofree char *text = NULL;
 	if (!pvg_text_decode(&text, view->bytes, view->length, err))
 		return false;
 	bool read = !model_only && is_json_lines(text)
-			    ? add_lines(list, context, text, err)
-			    : add_signature(list, context, text, strlen(text), model_only, err);
+			    ? add_lines(list, skipped, context, text, err)
+			    : add_signature(list, context, text, 0, model_only, err);
 	if (read)
 		*out = pvg_steal(&list);
 	return read;

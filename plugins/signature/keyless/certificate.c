@@ -28,10 +28,10 @@ static const char *usage_fault(X509 *leaf)
 }
 
 /* As in libcrypto, the very second of notAfter counts as expired. */
-static bool are_valid_at(STACK_OF(X509) * chain, const GArray *times)
+static bool are_valid_at(const GPtrArray *path, const GArray *times)
 {
-	for (int i = 0; i < sk_X509_num(chain); i++) {
-		const X509 *link = sk_X509_value(chain, i);
+	for (size_t i = 0; i < path->len; i++) {
+		const X509 *link = path->pdata[i];
 		for (size_t j = 0; j < times->len; j++) {
 			time_t time = g_array_index(times, int64_t, j) / G_USEC_PER_SEC;
 			if (X509_cmp_time(X509_get0_notBefore(link), &time) != -1 ||
@@ -42,45 +42,49 @@ static bool are_valid_at(STACK_OF(X509) * chain, const GArray *times)
 	return true;
 }
 
-/* The chain's signatures are slow to check and the same at every time, so they are checked at the
- * first. On success, *@issuer is the caller's. */
-static const char *chain_fault(X509 **issuer, const struct authority *authority, X509 *leaf,
-			       const GArray *times)
+/* Stands in for the step of X509_verify_cert() that checks signatures and dates; the path and its
+ * constraints are still libcrypto's work. All above the leaf come from the trusted root, so their
+ * signatures of one another prove nothing more, and each costs a millisecond on P-384. The dates
+ * are left to are_valid_at(). */
+static int check_leaf_signature(X509_STORE_CTX *search)
 {
-	PVG_AUTO(X509_STORE) store = authority_store(authority, g_array_index(times, int64_t, 0));
-	STACK_OF(X509) *intermediates = certificates_as_stack(authority->chain);
-	PVG_AUTO(X509_STORE_CTX) path = X509_STORE_CTX_new();
-	const char *fault = NULL;
-	if (!path || X509_STORE_CTX_init(path, store, leaf, intermediates) != 1)
-		fault = "libcrypto failed";
-	else if (X509_verify_cert(path) != 1)
-		fault = X509_verify_cert_error_string(X509_STORE_CTX_get_error(path));
-	else if (sk_X509_num(X509_STORE_CTX_get0_chain(path)) < 2)
-		fault = "it is the authority's own";
-	else if (!are_valid_at(X509_STORE_CTX_get0_chain(path), times))
-		fault = "a certificate has expired, or is not yet valid, at one of the signed "
-			"times";
-	if (!fault) {
-		*issuer = sk_X509_value(X509_STORE_CTX_get0_chain(path), 1);
-		X509_up_ref(*issuer);
-	}
-	sk_X509_free(intermediates);
-	return fault;
+	STACK_OF(X509) *path = X509_STORE_CTX_get0_chain(search);
+	X509 *issuer = sk_X509_value(path, 1);
+	if (issuer && X509_verify(sk_X509_value(path, 0), X509_get0_pubkey(issuer)) == 1)
+		return 1;
+	X509_STORE_CTX_set_error(search, X509_V_ERR_CERT_SIGNATURE_FAILURE);
+	return 0;
 }
 
-static bool find_issuer(X509 **issuer, const trusted_root *root, X509 *leaf, const GArray *times,
-			pvg_error **err)
+static const char *path_fault(struct authority *authority, const struct signed_item *item,
+			      const GArray *times)
+{
+	const GPtrArray *chain = authority_chain(authority);
+	if (!chain)
+		return "a certificate of the trusted root is not X.509";
+	PVG_AUTO(X509_STORE) anchor = anchor_store(chain, g_array_index(times, int64_t, 0));
+	X509_STORE_set_verify(anchor, check_leaf_signature);
+	const char *fault = certificate_find_path(item->path, item->leaf, chain, anchor);
+	if (fault)
+		return fault;
+	if (!are_valid_at(item->path, times))
+		return "a certificate has expired, or is not yet valid, at one of the signed times";
+	return NULL;
+}
+
+static bool find_path(const trusted_root *root, const struct signed_item *item, const GArray *times,
+		      pvg_error **err)
 {
 	const int64_t *time = (const int64_t *)times->data;
 	const char *fault = "the trusted root lists no authority for that time";
 	for (size_t i = 0; i < root->certificate_authorities->len; i++) {
-		const struct authority *authority = root->certificate_authorities->pdata[i];
+		struct authority *authority = root->certificate_authorities->pdata[i];
 		bool listed = true;
 		for (size_t j = 0; j < times->len; j++)
 			listed &= window_holds(&authority->window, time[j]);
 		if (!listed)
 			continue;
-		fault = chain_fault(issuer, authority, leaf, times);
+		fault = path_fault(authority, item, times);
 		if (!fault)
 			return true;
 	}
@@ -105,13 +109,13 @@ static GByteArray *precertificate_of(X509 *leaf, X509 *issuer)
 	SHA256(key, MAX(key_length, 0), key_hash);
 	OPENSSL_free(key);
 
-	PVG_AUTO(X509) copy = X509_dup(leaf);
-	int body_length = 0;
-	if (copy) {
-		int index = X509_get_ext_by_NID(copy, NID_ct_precert_scts, -1);
-		X509_EXTENSION_free(X509_delete_ext(copy, index));
-		body_length = i2d_re_X509_tbs(copy, &body);
-	}
+	/* The extension is taken out and put back, since a copy would be decoded all over again. */
+	int index = X509_get_ext_by_NID(leaf, NID_ct_precert_scts, -1);
+	X509_EXTENSION *promises = X509_delete_ext(leaf, index);
+	int body_length = i2d_re_X509_tbs(leaf, &body);
+	X509_add_ext(leaf, promises, index);
+	X509_EXTENSION_free(promises);
+
 	GByteArray *out = g_byte_array_append(g_byte_array_new(), key_hash, sizeof key_hash);
 	append_number(out, MAX(body_length, 0), 3);
 	g_byte_array_append(out, body, MAX(body_length, 0));
@@ -170,16 +174,15 @@ static bool check_promise(const trusted_root *root, X509 *leaf, X509 *issuer, pv
 	return true;
 }
 
-bool leaf_check(const trusted_root *root, X509 *leaf, const GArray *times, bool logged,
-		pvg_error **err)
+bool leaf_check(const trusted_root *root, const struct signed_item *item, const GArray *times,
+		bool logged, pvg_error **err)
 {
-	const char *fault = usage_fault(leaf);
+	const char *fault = usage_fault(item->leaf);
 	if (fault)
 		return keyless_refuse(err, KEYLESS_CHAIN, "its certificate %s", fault);
-	PVG_AUTO(X509) issuer = NULL;
-	if (!find_issuer(&issuer, root, leaf, times, err))
+	if (!find_path(root, item, times, err))
 		return false;
-	return !logged || check_promise(root, leaf, issuer, err);
+	return !logged || check_promise(root, item->leaf, item->path->pdata[1], err);
 }
 
 /* NULL unless it is UTF-8 without U+0000, which would let a longer name pass for a shorter one. */

@@ -20,7 +20,7 @@ static bool check_under(const trusted_root *root, const struct signed_item *item
 				    "Sigstore: " FETCH_ROOT_HINT);
 		return pvg_named(err, KEYLESS_TIME);
 	}
-	if (item->leaf && !leaf_check(root, item->leaf, times, logged, err))
+	if (item->leaf && !leaf_check(root, item, times, logged, err))
 		return false;
 	return log_check_entries(root, item, times, logged, err);
 }

@@ -31,7 +31,8 @@ struct log_key {
 };
 
 struct authority {
-	GPtrArray *chain; /* of X509; the anchor is last */
+	GPtrArray *encoded; /* of GBytes: the DER of its certificates, the anchor last */
+	GPtrArray *chain;   /* see authority_chain() */
 	struct window window;
 };
 
@@ -45,8 +46,11 @@ GPtrArray *trusted_roots_new(void);
 /** Appends the root in @text, or each root of its lines. Any fault is PVG_EUSAGE. */
 PVG_MUST_USE bool trusted_roots_add(GPtrArray *roots, const char *text, pvg_error **err);
 bool window_holds(const struct window *window, int64_t time);
-/** A store that trusts the authority's anchor alone, as of @time. */
-X509_STORE *authority_store(const struct authority *authority, int64_t time);
+/** Its certificates, the anchor last; NULL if one is not X.509. Decoding one takes longer than
+ *  checking a signature, so it is done only for an authority that is asked. */
+const GPtrArray *authority_chain(struct authority *authority);
+/** A store that trusts the anchor of @chain alone, as of @time. */
+X509_STORE *anchor_store(const GPtrArray *chain, int64_t time);
 
 /** A signature that is known to be good, with what its bundle offers in support. */
 struct signed_item {
@@ -54,6 +58,7 @@ struct signed_item {
 	GBytes *payload;		   /* of an envelope; NULL for the signature of a file */
 	const struct ecdsa_digest *digest; /* what the signature is over */
 	X509 *leaf;			   /* NULL for a long-lived key */
+	GPtrArray *path;		   /* gets the leaf and the authorities that certify it */
 	GBytes *signer;			   /* the DER of the leaf, or else of that key */
 	json_object *entries, *timestamps;
 };
@@ -88,10 +93,10 @@ const char *timestamps_add_times(GArray *times, const trusted_root *root,
 
 /* certificate.c */
 
-/** Checks that @leaf may sign, and leads to one authority at all of @times. With @logged, a
- *  certificate log must also have promised to publish it. */
-PVG_MUST_USE bool leaf_check(const trusted_root *root, X509 *leaf, const GArray *times, bool logged,
-			     pvg_error **err);
+/** Checks that the leaf of @item may sign, and leads to one authority at all of @times. With
+ *  @logged, a certificate log must also have promised to publish it. */
+PVG_MUST_USE bool leaf_check(const trusted_root *root, const struct signed_item *item,
+			     const GArray *times, bool logged, pvg_error **err);
 /** Adds to @signer what @leaf says of its holder: `identity`, `issuer`, `repository` and so on. */
 PVG_MUST_USE bool leaf_describe(json_object *signer, X509 *leaf, pvg_error **err);
 

@@ -1,11 +1,12 @@
 /* Reads a Sigstore trusted root: the logs and authorities, and when each may be believed. */
 #include "keyless.h"
 
-#include <openssl/core_names.h>
 #include <pthread.h>
 #include <string.h>
 
 #define ROOT_TYPE "application/vnd.dev.sigstore.trustedroot"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* of the roots that threads share */
 
 static bool parse_time(int64_t *out, const char *text)
 {
@@ -68,7 +69,8 @@ static void log_key_free(void *data)
 static void authority_free(void *data)
 {
 	struct authority *authority = data;
-	g_ptr_array_unref(authority->chain);
+	g_ptr_array_unref(authority->encoded);
+	g_clear_pointer(&authority->chain, g_ptr_array_unref);
 	g_free(authority);
 }
 
@@ -106,35 +108,6 @@ static char *host_of(const char *url)
 	return host ? g_strndup(host, strcspn(host, ":/")) : g_strdup("");
 }
 
-/* A log's key is of one of two kinds, whose DER is a fixed head and the key's bytes. libcrypto's
- * general decoder takes longer over each than checking its signature does. */
-static EVP_PKEY *decode_log_key(GBytes *der, bool edwards)
-{
-	static const char ed25519[] = "\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00";
-	static const char p256[] = "\x30\x59\x30\x13\x06\x07\x2a\x86\x48\xce\x3d\x02\x01"
-				   "\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07\x03\x42\x00";
-	size_t length, head = (edwards ? sizeof ed25519 : sizeof p256) - 1;
-	const char *bytes = g_bytes_get_data(der, &length);
-	if (length != head + (edwards ? 32 : 65) ||
-	    memcmp(bytes, edwards ? ed25519 : p256, head) != 0)
-		return NULL;
-
-	OSSL_PARAM parameters[] = {
-		OSSL_PARAM_octet_string(OSSL_PKEY_PARAM_PUB_KEY, (void *)(bytes + head),
-					length - head),
-		OSSL_PARAM_utf8_string(OSSL_PKEY_PARAM_GROUP_NAME, (void *)SN_X9_62_prime256v1,
-				       strlen(SN_X9_62_prime256v1)),
-		OSSL_PARAM_END,
-	};
-	PVG_AUTO(EVP_PKEY_CTX) making =
-		EVP_PKEY_CTX_new_from_name(NULL, edwards ? "ED25519" : "EC", NULL);
-	EVP_PKEY *key = NULL;
-	if (!making || EVP_PKEY_fromdata_init(making) != 1 ||
-	    EVP_PKEY_fromdata(making, &key, EVP_PKEY_PUBLIC_KEY, parameters) != 1)
-		return NULL;
-	return key;
-}
-
 static bool read_logs(GPtrArray *logs, json_object *root, const char *name, pvg_error **err)
 {
 	json_object *list = pvg_json_get(root, name);
@@ -149,8 +122,9 @@ static bool read_logs(GPtrArray *logs, json_object *root, const char *name, pvg_
 		struct log_key *log = g_new0(struct log_key, 1);
 		g_ptr_array_add(logs, log);
 		g_autoptr(GBytes) der = base64_member(given, "publicKey/rawBytes");
-		log->key = decode_log_key(der, edwards);
-		if (!log->key)
+		log->key = public_key_decode(g_bytes_get_data(der, NULL), g_bytes_get_size(der));
+		if (!log->key || !(edwards ? EVP_PKEY_is_a(log->key, "ED25519")
+					   : key_is_on_curve(log->key, SN_X9_62_prime256v1)))
 			return pvg_fail(err, PVG_EINVALID,
 					"%s/%zu/publicKey: is not the key that keyDetails names",
 					name, i);
@@ -164,19 +138,37 @@ static bool read_logs(GPtrArray *logs, json_object *root, const char *name, pvg_
 	return true;
 }
 
+/* A certificate is a sequence of its body, an algorithm and a signature. */
+static bool has_form_of_certificate(GBytes *der)
+{
+	const uint8_t *bytes = g_bytes_get_data(der, NULL);
+	ASN1_SEQUENCE_ANY *parts =
+		bytes ? d2i_ASN1_SEQUENCE_ANY(NULL, &bytes, g_bytes_get_size(der)) : NULL;
+	bool fits = sk_ASN1_TYPE_num(parts) == 3 &&
+		    ASN1_TYPE_get(sk_ASN1_TYPE_value(parts, 2)) == V_ASN1_BIT_STRING;
+	sk_ASN1_TYPE_pop_free(parts, ASN1_TYPE_free);
+	return fits;
+}
+
 static bool read_authorities(GPtrArray *authorities, json_object *root, const char *name,
 			     pvg_error **err)
 {
 	json_object *list = pvg_json_get(root, name);
 	for (size_t i = 0; i < pvg_json_count(list); i++) {
 		json_object *given = pvg_json_at(list, i);
-		struct authority *authority = g_new(struct authority, 1);
-		*authority = (struct authority){ certificates_new(),
-						 read_window(pvg_json_get(given, "validFor")) };
+		struct authority *authority = g_new0(struct authority, 1);
 		g_ptr_array_add(authorities, authority);
-		if (!certificates_add_encoded(authority->chain,
-					      pvg_json_get(given, "certChain/certificates"), err))
-			return pvg_prefix(err, "%s/%zu: ", name, i);
+		authority->window = read_window(pvg_json_get(given, "validFor"));
+		authority->encoded = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
+		json_object *chain = pvg_json_get(given, "certChain/certificates");
+		for (size_t j = 0; j < pvg_json_count(chain); j++) {
+			GBytes *der = base64_member(pvg_json_at(chain, j), "rawBytes");
+			g_ptr_array_add(authority->encoded, der);
+			if (!has_form_of_certificate(der))
+				return pvg_fail(err, PVG_EINVALID,
+						"%s/%zu: certificate %zu is not X.509", name, i,
+						j + 1);
+		}
 	}
 	return true;
 }
@@ -218,11 +210,10 @@ static bool read_roots(GPtrArray *roots, const char *text, pvg_error **err)
 	return true;
 }
 
-/* Decoding a root's certificates costs more than checking a signature, and a policy's root is read
- * when the policy loads and again for each target. So the last one is kept; it never changes. */
+/* A policy's root is read when the policy loads, and again for each target. So the last one is
+ * kept, and threads share it. */
 bool trusted_roots_add(GPtrArray *roots, const char *text, pvg_error **err)
 {
-	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 	static char *last_text;
 	static GPtrArray *last_roots;
 
@@ -246,11 +237,23 @@ bool window_holds(const struct window *window, int64_t time)
 	return window->start <= time && time <= window->end;
 }
 
-X509_STORE *authority_store(const struct authority *authority, int64_t time)
+const GPtrArray *authority_chain(struct authority *authority)
+{
+	pthread_mutex_lock(&lock);
+	if (!authority->chain) {
+		authority->chain = certificates_new();
+		for (size_t i = 0; i < authority->encoded->len; i++)
+			if (!certificates_add_der(authority->chain, authority->encoded->pdata[i]))
+				break;
+	}
+	pthread_mutex_unlock(&lock);
+	return authority->chain->len == authority->encoded->len ? authority->chain : NULL;
+}
+
+X509_STORE *anchor_store(const GPtrArray *chain, int64_t time)
 {
 	X509_STORE *store = X509_STORE_new();
-	if (!store ||
-	    !X509_STORE_add_cert(store, authority->chain->pdata[authority->chain->len - 1]))
+	if (!store || !X509_STORE_add_cert(store, chain->pdata[chain->len - 1]))
 		abort(); /* out of memory */
 	X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
 	X509_VERIFY_PARAM_set_time(X509_STORE_get0_param(store), time / G_USEC_PER_SEC);

@@ -8,17 +8,10 @@
 
 PVG_DEFINE_AUTO(TS_RESP, TS_RESP_free)
 
-/* Some clients wrap a token's base64 in lines. NULL if it is not base64 even without the breaks. */
-static GBytes *decode_token(json_object *value)
-{
-	g_auto(GStrv) lines = g_strsplit_set(json_object_get_string(value), "\r\n", -1);
-	g_autofree char *joined = g_strjoinv("", lines);
-	return base64_decode(joined);
-}
-
+/* Some clients wrap a token's base64 in lines. */
 static bool check_token(json_object *value, pvg_error **err)
 {
-	g_autoptr(GBytes) der = decode_token(value);
+	g_autoptr(GBytes) der = base64_decode_lines(json_object_get_string(value));
 	if (!der)
 		return pvg_fail(err, PVG_EINVALID, "is not base64");
 	return true;
@@ -55,17 +48,24 @@ static bool is_about(TS_TST_INFO *info, GBytes *signature)
 }
 
 /* libcrypto finds the certificate that really signed, and demands timeStamping of that one. */
-static bool is_signed_by(const struct authority *authority, PKCS7 *token, int64_t time)
+static bool is_signed_by(struct authority *authority, PKCS7 *token, int64_t time)
 {
-	PVG_AUTO(X509_STORE) store = authority_store(authority, time);
-	STACK_OF(X509) *certificates = certificates_as_stack(authority->chain);
+	const GPtrArray *chain = authority_chain(authority);
+	if (!chain)
+		return false;
+	PVG_AUTO(X509_STORE) store = anchor_store(chain, time);
+	STACK_OF(X509) *certificates = certificates_as_stack(chain);
 	PVG_AUTO(X509) signer = NULL;
 	bool verified = TS_RESP_verify_signature(token, certificates, store, &signer) == 1;
 	sk_X509_free(certificates);
 	if (!verified)
 		return false;
-	/* Two authorities may share an anchor, and neither may borrow the other's window. */
-	return authority->chain->len == 1 || X509_cmp(signer, authority->chain->pdata[0]) == 0;
+	/* Two authorities may share an anchor, and neither may borrow the other's window. A root
+	 * that leaves the signer's certificate to the token starts with its issuer. */
+	X509 *first = chain->pdata[0];
+	if (chain->len == 1 || X509_cmp(signer, first) == 0)
+		return true;
+	return X509_verify(signer, X509_get0_pubkey(first)) == 1;
 }
 
 static const char *read_time(int64_t *out, const trusted_root *root, GBytes *der, GBytes *signature)
@@ -83,7 +83,7 @@ static const char *read_time(int64_t *out, const trusted_root *root, GBytes *der
 
 	*out = (int64_t)timegm(&stamped) * G_USEC_PER_SEC;
 	for (size_t i = 0; i < root->timestamp_authorities->len; i++) {
-		const struct authority *authority = root->timestamp_authorities->pdata[i];
+		struct authority *authority = root->timestamp_authorities->pdata[i];
 		if (window_holds(&authority->window, *out) &&
 		    is_signed_by(authority, TS_RESP_get_token(response), *out))
 			return NULL;
@@ -98,8 +98,8 @@ const char *timestamps_add_times(GArray *times, const trusted_root *root,
 	json_object *tokens = pvg_json_get(item->timestamps, "rfc3161Timestamps");
 	const char *last_fault = NULL;
 	for (size_t i = 0; i < pvg_json_count(tokens); i++) {
-		g_autoptr(GBytes) der =
-			decode_token(pvg_json_get(pvg_json_at(tokens, i), "signedTimestamp"));
+		g_autoptr(GBytes) der = base64_decode_lines(
+			pvg_json_string(pvg_json_at(tokens, i), "signedTimestamp"));
 		int64_t time = 0;
 		const char *fault = read_time(&time, root, der, item->signature);
 		if (fault)

@@ -20,6 +20,16 @@ void report_unreadable(pvg_check *check, const source *from)
 	pvg_check_report(check, &finding, "%s", error->message);
 }
 
+static void report_skipped(pvg_check *check, const source *from)
+{
+	struct pvg_finding finding = { .path = from->name,
+				       .line = from->skipped->line,
+				       .hint = "remove that line, or fetch the file again",
+				       .warning = true,
+				       .code = "malformed" };
+	pvg_check_report(check, &finding, "this line does not count: %s", from->skipped->message);
+}
+
 static char *digest_text(const oms_statement *statement, const uint8_t *digest)
 {
 	g_autofree char *hex = hex_encode(digest, statement->digest_length);
@@ -169,7 +179,7 @@ bool note_unchecked_base_models(pvg_check *check, const evidence *all, pvg_error
 			continue;
 		if (!pvg_base_model_note(check, one->source->name, model->base_model, err))
 			return false;
-		if (!all->expects_signer)
+		if (!all->deciding)
 			pvg_base_model_publish(check, model->base_model);
 	}
 	return true;
@@ -209,12 +219,18 @@ static bool check_digests(pvg_check *check, pvg_error **err)
 	if (!evidence_compare(&all, check, err))
 		return false;
 	bool present = false;
-	for (size_t i = 0; i < all->sources->len; i++)
-		present |= check_source(check, all, all->sources->pdata[i]);
+	for (size_t i = 0; i < all->sources->len; i++) {
+		const source *from = all->sources->pdata[i];
+		present |= check_source(check, all, from);
+		if (from->skipped && evidence_must_hold(all, from)) {
+			report_skipped(check, from);
+			present = true;
+		}
+	}
 	if (!present)
 		pvg_check_absent(check);
 	/* Where a signer is expected, signature.signer knows whose records to believe. */
-	return all->expects_signer || note_unchecked_base_models(check, all, err);
+	return all->deciding || note_unchecked_base_models(check, all, err);
 }
 
 const struct pvg_verifier digests_verifier = {

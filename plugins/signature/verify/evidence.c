@@ -11,6 +11,7 @@ static void source_free(void *data)
 	source *self = data;
 	g_clear_pointer(&self->signatures, g_ptr_array_unref);
 	pvg_error_free(self->error);
+	pvg_error_free(self->skipped);
 	g_free(self);
 }
 
@@ -31,6 +32,8 @@ static void evidence_free(void *data)
 	g_ptr_array_unref(self->sources);
 	g_hash_table_unref(self->seen);
 	g_hash_table_unref(self->by_digest);
+	g_clear_pointer(&self->images, g_ptr_array_unref);
+	json_object_put(self->signers);
 	g_free(self);
 }
 
@@ -66,15 +69,17 @@ static bool add_file(evidence *self, const pvg_file *file, pvg_error **err)
 	bool model_only = kind == SOURCE_OWN && !pvg_target_is_stored(self->target);
 	PVG_AUTO(pvg_view) view = NULL;
 	GPtrArray *signatures = NULL;
-	pvg_error *error = NULL;
+	pvg_error *error = NULL, *skipped = NULL;
 	bool read = pvg_file_view(&view, file, MAX_SIGNATURE_SIZE, &error) &&
-		    signatures_read(&signatures, pvg_target_context(self->target), view, model_only,
-				    &error);
+		    signatures_read(&signatures, &skipped, pvg_target_context(self->target), view,
+				    model_only, &error);
 	/* A disk that fails must not look like a signature that is missing. */
 	if (!read && pvg_error_status(error) != PVG_REFUSED)
 		return pvg_forward(err, &error);
 	const char *name = kind == SOURCE_GIVEN ? file->source_path : SIGNATURE_FILE;
-	evidence_add(self, kind, name, signatures)->error = error;
+	source *added = evidence_add(self, kind, name, signatures);
+	added->error = error;
+	added->skipped = skipped;
 	g_hash_table_add(self->seen, (void *)file);
 	return true;
 }

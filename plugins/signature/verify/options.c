@@ -17,7 +17,7 @@ static bool check_identity(json_object *value, pvg_error **err)
 {
 	if (!pvg_json_get(value, "identity") == !pvg_json_get(value, "pattern"))
 		return pvg_fail(err, PVG_EINVALID, "needs exactly one of `identity` and `pattern`");
-	/* A pin that was left empty would pin nothing. */
+	/* A member that was left empty would match any certificate. */
 	json_object_object_foreach(value, name, member) {
 		if (!member)
 			return pvg_fail(err, PVG_EINVALID, "`%s` has no value", name);

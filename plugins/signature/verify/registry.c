@@ -1,49 +1,82 @@
-/* Signatures that were attached to the image which the files came from. cosign signs the digest of
- * the image's manifest, and the registry's plugin says which files that manifest fixes. */
+/* Signatures of the image that the files came from. They name the digest of its manifest, and the
+ * registry's plugin says which files that manifest fixes. */
 #include "verify.h"
 
 #include <provgate/store.h>
 #include <string.h>
 
 #define NAME "registry"
-#define COSIGN_PREDICATE_TYPE "https://sigstore.dev/cosign/sign/v1"
 #define EARLY_COSIGN_TYPE "cosign container image signature"
 #define EARLY_COSIGN_ANNOTATION "dev.cosignproject.cosign/signature"
 
 typedef struct image {
-	pvg_check *check;
-	evidence *all;
 	json_object *origin;
-	GPtrArray *manifests; /* their digests, as `sha256:HEX` */
+	GHashTable *manifests; /* the set of their digests, as `sha256:HEX` */
 	bool compared;
 	pvg_error *mismatch; /* why its manifests do not fix the target's files */
 } image;
 
-static void image_clear(image *self)
+static void image_free(void *data)
 {
-	g_ptr_array_unref(self->manifests);
+	image *self = data;
+	json_object_put(self->origin);
+	g_hash_table_unref(self->manifests);
 	pvg_error_free(self->mismatch);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(image, image_clear)
-
-static bool is_manifest(const image *self, const char *digest)
-{
-	return digest &&
-	       g_ptr_array_find_with_equal_func(self->manifests, digest, g_str_equal, NULL);
+	g_free(self);
 }
 
-static bool check_files(const image *self, pvg_error **err)
+static image *image_new(pvg_context *context, json_object *origin)
 {
+	image *self = g_new0(image, 1);
+	self->origin = json_object_get(origin);
+	self->manifests = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	json_object *manifests = pvg_json_get(origin, "manifests");
+	for (size_t i = 0; i < pvg_json_count(manifests); i++) {
+		g_autoptr(GBytes) text = base64_member(pvg_json_at(manifests, i), "");
+		const pvg_digest digest =
+			pvg_sha256(context, g_bytes_get_data(text, NULL), g_bytes_get_size(text));
+		g_hash_table_add(self->manifests, g_strdup(PVG_DIGEST_TEXT(&digest)));
+	}
+	return self;
+}
+
+static bool load_images(evidence *all, pvg_error **err)
+{
+	PVG_AUTO(json_object) origins = NULL;
+	if (all->images)
+		return true;
+	if (!pvg_target_origins(&origins, all->target, err))
+		return false;
+	all->images = g_ptr_array_new_with_free_func(image_free);
+	for (size_t i = 0; i < pvg_json_count(origins); i++)
+		g_ptr_array_add(all->images, image_new(pvg_target_context(all->target),
+						       pvg_json_at(origins, i)));
+	return true;
+}
+
+static bool is_among(const image *self, const GPtrArray *subjects)
+{
+	for (size_t i = 0; i < subjects->len; i++)
+		if (g_hash_table_contains(self->manifests, subjects->pdata[i]))
+			return true;
+	return false;
+}
+
+static bool check_files(const image *self, pvg_target *target, pvg_check *check, pvg_error **err)
+{
+	size_t count;
+	const pvg_file *const *files = pvg_target_files(&count, target);
 	PVG_AUTO(json_object) input = json_object_new_object();
 	PVG_AUTO(json_object) output = NULL;
 	pvg_json_set(input, "origin", json_object_get(self->origin));
-	if (!pvg_operation_call(&output, pvg_check_context(self->check), "oci.files", input, err))
+	if (!pvg_files_hash(files, count, err) ||
+	    !pvg_operation_call(&output, pvg_check_context(check), "oci.files", input, err))
 		return false;
 
 	g_autoptr(GHashTable) found = g_hash_table_new(NULL, NULL);
 	json_object_object_foreach(pvg_json_get(output, "files"), path, value) {
-		const pvg_file *file = pvg_target_find(self->all->target, path);
-		if (!file && pvg_check_excludes(self->check, path))
+		const pvg_file *file = pvg_target_find(target, path);
+		if (!file && pvg_check_excludes(check, path))
 			continue;
 		const pvg_digest *actual = file && !file->left_out ? pvg_file_digest(file) : NULL;
 		if (actual && pvg_json_is(value, "", PVG_DIGEST_TEXT(actual))) {
@@ -57,137 +90,103 @@ static bool check_files(const image *self, pvg_error **err)
 					    "--exclude it here too");
 		return false;
 	}
-	size_t count;
-	pvg_target_files(&count, self->all->target);
 	if (g_hash_table_size(found) != count)
 		return pvg_fail(err, PVG_EINVALID, "signs an image that lacks some of these files");
 	return true;
 }
 
-/* @one is a signature of the image: it covers all files, or none. */
-static bool compare_with_image(candidate *one, image *self, pvg_error **err)
+bool registry_compare(candidate *self, const GPtrArray *subjects, evidence *all, pvg_check *check,
+		      pvg_error **err)
 {
-	one->covered = g_array_new(false, false, sizeof(guint));
-	if (!self->compared && !check_files(self, &self->mismatch) &&
-	    pvg_error_status(self->mismatch) != PVG_REFUSED)
-		return pvg_forward(err, &self->mismatch);
-	self->compared = true;
-	if (!self->mismatch) {
-		candidate_cover_all(one, self->all->target);
-		return true;
-	}
-	pvg_error_set(&one->error, PVG_EINVALID, "%s", self->mismatch->message);
-	if (self->mismatch->hint)
-		pvg_error_hint(&one->error, "%s", self->mismatch->hint);
-	return true;
-}
-
-/* Anyone who may push can attach anything, so what cannot be read is passed over. */
-static GPtrArray *read_attached(const image *self, const char *text, size_t length)
-{
-	GPtrArray *signatures = NULL;
-	if (length == 0 || !signatures_read(&signatures, pvg_check_context(self->check),
-					    &(const pvg_view){ text, length }, false, NULL))
-		return NULL;
-	return signatures;
-}
-
-static bool signs_manifest(const image *self, const struct signature *read)
-{
-	if (g_strcmp0(read->predicate_type, COSIGN_PREDICATE_TYPE) != 0)
+	if (!load_images(all, err))
 		return false;
-	for (size_t i = 0; i < read->subjects->len; i++)
-		if (is_manifest(self, read->subjects->pdata[i]))
-			return true;
+	const pvg_error *mismatch = NULL;
+	for (size_t i = 0; i < all->images->len; i++) {
+		image *one = all->images->pdata[i];
+		if (!is_among(one, subjects))
+			continue;
+		self->of_image = true;
+		if (!one->compared && !check_files(one, all->target, check, &one->mismatch) &&
+		    pvg_error_status(one->mismatch) != PVG_REFUSED)
+			return pvg_forward(err, &one->mismatch);
+		one->compared = true;
+		mismatch = one->mismatch;
+		if (!mismatch) {
+			candidate_cover_all(self, all->target);
+			break;
+		}
+	}
+	if (!mismatch)
+		return true;
+	pvg_error_set(err, PVG_EINVALID, "%s", mismatch->message);
+	if (mismatch->hint)
+		pvg_error_hint(err, "%s", mismatch->hint);
 	return false;
 }
 
-/* A bundle that is not cosign's signature of the image is compared like a stored one: `provgate
- * push` attaches those of a release. */
-static bool add_bundle(image *self, json_object *encoded, pvg_error **err)
+/* Anyone who may push can attach anything, so what cannot be read is passed over. */
+static bool add_attached(evidence *all, const char *text, size_t length)
 {
-	g_autoptr(GBytes) text = base64_member(encoded, "");
-	GPtrArray *signatures =
-		read_attached(self, g_bytes_get_data(text, NULL), g_bytes_get_size(text));
-	size_t first = self->all->candidates->len;
-	if (signatures)
-		evidence_add(self->all, SOURCE_REGISTRY, NAME, signatures);
-	for (size_t i = first; i < self->all->candidates->len; i++) {
-		candidate *one = self->all->candidates->pdata[i];
-		if (signs_manifest(self, one->signature) && !compare_with_image(one, self, err))
-			return false;
-	}
+	GPtrArray *signatures = NULL;
+	if (length == 0 || !signatures_read(&signatures, NULL, pvg_target_context(all->target),
+					    &(const pvg_view){ text, length }, false, NULL))
+		return false;
+	evidence_add(all, SOURCE_REGISTRY, NAME, signatures);
 	return true;
 }
 
 /* Before version 3, cosign signed a small document that names the manifest, as it signs a file. */
-static bool add_early(image *self, json_object *layer, pvg_error **err)
+static bool add_early(evidence *all, pvg_check *check, json_object *layer, pvg_error **err)
 {
 	g_autoptr(GBytes) payload = base64_member(layer, "payload");
 	size_t length;
 	const char *bytes = g_bytes_get_data(payload, &length);
 	PVG_AUTO(json_object) document = NULL;
-	json_object *annotations = pvg_json_get(layer, "annotations"), *encoded = NULL;
 	if (length == 0 || !pvg_json_parse(&document, bytes, length, PVG_JSON_BOUNDED, NULL) ||
-	    !pvg_json_is(document, "critical/type", EARLY_COSIGN_TYPE) ||
-	    !is_manifest(self,
-			 pvg_json_string(document, "critical/image/docker-manifest-digest")) ||
-	    !json_object_object_get_ex(annotations, EARLY_COSIGN_ANNOTATION, &encoded))
+	    !pvg_json_is(document, "critical/type", EARLY_COSIGN_TYPE))
+		return true;
+	const char *manifest = pvg_json_string(document, "critical/image/docker-manifest-digest");
+	json_object *encoded = NULL;
+	json_object_object_get_ex(pvg_json_get(layer, "annotations"), EARLY_COSIGN_ANNOTATION,
+				  &encoded);
+	/* Only base64 is taken, since a bundle there would be the signature of something else. */
+	const char *text = pvg_json_string(encoded, "");
+	if (!manifest || !text || !base64_check(encoded, NULL) ||
+	    !add_attached(all, text, strlen(text)))
 		return true;
 
-	g_autofree char *quoted = pvg_json_print(NULL, encoded, 0);
-	g_autofree char *text = g_strconcat("{\"mediaType\":\"" BUNDLE_MEDIA_TYPE "\","
-					    "\"verificationMaterial\":{\"publicKey\":{}},"
-					    "\"messageSignature\":{\"signature\":",
-					    quoted, "}}", NULL);
-	GPtrArray *signatures = read_attached(self, text, strlen(text));
-	if (!signatures)
-		return true;
-	evidence_add(self->all, SOURCE_REGISTRY, NAME, signatures);
-	candidate *one = self->all->candidates->pdata[self->all->candidates->len - 1];
-	const pvg_digest digest = pvg_sha256(pvg_check_context(self->check), bytes, length);
+	candidate *one = all->candidates->pdata[all->candidates->len - 1];
+	const pvg_digest digest = pvg_sha256(pvg_check_context(check), bytes, length);
 	g_autofree char *signed_digest = g_base64_encode(digest.bytes, sizeof digest.bytes);
 	one->digests = json_object_new_object();
 	pvg_json_set_string(one->digests, "SHA2_256", signed_digest);
-	return compare_with_image(one, self, err);
-}
-
-static bool add_origin(evidence *all, pvg_check *check, json_object *origin, pvg_error **err)
-{
-	json_object *bundles = pvg_json_get(origin, "bundles"),
-		    *early = pvg_json_get(origin, "legacy");
-	json_object *manifests = pvg_json_get(origin, "manifests");
-	size_t count;
-	const pvg_file *const *files = pvg_target_files(&count, all->target);
-	if (pvg_json_count(bundles) + pvg_json_count(early) == 0)
-		return true;
-	if (!pvg_files_hash(files, count, err))
-		return false;
-
-	g_auto(image) self = { check, all, origin, g_ptr_array_new_with_free_func(g_free) };
-	for (size_t i = 0; i < pvg_json_count(manifests); i++) {
-		g_autoptr(GBytes) text = base64_member(pvg_json_at(manifests, i), "");
-		const pvg_digest digest =
-			pvg_sha256(pvg_check_context(check), g_bytes_get_data(text, NULL),
-				   g_bytes_get_size(text));
-		g_ptr_array_add(self.manifests, g_strdup(PVG_DIGEST_TEXT(&digest)));
-	}
-	for (size_t i = 0; i < pvg_json_count(bundles); i++)
-		if (!add_bundle(&self, pvg_json_at(bundles, i), err))
-			return false;
-	for (size_t i = 0; i < pvg_json_count(early); i++)
-		if (!add_early(&self, pvg_json_at(early, i), err))
-			return false;
+	one->covered = g_array_new(false, false, sizeof(guint));
+	g_autoptr(GPtrArray) subjects = g_ptr_array_new();
+	g_ptr_array_add(subjects, (void *)manifest);
+	if (!registry_compare(one, subjects, all, check, &one->error) &&
+	    pvg_error_status(one->error) != PVG_REFUSED)
+		return pvg_forward(err, &one->error);
 	return true;
 }
 
 bool registry_add_signatures(evidence *all, pvg_check *check, pvg_error **err)
 {
-	PVG_AUTO(json_object) origins = NULL;
-	if (!pvg_target_origins(&origins, all->target, err))
+	if (all->has_registry_signatures)
+		return true;
+	if (!load_images(all, err))
 		return false;
-	for (size_t i = 0; i < pvg_json_count(origins); i++)
-		if (!add_origin(all, check, pvg_json_at(origins, i), err))
-			return false;
+	all->has_registry_signatures = true;
+	for (size_t i = 0; i < all->images->len; i++) {
+		json_object *origin = ((const image *)all->images->pdata[i])->origin;
+		json_object *bundles = pvg_json_get(origin, "bundles");
+		for (size_t j = 0; j < pvg_json_count(bundles); j++) {
+			g_autoptr(GBytes) text = base64_member(pvg_json_at(bundles, j), "");
+			add_attached(all, g_bytes_get_data(text, NULL), g_bytes_get_size(text));
+		}
+		json_object *early = pvg_json_get(origin, "legacy");
+		for (size_t j = 0; j < pvg_json_count(early); j++)
+			if (!add_early(all, check, pvg_json_at(early, j), err))
+				return false;
+	}
 	return true;
 }

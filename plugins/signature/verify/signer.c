@@ -4,13 +4,23 @@
 
 #include <inttypes.h>
 
-static void publish_signers(const tally *self, uint64_t signers)
+static void record_signers(const tally *self, uint64_t signers)
 {
-	json_object *list = json_object_new_array();
+	json_object *list = json_object_new_array(), *earlier = self->evidence->signers;
 	for (size_t i = 0; i < MAX_SIGNERS; i++)
 		if (signers & UINT64_C(1) << i)
 			pvg_json_append(list, json_object_get(self->signers[i]));
-	pvg_check_fact(self->check, "signature.signers", list);
+	for (size_t i = 0; i < pvg_json_count(earlier); i++) {
+		json_object *signer = pvg_json_at(earlier, i);
+		bool listed = false;
+		for (size_t j = 0; j < pvg_json_count(list); j++)
+			listed |= pvg_json_is(pvg_json_at(list, j), "key",
+					      pvg_json_string(signer, "key"));
+		if (!listed)
+			pvg_json_append(list, json_object_get(signer));
+	}
+	json_object_put(earlier);
+	self->evidence->signers = list;
 }
 
 static bool accept(tally *self, pvg_error **err)
@@ -28,7 +38,7 @@ static bool accept(tally *self, pvg_error **err)
 		if (one->candidate->covers_release)
 			tally_add_signers(of_release, self, one);
 	}
-	publish_signers(self, of_any);
+	record_signers(self, of_any);
 	if (quorum_fill(NULL, &self->quorum, of_release))
 		pvg_check_cover_release(self->check);
 	return true;
@@ -137,7 +147,7 @@ static void refuse(const tally *self, const uint32_t *seated)
 		    evidence_must_hold(self->evidence, one->candidate->source) &&
 		    one->candidate->covered->len == 0 &&
 		    quorum_fill(NULL, &self->quorum, one->by_set)) {
-			publish_signers(self, one->signers);
+			record_signers(self, one->signers);
 			pvg_check_cover_exclusively(self->check);
 			report_mismatch(self->check, one->candidate);
 			return;
@@ -166,7 +176,7 @@ static void refuse_without_signatures(pvg_check *check, const evidence *all, boo
 		pvg_check_report(check, &finding, "is missing, but a signer is required");
 }
 
-static bool count_signers(pvg_check *check, const evidence *all, pvg_error **err)
+static bool count_signers(pvg_check *check, evidence *all, pvg_error **err)
 {
 	bool unreadable = false;
 	for (size_t i = 0; i < all->sources->len; i++) {
@@ -198,7 +208,7 @@ static bool claim_signer(pvg_check *check, pvg_error **err)
 	if (!evidence_load(&all, check, err))
 		return false;
 	if (options_name_signers(pvg_check_options(check))) {
-		all->expects_signer = true;
+		all->deciding = pvg_check_options(check);
 		evidence_want_files(all, check);
 	} else if (all->candidates->len == 0) {
 		pvg_check_absent(check);
@@ -236,15 +246,17 @@ static bool check_signer(pvg_check *check, pvg_error **err)
 	evidence *all;
 	if (!evidence_load(&all, check, err))
 		return false;
-	if (options_name_signers(pvg_check_options(check))) {
-		if (!all->has_registry_signatures && !registry_add_signatures(all, check, err))
-			return false;
-		all->has_registry_signatures = true;
-		return evidence_compare(&all, check, err) && count_signers(check, all, err);
+	if (!options_name_signers(pvg_check_options(check))) {
+		/* A policy may hold only the trusted root, and leave the identity to the caller. */
+		if (!all->deciding)
+			warn_unchecked(check, all);
+		return true;
 	}
-	/* A policy may hold only the trusted root, and leave the identity to the caller. */
-	if (!all->expects_signer)
-		warn_unchecked(check, all);
+	if (!registry_add_signatures(all, check, err) || !evidence_compare(&all, check, err) ||
+	    !count_signers(check, all, err))
+		return false;
+	if (all->signers && all->deciding == pvg_check_options(check))
+		pvg_check_fact(check, "signature.signers", pvg_steal(&all->signers));
 	return true;
 }
 

@@ -10,10 +10,11 @@
 static const struct algorithm {
 	const char *name, *in_bundle;
 	GChecksumType type;
+	size_t longest_signature; /* in DER, on the curve that uses it */
 } algorithms[] = {
-	{ "sha256", "SHA2_256", G_CHECKSUM_SHA256 },
-	{ "sha384", "SHA2_384", G_CHECKSUM_SHA384 },
-	{ "sha512", "SHA2_512", G_CHECKSUM_SHA512 },
+	{ "sha256", "SHA2_256", G_CHECKSUM_SHA256, 72 },
+	{ "sha384", "SHA2_384", G_CHECKSUM_SHA384, 104 },
+	{ "sha512", "SHA2_512", G_CHECKSUM_SHA512, 139 },
 };
 
 /* The digest engine gives SHA-256. The other two are rare, and cost a second read. */
@@ -164,6 +165,26 @@ static void set_digest(candidate *self, const struct algorithm *algorithm, GByte
 	pvg_json_set_string(self->digests, algorithm->in_bundle, text);
 }
 
+static bool add_digest(candidate *self, const pvg_file *file, const struct algorithm *algorithm,
+		       pvg_error **err)
+{
+	g_autoptr(GBytes) digest = digest_of(file, algorithm, err);
+	if (digest)
+		set_digest(self, algorithm, digest);
+	return digest != NULL;
+}
+
+/* For a signature that states no digest. Its length tells its curve, which fixes the hash. */
+static const struct algorithm *algorithm_of_curve(const struct signature *of)
+{
+	g_autoptr(GBytes) der =
+		base64_member(pvg_json_at(pvg_json_get(of->bundle.parts, "signatures"), 0), "sig");
+	for (size_t i = 0; i < G_N_ELEMENTS(algorithms); i++)
+		if (g_bytes_get_size(der) <= algorithms[i].longest_signature)
+			return &algorithms[i];
+	return &algorithms[0];
+}
+
 /* Nothing signs the digest that the bundle states, so it only chooses the file to try. */
 static bool compare_message(candidate *self, evidence *all, pvg_check *check, pvg_error **err)
 {
@@ -186,16 +207,11 @@ static bool compare_message(candidate *self, evidence *all, pvg_check *check, pv
 	else if (self->covered->len == 0 || algorithm == &algorithms[0])
 		return true;
 
-	/* Where no digest is stated, the signer's curve may ask for any of them. */
-	const size_t wanted = message ? 1 : G_N_ELEMENTS(algorithms);
 	const pvg_file *file = files[g_array_index(self->covered, guint, 0)];
-	for (size_t i = 0; i < wanted; i++) {
-		g_autoptr(GBytes) digest = digest_of(file, &algorithms[i], err);
-		if (!digest)
-			return false;
-		set_digest(self, &algorithms[i], digest);
-	}
-	return true;
+	if (!add_digest(self, file, &algorithms[0], err))
+		return false;
+	const struct algorithm *of_curve = algorithm_of_curve(self->signature);
+	return message || of_curve == &algorithms[0] || add_digest(self, file, of_curve, err);
 }
 
 bool subjects_compare(candidate *self, evidence *all, pvg_check *check, pvg_error **err)
@@ -214,5 +230,5 @@ bool subjects_compare(candidate *self, evidence *all, pvg_check *check, pvg_erro
 		    cover_fingerprint(self, check, subjects->pdata[i]))
 			break;
 	}
-	return true;
+	return self->covered->len > 0 || registry_compare(self, subjects, all, check, err);
 }

@@ -17,7 +17,7 @@ struct vote {
 
 #define vote_at(self, index) (&g_array_index((self)->votes, struct vote, index))
 
-tally tally_of(pvg_check *check, const evidence *all)
+tally tally_of(pvg_check *check, evidence *all)
 {
 	tally self = { .check = check,
 		       .evidence = all,
@@ -79,6 +79,19 @@ static bool accepts_type(json_object *set, ballot *self)
 		       "its predicateType is \"%.200s\", which is not one of the policy's "
 		       "`predicate_types`",
 		       of->predicate_type ? of->predicate_type : "");
+		return false;
+	}
+	/* Scanners attach their results to every image, whatever they found. */
+	if (!pvg_json_get(set, "predicate_types") && self->candidate->of_image &&
+	    of->predicate_type &&
+	    !g_strv_contains(PVG_WORDS(COSIGN_PREDICATE_TYPE, SLSA_1_PREDICATE_TYPE,
+				       SLSA_0_2_PREDICATE_TYPE),
+			     of->predicate_type)) {
+		reject(self, "wrong_type",
+		       "its predicateType is \"%.200s\", which counts for an image only if the "
+		       "policy's "
+		       "`predicate_types` has it",
+		       of->predicate_type);
 		return false;
 	}
 	if (g_strcmp0(of->predicate_type, SUMMARY_PREDICATE_TYPE) != 0)
@@ -228,7 +241,6 @@ static void number_signers(tally *self)
 	for (size_t i = 0; i < self->votes->len; i++) {
 		const struct vote *vote = vote_at(self, i);
 		size_t first = first_vote_of(self, i);
-		json_object_object_del(vote->signer, "certified_by");
 		numbers[i] = first == i ? count++ : numbers[first];
 		if (numbers[i] >= MAX_SIGNERS)
 			continue;
@@ -272,19 +284,36 @@ static uint32_t total_of(const uint32_t *seated, size_t sets)
 	return total;
 }
 
-bool tally_find_signed_files(uint32_t *seated, const tally *self, bool cover)
+static bool gives_all(const ballot *self, const char *const *facts)
+{
+	for (; *facts; facts++)
+		if (!pvg_json_get(self->facts, *facts))
+			return false;
+	return true;
+}
+
+uint64_t *tally_signers_by_file(const tally *self, const char *const *facts)
 {
 	size_t count, sets = self->quorum.set_count;
-	const pvg_file *const *files = pvg_target_files(&count, self->evidence->target);
-	g_autofree uint64_t *by_file = g_new0(uint64_t, count * sets);
+	pvg_target_files(&count, self->evidence->target);
+	uint64_t *by_file = g_new0(uint64_t, count * sets);
 	for (size_t i = 0; i < self->ballots->len; i++) {
 		const ballot *one = ballot_at(self, i);
 		const GArray *covered = one->candidate->covered;
+		if (!gives_all(one, facts))
+			continue;
 		for (size_t j = 0; j < covered->len; j++)
 			tally_add_signers(&by_file[g_array_index(covered, guint, j) * sets], self,
 					  one);
 	}
+	return by_file;
+}
 
+bool tally_find_signed_files(uint32_t *seated, const tally *self, bool cover)
+{
+	size_t count, sets = self->quorum.set_count;
+	const pvg_file *const *files = pvg_target_files(&count, self->evidence->target);
+	g_autofree uint64_t *by_file = tally_signers_by_file(self, PVG_WORDS(NULL));
 	uint32_t own[MAX_SETS + 1] = { 0 }, most[MAX_SETS + 1] = { 0 };
 	bool enough = false, any = false;
 	for (size_t i = 0; i < count; i++) {

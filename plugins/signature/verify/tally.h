@@ -17,7 +17,7 @@ typedef struct ballot {
 
 typedef struct tally {
 	pvg_check *check;
-	const evidence *evidence;
+	evidence *evidence;
 	json_object *sets;
 	json_object *answers; /* of `sign.signers`; they own the signers */
 	GArray *ballots, *votes;
@@ -30,7 +30,7 @@ typedef struct tally {
 /* tally.c */
 
 /** A tally with a ballot for each signature of the target. */
-tally tally_of(pvg_check *check, const evidence *all);
+tally tally_of(pvg_check *check, evidence *all);
 void tally_clear(tally *self);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(tally, tally_clear)
 /** Checks each signature under each set of the check's options. */
@@ -39,6 +39,8 @@ PVG_MUST_USE bool tally_count(tally *self, pvg_error **err);
 bool ballot_counts(const ballot *self);
 /** Adds its signers to those of each set in @by_set, if it counts. */
 void tally_add_signers(uint64_t *by_set, const tally *self, const ballot *one);
+/** For each file in turn, the signers of each set, from the signatures that give all of @facts. */
+uint64_t *tally_signers_by_file(const tally *self, const char *const *facts);
 /** Whether any file has enough signers. With @cover, it covers each that has. Unless NULL, @seated
  *  gets the number of signers of each set, for the file that has most. */
 bool tally_find_signed_files(uint32_t *seated, const tally *self, bool cover);

@@ -23,7 +23,8 @@ typedef struct source {
 	enum source_kind kind;
 	const char *name;      /* as findings call it */
 	GPtrArray *signatures; /* NULL if it cannot be read */
-	pvg_error *error;
+	pvg_error *error;      /* why not */
+	pvg_error *skipped;    /* the first line that cannot be read, if others can */
 } source;
 
 /** One signature, laid beside the target's files. */
@@ -35,6 +36,7 @@ typedef struct candidate {
 	/* Set by evidence_compare(). */
 	GArray *covered;      /* the index of each file that it is about, as guint; may be empty */
 	bool covers_release;  /* it is about the fingerprint of the whole release */
+	bool of_image;	      /* it is about the manifest of an image that the files came from */
 	json_object *digests; /* of the one file that a signature without a statement is tried on */
 	pvg_error *error;     /* why it could not be compared */
 } candidate;
@@ -47,7 +49,11 @@ typedef struct evidence {
 	GPtrArray *candidates; /* in the same order */
 	GHashTable *by_digest; /* see subjects.c */
 	uint32_t indexed;      /* the algorithms that it holds, as bits */
-	bool expects_signer;   /* some check trusts somebody; known once all have claimed */
+	GPtrArray *images;     /* see registry.c; NULL until they are needed */
+	/** The options of the last check that trusts somebody, or NULL; known once all have
+	 * claimed. The policy's check follows the caller's, so this one alone may give facts. */
+	json_object *deciding;
+	json_object *signers; /* those who counted in the checks so far, the latest check's first */
 	bool has_registry_signatures;
 } evidence;
 
@@ -74,9 +80,13 @@ PVG_MUST_USE bool subjects_compare(candidate *self, evidence *all, pvg_check *ch
 
 /* registry.c */
 
-/** Adds what was attached to each image that the target came from, and compares cosign's
- *  signatures with it. That may ask the registry, so only a check of signers does it. */
+/** Adds what was attached to each image that the target came from. That may ask the registry,
+ *  so only a check of signers does it. */
 PVG_MUST_USE bool registry_add_signatures(evidence *all, pvg_check *check, pvg_error **err);
+/** Covers all files if one of @subjects is the manifest of such an image. Fails with PVG_EINVALID
+ *  if that image has other files. */
+PVG_MUST_USE bool registry_compare(candidate *self, const GPtrArray *subjects, evidence *all,
+				   pvg_check *check, pvg_error **err);
 
 /* digests.c */
 
