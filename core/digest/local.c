@@ -15,6 +15,11 @@
 /* A thread adds to the batch's count of bytes, which all share, only this often. */
 #define COUNT_STEP (UINT64_C(256) << 10)
 
+/* Once a thread has found this many small files at hand, it takes them in runs. Their records lie
+ * side by side, and two cores that took turns would fight over the same lines of cache. */
+#define PIECES_BEFORE_RUNS 256
+#define RUN 32
+
 struct file {
 	struct pvg_feed feed;
 	size_t first_piece;    /* pieces are numbered through the whole batch */
@@ -46,6 +51,8 @@ struct worker {
 	struct crew *crew;
 	struct pvg_piece lanes[PVG_MAX_LANES];
 	size_t full;
+	size_t next_piece, end_of_run; /* the pieces that it has taken and not begun */
+	size_t taken;
 	uint64_t uncounted;
 	struct pvg_wait_watch watch;
 };
@@ -166,14 +173,37 @@ static bool wants_more(const struct worker *worker)
 	return load_of(worker) * crew->threads < crew->batch->total - done;
 }
 
-static bool take_new_piece(struct pvg_piece *out, struct crew *crew)
+static size_t length_of_run(const struct worker *worker)
 {
-	const size_t piece = crew->next_piece < crew->pieces ? crew->next_piece++ : SIZE_MAX;
+	const struct crew *crew = worker->crew;
 
-	if (piece >= crew->pieces)
+	if (worker->taken < PIECES_BEFORE_RUNS || medium_is_slow(crew))
+		return 1;
+	/* Small files come last. */
+	return file_with_piece(crew, worker->next_piece - 1)->feed.task->job->size <
+			       PVG_VIEW_COPY_MAX
+		       ? RUN
+		       : 1;
+}
+
+static bool take_new_piece(struct worker *worker)
+{
+	struct crew *crew = worker->crew;
+
+	if (worker->next_piece == worker->end_of_run) {
+		if (crew->next_piece >= crew->pieces)
+			return false;
+		const size_t length = length_of_run(worker);
+		worker->next_piece = atomic_fetch_add(&crew->next_piece, length);
+		worker->end_of_run = MIN(worker->next_piece + length, crew->pieces);
+		worker->next_piece = MIN(worker->next_piece, crew->pieces);
+	}
+	if (worker->next_piece == worker->end_of_run)
 		return false;
+	const size_t piece = worker->next_piece++;
 	const struct file *file = file_with_piece(crew, piece);
-	*out = pvg_task_piece(file->feed.task, piece - file->first_piece);
+	worker->lanes[worker->full++] = pvg_task_piece(file->feed.task, piece - file->first_piece);
+	worker->taken++;
 	if (medium_is_slow(crew))
 		ask_for_next_pieces(crew);
 	return true;
@@ -203,8 +233,8 @@ static bool take_given_pieces(struct worker *worker)
 
 static bool fill_lanes(struct worker *worker)
 {
-	while (wants_more(worker) && take_new_piece(&worker->lanes[worker->full], worker->crew))
-		worker->full++;
+	while (wants_more(worker) && take_new_piece(worker))
+		continue;
 	return worker->full > 0 || take_given_pieces(worker);
 }
 

@@ -50,7 +50,7 @@ void pvg_task_start(struct pvg_task *task, struct pvg_batch *batch, struct pvg_j
 					PVG_FROM_PLACE);
 	}
 	task->segments = task->guide ? task->guide->count + 1 : 1;
-	task->ends = g_new(struct pvg_sha256_state, task->segments);
+	task->ends = g_new(struct pvg_sha256_state, task->segments - 1);
 	batch->total += job->size;
 }
 
@@ -137,8 +137,12 @@ static void move_on(struct pvg_piece *piece, uint64_t length)
 	piece->bytes += length;
 	if (made && length && piece->position % made->stride == 0)
 		made->states[piece->position / made->stride - 1] = piece->state;
-	if (piece->position == piece->end)
+	if (piece->position < piece->end)
+		return;
+	if (piece->segment + 1 < piece->task->segments)
 		piece->task->ends[piece->segment] = piece->state;
+	else
+		piece->task->last_end = piece->state;
 }
 
 uint64_t pvg_pieces_step(struct pvg_piece *pieces, size_t count)
@@ -213,8 +217,7 @@ static void set_results(struct pvg_task *task, const uint8_t *tail)
 		job->digest = pvg_sha256_finish(task->hash);
 		return;
 	}
-	job->digest = pvg_sha256_close(task->batch->engine, task->ends[task->segments - 1], tail,
-				       job->size);
+	job->digest = pvg_sha256_close(task->batch->engine, task->last_end, tail, job->size);
 	/* The expected digest is the last segment's link. */
 	if (task->guide && job->likely && !pvg_digest_equal(job->likely, &job->digest))
 		blame(task, task->guide->count * task->guide->stride, job->size);

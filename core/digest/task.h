@@ -23,8 +23,9 @@ struct pvg_task {
 	enum pvg_hints_origin origin;
 	bool misled; /* a link did not hold */
 	size_t segments;
-	struct pvg_sha256_state *ends; /* where each segment ended */
-	pvg_hash *hash;		       /* in place of states, if the hasher has no kernels */
+	struct pvg_sha256_state *ends,
+		last_end; /* where each segment but the last ended, and that */
+	pvg_hash *hash;	  /* in place of states, if the hasher has no kernels */
 };
 
 /** A segment on its way through a lane. It holds whole blocks only. */

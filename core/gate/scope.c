@@ -132,26 +132,20 @@ static bool is_glob(const char *pattern)
 	return strpbrk(pattern, "*?[") != NULL;
 }
 
-static const char *name_in(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-	return slash ? slash + 1 : path;
-}
-
 /* Calls to this grow with files times patterns, so the usual kinds avoid fnmatch(). */
 static void mark_matches(bool *matched, const GPtrArray *files, const char *pattern)
 {
 	const bool glob = is_glob(pattern), whole_path = strchr(pattern, '/') != NULL;
 	const bool suffix = *pattern == '*' && !whole_path && !strpbrk(pattern + 1, "*?[\\");
 	for (guint i = 0; i < files->len; i++) {
-		const char *path = path_at(files, i);
+		const char *name = PVG_LISTED(files->pdata[i])->name;
 		if (suffix)
-			matched[i] |= g_str_has_suffix(path, pattern + 1);
+			matched[i] |= g_str_has_suffix(name, pattern + 1);
 		else if (glob)
-			matched[i] |= fnmatch(pattern, whole_path ? path : name_in(path),
+			matched[i] |= fnmatch(pattern, whole_path ? path_at(files, i) : name,
 					      FNM_PATHNAME) == 0;
 		else
-			matched[i] |= strcmp(pattern, name_in(path)) == 0;
+			matched[i] |= *name == *pattern && strcmp(pattern, name) == 0;
 	}
 }
 
@@ -189,7 +183,7 @@ static void add_checks_by_directory(struct pvg_scope *tree, const struct pvg_ver
 		const char *path = path_at(files, i);
 		if (!matched[i] || !strchr(path, '/'))
 			continue;
-		g_autofree char *directory = g_strndup(path, (size_t)(name_in(path) - 1 - path));
+		g_autofree char *directory = g_path_get_dirname(path);
 		struct pvg_scope *scope = subdirectory(tree, directory);
 		if (g_hash_table_add(done, scope))
 			add_check(scope, verifier, outcome, options);

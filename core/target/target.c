@@ -150,12 +150,23 @@ static int compare_paths(const void *a, const void *b)
 	return strcmp((*(const pvg_file *const *)a)->path, (*(const pvg_file *const *)b)->path);
 }
 
+static bool is_sorted(const GPtrArray *listing)
+{
+	for (guint i = 1; i < listing->len; i++)
+		if (compare_paths(&listing->pdata[i - 1], &listing->pdata[i]) > 0)
+			return false;
+	return true;
+}
+
 void pvg_target_index(pvg_target *target)
 {
-	g_ptr_array_sort(target->listing, compare_paths);
+	if (!is_sorted(target->listing))
+		g_ptr_array_sort(target->listing, compare_paths);
 	for (guint i = 0; i < target->listing->len; i++) {
 		struct pvg_listed *listed = target->listing->pdata[i];
 		pvg_file *file = &listed->file;
+		const char *slash = strrchr(file->path, '/');
+		listed->name = slash ? slash + 1 : file->path;
 		listed->index = i;
 		if (file->excluded)
 			continue;

@@ -9,6 +9,7 @@
 struct pvg_listed {
 	pvg_file file;
 	struct pvg_blob *blob; /* NULL if there are no bytes to read */
+	const char *name;      /* the last part of its path */
 	uint64_t version;
 	size_t index;	      /* in its target's listing */
 	atomic_bool was_read; /* by a verifier, since the gate last asked */

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../base/json/unicode.h"
 #include "target.h"
 
 struct tree {
@@ -63,23 +64,20 @@ static void append_size(GString *text, uint64_t size)
 }
 
 /* Printed directly: a json-c object for each of 200,000 files would cost more than hashing them. */
-static bool print_text(GString *text, const pvg_tree *tree, pvg_error **err)
+static void print_text(GString *text, const pvg_tree *tree)
 {
-	const struct pvg_sink sink = *PVG_STRING_SINK(text);
 	g_string_append(text, "{\"files\":[");
 	for (size_t i = 0; i < tree->count; i++) {
 		const struct pvg_tree_entry *entry = &tree->entries[i];
-		g_string_append(text, i ? ",{\"path\":" : "{\"path\":");
-		if (!pvg_json_write_string(&sink, entry->path, strlen(entry->path), err))
-			return false;
-		g_string_append(text, ",\"sha256\":\"");
+		g_string_append(text, i ? ",{\"path\":\"" : "{\"path\":\"");
+		pvg_string_escape(text, entry->path, strlen(entry->path));
+		g_string_append(text, "\",\"sha256\":\"");
 		g_string_append(text, PVG_DIGEST_TEXT(&entry->digest));
 		g_string_append(text, "\",\"size\":");
 		append_size(text, entry->size);
 		g_string_append_c(text, '}');
 	}
 	g_string_append(text, "],\"type\":\"" PVG_TREE_TYPE "\"}");
-	return true;
 }
 
 bool pvg_tree_new(pvg_tree **out, pvg_context *context, const struct pvg_tree_entry *entries,
@@ -99,8 +97,9 @@ bool pvg_tree_new(pvg_tree **out, pvg_context *context, const struct pvg_tree_en
 		qsort(tree->entries, count, sizeof *entries, compare_entries);
 	public->entries = tree->entries;
 	public->count = count;
-	if (!check_entries(tree->entries, count, err) || !print_text(tree->text, public, err))
+	if (!check_entries(tree->entries, count, err))
 		return false;
+	print_text(tree->text, public);
 	public->text = tree->text->str;
 	public->length = tree->text->len;
 	public->fingerprint = pvg_sha256(context, public->text, public->length);
