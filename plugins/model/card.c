@@ -4,7 +4,7 @@
 
 #define MAX_FRONT_MATTER (1 << 20)
 
-static json_object *parse(const char *text, size_t length)
+json_object *card_parse_yaml(const char *text, size_t length)
 {
 	const pvg_text matter = { "README.yaml", text, length };
 	PVG_AUTO(pvg_document) document = NULL;
@@ -34,7 +34,7 @@ static json_object *parse_members(const char *text, const char *end, const char 
 		if (!g_strv_contains(keys, key))
 			continue;
 		/* As in Python, the last of a repeated key counts. */
-		PVG_AUTO(json_object) member = parse(line, (size_t)(next - line));
+		PVG_AUTO(json_object) member = card_parse_yaml(line, (size_t)(next - line));
 		pvg_json_set(card, key, json_object_get(pvg_json_get(member, key)));
 	}
 	return card;
@@ -57,6 +57,6 @@ json_object *card_read(model *self, const char *base, const char *const *keys)
 	if (!end)
 		return NULL;
 
-	json_object *card = parse(start, (size_t)(end + 1 - start));
+	json_object *card = card_parse_yaml(start, (size_t)(end + 1 - start));
 	return card ? card : parse_members(start, end + 1, keys);
 }

@@ -121,7 +121,7 @@ void code_find_in_configs(model *self, const struct directory *directory)
 
 		if (file && g_str_equal(name, CONFIG_FILE)) {
 			read_settings(self, directory, file, directory->config);
-		} else if (file) {
+		} else if (file && !g_str_equal(name, SCHEDULER_FILE)) {
 			/* The adapter plugin judges an adapter's config. */
 			const bool judged = loaded && !g_str_equal(name, PVG_ADAPTER_CONFIG);
 			PVG_AUTO(json_object) settings = model_json(

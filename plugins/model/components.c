@@ -1,5 +1,5 @@
-/* The sub-models that a diffusers pipeline or a sentence-transformers model names. Each is checked
- * as a directory of its own; here it only has to be there. */
+/* The sub-models that a diffusers pipeline, a sentence-transformers model or an MLflow model names.
+ * Each is checked as a directory of its own; here it only has to be there. */
 #include "model.h"
 
 #define PIPELINE_FILE "model_index.json"
@@ -11,6 +11,8 @@ struct component {
 	const char *path; /* within the directory of that file */
 	const char *class;
 	bool may_be_empty, needs_weights, needs_config;
+	bool is_the_model; /* which the facts describe, and no part of one */
+	const char *code;  /* NULL, or the one code for whatever it lacks */
 };
 
 static bool has_any(const char *text, const char *const *pieces)
@@ -27,7 +29,7 @@ static void check_component(model *self, const struct directory *parent,
 	const char *index = model_last_part(component->named_by->path);
 	g_autofree char *path = model_join(parent->path, component->path);
 	g_autofree char *base = g_strconcat(path ? path : "", path && *path ? "/" : "", NULL);
-	struct pvg_finding finding = { .code = "component_missing",
+	struct pvg_finding finding = { .code = component->code ?: "component_missing",
 				       .path = base,
 				       .hint = FETCH_ALL };
 	size_t count;
@@ -49,16 +51,16 @@ static void check_component(model *self, const struct directory *parent,
 	struct directory *directory = g_tree_lookup(self->directories, base);
 	if (directory == parent)
 		return;
-	if (directory)
+	if (directory && !component->is_the_model)
 		directory->component = true;
 	if (component->needs_weights && !model_has_weights_below(self, base)) {
-		finding.code = "component_without_weights";
+		finding.code = component->code ?: "component_without_weights";
 		model_report(self, self->structure, finding,
 			     "has no weights, though %s names it as a %.100s", index,
 			     component->class);
 	} else if (component->needs_config &&
 		   !model_resolve(NULL, self->target, base, CONFIG_FILE)) {
-		finding.code = "component_without_config";
+		finding.code = component->code ?: "component_without_config";
 		model_report(self, self->structure, finding,
 			     "has no " CONFIG_FILE ", though %s names it as a %.100s", index,
 			     component->class);
@@ -114,7 +116,8 @@ static void check_module(model *self, const struct directory *directory, const p
 		.path = path,
 		.class = class,
 		/* Normalize saves an empty directory, which Git and archives drop. */
-		.may_be_empty = !standard || g_str_equal(class, "Normalize"),
+		.may_be_empty =
+			!standard || g_strv_contains(PVG_WORDS("Normalize", "Dropout"), class),
 		.needs_weights =
 			standard && g_strv_contains(PVG_WORDS("Transformer", "Dense", "LayerNorm",
 							      "StaticEmbedding"),
@@ -124,7 +127,14 @@ static void check_module(model *self, const struct directory *directory, const p
 	self->has_model = true;
 	if (!standard)
 		code_note(self, file->path);
+	const guint reported = self->structure->len;
 	check_component(self, directory, &component);
+	/* These cannot be built without the sizes in their config. */
+	if (standard && self->structure->len == reported &&
+	    g_strv_contains(PVG_WORDS("Dense", "LayerNorm", "Pooling"), class))
+		check_component(self, directory,
+				&(struct component){ file, path, class, .needs_config = true,
+						     .code = "module_without_config" });
 }
 
 static void check_router(model *self, const struct directory *directory, const char *path)
@@ -166,10 +176,52 @@ static void check_modules(model *self, const struct directory *directory, const 
 	}
 }
 
+static void check_mlflow_part(model *self, const struct directory *directory, struct component part)
+{
+	part.code = "mlflow_part_missing";
+	if (part.path && !model_resolve(NULL, self->target, directory->path, part.path))
+		check_component(self, directory, &part);
+}
+
+/* A file that the strict reader does not take may still be sound, so it is passed over. */
+static void check_mlflow(model *self, const struct directory *directory, const pvg_file *file)
+{
+	PVG_AUTO(pvg_view) view = NULL;
+	pvg_error *error = NULL;
+
+	if (!pvg_file_view(&view, file, PVG_SETTINGS_LIMIT, &error)) {
+		model_absorb(self, &error, NULL);
+		return;
+	}
+	PVG_AUTO(json_object) root = card_parse_yaml(view->bytes, view->length);
+	json_object *flavor = pvg_json_get(root, "flavors/transformers");
+	const char *weights = pvg_json_string(flavor, "model_binary");
+	const char *adapter = pvg_json_string(flavor, "peft_adaptor");
+	const char *data = pvg_json_string(root, "flavors/python_function/data");
+
+	check_mlflow_part(self, directory,
+			  (struct component){ file, weights, "model", .needs_weights = true,
+					      .needs_config = true, .is_the_model = true });
+	check_mlflow_part(self, directory,
+			  (struct component){ file, adapter, "PEFT adapter", .needs_weights = true,
+					      .is_the_model = !weights });
+	check_mlflow_part(self, directory,
+			  (struct component){ file, data, "model", .is_the_model = true });
+	/* Without weights, the tokenizer and the processors are only references to the Hub. */
+	json_object *names = weights ? pvg_json_get(flavor, "components") : NULL;
+	for (size_t i = 0; i < pvg_json_count(names); i++) {
+		const char *name = pvg_json_string(pvg_json_at(names, i), "");
+		g_autofree char *path = name ? g_strconcat("components/", name, NULL) : NULL;
+
+		check_mlflow_part(self, directory, (struct component){ file, path, name });
+	}
+}
+
 void components_check(model *self, struct directory *directory)
 {
 	const pvg_file *pipeline = model_file(self, directory, PIPELINE_FILE);
 	const pvg_file *modules = model_file(self, directory, MODULES_FILE);
+	const pvg_file *mlflow = model_file(self, directory, MLFLOW_FILE);
 
 	if (pvg_target_is_file(self->target))
 		return;
@@ -177,4 +229,6 @@ void components_check(model *self, struct directory *directory)
 		check_pipeline(self, directory, pipeline);
 	if (modules)
 		check_modules(self, directory, modules);
+	if (mlflow)
+		check_mlflow(self, directory, mlflow);
 }

@@ -190,6 +190,8 @@ static bool is_wanted(const char *name)
 		CONFIG_FILE,
 		"model_index.json",
 		"modules.json",
+		MLFLOW_FILE,
+		SCHEDULER_FILE,
 		PVG_ADAPTER_CONFIG,
 		"tokenizer_config.json",
 		"tokenizer.json",
@@ -257,6 +259,7 @@ static gboolean read_directory(void *path, void *value, void *data)
 	components_check(self, directory);
 	sets_check(self, directory);
 	config_compare(self, directory);
+	config_check_settings(self, directory);
 	code_find_in_configs(self, directory);
 	self->has_model |= directory->sets->len || pvg_json_string(directory->config, "model_type");
 	return self->failure != NULL;

@@ -7,6 +7,8 @@
 #include <provgate.h>
 
 #define CONFIG_FILE "config.json"
+#define MLFLOW_FILE "MLmodel"
+#define SCHEDULER_FILE "scheduler_config.json"
 
 /** The weights that a loader takes together: those of one stem, variant and format. */
 struct weight_set {
@@ -94,6 +96,7 @@ void set_free(struct weight_set *set);
 void components_check(model *self, struct directory *directory);
 void sets_check(model *self, struct directory *directory);
 void config_compare(model *self, const struct directory *directory);
+void config_check_settings(model *self, const struct directory *directory);
 void code_find_in_configs(model *self, const struct directory *directory);
 void code_find_in_files(model *self);
 void gguf_check_parts(model *self);
@@ -113,6 +116,9 @@ void code_note(model *self, const char *path);
 GPtrArray *gguf_parts(const model *self, const struct pvg_inventory_item *item);
 /** The front matter of the directory's README.md, with at least its @keys; or NULL. */
 json_object *card_read(model *self, const char *base, const char *const *keys);
+
+/** NULL if the strict reader does not take it. */
+json_object *card_parse_yaml(const char *text, size_t length);
 
 /* index.c */
 

@@ -264,6 +264,24 @@ static void check_leftovers(model *self, const struct weight_set *set, GHashTabl
 		     "the shards");
 }
 
+/* An empty safetensors file is found when its header is read. A pickle has none. */
+static void check_not_empty(model *self, const struct weight_set *set, bool has_config)
+{
+	const guint count = set->single ? has_config : set->listed->len;
+
+	for (guint i = 0; i < count; i++) {
+		const pvg_file *file = set->single ? set->single : set->listed->pdata[i];
+
+		if (!file->size && g_str_has_suffix(file->path, BIN))
+			model_report(
+				self, self->structure,
+				(struct pvg_finding){ .code = "empty_weights",
+						      .path = file->path,
+						      .hint = "copy or download the file again" },
+				"the file is empty");
+	}
+}
+
 static void gather_headers(const model *self, struct weight_set *set)
 {
 	g_autoptr(GPtrArray) headers = g_ptr_array_new();
@@ -361,6 +379,7 @@ void sets_check(model *self, struct directory *directory)
 		if (usable[i])
 			report_gaps(self, set, &gaps[i], has_model);
 		check_leftovers(self, set, listed);
+		check_not_empty(self, set, directory->config != NULL);
 		gather_headers(self, set);
 		g_ptr_array_unref(gaps[i].shards);
 		g_free(gaps[i].tensor);

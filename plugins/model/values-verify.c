@@ -8,13 +8,23 @@
 #define DIVERGED \
 	"training diverged or a conversion overflowed: use an earlier checkpoint, or a wider type"
 
-enum fault { NO_FAULT, NAN_WEIGHTS, BAD_LORA, BAD_SCALE, NAN_OTHER, INF_WEIGHTS, FAULTS };
+enum fault {
+	NO_FAULT,
+	NAN_WEIGHTS,
+	NAN_PARAMETER,
+	BAD_LORA,
+	BAD_SCALE,
+	NAN_OTHER,
+	INF_WEIGHTS,
+	FAULTS
+};
 
 static const struct wording {
 	const char *code, *found;
 	bool warning;
 } wordings[FAULTS] = {
 	[NAN_WEIGHTS] = { "nan", "" },
+	[NAN_PARAMETER] = { "nan_in_parameter", "" },
 	[BAD_LORA] = { "lora_not_finite", "" },
 	[BAD_SCALE] = { "scale_not_finite", " as a block's scale" },
 	[NAN_OTHER] = { "nan_outside_weights", "", true },
@@ -102,6 +112,25 @@ static bool is_scale(const char *name)
 	       g_str_has_suffix(name, ".weight_scale_inv") || g_str_has_suffix(name, ".scales");
 }
 
+/* Weights that are not named so: fused experts, attention's `in_proj_weight`, what torch exports to
+ * ONNX for a linear layer, and the factors of PEFT's other methods. */
+static bool is_parameter(const struct pvg_tensor *tensor)
+{
+	static const char *const pieces[] = { ".experts.", "in_proj_weight", "onnx::MatMul_",
+					      "onnx::Conv_" };
+
+	for (size_t i = 0; tensor->dimensions >= 2 && i < G_N_ELEMENTS(pieces); i++)
+		if (strstr(tensor->name, pieces[i]))
+			return true;
+	for (const char *const *piece =
+		     PVG_WORDS(".ia3_l", ".hada_", ".lokr_", ".oft_", ".boft_", ".vera_lambda_",
+			       ".trainable_tokens_delta", "prompt_embeddings");
+	     *piece; piece++)
+		if (strstr(tensor->name, *piece))
+			return true;
+	return false;
+}
+
 static enum fault fault_of(struct judging *self, const struct scanned_tensor *scanned)
 {
 	const struct pvg_tensor *tensor = scanned->tensor;
@@ -116,9 +145,11 @@ static enum fault fault_of(struct judging *self, const struct scanned_tensor *sc
 		g_str_has_suffix(tensor->name, ".weight") || g_str_equal(tensor->name, "weight");
 	if (tensor->dimensions == 2 && tensor->shape[1] == 1 && is_packed(self, tensor->name))
 		return NO_FAULT;
-	if (scanned->found & HAS_NAN)
-		return weights ? NAN_WEIGHTS : NAN_OTHER;
-	return weights ? INF_WEIGHTS : NO_FAULT;
+	if (!(scanned->found & HAS_NAN))
+		return weights ? INF_WEIGHTS : NO_FAULT;
+	if (weights)
+		return NAN_WEIGHTS;
+	return is_parameter(tensor) ? NAN_PARAMETER : NAN_OTHER;
 }
 
 static void report_fault(struct judging *self, const value_scan *scan, enum fault fault)
@@ -295,5 +326,6 @@ const struct pvg_verifier values_verifier = {
 	.description = "the weights hold no NaN or Inf, and are not all zero",
 	.claim = claim_values,
 	.check = check_values,
+	.added_codes = PVG_WORDS("nan_in_parameter"),
 	.refuses_recording = PVG_WORDS("*"),
 };

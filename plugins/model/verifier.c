@@ -70,6 +70,8 @@ static const struct pvg_verifier structure_verifier = {
 	.description = "every file and tensor that a loader needs is there",
 	.claim = start_inventory,
 	.check = check_structure,
+	.added_codes = PVG_WORDS("empty_weights", "invalid_settings", "mlflow_part_missing",
+				 "module_without_config"),
 	.refuses_recording = PVG_WORDS("*"),
 };
 

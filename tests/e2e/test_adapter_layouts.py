@@ -57,6 +57,11 @@ def test_a_name_that_peft_skips_is_refused(gate, old, new):
     assert "skipped_name" in codes(assert_refused(gate, STRUCTURE, "PEFT skips", *expecting(gate, path)))
 
 
+def test_surplus_tensors_of_the_default_adapter_are_no_fault(gate):
+    surplus = {name.replace(".weight", ".default.weight"): shape for name, shape in pair().items()}
+    gate.run("pin", save(gate.tmp / "a/lora", pair() | surplus).parent)
+
+
 def new_key(gate, name):
     subprocess.run(["openssl", "genpkey", "-algorithm", "EC", "-pkeyopt", "ec_paramgen_curve:P-256", "-out", name],
                    cwd=gate.tmp, check=True)
@@ -332,7 +337,8 @@ def test_the_base_is_compared_again_at_a_promotion_a_check_and_a_rollback(gate):
 
 def test_pin_refuses_a_base_that_does_not_fit_and_any_other_name(gate):
     save(gate.tmp / "a", pair())
-    assert "do not fit" in gate.run("pin", "a", *base(gate, {f"{MODULE}.weight": (8, 8)}), status=1).text
+    text = gate.run("pin", "a", *base(gate, {f"{MODULE}.weight": (8, 8)}), status=1).text
+    assert "do not fit" in text and "records no base weights" not in text
     gate.run("pin", "a", "--with", "teacher=a", status=2)
     assert not (gate.tmp / "a/provgate.lock").exists()
 

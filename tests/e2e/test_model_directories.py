@@ -160,11 +160,13 @@ def test_pipeline_needs_its_components(gate):
                        ("vae/*.safetensors", "component_without_weights"),
                        ("vae/config.json", "component_without_config")]:
         assert faults(gate, top, "--exclude", gone) == {code: "refuse"}
+    write(top / "scheduler/scheduler_config.json", '{"clip": ')
+    assert faults(gate, top) == {"invalid_settings": "refuse"}
 
 
 def test_sentence_transformer_needs_its_modules(gate):
     top = make_model(gate.tmp / "m")
-    kinds = {"": "Transformer", "1_Pooling": "Pooling", "2_Dense": "Dense", "3_Normalize": "Normalize"}
+    kinds = {"": "Transformer", "1_Pooling": "Pooling", "2_Dense": "Dense", "3_Normalize": "Normalize", "4": "Dropout"}
     write(top / "modules.json", [{"name": path, "path": path, "type": f"sentence_transformers.models.{kind}"}
                                  for path, kind in kinds.items()])
     write(top / "1_Pooling/config.json", {})
@@ -173,6 +175,36 @@ def test_sentence_transformer_needs_its_modules(gate):
     assert faults(gate, top, "--exclude", "/model.safetensors") == {"weights_missing": "warn"}
     assert faults(gate, top, "--exclude", "1_Pooling") == {"component_missing": "refuse"}
     assert faults(gate, top, "--exclude", "2_Dense/*.safetensors") == {"component_without_weights": "refuse"}
+    assert faults(gate, top, "--exclude", "2_Dense/config.json") == {"module_without_config": "refuse"}
+    write(top / "tokenizer_config.json", {})
+    for name in ("sentence_bert_config.json", "config_sentence_transformers.json", "vocab.json"):
+        write(top / name, '{"a": 1')
+        assert faults(gate, top) == {"invalid_settings": "refuse"}
+        write(top / name, {"a": 1})
+
+
+def test_empty_pickled_weights_are_refused(gate):
+    top = write(gate.tmp / "m/config.json", CONFIG).parent
+    write(top / "pytorch_model.bin", b"")
+    assert faults(gate, top)["empty_weights"] == "refuse"
+    (top / "pytorch_model.bin").rename(top / "part.bin")
+    write(top / "pytorch_model.bin.index.json", {"metadata": {}, "weight_map": {"a": "part.bin"}})
+    assert faults(gate, top) == {"empty_weights": "refuse"}
+
+
+def test_mlflow_model_needs_the_parts_that_it_names(gate):
+    top = write(gate.tmp / "m/MLmodel", "flavors:\n  transformers:\n    components:\n    - tokenizer\n"
+                                        "    model_binary: model\n    peft_adaptor: peft\n").parent
+    make_model(top / "model")
+    make_adapter(top / "peft")
+    write(top / "components/tokenizer/tokenizer.json", {})
+    assert faults(gate, top) == {}
+    assert facts(gate, top)["architecture"] == "llama"
+    for gone in ("/model", "/model/config.json", "/peft", "/components"):
+        assert faults(gate, top, "--exclude", gone) == {"mlflow_part_missing": "refuse"}
+    write(top / "MLmodel", "flavors:\n  python_function: {data: model.xgb}\n")
+    assert faults(gate, top) == {"mlflow_part_missing": "refuse"}
+    assert faults(gate, write(top / "model.xgb", "trees").parent) == {}
 
 
 def test_mlflow_model_is_checked_and_described(gate):

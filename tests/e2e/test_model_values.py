@@ -63,6 +63,8 @@ def test_one_nan_anywhere_in_a_large_file_stops_pin_and_activate(gate):
 
 @pytest.mark.parametrize("entries, expected", [
     ({"a.bias": NAN}, {"nan_outside_weights": "warn"}),
+    ({"mlp.experts.gate_up_proj": ("F32", (2, 2), NAN[2])}, {"nan_in_parameter": "refuse"}),
+    ({"base_model.model.q_proj.ia3_l": NAN}, {"nan_in_parameter": "refuse"}),
     ({"a.weight_scale_inv": INF}, {"scale_not_finite": "refuse"}),
     ({"mask": INF, "a.bias": ZERO, "a.weight": ZERO}, {}),
     ({"a.weight": ("F32", (4, 1), NAN[2]), "a.weight.absmax": (1,)}, {}),

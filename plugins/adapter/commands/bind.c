@@ -7,6 +7,30 @@
 
 #define BASE_MODEL "base-model"
 
+/* The result also warns that the adapter is not bound yet, which would only confuse here. */
+static bool fail_with_refusal(const char *name, const pvg_result *result, pvg_error **err)
+{
+	size_t count;
+	const struct pvg_result_check *const *checks = pvg_result_checks(&count, result);
+
+	for (size_t i = 0; i < count; i++) {
+		for (size_t j = 0; checks[i]->refuses && j < checks[i]->count; j++) {
+			const struct pvg_result_finding *finding = checks[i]->findings[j];
+			const char *path = finding->details.path;
+
+			if (finding->details.warning)
+				continue;
+			pvg_error_set(err, PVG_EINVALID,
+				      "%s cannot be bound to that base model: %s%s%s", name,
+				      path ?: "", path ? ": " : "", finding->message);
+			if (finding->details.hint)
+				pvg_error_hint(err, "%s", finding->details.hint);
+			return false;
+		}
+	}
+	return pvg_fail(err, PVG_EINVALID, "%s cannot be bound to that base model", name);
+}
+
 /* No lock or signature is looked at, so binding again to another model is the caller's to ask. */
 static bool check_fit(const char *name, const pvg_gate_request *request, const pvg_policy *policy,
 		      pvg_context *context, pvg_error **err)
@@ -21,9 +45,10 @@ static bool check_fit(const char *name, const pvg_gate_request *request, const p
 		return false;
 	if (pvg_result_status(result) == PVG_OK)
 		return true;
+	if (pvg_result_status(result) == PVG_REFUSED)
+		return fail_with_refusal(name, result, err);
 	g_autofree char *summary = pvg_result_summary(result);
-	return pvg_fail(err, pvg_result_status(result) == PVG_REFUSED ? PVG_EINVALID : PVG_EIO,
-			"%s cannot be bound to that base model: %s", name, summary);
+	return pvg_fail(err, PVG_EIO, "%s cannot be bound to that base model: %s", name, summary);
 }
 
 static bool run_bind(struct pvg_call *call, pvg_error **err)

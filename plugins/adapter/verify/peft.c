@@ -21,6 +21,15 @@ static const char *wrapper_in(const char *name)
 	return NULL;
 }
 
+/* PEFT saves the tensors whose names contain the adapter's. So one named `lora` or `base` gets
+ * those of `default` too, beside its own, and loads well. */
+static bool is_surplus(const pvg_safetensors *header, const char *name)
+{
+	g_autoptr(GString) own = g_string_new(name);
+
+	return g_string_replace(own, ".default.", ".", 1) && pvg_safetensors_find(header, own->str);
+}
+
 bool peft_lies_in(const char *name, const char *entry)
 {
 	for (const char *at = name; *entry && (at = strstr(at, entry)); at++)
@@ -76,7 +85,7 @@ void peft_check_names(pvg_check *check, json_object *config, const pvg_safetenso
 	for (size_t i = 0; i < header->count; i++) {
 		const char *wrapper = wrapper_in(header->tensors[i].name);
 
-		if (wrapper) {
+		if (wrapper && !is_surplus(header, header->tensors[i].name)) {
 			pvg_check_report(check, &finding,
 					 "tensor %.300s has `%s` in its name, so PEFT skips it "
 					 "without an error",

@@ -369,11 +369,22 @@ static bool is_surely_adapter(pvg_check *check)
 	       !evidence_has(check, PICKLED_WEIGHTS);
 }
 
+/* Whether `pin` and `sign` record the files unjudged. Each signer may sign some of an adapter's
+ * files, and PEFT loads pickled weights. */
+static bool is_recorded_as_it_is(pvg_check *check)
+{
+	if (pvg_target_is_file(pvg_check_target(check)) ||
+	    pvg_check_excludes(check, PVG_ADAPTER_WEIGHTS) ||
+	    pvg_check_excludes(check, PVG_ADAPTER_CONFIG))
+		return true;
+	return evidence_has(check, PICKLED_WEIGHTS) &&
+	       !evidence_has(check, evidence_weights(check));
+}
+
 static bool is_judged(pvg_check *check)
 {
-	/* PEFT loads pickled weights, so `pin` may record them; a policy then decides. */
-	if (pvg_check_is_recording(check) && evidence_has(check, PICKLED_WEIGHTS))
-		return evidence_has(check, evidence_weights(check));
+	if (pvg_check_is_recording(check) && is_recorded_as_it_is(check))
+		return false;
 	return !*pvg_check_place(check) || is_surely_adapter(check);
 }
 
