@@ -31,16 +31,29 @@ size_t pvg_url_scheme_length(const char *text)
 	return g_str_has_prefix(text + length, "://") ? length : 0;
 }
 
-bool pvg_storage_open_at(pvg_storage **out, pvg_context *context, const char *scheme,
-			 const char *location, pvg_error **err)
+/* @options may be NULL. */
+static bool open_backend(pvg_storage **out, pvg_context *context, const char *scheme,
+			 const char *location, const struct pvg_open_options *options,
+			 pvg_error **err)
 {
 	const struct pvg_plugin *plugin = pvg_plugin_load(context, PVG_STORAGE_PLUGIN, scheme, err);
 	void *self = NULL;
-	if (!plugin || !plugin->backend->open(&self, context, location, err))
+	if (!plugin)
+		return false;
+	const struct pvg_backend *backend = plugin->backend;
+	if (options && backend->open_target
+		    ? !backend->open_target(&self, context, location, options, err)
+		    : !backend->open(&self, context, location, err))
 		return false;
 	*out = g_new(pvg_storage, 1);
-	**out = (pvg_storage){ plugin->backend, self };
+	**out = (pvg_storage){ backend, self };
 	return true;
+}
+
+bool pvg_storage_open_at(pvg_storage **out, pvg_context *context, const char *scheme,
+			 const char *location, pvg_error **err)
+{
+	return open_backend(out, context, scheme, location, NULL, err);
 }
 
 /* The build says which backend reads local directories. */
@@ -50,7 +63,8 @@ bool pvg_storage_open_directory(pvg_storage **out, pvg_context *context, const c
 	return pvg_storage_open_at(out, context, DIRECTORY_BACKEND, path, err);
 }
 
-bool pvg_storage_open(pvg_storage **out, pvg_context *context, const char *url, pvg_error **err)
+bool pvg_storage_open_target(pvg_storage **out, pvg_context *context, const char *url,
+			     const struct pvg_open_options *options, pvg_error **err)
 {
 	const size_t length = pvg_url_scheme_length(url);
 	if (!length)
@@ -59,7 +73,12 @@ bool pvg_storage_open(pvg_storage **out, pvg_context *context, const char *url, 
 	const char *location = url + length + strlen("://");
 	if (g_str_equal(scheme, "file"))
 		return pvg_storage_open_directory(out, context, location, err);
-	return pvg_storage_open_at(out, context, scheme, location, err);
+	return open_backend(out, context, scheme, location, options, err);
+}
+
+bool pvg_storage_open(pvg_storage **out, pvg_context *context, const char *url, pvg_error **err)
+{
+	return pvg_storage_open_target(out, context, url, NULL, err);
 }
 
 void pvg_storage_free(pvg_storage *storage)

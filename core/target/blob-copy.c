@@ -77,6 +77,14 @@ static void remove_download_later(struct pvg_pool *pool, const char *path)
 	pthread_mutex_unlock(&pool->lock);
 }
 
+bool pvg_pool_name_file(char **path, struct pvg_pool *pool, pvg_error **err)
+{
+	struct pvg_blob unlisted = { .pool = pool };
+	const bool named = name_draft(&unlisted, err);
+	*path = unlisted.draft;
+	return named;
+}
+
 void pvg_pool_keep_download(struct pvg_pool *pool, const char *file, const pvg_digest *digest)
 {
 	g_autofree char *path = download_path(pool, digest);
@@ -99,7 +107,7 @@ static bool may_be_the_blob(const char *path, const struct pvg_blob *blob)
 static char *find_in_home(const struct pvg_blob *blob)
 {
 	const struct pvg_pool *pool = blob->pool;
-	if (!blob->has_likely || !pool->in_home)
+	if (!blob->has_likely || !(pool->in_home || blob->listed_digest))
 		return NULL;
 	g_autofree char *object =
 		pool->objects ? pool->objects->path(pool->context, &blob->likely) : NULL;
@@ -110,6 +118,21 @@ static char *find_in_home(const struct pvg_blob *blob)
 		return NULL;
 	remove_download_later(blob->pool, download);
 	return pvg_steal(&download);
+}
+
+bool pvg_blob_is_in_home(const struct pvg_blob *blob)
+{
+	g_autofree char *known = find_in_home(blob);
+	return known != NULL;
+}
+
+/* A draft that is never stored may lie on another file system than the home. */
+static bool link_draft(const struct pvg_blob *blob, const char *known)
+{
+	if (blob->pool->in_home)
+		return link(known, blob->draft) == 0;
+	g_autofree char *absolute = realpath(known, NULL);
+	return absolute && symlink(absolute, blob->draft) == 0;
 }
 
 static bool make_read_only(int fd, const char *path, pvg_error **err)
@@ -142,7 +165,7 @@ bool pvg_draft_start(struct pvg_blob *blob, pvg_error **err)
 	if (!name_draft(blob, err))
 		return false;
 	g_autofree char *known = find_in_home(blob);
-	if (known && link(known, blob->draft) == 0) {
+	if (known && link_draft(blob, known)) {
 		blob->draft_kind = PVG_DRAFT_LINKED;
 		if (!blob->offered && blob->pool->objects)
 			blob->pool->objects->offer_hints(blob);

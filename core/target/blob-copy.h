@@ -17,6 +17,10 @@ PVG_MUST_USE bool pvg_draft_copy(struct pvg_blob *blob, pvg_error **err);
 /** Fails unless the draft has the bytes that were read from the source before it was made. */
 PVG_MUST_USE bool pvg_draft_check_early_reads(const struct pvg_blob *blob, const char *path,
 					      pvg_error **err);
+/** Whether the home has a file that should have the digest that is expected of @blob. */
+bool pvg_blob_is_in_home(const struct pvg_blob *blob);
+/** A new path among the pool's private copies. */
+PVG_MUST_USE bool pvg_pool_name_file(char **path, struct pvg_pool *pool, pvg_error **err);
 /** Keeps the download @file, which has @digest, in case the run is cut short. */
 void pvg_pool_keep_download(struct pvg_pool *pool, const char *file, const pvg_digest *digest);
 

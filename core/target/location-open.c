@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "blob-copy.h"
 #include "location.h"
 
 static bool fail_absent(const char *name, pvg_error **err)
@@ -20,10 +21,9 @@ static bool fail_to_open(const pvg_target *target, pvg_error **err)
 	return fail_absent(target->name, err);
 }
 
-static bool open_archive(pvg_target *target, const char *backend, pvg_error **err)
+static bool open_archive(pvg_target *target, const char *backend, const char *name, pvg_error **err)
 {
-	if (pvg_storage_open_at(&target->location->storage, target->context, backend, target->name,
-				err))
+	if (pvg_storage_open_at(&target->location->storage, target->context, backend, name, err))
 		return true;
 	return fail_to_open(target, err);
 }
@@ -66,7 +66,7 @@ static bool open_local(pvg_target *target, const char *name, pvg_error **err)
 	    !pvg_context_archive_backend(&backend, target->context, name, err))
 		return false;
 	if (backend)
-		return open_archive(target, backend, err);
+		return open_archive(target, backend, name, err);
 	target->is_file = true;
 	location->only_key = pvg_steal(&last);
 	return pvg_storage_open_directory(&location->storage, target->context, parent, err) &&
@@ -80,37 +80,100 @@ static char *parent_of_url(const char *url)
 	return g_str_equal(parent, ".") ? NULL : g_strdup_printf("%.*s%s", (int)start, url, parent);
 }
 
+static bool name_download(char **path, void *pool, pvg_error **err)
+{
+	return pvg_pool_name_file(path, pool, err);
+}
+
+static void keep_download(void *pool, const char *path, const pvg_digest *digest)
+{
+	pvg_pool_keep_download(pool, path, digest);
+}
+
+static bool open_storage(pvg_target *target, pvg_error **err)
+{
+	struct pvg_location *location = target->location;
+	const struct pvg_open_options options = {
+		.exclude = (const char *const *)location->exclude,
+		.name_download = target->snapshot ? name_download : NULL,
+		.keep_download = target->snapshot ? keep_download : NULL,
+		.data = target->pool,
+	};
+	if (pvg_storage_open_target(&location->storage, target->context, target->name, &options,
+				    err))
+		return pvg_origin_ask(target, location->storage, err);
+	target->pool->interrupted = (*err)->code == PVG_EIO;
+	return false;
+}
+
+static bool open_local_copy(pvg_target *target, pvg_error **err)
+{
+	PVG_AUTO(json_object) named = pvg_steal(&target->origin);
+	pvg_storage_free(pvg_steal(&target->location->storage));
+	if (!open_local(target, pvg_json_string(named, "local_path"), err))
+		return false;
+	if (target->origin && pvg_json_string(named, "repository"))
+		pvg_json_set_string(target->origin, "repository",
+				    pvg_json_string(named, "repository"));
+	return true;
+}
+
+static enum pvg_walk note_any(void *found, const struct pvg_entry *entry)
+{
+	*(bool *)found = true;
+	return PVG_WALK_STOP;
+}
+
+/* A repository, a revision or a directory in it may be named like an archive. */
+static bool find_archive_backend(const char **out, const pvg_target *target, pvg_error **err)
+{
+	g_autofree char *scheme = g_strndup(target->name, pvg_url_scheme_length(target->name));
+	const char *backend = NULL;
+	if (!pvg_context_archive_backend(&backend, target->context, target->name, err))
+		return false;
+	if (!backend || g_str_equal(backend, scheme))
+		return true;
+	if (pvg_json_string(target->origin, "url")) {
+		bool is_directory = !pvg_json_true(target->origin, "has_parent");
+		if (!pvg_storage_list(target->location->storage, "", "", note_any, &is_directory,
+				      err))
+			return false;
+		if (is_directory)
+			return true;
+	}
+	*out = backend;
+	return true;
+}
+
 static bool open_url(pvg_target *target, pvg_error **err)
 {
 	struct pvg_location *location = target->location;
-	if (!pvg_storage_open(&location->storage, target->context, target->name, err) ||
-	    !pvg_origin_ask(target, location->storage, err))
+	const char *archive_backend = NULL;
+	if (!open_storage(target, err))
 		return false;
-	g_autofree char *local = g_strdup(pvg_json_string(target->origin, "local_path"));
-	if (local) {
+	if (pvg_json_string(target->origin, "local_path"))
+		return open_local_copy(target, err);
+	if (!find_archive_backend(&archive_backend, target, err))
+		return false;
+
+	/* All else must be of the same revision, so a name that may move is not used again. */
+	const char *revision_url = pvg_json_string(target->origin, "url");
+	const char *url = revision_url ? revision_url : target->name;
+	if (archive_backend) {
 		pvg_storage_free(pvg_steal(&location->storage));
-		return open_local(target, local, err);
+		return open_archive(target, archive_backend, url, err);
 	}
-	/* What lies beside it must be of the same revision, so a moving name is not used again. */
-	const char *pinned = pvg_json_string(target->origin, "url");
-	if (!pinned || pvg_json_true(target->origin, "has_parent"))
-		location->parent_url = parent_of_url(pinned ? pinned : target->name);
+	if (!revision_url || pvg_json_true(target->origin, "has_parent"))
+		location->parent_url = parent_of_url(url);
 	location->is_prefix = true;
 	return true;
 }
 
 bool pvg_location_open_source(pvg_target *target, pvg_error **err)
 {
-	if (!pvg_url_scheme_length(target->name))
-		return open_local(target, target->name, err);
-	const char *backend = NULL;
-	if (!pvg_context_archive_backend(&backend, target->context, target->name, err))
-		return false;
-	/* The URL may name that backend itself. */
-	g_autofree char *scheme = g_strndup(target->name, pvg_url_scheme_length(target->name));
-	if (backend && !g_str_equal(backend, scheme))
-		return open_archive(target, backend, err);
-	return open_url(target, err);
+	if (pvg_url_scheme_length(target->name))
+		return open_url(target, err);
+	return open_local(target, target->name, err);
 }
 
 bool pvg_location_reopen_as_file(pvg_target *target, pvg_error **err)

@@ -33,10 +33,10 @@ static char *path_in_home(pvg_context *context, const char *name)
 }
 
 /* A link there gives the SHA-256 of bytes that had this Git id, by which a stored copy is found.
- * That is checked like a download. NULL if @digest is no Git id, or nothing is to be stored. */
+ * That is checked like a download. NULL if @digest is no Git id. */
 static char *git_link_path(const struct pvg_blob *blob, const char *digest)
 {
-	if (!blob->snapshot || !g_str_has_prefix(digest, PVG_GIT_BLOB) || strchr(digest, '/'))
+	if (!g_str_has_prefix(digest, PVG_GIT_BLOB) || strchr(digest, '/'))
 		return NULL;
 	g_autofree char *name = g_strconcat("git-", digest + strlen(PVG_GIT_BLOB), NULL);
 	return path_in_home(blob->pool->context, name);
@@ -45,7 +45,7 @@ static char *git_link_path(const struct pvg_blob *blob, const char *digest)
 /* So that neither a later version nor a run after an interruption fetches @view's bytes again. */
 static void remember_download(const struct pvg_blob *blob, const char *id, const pvg_view *view)
 {
-	if (blob->listed_digest || pvg_storage_is_local(blob->storage))
+	if (blob->listed_digest || !blob->pool->in_home || pvg_storage_is_local(blob->storage))
 		return;
 	g_autofree char *path = git_link_path(blob, id);
 	g_autofree char *directory = path_in_home(blob->pool->context, NULL);
@@ -72,8 +72,12 @@ void pvg_origin_note(pvg_target *target, const struct pvg_listed *listed, const 
 	pvg_digest sha256;
 	g_autofree char *link = git_link_path(listed->blob, digest);
 	g_autofree char *known = link ? g_file_read_link(link, NULL) : g_strdup(digest);
-	if (known && pvg_digest_parse(&sha256, known, strlen(known)))
-		pvg_blob_set_listed_digest(listed->blob, &sha256);
+	if (!known || !pvg_digest_parse(&sha256, known, strlen(known)))
+		return;
+	pvg_blob_set_listed_digest(listed->blob, &sha256);
+	/* The stored object then stands for the private copy, even if nothing is to be stored. */
+	if (pvg_blob_is_far(listed->blob) && pvg_blob_is_in_home(listed->blob))
+		listed->blob->snapshot = true;
 }
 
 /* Viewing a far file makes the private copy that every later read uses, so it is fetched once. */
@@ -105,11 +109,10 @@ static bool fail_download(const pvg_file *file, pvg_error **err)
 	return pvg_locate(err, file->path, 0);
 }
 
-/* A local file may have been edited on purpose since it was listed. */
 bool pvg_origin_check_hashed(const pvg_file *file, pvg_error **err)
 {
 	const struct pvg_blob *blob = PVG_LISTED(file)->blob;
-	if (!blob->listed_digest || pvg_storage_is_local(blob->storage))
+	if (!blob->listed_digest)
 		return true;
 	return pvg_digest_equal(&blob->digest, &blob->likely) || fail_download(file, err);
 }

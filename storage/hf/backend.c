@@ -215,6 +215,8 @@ static bool open_cached(hub *self, pvg_error **err)
 	g_autofree char *path = NULL;
 	if (!hf_find_cached(&path, &self->reference, err))
 		return false;
+	g_autofree char *repository = g_strconcat("hf://", self->reference.repository, NULL);
+	pvg_json_set_string(self->remote.origin, "repository", repository);
 	pvg_json_set_string(self->remote.origin, "local_path", path);
 	return true;
 }
@@ -232,7 +234,8 @@ static bool hub_open(void **out, pvg_context *context, const char *location, pvg
 {
 	PVG_AUTO(hub) self = g_new0(hub, 1);
 	g_autofree char *ca_file = pvg_config_path(context, "hf", "ca_file");
-	if (!remote_init(&self->remote, context, "hf", ca_file, err) ||
+	remote_init(&self->remote, context);
+	if (!remote_make_client(&self->remote, "hf", ca_file, err) ||
 	    !pvg_config_check(context, "hf", PVG_WORDS("timeout", "attempts", "ca_file"), err) ||
 	    !hf_reference_parse(&self->reference, location, err))
 		return false;

@@ -1,111 +1,24 @@
-/* storage-oci.so: a model in an OCI registry. Opening resolves the tag to a manifest; all else is
- * read by its digest. */
+/* storage-oci.so: a model in an OCI registry. */
 #include "backend.h"
 
 #include <provgate/plugin.h>
 
-static bool get_first_manifest(oci_manifest *out, registry *self, pvg_error **err)
-{
-	const oci_reference *reference = &self->reference;
-	const char *digest = PVG_DIGEST_TEXT(&reference->digest);
-	PVG_AUTO(pvg_error) error = NULL;
-	if (registry_get_manifest(out, self, reference->pinned ? digest : reference->tag, &error))
-		return true;
-	if (error->code != PVG_ENOTFOUND)
-		return pvg_forward(err, &error);
-	pvg_error_set(err, PVG_EUSAGE, "does not exist (%s)", error->message);
-	return pvg_named(err, "target_not_found");
-}
-
-static void describe_origin(const registry *self, const pvg_digest *digest)
-{
-	json_object *origin = self->remote.origin;
-	g_autofree char *repository =
-		g_strdup_printf("oci://%s/%s", self->reference.host, self->reference.name);
-	g_autofree char *url = g_strconcat(repository, "@", PVG_DIGEST_TEXT(digest), NULL);
-	pvg_json_set_string(origin, "url", url);
-	pvg_json_set_string(origin, "repository", repository);
-	pvg_json_set_digest(origin, "digest", digest);
-	pvg_json_set(origin, "manifests", json_object_new_array());
-	pvg_json_set(origin, "bundles", json_object_new_array());
-	pvg_json_set(origin, "legacy", json_object_new_array());
-}
-
-/* Goes down through any indexes. A signature of any manifest on the way covers the model. */
-static bool resolve(oci_manifest *manifest, registry *self, pvg_error **err)
-{
-	if (!get_first_manifest(manifest, self, err))
-		return false;
-	describe_origin(self, &manifest->digest);
-	for (int depth = 0;; depth++) {
-		pvg_json_append(pvg_json_get(self->remote.origin, "manifests"),
-				oci_base64(manifest->bytes));
-		if (!oci_find_signatures(self, &manifest->digest, err))
-			return pvg_prefix(err, "cannot list its signatures: ");
-		if (!oci_is_index(manifest->json))
-			return true;
-		if (depth == OCI_MAX_DEPTH)
-			return pvg_fail(err, PVG_EINVALID, "its indexes nest over %d deep",
-					OCI_MAX_DEPTH);
-		struct oci_blob next;
-		if (!oci_index_choose(&next, manifest->json, err))
-			return false;
-		oci_manifest_clear(manifest);
-		if (!registry_get_manifest(manifest, self, PVG_DIGEST_TEXT(&next.digest), err))
-			return false;
-		if (g_bytes_get_size(manifest->bytes) != next.size)
-			return pvg_fail(err, PVG_EINVALID, "the index gives %s another size",
-					PVG_DIGEST_TEXT(&next.digest));
-	}
-}
-
-static bool get_config(json_object **out, registry *self, json_object *manifest, pvg_error **err)
-{
-	g_autoptr(GBytes) bytes = NULL;
-	if (!registry_get_blob(&bytes, self, pvg_json_get(manifest, "config"), err) ||
-	    !pvg_json_parse(out, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes),
-			    PVG_JSON_BOUNDED, err))
-		return pvg_prefix(err, "its config: ");
-	return true;
-}
-
-static bool list_files(registry *self, pvg_error **err)
-{
-	g_auto(oci_manifest) manifest = { 0 };
-	PVG_AUTO(json_object) config = NULL;
-	g_autoptr(GArray) layers = NULL;
-	if (!resolve(&manifest, self, err))
-		return false;
-	if (oci_needs_config(manifest.json) && !get_config(&config, self, manifest.json, err))
-		return false;
-	if (!oci_layers_read(&layers, manifest.json, config, err) || !oci_unpack(self, layers, err))
-		return false;
-	for (guint i = 0; i < layers->len; i++) {
-		const struct oci_layer *layer = &g_array_index(layers, struct oci_layer, i);
-		if (layer->form == OCI_RAW)
-			g_ptr_array_add(self->remote.files,
-					registry_blob_file(self, &layer->blob, layer->path));
-	}
-	if (!self->remote.files->len)
-		return pvg_fail(err, PVG_EINVALID,
-				"it holds no file; an image must have its model in /models");
-	return remote_sort_files(&self->remote, err);
-}
-
-static bool oci_open(void **out, pvg_context *context, const char *location, pvg_error **err)
+static bool oci_open_target(void **out, pvg_context *context, const char *location,
+			    const struct pvg_open_options *options, pvg_error **err)
 {
 	PVG_AUTO(registry) self = NULL;
 	if (!registry_open(&self, context, location, "pull", err))
 		return false;
-	if (!list_files(self, err))
+	self->options = *options;
+	if (!oci_resolve(self, err))
 		return pvg_prefix(err, "oci://%s: ", location);
 	*out = pvg_steal(&self);
 	return true;
 }
 
-static void oci_close(void *self)
+static bool oci_open(void **out, pvg_context *context, const char *location, pvg_error **err)
 {
-	registry_free(self);
+	return oci_open_target(out, context, location, &(struct pvg_open_options){ 0 }, err);
 }
 
 static const struct pvg_backend backend = {
@@ -114,8 +27,9 @@ static const struct pvg_backend backend = {
 	.close = oci_close,
 	.stat = remote_stat,
 	.list = remote_list,
-	.read = remote_read,
+	.read = oci_read,
 	.origin = remote_origin,
+	.open_target = oci_open_target,
 };
 
 PVG_PLUGIN(.description = "models in OCI registries", .backend = &backend);

@@ -8,6 +8,8 @@
 #define OCI_INDEX "application/vnd.oci.image.index.v1+json"
 #define OCI_EMPTY "application/vnd.oci.empty.v1+json"
 #define OCI_TITLE "org.opencontainers.image.title"
+#define OCI_TAG "org.opencontainers.image.ref.name"
+#define OCI_DEFAULT_TAG "latest"
 #define OCI_FILEPATH "org.cncf.model.filepath"
 #define OCI_SIGSTORE_BUNDLE "application/vnd.dev.sigstore.bundle"
 #define OCI_MAX_MANIFEST (4 << 20)
@@ -24,6 +26,9 @@ typedef struct oci_reference {
 
 /** Fails with PVG_EUSAGE. Clear *@out either way. */
 PVG_MUST_USE bool oci_reference_parse(oci_reference *out, const char *location, pvg_error **err);
+/** The same for `PATH[:TAG][@sha256:HEX]`. The path is its @name, and it gets no default tag. */
+PVG_MUST_USE bool oci_path_reference_parse(oci_reference *out, const char *location,
+					   pvg_error **err);
 void oci_reference_clear(oci_reference *reference);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(oci_reference, oci_reference_clear)
 /** The value of @name in a `WWW-Authenticate` header, or NULL. */
@@ -55,7 +60,8 @@ struct oci_layer {
 	struct oci_blob blob;
 	enum oci_form form;
 	char *path;
-	const char *tar_digest; /* of the tar once it is inflated, or NULL; the manifest's */
+	char *holds;	  /* the one file or directory that a tar is said to hold, or NULL */
+	char *tar_digest; /* of the tar once it is inflated, or NULL */
 };
 
 /** Whether oci_layers_read() needs the manifest's config. */
@@ -67,3 +73,5 @@ PVG_MUST_USE bool oci_layers_read(GArray **out, json_object *manifest, json_obje
 /** @path without its `.` parts and repeated or final slashes; NULL if it is absolute or has `..`.
  */
 char *oci_clean_path(const char *path);
+/** The part of @path below @directory, which may be empty; NULL if it is neither that nor below. */
+const char *oci_path_below(const char *path, const char *directory);

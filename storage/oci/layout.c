@@ -40,6 +40,16 @@ static bool lay(struct oci_layer *layer, enum oci_form form, const char *path)
 	return path != NULL;
 }
 
+/* @holds may be NULL. */
+static bool lay_tar(struct oci_layer *layer, enum oci_form form, const char *path,
+		    const char *holds)
+{
+	g_autofree char *clean = holds ? oci_clean_path(holds) : NULL;
+	if (clean && *clean)
+		layer->holds = pvg_steal(&clean);
+	return lay(layer, form, path);
+}
+
 static const char *annotated_path(json_object *descriptor)
 {
 	for (const char *const *name =
@@ -57,7 +67,7 @@ static bool read_modelpack(struct oci_layer *layer, const struct reading *readin
 				  reading->type, G_REGEX_RAW, 0))
 		return false;
 	if (is_tar(reading->type))
-		return lay(layer, OCI_TAR, "");
+		return lay_tar(layer, OCI_TAR, "", annotated_path(reading->descriptor));
 	return lay(layer, OCI_RAW, annotated_path(reading->descriptor));
 }
 
@@ -80,11 +90,14 @@ static bool read_kitops(struct oci_layer *layer, const struct reading *reading)
 		if (json_object_is_type(entry, json_type_array))
 			entry = pvg_json_at(entry, reading->number - 1);
 		/* Before Kitfiles had digests, a tar's names started in its path's directory. */
-		const char *path =
-			pvg_json_string(entry, "digest") ? NULL : pvg_json_string(entry, "path");
+		const char *holds = pvg_json_string(entry, "path");
+		const char *digest = pvg_json_string(entry, "digest");
+		const char *path = digest ? NULL : holds;
+		if (digest && !pvg_json_is(reading->descriptor, "digest", digest))
+			holds = NULL;
 		g_autofree char *clean = path ? oci_clean_path(path) : NULL;
 		g_autofree char *parent = g_path_get_dirname(clean ? clean : path ? path : "");
-		return is_tar(reading->type) && lay(layer, OCI_TAR, parent);
+		return is_tar(reading->type) && lay_tar(layer, OCI_TAR, parent, holds);
 	}
 	return false;
 }
@@ -153,9 +166,12 @@ static bool read_ollama(struct oci_layer *layer, const struct reading *reading)
 static bool read_oras(struct oci_layer *layer, const struct reading *reading)
 {
 	const char *unpack = oci_annotation(reading->descriptor, "io.deis.oras.content.unpack");
-	layer->tar_digest = oci_annotation(reading->descriptor, "io.deis.oras.content.digest");
-	return lay(layer, g_strcmp0(unpack, "true") == 0 ? OCI_NAMED : OCI_RAW,
-		   oci_annotation(reading->descriptor, OCI_TITLE));
+	const char *title = oci_annotation(reading->descriptor, OCI_TITLE);
+	if (g_strcmp0(unpack, "true") != 0)
+		return lay(layer, OCI_RAW, title);
+	layer->tar_digest =
+		g_strdup(oci_annotation(reading->descriptor, "io.deis.oras.content.digest"));
+	return lay_tar(layer, OCI_NAMED, title, title);
 }
 
 static bool read_image(struct oci_layer *layer, const struct reading *reading)
@@ -207,6 +223,16 @@ char *oci_clean_path(const char *path)
 	return g_string_free(clean, false);
 }
 
+const char *oci_path_below(const char *path, const char *directory)
+{
+	const size_t length = strlen(directory);
+	if (!length)
+		return path;
+	if (strncmp(path, directory, length) != 0 || (path[length] && path[length] != '/'))
+		return NULL;
+	return path + length + (path[length] == '/');
+}
+
 /* Counts @more layers of @type, whatever its compression, and gives the count. */
 static size_t count(GHashTable *counts, const char *type, size_t more)
 {
@@ -219,27 +245,29 @@ static size_t count(GHashTable *counts, const char *type, size_t more)
 static bool add_layer(GArray *layers, layer_reader read, const struct reading *reading,
 		      pvg_error **err)
 {
-	struct oci_layer layer = { 0 };
-	if (!oci_descriptor_read(&layer.blob, reading->descriptor, err))
+	g_array_set_size(layers, layers->len + 1);
+	struct oci_layer *layer = &g_array_index(layers, struct oci_layer, layers->len - 1);
+	if (!oci_descriptor_read(&layer->blob, reading->descriptor, err))
 		return false;
-	const bool known = read(&layer, reading);
-	g_autofree char *given = layer.path;
-	if (!known)
+	if (!read(layer, reading))
 		return pvg_fail(
 			err, PVG_EINVALID,
 			"the layer %s has no file name, or a type that is not known: `%.200s`",
-			PVG_DIGEST_TEXT(&layer.blob.digest), reading->type);
-	layer.path = oci_clean_path(given);
-	if (!layer.path)
+			PVG_DIGEST_TEXT(&layer->blob.digest), reading->type);
+	g_autofree char *given = layer->path;
+	layer->path = oci_clean_path(given);
+	if (!layer->path)
 		return pvg_fail(err, PVG_EINVALID,
 				"the path `%.200s` is absolute, or has a `..` part", given);
-	g_array_append_val(layers, layer);
 	return true;
 }
 
-static void clear_layer(void *layer)
+static void clear_layer(void *data)
 {
-	g_free(((struct oci_layer *)layer)->path);
+	struct oci_layer *layer = data;
+	g_free(layer->path);
+	g_free(layer->holds);
+	g_free(layer->tar_digest);
 }
 
 /* Its model would be missing, and what is left might pass. */
@@ -267,7 +295,7 @@ bool oci_layers_read(GArray **out, json_object *manifest, json_object *config, p
 		count(totals, type_of(pvg_json_at(descriptors, i)), 1);
 
 	const layer_reader read = choose_reader(manifest);
-	g_autoptr(GArray) layers = g_array_new(false, false, sizeof(struct oci_layer));
+	g_autoptr(GArray) layers = g_array_new(false, true, sizeof(struct oci_layer));
 	g_array_set_clear_func(layers, clear_layer);
 	for (size_t i = 0; i < pvg_json_count(descriptors); i++) {
 		json_object *descriptor = pvg_json_at(descriptors, i);

@@ -231,14 +231,13 @@ static bool attach_signatures(size_t *attached, const push *self, const struct o
 
 static json_object *describe(const push *self, const struct oci_blob *manifest, size_t attached)
 {
-	const oci_reference *reference = &self->registry->reference;
 	uint64_t uploaded = 0, bytes = 0;
 	for (guint i = 0; i < self->layers->len; i++) {
 		uploaded += !layer_at(self, i)->skipped;
 		bytes += layer_at(self, i)->skipped ? 0 : layer_at(self, i)->blob.size;
 	}
-	g_autofree char *url = g_strdup_printf("oci://%s/%s@%s", reference->host, reference->name,
-					       PVG_DIGEST_TEXT(&manifest->digest));
+	g_autofree char *url = g_strconcat(self->registry->repository, "@",
+					   PVG_DIGEST_TEXT(&manifest->digest), NULL);
 	json_object *output = json_object_new_object();
 	pvg_json_set_digest(output, "fingerprint", &self->tree->fingerprint);
 	pvg_json_set_string(output, "url", url);

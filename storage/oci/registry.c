@@ -2,6 +2,7 @@
 #include "registry.h"
 
 #include <provgate/context.h>
+#include <provgate/io.h>
 #include <provgate/shape.h>
 #include <string.h>
 
@@ -51,27 +52,37 @@ static bool choose_endpoint(registry *self, const char *section, pvg_error **err
 	return true;
 }
 
+registry *registry_new(pvg_context *context)
+{
+	registry *self = g_new(registry, 1);
+	*self = (registry){ .unpacking = PTHREAD_MUTEX_INITIALIZER,
+			    .lock = PTHREAD_MUTEX_INITIALIZER,
+			    .unpacked = g_hash_table_new_full(g_str_hash, g_str_equal, NULL,
+							      (GDestroyNotify)remote_file_free) };
+	remote_init(&self->remote, context);
+	return self;
+}
+
 bool registry_open(registry **out, pvg_context *context, const char *location, const char *actions,
 		   pvg_error **err)
 {
-	g_auto(oci_reference) reference = { 0 };
-	if (!oci_reference_parse(&reference, location, err))
+	PVG_AUTO(registry) self = registry_new(context);
+	const oci_reference *reference = &self->reference;
+	if (!oci_reference_parse(&self->reference, location, err))
 		return false;
-	g_autofree char *section = g_strconcat("oci ", reference.host, NULL);
+	g_autofree char *section = g_strconcat("oci ", reference->host, NULL);
 	g_autofree char *ca_file = pvg_config_path(context, section, "ca_file");
-	const bool official = oci_is_docker_hub(reference.host) && !strchr(reference.name, '/');
-	g_autofree char *name = g_strconcat(official ? "library/" : "", reference.name, NULL);
-
-	PVG_AUTO(registry) self = g_new(registry, 1);
-	*self = (registry){ .reference = reference, .lock = PTHREAD_MUTEX_INITIALIZER };
-	reference = (oci_reference){ 0 };
-	if (!remote_init(&self->remote, context, "oci", ca_file, err) ||
+	if (!remote_make_client(&self->remote, "oci", ca_file, err) ||
 	    !pvg_config_check(context, "oci", PVG_WORDS("timeout", "attempts"), err) ||
 	    !pvg_config_check(context, section, PVG_WORDS("plain_http", "ca_file"), err) ||
 	    !choose_endpoint(self, section, err))
 		return false;
+
+	const bool official = oci_is_docker_hub(reference->host) && !strchr(reference->name, '/');
+	g_autofree char *name = g_strconcat(official ? "library/" : "", reference->name, NULL);
 	self->remote.fetch = registry_fetch;
 	self->remote.explain = registry_explain;
+	self->repository = g_strdup_printf("oci://%s/%s", reference->host, reference->name);
 	self->base = g_strdup_printf("%s/v2/%s/", self->remote.endpoint, name);
 	self->scope = g_strdup_printf("repository:%s:%s", name, actions);
 	*out = pvg_steal(&self);
@@ -85,6 +96,12 @@ void registry_free(registry *self)
 	remote_clear(&self->remote);
 	oci_reference_clear(&self->reference);
 	oci_credentials_clear(&self->credentials);
+	g_clear_pointer(&self->layers, g_array_unref);
+	g_hash_table_unref(self->unpacked);
+	pvg_error_free(self->unpack_error);
+	json_object_put(self->index);
+	g_free(self->directory);
+	g_free(self->repository);
 	g_free(self->base);
 	g_free(self->scope);
 	g_free(self->authorization);
@@ -105,12 +122,51 @@ bool oci_check_digest(const char *what, const pvg_digest *actual, const pvg_dige
 		return true;
 	pvg_error_set(err, PVG_EINVALID, "the %s %s has other bytes, with the digest %s", what,
 		      PVG_DIGEST_TEXT(expected), PVG_DIGEST_TEXT(actual));
-	pvg_error_hint(err, "the registry's copy is damaged; push it again");
+	pvg_error_hint(err, "the source's copy is damaged; push or copy it there again");
 	return pvg_named(err, "digest_mismatch");
+}
+
+static char *blob_path(const registry *self, const pvg_digest *digest)
+{
+	return g_build_filename(self->directory, "blobs", "sha256", PVG_DIGEST_HEX(digest), NULL);
+}
+
+static bool find_tag(pvg_digest *out, json_object *index, const char *tag, pvg_error **err)
+{
+	json_object *entries = pvg_json_get(index, "manifests");
+	struct oci_blob blob;
+	for (size_t i = 0; i < pvg_json_count(entries); i++) {
+		if (g_strcmp0(oci_annotation(pvg_json_at(entries, i), OCI_TAG), tag) != 0)
+			continue;
+		if (!oci_descriptor_read(&blob, pvg_json_at(entries, i), err))
+			return false;
+		*out = blob.digest;
+		return true;
+	}
+	return pvg_fail(err, PVG_ENOTFOUND, "index.json has no tag `%s`", tag);
+}
+
+static bool read_manifest_file(oci_manifest *out, registry *self, const char *name, pvg_error **err)
+{
+	pvg_digest expected;
+	if (!pvg_digest_parse(&expected, name, strlen(name)) &&
+	    !find_tag(&expected, self->index, name, err))
+		return false;
+	g_autofree char *path = blob_path(self, &expected);
+	PVG_AUTO(pvg_view) view = NULL;
+	if (!pvg_view_open(&view, path, OCI_MAX_MANIFEST, err))
+		return false;
+	out->bytes = g_bytes_new(view->bytes, view->length);
+	const char *bytes = g_bytes_get_data(out->bytes, NULL);
+	out->digest = pvg_sha256(self->remote.context, bytes, view->length);
+	return oci_check_digest("manifest", &out->digest, &expected, err) &&
+	       pvg_json_parse(&out->json, bytes, view->length, PVG_JSON_BOUNDED, err);
 }
 
 bool registry_get_manifest(oci_manifest *out, registry *self, const char *name, pvg_error **err)
 {
+	if (self->directory)
+		return read_manifest_file(out, self, name, err);
 	g_autofree char *url = g_strconcat(self->base, "manifests/", name, NULL);
 	const struct http_request request = { .url = url,
 					      .headers = PVG_WORDS(ACCEPT),
@@ -134,7 +190,10 @@ bool registry_get_manifest(oci_manifest *out, registry *self, const char *name, 
 remote_file *registry_blob_file(const registry *self, const struct oci_blob *blob, const char *path)
 {
 	remote_file *file = remote_file_new(path, blob->size, PVG_DIGEST_TEXT(&blob->digest));
-	file->url = g_strconcat(self->base, "blobs/", file->digest, NULL);
+	if (self->directory)
+		file->local_path = blob_path(self, &blob->digest);
+	else
+		file->url = g_strconcat(self->base, "blobs/", file->digest, NULL);
 	return file;
 }
 

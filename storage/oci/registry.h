@@ -20,17 +20,28 @@ bool oci_is_docker_hub(const char *host);
 typedef struct registry {
 	struct remote remote;
 	oci_reference reference;
+	char *repository; /* the URL without a tag or a digest */
+	char *directory;  /* of a layout, which is read in place of a server; and its: */
+	json_object *index;
 	char *base;		 /* `https://HOST/v2/NAME/` */
 	char *scope;		 /* that a token must have */
 	bool plain_http;	 /* by the configuration */
 	uint64_t attached_bytes; /* of the signatures that were read */
+	struct pvg_open_options options;
+	GArray *layers; /* of struct oci_layer, once they are listed */
+
+	pthread_mutex_t unpacking; /* is held to unpack a layer after that */
+	pvg_error *unpack_error;   /* why that failed */
 
 	pthread_mutex_t lock; /* guards the rest */
+	GHashTable *unpacked; /* digest -> the remote_file that has a member's bytes */
 	oci_credentials credentials;
 	char *authorization; /* the header's value, or NULL */
 	uint64_t renewals;
 } registry;
 
+/** One that has no reference and no server yet. */
+registry *registry_new(pvg_context *context);
 /** @actions is "pull" or "pull,push". */
 PVG_MUST_USE bool registry_open(registry **out, pvg_context *context, const char *location,
 				const char *actions, pvg_error **err);

@@ -48,7 +48,8 @@ static bool is_bundle_type(const char *type)
 	return type && g_str_has_prefix(type, OCI_SIGSTORE_BUNDLE);
 }
 
-static bool add_bundle(registry *self, json_object *referrer, pvg_error **err)
+static bool add_bundle(registry *self, const pvg_digest *subject, json_object *referrer,
+		       pvg_error **err)
 {
 	json_object *bundles = pvg_json_get(self->remote.origin, "bundles");
 	g_auto(oci_manifest) manifest = { 0 };
@@ -63,6 +64,10 @@ static bool add_bundle(registry *self, json_object *referrer, pvg_error **err)
 	json_object *layer = pvg_json_at(pvg_json_get(manifest.json, "layers"), 0);
 	if (!is_bundle_type(pvg_json_string(layer, "mediaType")))
 		return true;
+	/* A layout lists the referrers of all its manifests together. */
+	if (self->directory &&
+	    !pvg_json_is(manifest.json, "subject/digest", PVG_DIGEST_TEXT(subject)))
+		return true;
 	if (!get_attached(&bundle, self, layer, err))
 		return false;
 	if (bundle)
@@ -70,7 +75,8 @@ static bool add_bundle(registry *self, json_object *referrer, pvg_error **err)
 	return true;
 }
 
-static bool add_bundles(size_t *opened, registry *self, json_object *index, pvg_error **err)
+static bool add_bundles(size_t *opened, registry *self, const pvg_digest *subject,
+			json_object *index, pvg_error **err)
 {
 	json_object *referrers = pvg_json_get(index, "manifests");
 	for (size_t i = 0; i < pvg_json_count(referrers) && *opened < MAX_OPENED_REFERRERS; i++) {
@@ -80,7 +86,7 @@ static bool add_bundles(size_t *opened, registry *self, json_object *index, pvg_
 		if (type && !is_bundle_type(type) && !g_str_equal(type, OCI_EMPTY))
 			continue;
 		++*opened;
-		if (!add_bundle(self, referrer, err))
+		if (!add_bundle(self, subject, referrer, err))
 			return false;
 	}
 	return true;
@@ -106,7 +112,8 @@ static bool ask_for_referrers(bool *answered, registry *self, const pvg_digest *
 		if (!remote_get_json(&index, &reply, &self->remote, request, &error))
 			return (!pages && !reply->failure) || pvg_forward(err, &error);
 		*answered = true;
-		if (!add_bundles(&opened, self, index, err) || !http_next_page(&url, reply, err))
+		if (!add_bundles(&opened, self, digest, index, err) ||
+		    !http_next_page(&url, reply, err))
 			return false;
 	}
 	return true;
@@ -144,11 +151,12 @@ bool oci_find_signatures(registry *self, const pvg_digest *digest, pvg_error **e
 	g_auto(oci_manifest) index = { 0 };
 	g_auto(oci_manifest) legacy = { 0 };
 	bool answered = false;
-	if (!ask_for_referrers(&answered, self, digest, err))
+	if (self->directory ? !add_bundles(&(size_t){ 0 }, self, digest, self->index, err)
+			    : !ask_for_referrers(&answered, self, digest, err))
 		return false;
 	if (!answered && !get_if_there(&index, self, tag, err))
 		return false;
-	if (!add_bundles(&(size_t){ 0 }, self, index.json, err) ||
+	if (!add_bundles(&(size_t){ 0 }, self, digest, index.json, err) ||
 	    !get_if_there(&legacy, self, legacy_tag, err))
 		return false;
 	json_object *layers = pvg_json_get(legacy.json, "layers");

@@ -1,9 +1,10 @@
-/* Unpacking tar layers into the spool. One reader of libarchive inflates a blob as it arrives, and
- * a second reads the tar from that, so that the bytes between them can be counted and hashed. */
+/* Unpacking one tar layer. One reader of libarchive inflates the blob as it arrives, and a second
+ * reads the tar from that, so that the bytes between them can be counted and hashed. */
 #include "backend.h"
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <fcntl.h>
 #include <locale.h>
 #include <provgate/context.h>
 #include <provgate/io.h>
@@ -12,36 +13,32 @@
 
 /* A blob is fetched a window at a time, in ranges side by side. */
 #define RANGE (UINT64_C(4) << 20)
-#define RANGES 16
-#define BLOCK (1 << 20)
-/* Layers may inflate to this many times their size, plus the allowance. Weights barely compress. */
+#define BLOCK (256 << 10)
+/* A layer may inflate to this many times its size, plus the allowance. Weights barely compress. */
 #define MAX_RATIO 100
-#define ALLOWANCE (UINT64_C(256) << 20)
 #define MAX_PATH 4096
-#define MODELS "models"
-#define WHITEOUT ".wh."
-#define OPAQUE ".wh..wh..opq"
 
 typedef struct archive archive;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(archive, archive_read_free)
 
 struct unpacking {
 	registry *registry;
-	GTree *files;	 /* of the layers so far: path -> remote_file */
-	uint64_t budget; /* inflated bytes that may still come */
-	size_t members;	 /* of the model, so far */
-	char *window;	 /* RANGES * RANGE bytes */
-	char *inflated;	 /* BLOCK bytes */
-	char *content;	 /* BLOCK bytes */
-
-	/* Of the present layer. */
 	const struct oci_layer *layer;
+	struct oci_allowance *allowance;
+	uint64_t budget; /* inflated bytes that may still come, before the allowance is used */
+
 	remote_file *blob;
 	uint64_t position;
+	uint32_t ranges;
+	char *window;	/* @ranges * RANGE bytes */
+	char *inflated; /* BLOCK bytes */
+	char *content;	/* BLOCK bytes */
 	pvg_hash *blob_hash, *tar_hash;
 	archive *inflater;
 	pvg_error *error; /* from below libarchive, which passes on only a status */
-	GPtrArray *added; /* of remote_file */
+
+	GVariantBuilder *members;
+	GPtrArray *files; /* of remote_file: where the members' bytes went */
 };
 
 static bool fetch_range(void *data, size_t index, pvg_error **err)
@@ -55,9 +52,9 @@ static bool fetch_range(void *data, size_t index, pvg_error **err)
 static la_ssize_t supply_blob(archive *reader, void *data, const void **bytes)
 {
 	struct unpacking *self = data;
-	const uint64_t length = MIN(RANGES * RANGE, self->blob->size - self->position);
-	if (self->error || !pvg_parallel_try(RANGES, (length + RANGE - 1) / RANGE, fetch_range,
-					     self, &self->error))
+	const uint64_t length = MIN(self->ranges * RANGE, self->blob->size - self->position);
+	if (self->error || !pvg_parallel_try(self->ranges, (length + RANGE - 1) / RANGE,
+					     fetch_range, self, &self->error))
 		return ARCHIVE_FATAL;
 	pvg_hash_update(self->blob_hash, self->window, length);
 	self->position += length;
@@ -71,13 +68,14 @@ static la_ssize_t supply_tar(archive *reader, void *data, const void **bytes)
 	const la_ssize_t length = archive_read_data(self->inflater, self->inflated, BLOCK);
 	if (length < 0)
 		return ARCHIVE_FATAL;
-	if ((uint64_t)length > self->budget) {
+	const int64_t excess = length - (int64_t)MIN((uint64_t)length, self->budget);
+	self->budget -= length - excess;
+	if (excess && !oci_spend(&self->allowance->bytes, excess)) {
 		pvg_error_set(&self->error, PVG_EINVALID,
-			      "the layers inflate to over %d times their size, which is the limit",
+			      "it inflates to over %d times its size, which is the limit",
 			      MAX_RATIO);
 		return ARCHIVE_FATAL;
 	}
-	self->budget -= length;
 	if (self->layer->tar_digest)
 		pvg_hash_update(self->tar_hash, self->inflated, length);
 	*bytes = self->inflated;
@@ -91,155 +89,126 @@ static bool fail_tar(archive *reader, pvg_error **err)
 			cause ? cause : "it ends too soon");
 }
 
-/* Removes what earlier layers put below @directory, which is empty or ends with `/`. */
-static void remove_below(GTree *files, const char *directory)
+/* Gives the descriptor to write @file's bytes to. What is to be stored goes straight to the home.
+ */
+static bool open_place(int *fd, remote_file *file, struct remote *remote,
+		       const struct pvg_open_options *options, pvg_error **err)
 {
-	for (GTreeNode *node; (node = g_tree_lower_bound(files, directory));) {
-		if (!g_str_has_prefix(g_tree_node_key(node), directory))
-			return;
-		g_tree_remove(files, g_tree_node_key(node));
+	if (options->name_download) {
+		if (!options->name_download(&file->local_path, options->data, err))
+			return false;
+		*fd = pvg_create_file(file->local_path, O_WRONLY, 0444);
+		return *fd >= 0 || pvg_fail(err, PVG_EIO, "cannot create %s: %m", file->local_path);
 	}
+	file->spooled = true;
+	return remote_reserve(&file->offset, remote, file->size, err) &&
+	       remote_file_open(fd, remote, file, err);
 }
 
-static void remove_path(GTree *files, const char *path)
+static bool write_at(int fd, const char *bytes, size_t length, uint64_t offset)
 {
-	g_autofree char *directory = g_strconcat(path, "/", NULL);
-	g_tree_remove(files, path);
-	remove_below(files, directory);
-}
-
-/* The part of @path below @directory; NULL if it is neither that nor below it. */
-static const char *below(const char *path, const char *directory)
-{
-	const size_t length = strlen(directory);
-	if (!length)
-		return path;
-	if (strncmp(path, directory, length) != 0 || (path[length] && path[length] != '/'))
-		return NULL;
-	return path + length + (path[length] == '/');
-}
-
-/* Applies the member of an image to the layers below. Gives its path in the model, or NULL if it is
- * none of the model's files. */
-static const char *apply_to_image(GTree *files, const char *name, bool directory)
-{
-	const char *path = below(name, MODELS);
-	if (g_str_equal(name, WHITEOUT MODELS) || g_str_equal(name, OPAQUE))
-		remove_below(files, "");
-	if (!path)
-		return NULL;
-
-	const char *last = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-	g_autofree char *parent = g_strndup(path, last - path);
-	if (g_str_equal(last, OPAQUE)) {
-		remove_below(files, parent);
-	} else if (g_str_has_prefix(last, WHITEOUT)) {
-		g_autofree char *hidden = g_strconcat(parent, last + strlen(WHITEOUT), NULL);
-		remove_path(files, hidden);
-	} else if (directory) {
-		g_tree_remove(files, path);
-	} else {
-		remove_path(files, path);
-		return path;
-	}
-	return NULL;
-}
-
-/* *@out stays NULL for a member that is none of the model's files. */
-static bool place_member(char **out, const struct unpacking *self, const char *given,
-			 bool directory, pvg_error **err)
-{
-	const struct oci_layer *layer = self->layer;
-	/* Some tools that build images write the model's names from the root. */
-	const bool rooted = layer->form == OCI_IMAGE && below(given, "/" MODELS);
-	g_autofree char *name = strlen(given) <= MAX_PATH ? oci_clean_path(given + rooted) : NULL;
-	if (!name && !(directory && g_str_equal(given, "/")))
-		return pvg_fail(err, PVG_EINVALID,
-				"the path `%.200s` is absolute, too long, or has a `..` part",
-				given);
-	if (name && layer->form == OCI_IMAGE)
-		*out = g_strdup(apply_to_image(self->files, name, directory));
-	else if (directory)
-		return true;
-	else if (layer->form == OCI_TAR)
-		*out = g_build_path("/", layer->path, name, NULL);
-	else if (below(name, layer->path))
-		*out = pvg_steal(&name);
-	else
-		return pvg_fail(err, PVG_EINVALID, "`%.200s` lies outside its directory `%.200s`",
-				given, layer->path);
+	for (ssize_t written; length; bytes += written, length -= written, offset += written)
+		if ((written = pwrite(fd, bytes, length, offset)) < 0)
+			return false;
 	return true;
 }
 
-static bool fail_spool(pvg_error **err)
+static bool fail_write(const remote_file *file, pvg_error **err)
 {
-	pvg_error_prefix(err, "cannot unpack it in %s: ", g_get_tmp_dir());
+	if (file->local_path)
+		return pvg_fail(err, PVG_EIO, "cannot write %s: %m", file->local_path);
+	pvg_error_set(err, PVG_EIO, "cannot unpack it in %s: %m", g_get_tmp_dir());
 	return pvg_hint(err, "set TMPDIR to a directory with room for the model");
 }
 
-static bool spool_member(remote_file *file, struct unpacking *self, archive *tar, pvg_error **err)
+static bool save_member(remote_file *file, struct unpacking *self, archive *tar, pvg_error **err)
 {
 	struct remote *remote = &self->registry->remote;
-	if (file->size > self->budget + BLOCK)
+	PVG_AUTO_FD fd = -1;
+	if (file->size > self->budget + MAX(atomic_load(&self->allowance->bytes), 0) + BLOCK)
 		return pvg_fail(
 			err, PVG_EINVALID,
-			"`%.200s` is over %d times the size of the layers, which is the limit",
+			"`%.200s` is over %d times the size of the layer, which is the limit",
 			file->path, MAX_RATIO);
-	if (!remote_reserve(&file->offset, remote, file->size, err))
+	if (!open_place(&fd, file, remote, &self->registry->options, err))
 		return false;
-	if (lseek(remote->spool, file->offset, SEEK_SET) < 0)
-		return pvg_fail(err, PVG_EIO, "%m") || fail_spool(err);
 
 	PVG_AUTO(pvg_hash) hash = pvg_sha256_new(remote->context);
-	for (uint64_t left = file->size; left;) {
-		const la_ssize_t length = archive_read_data(tar, self->content, MIN(left, BLOCK));
+	for (uint64_t done = 0; done < file->size;) {
+		const la_ssize_t length =
+			archive_read_data(tar, self->content, MIN(file->size - done, BLOCK));
 		if (length <= 0)
 			return fail_tar(tar, err);
-		if (!pvg_write_all(remote->spool, self->content, length, err))
-			return fail_spool(err);
+		if (!write_at(fd, self->content, length, file->offset + done))
+			return fail_write(file, err);
 		pvg_hash_update(hash, self->content, length);
-		left -= length;
+		/* Only advice: the fsync that stores the file reports any failure. */
+		if (file->local_path && done / RANGE != (done + length) / RANGE)
+			sync_file_range(fd, 0, (off_t)(done / RANGE * RANGE),
+					SYNC_FILE_RANGE_WRITE);
+		done += length;
 	}
 	const pvg_digest digest = pvg_sha256_finish(hash);
 	file->digest = g_strdup(PVG_DIGEST_TEXT(&digest));
-	file->spooled = true;
 	return true;
 }
 
-static const char *problem_of(struct archive_entry *entry)
+static enum oci_member_kind kind_of(struct archive_entry *entry)
 {
 	if (archive_entry_hardlink(entry))
-		return "is a hard link";
-	if (archive_entry_filetype(entry) == AE_IFLNK)
-		return "is a symbolic link";
-	if (archive_entry_filetype(entry) != AE_IFREG)
-		return "is a device, FIFO or socket";
-	return archive_entry_sparse_count(entry) ? "is a sparse file" : NULL;
+		return OCI_HARD_LINK;
+	switch (archive_entry_filetype(entry)) {
+	case AE_IFDIR:
+		return OCI_DIRECTORY;
+	case AE_IFLNK:
+		return OCI_SYMBOLIC_LINK;
+	case AE_IFREG:
+		return archive_entry_sparse_count(entry) ? OCI_SPARSE : OCI_REGULAR;
+	default:
+		return OCI_SPECIAL;
+	}
+}
+
+static bool bears_on_model(const struct oci_layer *layer, const char *name, bool directory)
+{
+	if (layer->form != OCI_IMAGE)
+		return !directory;
+	return oci_path_below(name, OCI_MODELS) || g_str_equal(name, OCI_WHITEOUT OCI_MODELS) ||
+	       g_str_equal(name, OCI_OPAQUE);
 }
 
 static bool read_member(struct unpacking *self, archive *tar, struct archive_entry *entry,
 			pvg_error **err)
 {
-	const char *name = archive_entry_pathname(entry);
-	g_autofree char *path = NULL;
-	if (!name || archive_entry_size(entry) < 0)
+	const char *given = archive_entry_pathname(entry);
+	const enum oci_member_kind kind = kind_of(entry);
+	if (!given || archive_entry_size(entry) < 0)
 		return fail_tar(tar, err);
-	if (!place_member(&path, self, name, archive_entry_filetype(entry) == AE_IFDIR, err))
-		return false;
-	if (!path)
+	if (kind == OCI_DIRECTORY && g_str_equal(given, "/"))
 		return true;
-	if (!*path)
-		return pvg_fail(err, PVG_EINVALID, "`%.200s` is not a directory", name);
-	if (++self->members > REMOTE_MAX_FILES)
+	/* Some tools that build images write the model's names from the root. */
+	const bool rooted = self->layer->form == OCI_IMAGE && oci_path_below(given, "/" OCI_MODELS);
+	g_autofree char *name = strlen(given) <= MAX_PATH ? oci_clean_path(given + rooted) : NULL;
+	if (!name)
+		return pvg_fail(err, PVG_EINVALID,
+				"the path `%.200s` is absolute, too long, or has a `..` part",
+				given);
+	if (!bears_on_model(self->layer, name, kind == OCI_DIRECTORY))
+		return true;
+	if (!oci_spend(&self->allowance->members, 1))
 		return pvg_fail(err, PVG_EINVALID, "it has more files than the limit of %d",
 				REMOTE_MAX_FILES);
+	if (kind != OCI_REGULAR) {
+		g_variant_builder_add(self->members, "(^ayyts)", name, kind, UINT64_C(0), "");
+		return true;
+	}
 
-	/* A later layer may remove a link, or the caller exclude it, so the gate refuses those. */
-	const char *problem = problem_of(entry);
-	remote_file *file = remote_file_new(path, problem ? 0 : archive_entry_size(entry), NULL);
-	file->problem = problem;
-	g_ptr_array_add(self->added, file);
-	return problem || spool_member(file, self, tar, err);
+	remote_file *file = remote_file_new(name, archive_entry_size(entry), NULL);
+	g_ptr_array_add(self->files, file);
+	if (!save_member(file, self, tar, err))
+		return false;
+	g_variant_builder_add(self->members, "(^ayyts)", name, kind, file->size, file->digest);
+	return true;
 }
 
 /* In the C locale a pax name comes as its raw bytes, with a warning if they are not ASCII. */
@@ -310,64 +279,48 @@ static bool read_layer(struct unpacking *self, pvg_error **err)
 	return true;
 }
 
-static bool unpack_layer(struct unpacking *self, const struct oci_layer *layer, pvg_error **err)
+static void keep_file(registry *self, remote_file *file)
 {
-	pvg_context *context = self->registry->remote.context;
-	PVG_AUTO(remote_file) blob = registry_blob_file(self->registry, &layer->blob, "");
+	const struct pvg_open_options *options = &self->options;
+	pvg_digest digest;
+	if (file->local_path && pvg_digest_parse(&digest, file->digest, strlen(file->digest)))
+		options->keep_download(options->data, file->local_path, &digest);
+	pthread_mutex_lock(&self->lock);
+	if (g_hash_table_contains(self->unpacked, file->digest))
+		remote_file_free(file);
+	else
+		g_hash_table_insert(self->unpacked, file->digest, file);
+	pthread_mutex_unlock(&self->lock);
+}
+
+bool oci_unpack(GVariant **members, registry *self, const struct oci_layer *layer, uint32_t ranges,
+		struct oci_allowance *allowance, pvg_error **err)
+{
+	pvg_context *context = self->remote.context;
+	PVG_AUTO(remote_file) blob = registry_blob_file(self, &layer->blob, "");
 	PVG_AUTO(pvg_hash) blob_hash = pvg_sha256_new(context);
 	PVG_AUTO(pvg_hash) tar_hash = pvg_sha256_new(context);
-	g_autoptr(GPtrArray) added =
+	g_autoptr(GVariantBuilder) found = g_variant_builder_new(G_VARIANT_TYPE(OCI_MEMBERS_TYPE));
+	g_autoptr(GPtrArray) files =
 		g_ptr_array_new_with_free_func((GDestroyNotify)remote_file_free);
-	self->layer = layer;
-	self->blob = blob;
-	self->position = 0;
-	self->blob_hash = blob_hash;
-	self->tar_hash = tar_hash;
-	self->added = added;
-	if (!read_layer(self, err))
-		return pvg_prefix(err, "the layer %.19s: ", blob->digest);
-
-	/* Only now, since a layer's whiteouts do not apply to its own files. */
-	for (guint i = 0; i < added->len; i++) {
-		remote_file *file = added->pdata[i];
-		if (g_tree_lookup(self->files, file->path))
-			return pvg_fail(err, PVG_EINVALID, "the path `%.200s` is listed twice",
-					file->path);
-		g_tree_insert(self->files, file->path, file);
-		added->pdata[i] = NULL;
-	}
-	return true;
-}
-
-static int compare_paths(const void *a, const void *b, void *unused)
-{
-	return strcmp(a, b);
-}
-
-bool oci_unpack(registry *self, const GArray *layers, pvg_error **err)
-{
-	g_autoptr(GTree) files =
-		g_tree_new_full(compare_paths, NULL, NULL, (GDestroyNotify)remote_file_free);
-	/* Only the pages that are filled take memory. */
-	g_autofree char *memory = g_malloc(RANGES * RANGE + 2 * BLOCK);
+	g_autofree char *memory = g_malloc(2 * BLOCK + MIN(ranges * RANGE, blob->size));
 	struct unpacking unpacking = { .registry = self,
-				       .files = files,
-				       .budget = ALLOWANCE,
+				       .layer = layer,
+				       .allowance = allowance,
+				       .budget = MAX_RATIO * blob->size,
+				       .blob = blob,
+				       .ranges = ranges,
 				       .inflated = memory,
 				       .content = memory + BLOCK,
-				       .window = memory + 2 * BLOCK };
-	for (guint i = 0; i < layers->len; i++) {
-		const struct oci_layer *layer = &g_array_index(layers, struct oci_layer, i);
-		if (layer->form == OCI_RAW)
-			continue;
-		unpacking.budget += MAX_RATIO * layer->blob.size;
-		if (!unpack_layer(&unpacking, layer, err))
-			return false;
-	}
-	for (GTreeNode *node; (node = g_tree_node_first(files));) {
-		remote_file *file = g_tree_node_value(node);
-		g_tree_steal(files, file->path);
-		g_ptr_array_add(self->remote.files, file);
-	}
+				       .window = memory + 2 * BLOCK,
+				       .blob_hash = blob_hash,
+				       .tar_hash = tar_hash,
+				       .members = found,
+				       .files = files };
+	if (!read_layer(&unpacking, err))
+		return pvg_prefix(err, "the layer %.19s: ", blob->digest);
+	while (files->len)
+		keep_file(self, g_ptr_array_steal_index(files, files->len - 1));
+	*members = g_variant_ref_sink(g_variant_builder_end(found));
 	return true;
 }

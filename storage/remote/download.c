@@ -2,9 +2,11 @@
  * where ranges are ignored, from one whole download. */
 #include "remote.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <provgate/io.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* With the remote locked. */
@@ -31,7 +33,7 @@ bool remote_reserve(uint64_t *offset, struct remote *remote, uint64_t size, pvg_
 static bool fail_size(const remote_file *file, pvg_error **err)
 {
 	pvg_error_set(err, PVG_EINVALID,
-		      "the server's copy does not have the %" PRIu64 " bytes that it lists",
+		      "the source's copy does not have the %" PRIu64 " bytes that it lists",
 		      file->size);
 	return pvg_named(err, "size_mismatch");
 }
@@ -149,11 +151,41 @@ static bool read_spooled(struct remote *remote, remote_file *file, void *buffer,
 	return spooled && pvg_read_at(remote->spool, buffer, length, file->offset + offset, err);
 }
 
+bool remote_file_open(int *fd, const struct remote *remote, const remote_file *file,
+		      pvg_error **err)
+{
+	if (!file->local_path) {
+		*fd = fcntl(remote->spool, F_DUPFD_CLOEXEC, 0);
+		return *fd >= 0 || pvg_fail(err, PVG_EIO, "cannot open a temporary file: %m");
+	}
+	/* Opening a FIFO must not wait for a writer. */
+	struct stat status;
+	*fd = open(file->local_path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	if (*fd < 0)
+		return pvg_fail(err, errno == ENOENT ? PVG_ENOTFOUND : PVG_EIO,
+				"cannot open %s: %m", file->local_path);
+	if (fstat(*fd, &status) == 0 && S_ISREG(status.st_mode) &&
+	    (uint64_t)status.st_size == file->size)
+		return true;
+	pvg_close(fd);
+	return fail_size(file, err);
+}
+
+static bool read_local(const struct remote *remote, const remote_file *file, void *buffer,
+		       size_t length, uint64_t offset, pvg_error **err)
+{
+	PVG_AUTO_FD fd = -1;
+	return remote_file_open(&fd, remote, file, err) &&
+	       pvg_read_at(fd, buffer, length, offset, err);
+}
+
 bool remote_file_read(struct remote *remote, remote_file *file, void *buffer, size_t length,
 		      uint64_t offset, pvg_error **err)
 {
 	if (offset > file->size || length > file->size - offset)
 		return pvg_fail(err, PVG_EINVALID, "it ends after %" PRIu64 " bytes", file->size);
+	if (file->local_path)
+		return read_local(remote, file, buffer, length, offset, err);
 	if (is_spooled(file))
 		return read_spooled(remote, file, buffer, length, offset, err);
 

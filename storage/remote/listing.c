@@ -24,6 +24,7 @@ void remote_file_free(remote_file *file)
 	g_free(file->path);
 	g_free(file->digest);
 	g_free(file->url);
+	g_free(file->local_path);
 	g_free(file->signed_url);
 	g_free(file);
 }
@@ -35,8 +36,7 @@ static bool read_setting(uint32_t *out, pvg_context *context, const char *sectio
 	return http_read_setting(out, pvg_config_get(context, section, key), what, max, err);
 }
 
-bool remote_init(struct remote *remote, pvg_context *context, const char *section,
-		 const char *ca_file, pvg_error **err)
+void remote_init(struct remote *remote, pvg_context *context)
 {
 	*remote = (struct remote){
 		.context = context,
@@ -45,6 +45,12 @@ bool remote_init(struct remote *remote, pvg_context *context, const char *sectio
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.spool = -1,
 	};
+}
+
+bool remote_make_client(struct remote *remote, const char *section, const char *ca_file,
+			pvg_error **err)
+{
+	pvg_context *context = remote->context;
 	struct http_settings settings = HTTP_DEFAULT_SETTINGS;
 	settings.ca_file = ca_file ? ca_file : g_getenv("SSL_CERT_FILE");
 	if (!read_setting(&settings.timeout, context, section, "timeout", 3600, err) ||
@@ -169,7 +175,7 @@ bool remote_sort_files(struct remote *remote, pvg_error **err)
 	return true;
 }
 
-static remote_file *find(const struct remote *remote, const char *key, pvg_error **err)
+remote_file *remote_find(const struct remote *remote, const char *key, pvg_error **err)
 {
 	const size_t index = lower_bound(remote, key);
 	if (index < remote->files->len && g_str_equal(file_at(remote, index)->path, key))
@@ -188,7 +194,7 @@ static struct pvg_entry describe(const remote_file *file)
 
 bool remote_stat(struct pvg_entry *out, void *self, const char *key, pvg_error **err)
 {
-	const remote_file *file = find(self, key, err);
+	const remote_file *file = remote_find(self, key, err);
 	if (file)
 		*out = describe(file);
 	return file != NULL;
@@ -212,7 +218,7 @@ bool remote_list(void *self, const char *prefix, const char *after, pvg_visit vi
 bool remote_read(void *self, const char *key, void *buffer, size_t length, uint64_t offset,
 		 pvg_error **err)
 {
-	remote_file *file = find(self, key, err);
+	remote_file *file = remote_find(self, key, err);
 	return file && remote_file_read(self, file, buffer, length, offset, err);
 }
 

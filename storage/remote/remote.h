@@ -16,15 +16,18 @@ typedef struct remote_file {
 	uint64_t size;
 	char *digest;	     /* as in struct pvg_entry */
 	const char *problem; /* likewise */
+	/* Its bytes are at one of these three. */
 	char *url;
+	char *local_path;
+	const void *container; /* what the backend must unpack */
 
 	pthread_mutex_t lock; /* guards the rest */
 	bool spooled;	      /* its bytes are in the spool, at: */
 	uint64_t offset;
 	char *signed_url; /* where @url last led, at another origin; a secret */
 	bool located;	  /* that was asked for */
-	uint32_t
-		signed_url_refusals; /* in a row. After two, each range asks for a URL of its own */
+	/* In a row. After two, each range asks for a URL of its own. */
+	uint32_t signed_url_refusals;
 } remote_file;
 
 remote_file *remote_file_new(const char *path, uint64_t size, const char *digest);
@@ -51,11 +54,11 @@ struct remote {
 	uint64_t spool_end;
 };
 
-/** Reads `timeout` and `attempts` of [@section]. @ca_file may be NULL. Call remote_clear() even
- *  after a failure. */
-PVG_MUST_USE bool remote_init(struct remote *remote, pvg_context *context, const char *section,
-			      const char *ca_file, pvg_error **err);
+void remote_init(struct remote *remote, pvg_context *context);
 void remote_clear(struct remote *remote);
+/** Reads `timeout` and `attempts` of [@section]. @ca_file may be NULL. */
+PVG_MUST_USE bool remote_make_client(struct remote *remote, const char *section,
+				     const char *ca_file, pvg_error **err);
 
 /** Sends @request, with credentials only if it is for the endpoint's origin. */
 http_reply *remote_fetch(struct remote *remote, struct http_request request);
@@ -73,9 +76,14 @@ char *remote_quote(const char *text, const char *const *secrets);
 
 /** Sorts the files. Fails with PVG_EINVALID if a path is not clean, or collides with another. */
 PVG_MUST_USE bool remote_sort_files(struct remote *remote, pvg_error **err);
+/** Fails with PVG_ENOTFOUND if there is no such file. */
+remote_file *remote_find(const struct remote *remote, const char *key, pvg_error **err);
 /** Makes room for @size bytes in the spool, at *@offset. */
 PVG_MUST_USE bool remote_reserve(uint64_t *offset, struct remote *remote, uint64_t size,
 				 pvg_error **err);
+/** A new descriptor for a file that is local or spooled. Its bytes start at the file's @offset. */
+PVG_MUST_USE bool remote_file_open(int *fd, const struct remote *remote, const remote_file *file,
+				   pvg_error **err);
 /** Reads exactly @length bytes, which is not 0. A file of another size is PVG_EINVALID. */
 PVG_MUST_USE bool remote_file_read(struct remote *remote, remote_file *file, void *buffer,
 				   size_t length, uint64_t offset, pvg_error **err);

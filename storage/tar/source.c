@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
+#include <inttypes.h>
 #include <provgate/digest.h>
 #include <provgate/io.h>
 #include <provgate/storage.h>
@@ -20,8 +21,9 @@ struct tar_source {
 	const char *key;
 	uint8_t *range;
 	uint64_t position;
-	pvg_hash *hash; /* of what was read, if the storage lists the object's SHA-256: */
-	pvg_digest listed;
+	char *listed; /* the digest that the storage lists, or NULL. What is read goes to one of: */
+	pvg_hash *hash;
+	GChecksum *git_hash;
 };
 PVG_DEFINE_AUTO(tar_source, tar_source_free)
 
@@ -32,6 +34,8 @@ void tar_source_free(tar_source *self)
 	pvg_close(&self->fd);
 	pvg_storage_free(self->storage);
 	pvg_hash_free(self->hash);
+	g_clear_pointer(&self->git_hash, g_checksum_free);
+	g_free(self->listed);
 	g_free(self->range);
 	g_free(self->location);
 	g_free(self);
@@ -73,6 +77,26 @@ static bool open_parent(tar_source *self, pvg_context *context, pvg_error **err)
 	return pvg_storage_open(&self->storage, context, url, err);
 }
 
+static void start_hash(tar_source *self, pvg_context *context)
+{
+	self->listed = g_strdup(self->opened.digest);
+	if (!g_str_has_prefix(self->listed, PVG_GIT_BLOB)) {
+		self->hash = pvg_sha256_new(context);
+		return;
+	}
+	g_autofree char *header = g_strdup_printf("blob %" PRIu64, self->opened.size);
+	self->git_hash = g_checksum_new(G_CHECKSUM_SHA1);
+	g_checksum_update(self->git_hash, (const uint8_t *)header, strlen(header) + 1);
+}
+
+static char *finish_hash(tar_source *self)
+{
+	if (self->git_hash)
+		return g_strconcat(PVG_GIT_BLOB, g_checksum_get_string(self->git_hash), NULL);
+	const pvg_digest digest = pvg_sha256_finish(self->hash);
+	return g_strdup(PVG_DIGEST_TEXT(&digest));
+}
+
 bool tar_source_open(tar_source **out, pvg_context *context, const char *location, pvg_error **err)
 {
 	PVG_AUTO(tar_source) self = g_new(tar_source, 1);
@@ -82,9 +106,8 @@ bool tar_source_open(tar_source **out, pvg_context *context, const char *locatio
 		return false;
 	if (self->storage) {
 		self->range = g_malloc(MIN(self->opened.size, RANGE_BYTES));
-		const char *listed = self->opened.digest;
-		if (listed && pvg_digest_parse(&self->listed, listed, strlen(listed)))
-			self->hash = pvg_sha256_new(context);
+		if (self->opened.digest)
+			start_hash(self, context);
 	} else {
 		self->fd = open(location, O_RDONLY | O_CLOEXEC);
 		if (self->fd < 0)
@@ -100,6 +123,11 @@ uint64_t tar_source_size(const tar_source *self)
 	return self->opened.size;
 }
 
+bool tar_source_has_digest(const tar_source *self)
+{
+	return self->listed != NULL;
+}
+
 static bool read_object(size_t *got, void *data, void *buffer, size_t capacity, pvg_error **err)
 {
 	tar_source *self = data;
@@ -113,6 +141,8 @@ static bool read_object(size_t *got, void *data, void *buffer, size_t capacity, 
 		return false;
 	if (!at && self->hash)
 		pvg_hash_update(self->hash, self->range, ready);
+	if (!at && self->git_hash)
+		g_checksum_update(self->git_hash, self->range, ready);
 	memcpy(buffer, self->range + at, *got);
 	self->position += *got;
 	return true;
@@ -126,13 +156,13 @@ struct pvg_stream tar_source_stream(tar_source *self)
 bool tar_source_check_digest(tar_source *self, pvg_error **err)
 {
 	char rest[4096];
-	if (!self->hash)
+	if (!self->listed)
 		return true;
 	for (size_t got = 1; got;)
 		if (!read_object(&got, self, rest, sizeof rest, err))
 			return false;
-	const pvg_digest actual = pvg_sha256_finish(self->hash);
-	if (pvg_digest_equal(&actual, &self->listed))
+	g_autofree char *actual = finish_hash(self);
+	if (g_str_equal(actual, self->listed))
 		return true;
 	pvg_error_set(err, PVG_EINVALID, "came with other bytes than its source lists");
 	pvg_error_name(err, "digest_mismatch");

@@ -11,6 +11,8 @@ PVG_MUST_USE bool tar_source_open(tar_source **out, pvg_context *context, const 
 void tar_source_free(tar_source *self);
 
 uint64_t tar_source_size(const tar_source *self);
+/** Whether the storage lists a digest of the archive. */
+bool tar_source_has_digest(const tar_source *self);
 /** The bytes, once. */
 struct pvg_stream tar_source_stream(tar_source *self);
 /** Fails with PVG_EINVALID if the location no longer holds what was opened. */

@@ -92,11 +92,23 @@ def test_a_file_of_another_size_than_listed_is_refused(gate, hub, data):
     assert "bytes that it lists" in gate.run("verify", URL, status=1).text
 
 
-def test_an_archive_must_have_its_listed_digest(gate, hub):
-    commit = hub.publish({"a.tar": tar({"a.txt": b"one"})})
-    gate.run("fingerprint", f"{URL}/a.tar")
-    hub.commits[commit]["a.tar"] = tar({"a.txt": b"two"})
-    assert "other bytes" in gate.run("fingerprint", f"{URL}/a.tar", status=1).text
+@pytest.mark.parametrize("name", ["a.tar", "only-a-git-id.tgz"])
+def test_an_archive_is_of_one_commit_and_its_listed_digest_covers_its_files(gate, hub, name):
+    commit = hub.publish({name: tar({"a.txt": b"one"}, name != "a.tar")})
+    gate.run("activate", "prod", f"{URL}/{name}")
+    assert len(hub.fetched("/revision/")) == 1
+    facts = gate.json("slot", "check", "prod")["targets"][0]["facts"]
+    assert (facts["source.commit"], facts["source.url"]) == (commit, f"{URL}@{commit}/{name}")
+    hub.commits[commit][name] = tar({"a.txt": b"two"}, name != "a.tar")
+    hub.entries[commit][name]["size"] = len(hub.commits[commit][name])
+    assert "other bytes" in gate.run("fingerprint", f"{URL}/{name}", status=1).text
+    gate.run("verify", f"{URL}/absent.tar", status=2)
+
+
+def test_a_revision_or_a_directory_is_never_an_archive(gate, hub):
+    hub.publish({"d.tar/a.txt": b"a"}, "v1.tar")
+    for name in (f"{URL}@v1.tar", f"{URL}@v1.tar/d.tar"):
+        gate.run("verify", name)
 
 
 def test_excluded_and_stored_files_are_not_fetched(gate, hub):
@@ -108,6 +120,7 @@ def test_excluded_and_stored_files_are_not_fetched(gate, hub):
     hub.storage.requests.clear()
     hub.publish({**shards, "part-3.safetensors": safetensors({"w3": (9, 9)}, 99)})
     gate.run("activate", "prod", URL)
+    gate.run("verify", URL)
     assert [request.path.split("/")[-1] for request in hub.storage.requests] == ["part-3.safetensors"]
     assert len(hub.fetched("notes.txt")) == 1
 
@@ -124,7 +137,7 @@ def test_an_interrupted_activation_does_not_fetch_finished_files_again(gate, hub
     gate.run("activate", "prod", URL)
     assert [request.path.split("/")[-1] for request in hub.storage.requests] == ["part-3.safetensors"]
     assert len(hub.fetched("notes.txt")) == 1
-    assert not list(gate.home.glob("downloads/*"))
+    assert not list(gate.home.glob("tmp/downloads/*"))
 
 
 def large_model(hub):
@@ -297,7 +310,8 @@ def test_hf_accepts_the_stand_in_and_its_cache_serves_when_offline(gate, hub, co
     tool(gate, "hf", "download", "acme/toy")
     tool(gate, "hf", "cache", "verify", "acme/toy")
     hub.requests.clear()
-    gate.run("verify", URL, "--policy", "production", env={"HF_HUB_OFFLINE": "1"})
+    facts = gate.json("verify", URL, "--policy", "production", env={"HF_HUB_OFFLINE": "1"})["targets"][0]["facts"]
+    assert (facts["source.repository"], facts["source.commit"]) == (URL, commit)
     assert not hub.requests
 
 

@@ -10,7 +10,7 @@ import tarfile
 import pytest
 from remote_fixtures import INDEX, TITLE, WEIGHTS, FileHost, Mock, Registry, files_of, need, tar, toy_files
 from signature_fixtures import Certificate, Key
-from support import SHARED, digest, findings, write
+from support import SHARED, digest, findings, flip, safetensors, write
 
 FILEPATH = "org.cncf.model.filepath"
 IMAGE, LAYER = "oci.image.config.v1+json", "oci.image.layer.v1.tar+gzip"
@@ -195,6 +195,100 @@ def test_a_registry_in_trouble_could_not_tell(gate, registry, fault, word):
     registry.rule = lambda request: fault if word in request.path else None
     gate.run("activate", "prod", registry.ref(), status=3)
     assert not (gate.home / "slots/prod").exists()
+
+
+def tar_layers(registry, files, compress=False):
+    """A ModelPack with one tar layer for each file, as `modctl build --raw=false` makes it."""
+    kind = "cncf.model.weight.v1.tar" + "+gzip" * compress
+    layers = {path: registry.blob(tar({path: data}, compress), kind, {FILEPATH: path}) for path, data in files.items()}
+    registry.push(list(layers.values()), MODELPACK)
+    return {path: layer["digest"] for path, layer in layers.items()}
+
+
+def fetched_blobs(registry):
+    found = {request.path.split("/")[-1] for request in registry.fetched("/blobs/")}
+    registry.requests.clear()
+    return found
+
+
+def object_path(gate, data):
+    return gate.home / "store/objects" / digest(data)[7:9] / digest(data)[9:]
+
+
+SHARDS = {f"part-{index}.safetensors": safetensors({f"w{index}": (9, 9)}, index) for index in range(4)}
+
+
+@pytest.mark.parametrize("compress", [False, True])
+def test_tar_layers_whose_files_are_stored_or_excluded_are_not_fetched(gate, registry, compress):
+    layers = tar_layers(registry, {**SHARDS, "old.bin": b"a pickle"}, compress)
+    gate.run("activate", "prod", registry.ref(), "--exclude", "*.bin")
+    assert fetched_blobs(registry) == {layers[path] for path in SHARDS}
+    files = {**SHARDS, "part-3.safetensors": safetensors({"w3": (9, 9)}, 99)}
+    layers = tar_layers(registry, files, compress)
+    for command in (["verify"], ["activate", "prod"]):
+        gate.run(*command, registry.ref())
+        assert fetched_blobs(registry) == {layers["part-3.safetensors"]}
+    assert files_of(gate.home / "slots/prod").items() >= files.items()
+    assert not files_of(gate.home / "tmp")
+
+
+def test_an_interrupted_activation_does_not_fetch_finished_tar_layers_again(gate, registry):
+    gate.configure("[oci]\nattempts = 3\n")
+    layers = tar_layers(registry, SHARDS)
+    registry.rule = lambda request: "cut" if layers["part-3.safetensors"] in request.path else None
+    gate.run("activate", "prod", registry.ref(), status=3)
+    registry.rule = lambda request: None
+    registry.requests.clear()
+    gate.run("activate", "prod", registry.ref())
+    assert fetched_blobs(registry) == {layers["part-3.safetensors"]}
+    assert files_of(gate.home / "slots/prod").items() >= SHARDS.items()
+
+
+def test_an_image_fetches_only_its_new_layer_and_still_applies_its_whiteouts(gate, registry):
+    base = [registry.blob(tar(layer, True), LAYER) for layer in (
+        {"bin/sh": b"sh"}, {"models/a": b"1", "models/gone": b"1"}, {"models/.wh.gone": b""})]
+    registry.push(base, IMAGE)
+    assert listed(gate, registry.ref()) == digests({"a": b"1"})
+    registry.requests.clear()
+    top = registry.blob(tar({"models/b": b"2"}), LAYER)
+    registry.push([*base, top], IMAGE)
+    assert listed(gate, registry.ref()) == digests({"a": b"1", "b": b"2"})
+    assert fetched_blobs(registry) == {top["digest"]}
+
+
+def test_what_is_remembered_of_a_layer_lets_no_other_bytes_pass(gate, registry):
+    one, two = "part-0.safetensors", "part-1.safetensors"
+    layers = tar_layers(registry, SHARDS)
+    release = gate.json("store", "add", registry.ref())["fingerprint"]
+    record, other = (gate.home / "layers" / layers[path][7:] for path in (one, two))
+    renamed = record.read_bytes().replace(digest(SHARDS[one]).encode(), digest(SHARDS[two]).encode())
+    for damage in (lambda: record.write_bytes(renamed), lambda: record.write_bytes(other.read_bytes()),
+                   lambda: record.write_bytes(b""), lambda: flip(object_path(gate, SHARDS[one])),
+                   object_path(gate, SHARDS[one]).unlink):
+        damage()
+        for command in (["fingerprint"], ["store", "add"]):
+            registry.requests.clear()
+            assert release in gate.run(*command, registry.ref()).out
+            assert fetched_blobs(registry) == {layers[one]}
+
+    object_path(gate, SHARDS[one]).unlink()
+    registry.blobs[layers[one]] = tar({one: SHARDS[two]})
+    assert "other bytes" in gate.run("activate", "prod", registry.ref(), status=1).text
+
+
+def test_verify_hashes_stored_objects_in_place_of_a_download(gate, registry):
+    registry.push_files(SHARDS)
+    gate.run("activate", "prod", registry.ref())
+    registry.requests.clear()
+    flip(object_path(gate, SHARDS["part-2.safetensors"]), 9)
+    gate.run("verify", registry.ref())
+    assert fetched_blobs(registry) == {digest(SHARDS["part-2.safetensors"])}
+
+
+@pytest.mark.parametrize("tag", ["v1.tar", "v1.tar.gz", "v1.tgz"])
+def test_a_tag_is_never_an_archive(gate, registry, tag):
+    registry.push_files({"a.txt": b"a"}, tag)
+    assert listed(gate, registry.ref(tag)) == digests({"a.txt": b"a"})
 
 
 @pytest.fixture

@@ -49,6 +49,9 @@ def test_cosign_by_a_trusted_key_is_a_signer_of_that_manifest_only(gate, reposit
     gate.run("activate", "prod", url)
     gate.run("slot", "check", "prod")
     other.run("slot", "sync", "prod")
+    if not options:
+        tool(gate, "oras", "cp", "-r", "--from-plain-http", "--to-oci-layout", f"{repository}:v1", "layout:v1")
+        gate.run("verify", "oci-layout://layout", "--key", "cosign.pub")
 
     # Another model, with the first one's signatures copied to its tags.
     signed = tool(gate, "crane", "digest", "--insecure", f"{repository}:v1").strip().replace(":", "-")

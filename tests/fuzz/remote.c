@@ -45,6 +45,9 @@ void fuzz_words(const char *path, const char *bytes, size_t length)
 	}
 	if (oci_reference_parse(&image, text, NULL))
 		g_assert_true(pvg_is_key(image.name) && !strpbrk(image.host, "/?#@\\ \n"));
+	g_auto(oci_reference) directory = { 0 };
+	if (oci_path_reference_parse(&directory, text, NULL))
+		g_assert_true(g_str_has_prefix(text, directory.name));
 	g_autofree char *realm = oci_challenge_value(text, "realm");
 	g_assert_true(!realm || strlen(realm) < length);
 	PVG_AUTO(json_object) profile = s3_profile_parse(text, "profile ci");
@@ -69,7 +72,7 @@ void fuzz_layer(pvg_context *context, const char *bytes, size_t length)
 {
 	served = (struct pvg_span){ bytes, MIN(length, 1 << 20) };
 	for (enum oci_form form = OCI_TAR; form <= OCI_IMAGE; form++) {
-		registry self = { .base = (char[]){ "http://127.0.0.1/" } };
+		PVG_AUTO(registry) self = registry_new(context);
 		const struct oci_layer layer = { { pvg_sha256(context, bytes, served.length),
 						   served.length },
 						 form,
@@ -79,13 +82,12 @@ void fuzz_layer(pvg_context *context, const char *bytes, size_t length)
 		g_array_append_val(layers, layer);
 		if (form == OCI_IMAGE)
 			g_array_append_val(layers, layer);
-		g_assert_true(remote_init(&self.remote, context, "oci", NULL, NULL));
-		self.remote.endpoint = g_strdup(self.base);
-		self.remote.fetch = serve;
-		g_assert_true(oci_unpack(&self, layers, &error) || error->code == PVG_EINVALID);
-		for (guint i = 0; i < self.remote.files->len; i++)
+		self->base = g_strdup("http://127.0.0.1/");
+		self->remote.endpoint = g_strdup(self->base);
+		self->remote.fetch = serve;
+		g_assert_true(oci_list_layers(self, layers, &error) || error->code == PVG_EINVALID);
+		for (guint i = 0; i < self->remote.files->len; i++)
 			g_assert_true(
-				pvg_is_key(((remote_file *)self.remote.files->pdata[i])->path));
-		remote_clear(&self.remote);
+				pvg_is_key(((remote_file *)self->remote.files->pdata[i])->path));
 	}
 }

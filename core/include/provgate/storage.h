@@ -46,6 +46,22 @@ struct pvg_content {
 	PVG_RESERVED;
 };
 
+/** For a backend that must fetch bytes in order to list them. What it points to lasts as long as
+ * the backend is read. */
+struct pvg_open_options {
+	const char *const *exclude; /* see pvg_path_excluded(); no such file will be read */
+	/* The next two are NULL unless the target is to be stored. Any thread may call them. */
+
+	/** Gives a new path in the home, to free. A file that is created there goes with the
+	 * target. */
+	bool (*name_download)(char **path, void *data, pvg_error **err);
+	/** Hands over the finished, read-only file at such a path. It is then stored without
+	 * another copy, and a run that is interrupted leaves it to the next. */
+	void (*keep_download)(void *data, const char *path, const pvg_digest *digest);
+	void *data;
+	PVG_RESERVED;
+};
+
 struct pvg_backend {
 	uint32_t size; /* sizeof(struct pvg_backend) */
 	/** @location is the URL without `NAME://`. Opening creates nothing. */
@@ -82,9 +98,13 @@ struct pvg_backend {
 	bool (*sweep)(size_t *count, void *self, pvg_error **err);
 	/** For a target: which revision was opened, as a new object; or leaves *@out NULL. It is
 	 *  stored with the release. See pvg_target_origin() for its members, beside which:
-	 *   - `local_path` names a directory or file to open in this one's place;
+	 *   - `local_path` names a directory or file to open in this one's place, as of
+	 * `repository`;
 	 *   - `has_parent` says that `url` without its last part can be opened too. */
 	bool (*origin)(json_object **out, void *self, pvg_error **err);
+	/** Is called in place of @open for a target. */
+	bool (*open_target)(void **self, pvg_context *context, const char *location,
+			    const struct pvg_open_options *options, pvg_error **err);
 };
 
 /** An open backend. The functions below check the key and call the member of the same name. */
@@ -93,6 +113,11 @@ typedef struct pvg_storage pvg_storage;
 /** @url is `NAME://location`, or a local directory's path. */
 PVG_API PVG_MUST_USE bool pvg_storage_open(pvg_storage **out, pvg_context *context, const char *url,
 					   pvg_error **err);
+/** The same through the backend's `open_target`, if it has one. */
+PVG_API PVG_MUST_USE bool pvg_storage_open_target(pvg_storage **out, pvg_context *context,
+						  const char *url,
+						  const struct pvg_open_options *options,
+						  pvg_error **err);
 PVG_API void pvg_storage_free(pvg_storage *storage);
 PVG_DEFINE_AUTO(pvg_storage, pvg_storage_free)
 PVG_API PVG_MUST_USE bool pvg_storage_stat(struct pvg_entry *out, pvg_storage *storage,
