@@ -29,6 +29,7 @@ libprovgate_la_SOURCES += \
 	%D%/base/threads.h \
 	%D%/base/view.c \
 	%D%/base/view.h \
+	%D%/base/writeback.c \
 	%D%/commands/digest.c \
 	%D%/commands/operation.c \
 	%D%/commands/policy.c \

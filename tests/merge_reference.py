@@ -1,9 +1,11 @@
 """Merging in plain NumPy: the judge of the tests, and the peer of the benchmark."""
 
+import hashlib
 import json
 import os
 import struct
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -70,16 +72,31 @@ def merge_tensor(name, tensors, weights, mode, density):
     return np.divide(total, divisor, out=np.zeros_like(total), where=divisor != 0)
 
 
-def main(mode, output, *terms):
-    """merge_reference.py MODE OUTPUT FILE=WEIGHT...; like provgate, it ends once OUTPUT is on the disk."""
-    paths, weights = zip(*(term.rsplit("=", 1) for term in terms))
-    sources = [read_tensors(path) for path in paths]
-    write_tensors(output, {
-        name: merge_tensor(name, [source[name] for source in sources], [*map(float, weights)], mode, 0.2)
-        for name in sorted(sources[0])
-    })
-    with open(output) as file:
+def sha256(path):
+    return hashlib.sha256(np.memmap(path, np.uint8, "r")).hexdigest()
+
+
+def sync(path):
+    with open(path) as file:
         os.fsync(file.fileno())
+
+
+def main(mode, output, *terms):
+    """merge_reference.py MODE OUTPUT [--hash] FILE=WEIGHT...; like provgate, it ends once OUTPUT is on the disk.
+    With --hash it does provgate's whole job: it hashes the sources, side by side, before it uses them, and the
+    result while the disk takes it."""
+    hashing = "--hash" in terms
+    paths, weights = zip(*(term.rsplit("=", 1) for term in terms if term != "--hash"))
+    with ThreadPoolExecutor() as pool:
+        digests = list(pool.map(sha256, paths if hashing else ()))
+        sources = [read_tensors(path) for path in paths]
+        write_tensors(output, {
+            name: merge_tensor(name, [source[name] for source in sources], [*map(float, weights)], mode, 0.2)
+            for name in sorted(sources[0])
+        })
+        result = pool.map(sha256, [output] if hashing else ())
+        sync(output)
+        print(*digests, *result)
 
 
 if __name__ == "__main__":

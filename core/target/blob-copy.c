@@ -10,9 +10,10 @@
 
 /* A smaller file is copied as quickly as it is cloned, and whole as quickly as in part. */
 #define LARGE_FILE (UINT64_C(1) << 20)
-/* Larger writes take huge pages, which a virtual machine must often get back from its host. */
-#define WRITE_STEP (UINT64_C(256) << 10)
-#define FLUSH_STEP (UINT64_C(32) << 20)
+/* Threads take turns to create or remove files in one directory. So past the first few, copies are
+ * dealt out among some subdirectories. */
+#define LOOSE_COPIES 256
+#define SUBDIRECTORIES 8
 /* Early reads are for headers. Whoever reads more of a file gets the copy. */
 #define EARLY_READS_MAX 256
 #define EARLY_BYTES_MAX (UINT64_C(64) << 20)
@@ -49,17 +50,46 @@ static bool make_scratch(struct pvg_pool *pool, pvg_error **err)
 	return pvg_scratch_stage(&pool->scratch, parent, PVG_COPIES_SCRATCH, err);
 }
 
+static char *subdirectory_path(const struct pvg_pool *pool, uint64_t index)
+{
+	return g_strdup_printf("%s/more-%" PRIu64, pool->scratch->path, index);
+}
+
+/* With the pool locked. */
+static char *next_copy_path(struct pvg_pool *pool, pvg_error **err)
+{
+	if (!pool->scratch && !make_scratch(pool, err))
+		return NULL;
+	const uint64_t number = pool->copies;
+	g_autofree char *directory =
+		number < LOOSE_COPIES ? NULL : subdirectory_path(pool, number % SUBDIRECTORIES);
+	if (directory && number < LOOSE_COPIES + SUBDIRECTORIES &&
+	    !pvg_make_directory(directory, err))
+		return NULL;
+	pool->copies++;
+	return g_strdup_printf("%s/%" PRIu64, directory ?: pool->scratch->path, number);
+}
+
 static bool name_draft(struct pvg_blob *blob, pvg_error **err)
 {
-	struct pvg_pool *pool = blob->pool;
-	pthread_mutex_lock(&pool->lock);
-	const bool ready = pool->scratch || make_scratch(pool, err);
-	const uint64_t number = pool->copies++;
-	pthread_mutex_unlock(&pool->lock);
+	pthread_mutex_lock(&blob->pool->lock);
+	blob->draft = next_copy_path(blob->pool, err);
+	pthread_mutex_unlock(&blob->pool->lock);
 	blob->draft_kind = PVG_DRAFT_WRITTEN;
-	if (ready)
-		blob->draft = g_strdup_printf("%s/%" PRIu64, pool->scratch->path, number);
-	return ready;
+	return blob->draft != NULL;
+}
+
+static void remove_subdirectory(void *pool, size_t index)
+{
+	g_autofree char *path = subdirectory_path(pool, index);
+	pvg_remove_tree(path, NULL);
+}
+
+void pvg_pool_remove_copies(struct pvg_pool *pool)
+{
+	if (pool->copies > LOOSE_COPIES)
+		pvg_parallel(SUBDIRECTORIES, SUBDIRECTORIES, remove_subdirectory, pool);
+	pvg_scratch_free(pool->scratch);
 }
 
 static char *download_path(const struct pvg_pool *pool, const pvg_digest *digest)
@@ -184,22 +214,18 @@ void pvg_draft_start_again(struct pvg_blob *blob)
 bool pvg_draft_write(void *data, const void *bytes, size_t length, uint64_t offset, pvg_error **err)
 {
 	struct pvg_blob *blob = data;
-	const uint64_t end = offset + length;
+	const bool whole = length == blob->size;
 	PVG_AUTO_FD fd = offset ? open(blob->draft, O_WRONLY | O_APPEND | O_CLOEXEC)
-				: pvg_create_file(blob->draft, O_WRONLY, 0644);
+				: pvg_create_file(blob->draft, O_WRONLY, whole ? 0444 : 0644);
 	if (fd < 0)
 		return pvg_fail(err, PVG_EIO, "cannot create %s: %m", blob->draft);
-	for (size_t done = 0; done < length; done += WRITE_STEP)
-		if (!pvg_write_all(fd, (const char *)bytes + done, MIN(length - done, WRITE_STEP),
-				   err))
-			return false;
-	if (blob->size >= LARGE_FILE && blob->pool->in_home) {
-		/* Only advice: the fsync that follows reports any failure. */
-		sync_file_range(fd, (off_t)offset, (off_t)length, SYNC_FILE_RANGE_WRITE);
-		if (offset / FLUSH_STEP != end / FLUSH_STEP)
-			pvg_flusher_add(blob->flusher, blob);
-	}
-	return end < blob->size || make_read_only(fd, blob->draft, err);
+	const bool written = blob->size >= LARGE_FILE && blob->pool->in_home
+				     ? pvg_writeback_append(blob->writeback, fd, bytes, length,
+							    offset, blob->size, err)
+				     : pvg_write_all(fd, bytes, length, err);
+	if (!written)
+		return false;
+	return whole || offset + length < blob->size || make_read_only(fd, blob->draft, err);
 }
 
 bool pvg_draft_copy(struct pvg_blob *blob, pvg_error **err)

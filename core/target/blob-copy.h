@@ -32,8 +32,5 @@ PVG_MUST_USE bool pvg_blob_read_early(bool *done, struct pvg_blob *blob, void *b
 PVG_MUST_USE bool pvg_blob_read_original(const struct pvg_blob *blob, void *buffer, size_t length,
 					 uint64_t offset, pvg_error **err);
 
-/** Has another thread push a draft's bytes so far through the disk's own cache. The first
- *  call makes *@flusher_slot. */
-void pvg_flusher_add(struct pvg_flusher **flusher_slot, struct pvg_blob *blob);
-/** Waits for that thread. A draft that could not be flushed leaves its blob with an error. */
-void pvg_flusher_stop(struct pvg_flusher *flusher);
+/** Removes the copies and their directory. */
+void pvg_pool_remove_copies(struct pvg_pool *pool);

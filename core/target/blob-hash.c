@@ -212,6 +212,16 @@ static void end_copying(struct pvg_blob *blob, char *copy)
 	pthread_mutex_unlock(&pool->lock);
 }
 
+static void finish_writing(pvg_writeback *writeback, const GPtrArray *blobs)
+{
+	PVG_AUTO(pvg_error) error = NULL;
+	if (pvg_writeback_finish(writeback, &error))
+		return;
+	for (guint i = 0; i < blobs->len; i++)
+		pvg_error_set(&((struct pvg_blob *)blobs->pdata[i])->error, PVG_EIO, "%s",
+			      error->message);
+}
+
 static void finish_draft(void *data, void *unused)
 {
 	struct pvg_blob *blob = data;
@@ -235,13 +245,13 @@ void pvg_blobs_hash(pvg_context *context, struct pvg_blob *const *blobs, size_t 
 	g_autoptr(GPtrArray) batch = g_ptr_array_new();
 	g_autoptr(GPtrArray) uncopied = g_ptr_array_new();
 	g_autoptr(GPtrArray) again = g_ptr_array_new();
-	struct pvg_flusher *flusher = NULL;
+	pvg_writeback *writeback = pvg_writeback_new();
 	for (size_t i = 0; i < count; i++) {
 		struct pvg_blob *blob = blobs[i];
 		if (!blob || blob->queued || blob->error || (blob->hashed && !blob->observers))
 			continue;
 		blob->queued = true;
-		blob->flusher = &flusher;
+		blob->writeback = writeback;
 		g_ptr_array_add(batch, blob);
 		if (blob->snapshot && begin_copying(blob))
 			g_ptr_array_add(uncopied, blob);
@@ -251,11 +261,11 @@ void pvg_blobs_hash(pvg_context *context, struct pvg_blob *const *blobs, size_t 
 	run_jobs(context, batch, again);
 	g_ptr_array_foreach(again, start_again, NULL);
 	run_jobs(context, again, NULL);
-	pvg_flusher_stop(flusher);
+	finish_writing(writeback, uncopied);
 	g_ptr_array_foreach(uncopied, finish_draft, NULL);
 	for (guint i = 0; i < batch->len; i++) {
 		struct pvg_blob *blob = batch->pdata[i];
-		blob->flusher = NULL;
+		blob->writeback = NULL;
 		finish_blob(blob);
 	}
 }

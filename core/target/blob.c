@@ -38,7 +38,7 @@ void pvg_pool_free(struct pvg_pool *pool)
 	for (guint i = 0; !pool->interrupted && i < pool->downloads->len; i++)
 		unlink(pool->downloads->pdata[i]);
 	g_ptr_array_unref(pool->downloads);
-	pvg_scratch_free(pool->scratch);
+	pvg_pool_remove_copies(pool);
 	g_free(pool);
 }
 

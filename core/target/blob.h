@@ -45,7 +45,7 @@ struct pvg_blob {
 	char *copy;  /* that copy's path */
 	char *draft; /* the same, while it is being made */
 	enum pvg_draft_kind draft_kind;
-	struct pvg_flusher **flusher; /* of the batch that the blob is in */
+	pvg_writeback *writeback; /* of the batch that the blob is in */
 	GArray *early_reads; /* what was read of the source before the copy was made, or NULL */
 
 	pvg_hints *offered;

@@ -1,7 +1,6 @@
 libprovgate_la_SOURCES += \
 	%D%/blob-copy.c \
 	%D%/blob-copy.h \
-	%D%/blob-flush.c \
 	%D%/blob-hash.c \
 	%D%/blob.c \
 	%D%/blob.h \

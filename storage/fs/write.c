@@ -66,6 +66,9 @@ static bool publish(const struct fs *fs, const char *path, const struct pvg_cont
 bool fs_put(void *self, const char *key, const struct pvg_content *content, pvg_error **err)
 {
 	g_autofree char *path = fs_path(self, key);
+	/* Of many files, all but the first few find their directory. */
+	if (content->deferred && content->path && link(content->path, path) == 0)
+		return true;
 	g_autofree char *directory = g_path_get_dirname(path);
 	return make_directories(directory, !content->deferred, err) &&
 	       publish(self, path, content, err) &&

@@ -1,5 +1,6 @@
 """Each merge mode on two 500 MB adapters, beside the same arithmetic in NumPy. Both end with the
-result on the disk. provgate also verifies the sources and hashes the result; the peer does not.
+result on the disk. provgate also verifies the sources and hashes the result, so the peer runs
+twice: with only the arithmetic, and with that hashing too.
 
 Two floors stand beside each mode. No arithmetic may start before the sources are verified, and the
 result's SHA-256 is serial, so the first floor is those two steps and nothing else. The second is
@@ -46,10 +47,11 @@ def run(bench):
         expected = (bench.tmp / "peer").rename(bench.tmp / "expected")
         verify = bench.provgate("verify", "adapters/a", "adapters/b")
         digest = bench.provgate("digest", "--no-cache", expected)
-        disk = ["dd", "if=/dev/zero", "of=zeros", "bs=1M", f"count={expected.stat().st_size // MIB}", "conv=fsync"]
-        our_time, peer_time, verifying, hashing, writing = bench.times(ours, peer, verify, digest, disk,
-                                                                       prepare=start_afresh, runs=3)
+        disk = ["dd", "if=/dev/zero", "of=zeros", "bs=64K", f"count={expected.stat().st_size >> 16}", "conv=fsync"]
+        our_time, peer_time, whole_job, verifying, hashing, writing = bench.times(
+            ours, peer, [*peer, "--hash"], verify, digest, disk, prepare=start_afresh, runs=3)
         bench.ratio(f"{mode} of two 500 MB adapters", our_time, peer_time, 3, "NumPy")
+        bench.ratio("  beside the same job, with its hashing", our_time, whole_job, 3, "NumPy, hashlib")
         bench.ratio(f"  floor: verify ({duration(verifying)}), hash the result", verifying + hashing, peer_time,
                     peer_name="NumPy")
         bench.ratio("  floor: write the result", writing, peer_time, peer_name="NumPy")

@@ -34,6 +34,19 @@ PVG_API PVG_MUST_USE bool pvg_write_all(int fd, const void *bytes, size_t length
  *  and starts writing them to the disk. Fails with PVG_EINVALID if @from ends first. */
 PVG_API PVG_MUST_USE bool pvg_copy_range(int to, int from, uint64_t offset, uint64_t length,
 					 pvg_error **err);
+
+/** Writes large files so that the disk stores their bytes while more are being made. Threads may
+ *  share one. Each file still needs its fsync, which then has little left to wait for. */
+typedef struct pvg_writeback pvg_writeback;
+
+PVG_API pvg_writeback *pvg_writeback_new(void);
+/** pvg_write_all() at the end of a file that has @offset bytes, and is to have @size. */
+PVG_API PVG_MUST_USE bool pvg_writeback_append(pvg_writeback *writeback, int fd, const void *bytes,
+					       size_t length, uint64_t offset, uint64_t size,
+					       pvg_error **err);
+/** Frees it. Fails if the disk has lost bytes of any of the files. */
+PVG_API PVG_MUST_USE bool pvg_writeback_finish(pvg_writeback *writeback, pvg_error **err);
+
 struct stat;
 /** A number that changes when a file is written or replaced, even if its size and modification
  *  time are put back. This is what "the file changed" means everywhere. */

@@ -1,4 +1,5 @@
 /* What a merged adapter says of itself: its config, and the header of its weights. */
+#include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
 #include <provgate/json.h>
@@ -39,7 +40,11 @@ bool merge_write_config(const struct merge *merge, const char *directory, pvg_er
 	if (merge->mode == MERGE_CONCAT)
 		widen_config(config, merge);
 	g_autofree char *text = pvg_json_print(&length, config, PVG_JSON_PRETTY | PVG_JSON_SORTED);
-	return pvg_write_file(path, text, length, err);
+	/* It is synced with the weights. */
+	PVG_AUTO_FD fd = pvg_create_file(path, O_WRONLY, 0666);
+	if (fd < 0)
+		return pvg_fail(err, PVG_EIO, "cannot create %s: %m", path);
+	return pvg_write_all(fd, text, length, err) || pvg_locate(err, path, 0);
 }
 
 /* Adds what follows a tensor's name, and gives where its data ends. @rank is 0 unless it changes.

@@ -2,7 +2,6 @@
  * hashes a batch of tensors while the others compute and write the batches that follow it. */
 #include <fcntl.h>
 #include <provgate/fold.h>
-#include <unistd.h>
 
 #include "arithmetic.h"
 #include "merge.h"
@@ -11,8 +10,6 @@
 #define BATCHES 4
 /* A batch takes tensors until it has this many bytes. */
 #define BATCH_SIZE (UINT64_C(1) << 20)
-/* Larger writes take huge pages, which are slow to come by in a virtual machine. */
-#define WRITE_STEP (UINT64_C(64) << 10)
 
 enum step { WRITE, HASH, STEPS };
 
@@ -26,8 +23,10 @@ struct output {
 	const struct merge *merge;
 	const uint64_t *offsets; /* see merge_lay_out() */
 	uint64_t start;		 /* of the tensors' data in the file */
+	uint64_t size;		 /* of the file */
 	pvg_hash *hash;
 	int fd;
+	pvg_writeback *writeback;
 	size_t next_tensor;
 };
 
@@ -138,14 +137,9 @@ static bool fold_batch(void *item, uint32_t step, void *data, pvg_error **err)
 		pvg_hash_update(output->hash, batch->values, batch->size);
 		return true;
 	}
-	for (uint64_t done = 0; done < batch->size; done += WRITE_STEP)
-		if (!pvg_write_all(output->fd, (const char *)batch->values + done,
-				   MIN(batch->size - done, WRITE_STEP), err))
-			return false;
-	/* The disk works while the next batches are computed. */
-	sync_file_range(output->fd, (off_t)(output->start + output->offsets[batch->first]),
-			(off_t)batch->size, SYNC_FILE_RANGE_WRITE);
-	return true;
+	return pvg_writeback_append(output->writeback, output->fd, batch->values, batch->size,
+				    output->start + output->offsets[batch->first], output->size,
+				    err);
 }
 
 static void free_values(void *batch, void *data)
@@ -166,10 +160,10 @@ bool merge_write_weights(const struct merge *merge, adapter_staging *staging, pv
 		return pvg_fail(err, PVG_EIO, "cannot create %s: %m", path);
 	if (G_BYTE_ORDER != G_LITTLE_ENDIAN)
 		return pvg_fail(err, PVG_EIO, "merging needs a little-endian machine");
-	if (!merge_lay_out(header, offsets, merge, err) ||
-	    !pvg_write_all(fd, header->str, header->len, err))
+	if (!merge_lay_out(header, offsets, merge, err))
 		return false;
-	staging->weights = pvg_sha256_new_for_file(context, header->len + offsets[tensors]);
+	const uint64_t size = header->len + offsets[tensors];
+	staging->weights = pvg_sha256_new_for_file(context, size);
 	pvg_hash_update(staging->weights, header->str, header->len);
 
 	const struct pvg_fold fold = { .size = sizeof fold,
@@ -181,6 +175,12 @@ bool merge_write_weights(const struct merge *merge, adapter_staging *staging, pv
 				       .compute = compute_batch,
 				       .fold = fold_batch,
 				       .clear = free_values };
-	return pvg_fold_run(
-		&fold, &(struct output){ merge, offsets, header->len, staging->weights, fd }, err);
+	pvg_writeback *writeback = pvg_writeback_new();
+	struct output output = {
+		merge, offsets, header->len, size, staging->weights, fd, writeback
+	};
+	const bool written =
+		pvg_writeback_append(writeback, fd, header->str, header->len, 0, size, err) &&
+		pvg_fold_run(&fold, &output, err);
+	return pvg_writeback_finish(writeback, err) && written;
 }
