@@ -180,15 +180,14 @@ bool pvg_fail_unknown(pvg_error **err, const char *what, const char *word, const
 	/* Every option has the dashes, so they make none of them likelier. */
 	const size_t dashes = strspn(word, "-");
 	const size_t length = strnlen(word + dashes, COMPARED_LENGTH);
-	if (slips(word, nearest) <= (dashes ? (length + 1) / 3 : (length + 1) / 2))
+	/* Any further, and it is another word: `pull` is no slip for `push`. */
+	if (slips(word, nearest) <= (length + 1) / 3)
 		return pvg_fail(err, PVG_EUSAGE, "unknown %s `%s`; did you mean `%s`?", what, word,
 				nearest);
-	if (dashes)
+	if (dashes || g_strv_length((char **)words) > LISTED_WORDS)
 		return pvg_fail(err, PVG_EUSAGE, "unknown %s `%s`", what, word);
 	g_autofree char *all = g_strjoinv(", ", (char **)words);
-	const bool few = g_strv_length((char **)words) <= LISTED_WORDS;
-	return pvg_fail(err, PVG_EUSAGE, "unknown %s `%s`; the nearest is `%s`%s%s", what, word,
-			nearest, few ? ", of: " : "", few ? all : "");
+	return pvg_fail(err, PVG_EUSAGE, "unknown %s `%s`; use one of: %s", what, word, all);
 }
 
 bool pvg_is_short_name(const char *name)

@@ -404,10 +404,11 @@ static void test_assertion(struct assertions *all, json_object *assertion)
 		return;
 	g_autofree char *subject = pvg_assertion_subject(assertion);
 	if (!all->run->options.step && pvg_assertion_has(assertion, PVG_COMPARISONS)) {
-		pvg_result_note(all->run->result,
-				"the comparison of %s with what is live was skipped: only "
-				"`activate`, `promote` and `verify --slot` make it",
-				subject);
+		if (!all->run->options.activating)
+			pvg_result_note(all->run->result,
+					"the comparison of %s with what is live was skipped: only "
+					"`activate`, `promote` and `verify --slot` make it",
+					subject);
 		if (!pvg_assertion_has(assertion, PVG_OWN_KEYS))
 			return;
 	}
@@ -424,7 +425,10 @@ static void test_after(struct assertions *all, json_object *after)
 	struct pvg_run *run = all->run;
 	const char *slot = pvg_json_string(after, "slot");
 	if (!run->options.step) {
-		pvg_result_note(run->result,
+		/* Nobody expects it of a slot's check or rollback. */
+		if (!run->options.activating)
+			pvg_result_note(
+				run->result,
 				"`after` %s was skipped: only `activate`, `promote` and `verify "
 				"--slot` test it",
 				slot);

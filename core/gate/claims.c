@@ -84,7 +84,8 @@ static void report_difference(const pvg_check *check, const struct pvg_claim *cl
 	g_autofree char *sizes = g_strdup_printf(
 		"has %" PRIu64 " bytes where %" PRIu64 " are recorded", blob->size, claim->size);
 	const char *cause = resized ? sizes : "its bytes are not the recorded ones";
-	const char *hint = "restore the file; if the change is meant, record the new bytes";
+	const char *hint = "restore the file; if the change is meant, write the evidence again: "
+			   "`provgate pin` for a lock, `provgate sign` for a signature";
 	if (!pvg_digest_equal(&blob->digest, &claim->digest) &&
 	    (claim->size == PVG_ANY_SIZE || blob->size > claim->size) &&
 	    differs_by_line_endings(blob, &claim->digest)) {

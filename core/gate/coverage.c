@@ -239,6 +239,10 @@ static void check_evidence(const struct pvg_scope *tree)
 	struct pvg_finding finding = { .code = empty ? "no_files" : "no_digest" };
 	finding.hint = empty ? "check the target's name, and any --exclude"
 			     : advice_other_than_pinning(tree);
+	/* `pin` writes a lock only into a directory. */
+	if (!finding.hint && !g_file_test(tree->target->name, G_FILE_TEST_IS_DIR))
+		finding.hint = "run `provgate pin --output FILE` on a copy that you trust and give "
+			       "--lock FILE, or give --expect";
 	if (!finding.hint)
 		finding.hint =
 			"run `provgate pin` on a copy that you trust, or give --expect or --lock";

@@ -158,8 +158,9 @@ bool pvg_policy_check_pattern(pvg_context *context, const char *pattern, pvg_err
 		g_ptr_array_add(ids, (void *)(*verifiers)->id);
 	}
 	pvg_fail_unknown(err, "verifier", pattern, (const char *const *)ids->pdata);
-	return pvg_hint(err, "see `provgate plugin list`; a team's own plugin is a file "
-			     "verifier-NAME.so in $PROVGATE_PLUGIN_PATH or `plugin_path`");
+	return pvg_hint(err, "see `provgate plugin list`; a team's own verifier is a file named "
+			     "verifier-NAME.yaml or verifier-NAME.so, in $PROVGATE_PLUGIN_PATH or "
+			     "`plugin_path`");
 }
 
 bool pvg_policy_restore(pvg_policy **out, pvg_context *context, const char *name,

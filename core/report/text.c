@@ -53,27 +53,65 @@ static char *advice_of(json_object *finding)
 			    : NULL;
 }
 
-/* Whether the refusals that are printed before @check give all of its advice, for the same files.
- */
-static bool only_repeats(json_object *check, json_object *checks)
+/* What a target's refusals say between them, so that one fault is printed once. */
+struct causes {
+	GHashTable *advice;   /* advice_of() each finding that has been printed */
+	GHashTable *unlisted; /* the paths of files that the evidence does not list */
+	bool no_evidence, no_signature;
+};
+
+static bool has_code(json_object *finding, const char *const *codes)
 {
-	g_autoptr(GHashTable) given = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	PVG_EACH(other, checks) {
-		if (other == check && pvg_check_refuses(check))
-			break;
-		PVG_EACH(finding,
-			 pvg_check_refuses(other) ? pvg_json_get(other, "findings") : NULL) {
-			char *advice = advice_of(finding);
-			if (advice)
-				g_hash_table_add(given, advice);
+	const char *code = pvg_json_string(finding, "code");
+	return code && g_strv_contains(codes, code);
+}
+
+static struct causes find_causes(json_object *checks)
+{
+	struct causes causes = {
+		.advice = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+		.unlisted = g_hash_table_new(g_str_hash, g_str_equal),
+	};
+	PVG_EACH(check, checks) {
+		if (pvg_check_bearing(check) != PVG_REFUSING)
+			continue;
+		PVG_EACH(finding, pvg_json_get(check, "findings")) {
+			const char *path = pvg_json_string(finding, "path");
+			if (path && has_code(finding, PVG_WORDS("added_file", "unsigned_file")))
+				g_hash_table_add(causes.unlisted, (void *)path);
+			causes.no_evidence |= has_code(finding, PVG_WORDS("no_digest"));
+			causes.no_signature |= has_code(finding, PVG_WORDS("unsigned"));
 		}
 	}
-	PVG_EACH(finding, pvg_json_get(check, "findings")) {
-		g_autofree char *advice = advice_of(finding);
-		if (!advice || !g_hash_table_contains(given, advice))
-			return false;
+	return causes;
+}
+
+/* Whether mending another finding that is printed would mend this one too. */
+static bool is_consequence(json_object *finding, const struct causes *causes)
+{
+	const char *path = pvg_json_string(finding, "path");
+	if (has_code(finding, PVG_WORDS("no_digest")))
+		return causes->no_signature;
+	if (has_code(finding, PVG_WORDS("uncovered", "uncovered_fact")) &&
+	    (causes->no_evidence || (path && g_hash_table_contains(causes->unlisted, path))))
+		return true;
+	g_autofree char *advice = advice_of(finding);
+	return advice && g_hash_table_contains(causes->advice, advice);
+}
+
+/* The findings of @check that say something new. The caller puts them. */
+static json_object *new_findings(json_object *check, struct causes *causes)
+{
+	json_object *kept = json_object_new_array();
+	PVG_EACH(finding, pvg_json_get(check, "findings"))
+		if (!is_consequence(finding, causes))
+			pvg_json_append(kept, json_object_get(finding));
+	PVG_EACH(finding, pvg_check_bearing(check) == PVG_REFUSING ? kept : NULL) {
+		char *advice = advice_of(finding);
+		if (advice)
+			g_hash_table_add(causes->advice, advice);
 	}
-	return true;
+	return kept;
 }
 
 static bool has_tolerated(json_object *check)
@@ -85,29 +123,32 @@ static bool has_tolerated(json_object *check)
 }
 
 static void print_faults(const struct pvg_printer *printer, json_object *checks,
-			 enum pvg_bearing bearing)
+			 enum pvg_bearing bearing, struct causes *causes)
 {
+	g_autoptr(GString) following = g_string_new(NULL);
 	PVG_EACH(check, checks) {
+		const char *id = pvg_json_string(check, "verifier");
 		const char *description = pvg_json_string(check, "description");
-		if (pvg_check_bearing(check) != bearing ||
-		    (bearing == PVG_WARNED && only_repeats(check, checks)))
+		if (pvg_check_bearing(check) != bearing)
 			continue;
+		PVG_AUTO(json_object) findings = new_findings(check, causes);
+		if (!pvg_json_count(findings) && pvg_json_count(pvg_json_get(check, "findings"))) {
+			g_string_append_printf(following, "%s%s", following->len ? ", " : "", id);
+			continue;
+		}
 		print_mark(printer, bearing);
-		pvg_print(printer, PVG_STRONG, "%s", pvg_json_string(check, "verifier"));
+		pvg_print(printer, PVG_STRONG, "%s", id);
 		if (description && bearing != PVG_UNDECIDED)
 			pvg_print(printer, PVG_FAINT, " (rule: %s)", description);
 		fputc('\n', printer->file);
 		if (has_tolerated(check))
 			pvg_print_line(printer, "        a rule that is newer than this activation "
 						"only warns; it would refuse a new one");
-		json_object *findings = pvg_json_get(check, "findings");
-		if (bearing == PVG_REFUSING && pvg_json_count(findings) &&
-		    only_repeats(check, checks))
-			pvg_print_line(printer, "        for files that are named above");
-		else
-			print_findings(printer, findings,
-				       bearing == PVG_WARNED ? SHOWN_WARNINGS : SHOWN_FAILURES);
+		print_findings(printer, findings,
+			       bearing == PVG_WARNED ? SHOWN_WARNINGS : SHOWN_FAILURES);
 	}
+	if (following->len && bearing != PVG_WARNED)
+		pvg_print_line(printer, "  also  failing for a reason above: %s", following->str);
 }
 
 static void print_passed(const struct pvg_printer *printer, json_object *checks)
@@ -123,12 +164,12 @@ static void print_passed(const struct pvg_printer *printer, json_object *checks)
 	pvg_print_wrapped(printer, TEXT_COLUMN, ids->str);
 }
 
-static void print_excluded(const struct pvg_printer *printer, json_object *paths)
+static void print_paths(const struct pvg_printer *printer, const char *label, json_object *paths)
 {
 	const size_t count = pvg_json_count(paths);
 	if (!count)
 		return;
-	pvg_print(printer, PVG_FAINT, "  excluded:");
+	pvg_print(printer, PVG_FAINT, "  %s:", label);
 	for (size_t i = 0; i < MIN(count, SHOWN_FAILURES); i++)
 		pvg_print(printer, PVG_PLAIN, " %s", json_object_get_string(pvg_json_at(paths, i)));
 	if (count > SHOWN_FAILURES)
@@ -139,7 +180,7 @@ static void print_excluded(const struct pvg_printer *printer, json_object *paths
 static void print_caveats(const struct pvg_printer *printer, json_object *checks)
 {
 	PVG_EACH(check, checks) {
-		if (!pvg_json_string(check, "caveat"))
+		if (!pvg_json_string(check, "caveat") || pvg_check_bearing(check) != PVG_PASSED)
 			continue;
 		pvg_print(printer, PVG_FAINT, "  note  %s: %s", pvg_json_string(check, "verifier"),
 			  pvg_json_string(check, "caveat"));
@@ -173,13 +214,18 @@ static void print_result(const struct pvg_printer *printer, json_object *result,
 	if (pvg_json_string(result, "origin"))
 		pvg_print_line(printer, "  from  %s", pvg_json_string(result, "origin"));
 	json_object *checks = pvg_json_get(result, "checks");
-	print_faults(printer, checks, PVG_UNDECIDED);
-	print_faults(printer, checks, PVG_REFUSING);
+	struct causes causes = find_causes(checks);
+	print_faults(printer, checks, PVG_UNDECIDED, &causes);
+	print_faults(printer, checks, PVG_REFUSING, &causes);
 	if (!printer->quiet) {
-		print_faults(printer, checks, PVG_WARNED);
+		print_faults(printer, checks, PVG_WARNED, &causes);
 		print_passed(printer, checks);
 	}
-	print_excluded(printer, pvg_json_get(result, "excluded"));
+	g_hash_table_unref(causes.advice);
+	g_hash_table_unref(causes.unlisted);
+	if (causes.no_evidence)
+		print_paths(printer, "no digest covers", pvg_json_get(result, "uncovered"));
+	print_paths(printer, "excluded", pvg_json_get(result, "excluded"));
 	if (pvg_json_string(result, "overridden"))
 		pvg_print_line(printer, "  these failures were overridden at activation: %s",
 			       pvg_json_string(result, "overridden"));

@@ -29,11 +29,15 @@ bool pvg_store_resolve(pvg_digest *out, pvg_store *store, const char *text, pvg_
 {
 	const char *hex = g_str_has_prefix(text, "sha256:") ? text + strlen("sha256:") : "";
 	const size_t length = strspn(hex, "0123456789abcdef");
-	if (hex[length] || length < MIN_PREFIX || length > 64)
-		return pvg_fail(err, PVG_EUSAGE,
-				"`%s` is not a fingerprint: expected `sha256:` and %d to 64 "
-				"lower-case hex digits",
-				text, MIN_PREFIX);
+	if (hex[length] || length < MIN_PREFIX || length > 64) {
+		pvg_error_set(err, PVG_EUSAGE,
+			      "`%s` is not a fingerprint: expected `sha256:` and %d to 64 "
+			      "lower-case hex digits",
+			      text, MIN_PREFIX);
+		return pvg_hint(err,
+				"`provgate store list` shows the fingerprints of what is "
+				"stored, with labels and slots; `provgate store add` stores more");
+	}
 
 	g_autofree char *prefix = g_strdup_printf("objects/%.2s/%s", hex, hex + 2);
 	struct matches matches = { 0 };

@@ -33,7 +33,7 @@ static bool is_uncovered(const pvg_check *check, const pvg_file *file)
 static bool check_weights(pvg_check *check, pvg_error **err)
 {
 	report_each(check, is_uncovered_weights,
-		    "no digest covers this file, which the model is loaded from");
+		    "no digest covers this file, which a loader may read");
 	return true;
 }
 

@@ -97,7 +97,11 @@ static bool run_rollback(struct pvg_call *call, pvg_error **err)
 	if (!find_destination(&event, slot, call->input, err))
 		return false;
 	if (!event_active(&event))
-		return fail_nothing_earlier(slot, "nothing was live then", err);
+		return fail_nothing_earlier(slot,
+					    pvg_json_get(call->input, "to")
+						    ? "nothing was live at that event"
+						    : "nothing was live before",
+					    err);
 	if (!release_check_not_pruned(call->context, event_active(&event), err) ||
 	    !candidate_of_event(&candidate, slot, slot, &event, TO_ROLL_BACK, call, err))
 		return false;

@@ -471,7 +471,9 @@ static void print_prune(const struct pvg_printer *printer, json_object *output)
 	for (size_t i = 0; i < count; i++)
 		release_print(printer, pvg_json_at(releases, i));
 	if (!objects)
-		pvg_print_line(printer, "there is nothing to prune");
+		pvg_print_line(printer,
+			       "there is nothing to prune: --keep or --older-than (" DEFAULT_AGE
+			       " by default) spares every release");
 	else
 		pvg_print_line(printer, "%s %zu release%s: %" PRIu64 " objects, %s%s",
 			       deleted ? "deleted" : "would delete", count, count == 1 ? "" : "s",

@@ -59,21 +59,21 @@ def test_text_gives_the_reason_for_a_refusal_first(gate, targets):
     assert lines[0] == "REFUSED damaged (policy default)"
     assert lines[1].startswith("  FAIL  files.lock")
     marks = [line.split()[0] for line in lines[1:] if line[2] != " "]
-    assert marks == sorted(marks, key=["FAIL", "warn", "ok"].index) and len(set(marks)) == 3
+    assert marks == sorted(marks, key=["FAIL", "also", "warn", "ok"].index) and len(set(marks)) == 4
 
 
 def test_text_drops_a_warning_only_if_a_refusal_has_said_it_all(gate):
     make_adapter(gate.tmp / "a")
     assert "files.coverage" not in report(gate, "text", "a", status=1)
-    write(gate.tmp / "a/notes.txt", "x")
-    assert "notes.txt: no digest covers this file" in report(gate, "text", "a", status=1)
+    write(gate.tmp / "a/notes.pkl", "x")
+    assert "warn  files.no-pickle" in report(gate, "text", "a", status=1)
 
 
 def test_text_lists_a_file_once_if_two_refusals_say_the_same_of_it(gate):
     make_adapter(gate.tmp / "a")
     text = gate.run("verify", "a", "--policy", "production", status=1).out
     assert text.count("adapter_model.safetensors") == 1
-    assert "FAIL  files.coverage" in text and "FAIL  files.weights" in text
+    assert "also  failing for a reason above: files.coverage, files.weights\n" in text
 
 
 def test_text_of_a_pass_is_short_and_names_every_check_and_what_it_does_not_prove(gate, targets):
