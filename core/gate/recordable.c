@@ -49,8 +49,7 @@ bool pvg_gate_check_recordable(json_object **warnings, pvg_target *target, const
 	PVG_AUTO(json_object) texts = json_object_new_array();
 	struct verdict verdict = { .warnings = texts };
 
-	if (!pvg_policy_load(&policy, target->context, policy_name ? policy_name : "default",
-			     err) ||
+	if (!pvg_policy_load(&policy, target->context, policy_name, err) ||
 	    !pvg_gate_check(&result, target, policy, &options, err))
 		return false;
 	for (guint i = 0; i < result->outcomes->len; i++)

@@ -44,13 +44,15 @@ static void report_unreadable(model *read)
 static bool run_inspect(struct pvg_call *call, pvg_error **err)
 {
 	const char *name = pvg_json_string(call->input, "target");
-	g_autofree const char **exclude = pvg_json_strings(call->input, "exclude");
-	const struct pvg_target_options options = { .size = sizeof options, .exclude = exclude };
+	PVG_AUTO(pvg_policy) policy = NULL;
+	PVG_AUTO(pvg_gate_request) request = NULL;
 	PVG_AUTO(pvg_target) target = NULL;
 	PVG_AUTO(pvg_inventory) inventory = NULL;
 	PVG_AUTO(model) read = NULL;
 
-	if (!pvg_target_open(&target, call->context, name, &options, err) ||
+	if (!pvg_policy_load(&policy, call->context, pvg_json_string(call->input, "policy"), err) ||
+	    !pvg_gate_request_new(&request, policy, call, err) ||
+	    !pvg_target_open(&target, call->context, name, request->target, err) ||
 	    !pvg_inventory_read(&inventory, target, err) ||
 	    !model_read(&read, target, inventory, err))
 		return false;
@@ -103,12 +105,14 @@ static const struct pvg_operation inspect = {
 	.name = "inspect",
 	.summary = "Show what a model is, from its headers; needs no evidence",
 	.example = "provgate inspect ./my-model",
-	.parameters =
-		PVG_PARAMETERS(PVG_PARAMETER("target", PVG_TEXT, .positional = true,
-					     .required = true, .local = true, .metavar = "TARGET",
-					     .help = "a directory, a file or any other target"),
-			       PVG_PARAMETER("exclude", PVG_LIST, .metavar = "GLOB",
-					     .help = "leave these files out")),
+	.parameters = PVG_PARAMETERS(
+		PVG_PARAMETER("target", PVG_TEXT, .positional = true, .required = true,
+			      .local = true, .metavar = "TARGET",
+			      .help = "a directory, a file or any other target"),
+		PVG_PARAMETER("exclude", PVG_LIST, .metavar = "GLOB",
+			      .help = "leave these files out"),
+		PVG_PARAMETER("policy", PVG_TEXT, .local = true, .metavar = "NAME|FILE",
+			      .help = "also leave out what this policy excludes")),
 	.formats = PVG_FORMATS({ "text", print_inspect }),
 	.run = run_inspect,
 };

@@ -75,7 +75,7 @@ PVG_API PVG_MUST_USE bool pvg_gate_run(json_object **result, pvg_target *target,
 				       const struct pvg_gate_options *options, pvg_error **err);
 
 /** For `pin` and `sign`: hashes @target, and fails with the first fault for which its digests must
- *  not be recorded. The levels are those of the policy @policy_name, or with NULL of `default`.
+ *  not be recorded. The levels are those of the policy @policy_name, as for pvg_policy_load().
  *  *@warnings, if given, is an array of texts on what else was found. */
 PVG_API PVG_MUST_USE bool pvg_gate_check_recordable(json_object **warnings, pvg_target *target,
 						    const char *policy_name, pvg_error **err);

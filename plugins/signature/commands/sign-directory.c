@@ -36,15 +36,13 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(signing, signing_clear)
 
 static bool read_excludes(signing *self, json_object *input, pvg_error **err)
 {
-	const char *name = pvg_json_string(input, "policy");
 	PVG_AUTO(pvg_policy) policy = NULL;
-	if (name && !pvg_policy_load(&policy, self->context, name, err))
+	if (!pvg_policy_load(&policy, self->context, pvg_json_string(input, "policy"), err))
 		return false;
 	g_autoptr(GStrvBuilder) globs = g_strv_builder_new();
 	g_autofree const char **given = pvg_json_strings(input, "exclude");
 	g_strv_builder_addv(globs, given);
-	if (policy)
-		g_strv_builder_addv(globs, (const char **)pvg_policy_exclude(policy));
+	g_strv_builder_addv(globs, (const char **)pvg_policy_exclude(policy));
 	self->exclude = g_strv_builder_end(globs);
 	return true;
 }
@@ -71,9 +69,12 @@ static bool open_target(signing *self, const char *output, pvg_error **err)
 {
 	const char *name = self->name;
 	bool directory = g_file_test(name, G_FILE_TEST_IS_DIR);
-	if (!directory && !g_file_test(name, G_FILE_TEST_IS_REGULAR))
-		return pvg_fail(err, PVG_EUSAGE, "%s is not a directory or a file on this machine",
-				name);
+	if (!directory && !g_file_test(name, G_FILE_TEST_IS_REGULAR)) {
+		pvg_error_set(err, PVG_EUSAGE, "%s is not a directory or a file on this machine",
+			      name);
+		return pvg_hint(err, "for a stored release, give its fingerprint with `sha256:`, "
+				     "as `provgate store list` shows it");
+	}
 	g_autofree char *last = g_path_get_basename(name);
 	if (!directory && g_str_equal(last, SIGNATURE_FILE))
 		return pvg_fail(err, PVG_EUSAGE, "%s is a signature; sign its directory", name);
