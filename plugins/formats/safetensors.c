@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <provgate/json.h>
 #include <provgate/shape.h>
+#include <sys/mman.h>
 
 #include <provgate/formats/weights.h>
 
@@ -14,6 +15,7 @@
 
 struct header {
 	pvg_safetensors public;
+	const pvg_file *file;
 	char *names; /* one after another; they cannot outgrow the text that they came from */
 	GArray *tensors, *extents;
 	const struct pvg_tensor **by_offset;
@@ -32,11 +34,14 @@ static const struct dtype {
 };
 
 /* One tensor's entry while it is read. */
+struct numbers {
+	size_t count;
+	uint64_t values[MAX_DIMENSIONS];
+};
+
 struct entry {
 	const struct dtype *dtype;
-	GArray *extents; /* of all tensors so far; this one's start at @first */
-	size_t first;
-	GArray *offsets;
+	struct numbers shape, offsets;
 };
 
 static bool read_dtype(struct entry *entry, struct pvg_scanner *scanner, pvg_error **err)
@@ -55,13 +60,12 @@ static bool read_dtype(struct entry *entry, struct pvg_scanner *scanner, pvg_err
 			token.text);
 }
 
-static bool read_numbers(GArray *numbers, const char *member, struct pvg_scanner *scanner,
+static bool read_numbers(struct numbers *numbers, const char *member, struct pvg_scanner *scanner,
 			 pvg_error **err)
 {
-	const size_t before = numbers->len;
 	struct pvg_token token;
-	uint64_t number;
 
+	numbers->count = 0;
 	if (!pvg_scanner_next(&token, scanner, err))
 		return false;
 	for (bool fits = token.kind == PVG_TOKEN_ARRAY; fits;) {
@@ -69,12 +73,10 @@ static bool read_numbers(GArray *numbers, const char *member, struct pvg_scanner
 			return false;
 		if (token.kind == PVG_TOKEN_ARRAY_END)
 			return true;
-		if (numbers->len - before == MAX_DIMENSIONS)
+		if (numbers->count == MAX_DIMENSIONS)
 			return pvg_fail(err, PVG_EINVALID, "%s is longer than the limit of %d",
 					member, MAX_DIMENSIONS);
-		fits = pvg_token_u64(&number, &token);
-		if (fits)
-			g_array_append_val(numbers, number);
+		fits = pvg_token_u64(&numbers->values[numbers->count++], &token);
 	}
 	return pvg_fail(err, PVG_EINVALID, "%s is not an array of unsigned integers", member);
 }
@@ -91,17 +93,78 @@ static bool read_members(struct entry *entry, struct pvg_scanner *scanner, pvg_e
 			return false;
 		if (row == PVG_MEMBERS_END)
 			break;
-		GArray *numbers = row == SHAPE ? entry->extents : entry->offsets;
+		struct numbers *numbers = row == SHAPE ? &entry->shape : &entry->offsets;
 		if (!(row == DTYPE ? read_dtype(entry, scanner, err)
 				   : read_numbers(numbers, names[row], scanner, err)))
 			return false;
 	}
-	if (!entry->dtype || entry->offsets->len != 2)
+	if (entry->offsets.count != 2)
 		return pvg_fail(err, PVG_EINVALID,
 				"its entry needs a dtype, a shape and two data_offsets");
 	/* An unknown member may repeat a key too. Only such an entry pays for a full parse. */
 	PVG_AUTO(json_object) whole = NULL;
 	return !members.unknown || pvg_scanner_value(&whole, &start, PVG_JSON_BOUNDED, err);
+}
+
+/* The next three take entries as writers spell them, in a third of the scanner's time. Any other
+ * spelling, and every fault, is left to read_members(). A NUL follows the text. */
+
+static inline bool take_text(const char **at, const char *text)
+{
+	const char *next = *at;
+
+#pragma GCC unroll 16
+	for (size_t i = 0; i < strlen(text); i++)
+		if (*next++ != text[i])
+			return false;
+	*at = next + (*next == ' ' && strchr(":,", next[-1]));
+	return true;
+}
+
+static inline bool take_numbers(struct numbers *numbers, const char **at)
+{
+	enum { SAFE_DIGITS = 19 };
+
+	if (!take_text(at, "["))
+		return false;
+	numbers->count = 0;
+	do {
+		const char *first = *at, *next = first;
+		uint64_t value = 0;
+
+		for (; *next >= '0' && *next <= '9'; next++)
+			value = value * 10 + (uint64_t)(*next - '0');
+		if (next == first || next - first > SAFE_DIGITS ||
+		    (*first == '0' && next - first > 1))
+			return false;
+		numbers->values[numbers->count++] = value;
+		*at = next;
+	} while (numbers->count < MAX_DIMENSIONS && take_text(at, ","));
+	return take_text(at, "]");
+}
+
+/* Only if the dtype is that of the entry before, which @entry still has. */
+static bool take_usual_entry(struct entry *entry, struct pvg_scanner *scanner)
+{
+	struct pvg_scanner inside = *scanner;
+
+	if (!entry->dtype || !pvg_scanner_take(&inside, PVG_TOKEN_OBJECT))
+		return false;
+	const char *at = inside.at;
+	if (!take_text(&at, "\"dtype\":") || !take_text(&at, "\""))
+		return false;
+	for (const char *letter = entry->dtype->name; *letter; letter++)
+		if (*at++ != *letter)
+			return false;
+	if (!take_text(&at, "\",") || !take_text(&at, "\"shape\":") ||
+	    !take_numbers(&entry->shape, &at) || !take_text(&at, ",") ||
+	    !take_text(&at, "\"data_offsets\":") || !take_numbers(&entry->offsets, &at))
+		return false;
+	inside.at = at;
+	if (entry->offsets.count != 2 || !pvg_scanner_take(&inside, PVG_TOKEN_OBJECT_END))
+		return false;
+	*scanner = inside;
+	return true;
 }
 
 static bool check_span(const struct pvg_tensor *tensor, const struct dtype *dtype, pvg_error **err)
@@ -122,29 +185,26 @@ static bool check_span(const struct pvg_tensor *tensor, const struct dtype *dtyp
 
 /* The tensor's offset counts from the start of the data, and its shape is good only until the
  * next one is read; settle() mends both. */
-static bool read_tensor(struct header *header, const char *name, GArray *offsets,
+static bool read_tensor(struct header *header, const char *name, struct entry *entry,
 			struct pvg_scanner *scanner, pvg_error **err)
 {
-	struct entry entry = { .extents = header->extents,
-			       .first = header->extents->len,
-			       .offsets = g_array_set_size(offsets, 0) };
-
-	if (!read_members(&entry, scanner, err))
+	if (!take_usual_entry(entry, scanner) && !read_members(entry, scanner, err))
 		return false;
-	uint64_t begin = g_array_index(offsets, uint64_t, 0);
-	uint64_t end = g_array_index(offsets, uint64_t, 1);
+	const uint64_t begin = entry->offsets.values[0], end = entry->offsets.values[1];
 	if (end < begin)
 		return pvg_fail(err, PVG_EINVALID, "its data ends before it begins");
-	struct pvg_tensor tensor = {
+	const struct pvg_tensor tensor = {
 		.name = name,
-		.dtype = entry.dtype->name,
-		.shape = &g_array_index(entry.extents, uint64_t, entry.first),
-		.dimensions = entry.extents->len - entry.first,
+		.dtype = entry->dtype->name,
+		.shape = entry->shape.values,
+		.dimensions = entry->shape.count,
 		.offset = begin,
 		.size = end - begin,
+		.file = header->file,
 	};
+	g_array_append_vals(header->extents, tensor.shape, (guint)tensor.dimensions);
 	g_array_append_val(header->tensors, tensor);
-	return check_span(&tensor, entry.dtype, err);
+	return check_span(&tensor, entry->dtype, err);
 }
 
 /* Unlike a PVG_STRING, it may hold U+0000. */
@@ -168,7 +228,7 @@ static bool read_metadata(struct pvg_scanner *scanner, pvg_error **err)
 
 static bool read_entries(struct header *header, const char *text, pvg_error **err)
 {
-	g_autoptr(GArray) offsets = g_array_new(false, false, sizeof(uint64_t));
+	struct entry entry = { 0 };
 	char *name = header->names;
 	struct pvg_scanner scanner;
 	struct pvg_token key;
@@ -193,7 +253,7 @@ static bool read_entries(struct header *header, const char *text, pvg_error **er
 		name[length] = '\0';
 		if (strlen(name) != length)
 			return pvg_fail(err, PVG_EINVALID, "a tensor's name holds U+0000");
-		if (!read_tensor(header, name, offsets, &scanner, err))
+		if (!read_tensor(header, name, &entry, &scanner, err))
 			return pvg_prefix(err, "tensor %.300s: ", name);
 		name += length + 1;
 	}
@@ -247,26 +307,43 @@ static void order_by_span(struct pvg_tensor *tensors, size_t count)
 	}
 }
 
-/* The tensors come in the order of their spans, which `by_offset` then keeps. */
-static void order_by_name(struct header *header)
+/* The tensors come in the order of their spans, which `by_offset` then keeps. The library's own
+ * writer lays them out by name within each dtype, so this too seldom has to sort. */
+static bool order_by_name(struct header *header, pvg_error **err)
 {
-	g_autoptr(GArray) before = header->tensors;
-	const struct pvg_tensor *first = (void *)before->data;
-	const guint count = before->len;
-	g_autofree const struct pvg_tensor **sorted = g_new(const struct pvg_tensor *, count + 1);
+	struct pvg_tensor *tensors = (void *)header->tensors->data;
+	const size_t count = header->tensors->len;
+	const struct pvg_tensor **places = header->by_offset =
+		g_new(const struct pvg_tensor *, count);
+	size_t ascending = 1;
 
-	for (guint i = 0; i < count; i++)
-		sorted[i] = first + i;
+	for (size_t i = 0; i < count; i++)
+		places[i] = tensors + i;
+	while (ascending < count && by_name(&tensors[ascending - 1], &tensors[ascending]) < 0)
+		ascending++;
+	if (ascending >= count)
+		return true;
+
+	g_autofree const struct pvg_tensor **sorted = g_memdup2(places, count * sizeof(void *));
 	qsort(sorted, count, sizeof(void *), by_name_of_pointer);
-	header->tensors = g_array_sized_new(false, false, sizeof *first, count + 1);
-	g_array_set_size(header->tensors, count);
-	header->by_offset = g_new(const struct pvg_tensor *, count);
-	for (guint i = 0; i < count; i++) {
-		struct pvg_tensor *place = &g_array_index(header->tensors, struct pvg_tensor, i);
-
-		*place = *sorted[i];
-		header->by_offset[sorted[i] - first] = place;
+	for (size_t i = 0; i < count; i++) {
+		if (i && !by_name(sorted[i - 1], sorted[i]))
+			return pvg_fail(err, PVG_EINVALID, "the tensor name %.300s is repeated",
+					sorted[i]->name);
+		places[sorted[i] - tensors] = tensors + i;
 	}
+	/* Moves each cycle of the permutation round, so that no second array is needed. */
+	for (size_t start = 0; start < count; start++) {
+		const struct pvg_tensor first = tensors[start];
+
+		for (size_t to = start; sorted[to];) {
+			const size_t from = (size_t)(pvg_steal(&sorted[to]) - tensors);
+
+			tensors[to] = from == start ? first : tensors[from];
+			to = from;
+		}
+	}
+	return true;
 }
 
 /* Checks that the spans tile the data and that no name repeats, and puts the tensors in order. */
@@ -291,12 +368,8 @@ static bool settle(struct header *header, uint64_t size, pvg_error **err)
 		end += tensors[i].size;
 		tensors[i].offset += start;
 	}
-	order_by_name(header);
-	tensors = (void *)header->tensors->data;
-	for (size_t i = 1; i < count; i++)
-		if (!by_name(&tensors[i - 1], &tensors[i]))
-			return pvg_fail(err, PVG_EINVALID, "the tensor name %.300s is repeated",
-					tensors[i].name);
+	if (!order_by_name(header, err))
+		return false;
 	header->public.tensors = tensors;
 	header->public.by_offset = header->by_offset;
 	header->public.count = count;
@@ -327,6 +400,18 @@ static bool read_header_size(uint64_t *out, const pvg_file *file, pvg_error **er
 	return true;
 }
 
+/* Faulting in the megabytes of a large header page by page takes as long as reading it. */
+static char *allocate(size_t size)
+{
+	enum { HUGE_PAGE = 2 << 20 };
+	char *memory = g_malloc(size);
+	const size_t lead = -(uintptr_t)memory % HUGE_PAGE;
+
+	if (size >= lead + HUGE_PAGE)
+		madvise(memory + lead, (size - lead) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+	return memory;
+}
+
 static bool read_header(struct header *header, const pvg_file *file, pvg_error **err)
 {
 	if (!read_header_size(&header->public.header_size, file, err)) {
@@ -335,8 +420,9 @@ static bool read_header(struct header *header, const pvg_file *file, pvg_error *
 		return false;
 	}
 	size_t length = header->public.header_size;
-	g_autofree char *text = g_malloc(length + 1);
-	header->names = g_malloc(length + 1);
+	g_autofree char *text = allocate(length + 1);
+	header->names = allocate(length + 1);
+	text[length] = '\0';
 	if (!pvg_file_read(file, text, length, PREFIX_SIZE, err))
 		return false;
 	if (!read_entries(header, text, err)) {
@@ -353,12 +439,11 @@ bool pvg_safetensors_read(pvg_safetensors **out, const pvg_file *file, pvg_error
 	struct header *header = g_new0(struct header, 1);
 	PVG_AUTO(pvg_safetensors) result = &header->public;
 
+	header->file = file;
 	header->tensors = g_array_sized_new(false, false, sizeof(struct pvg_tensor), 16);
 	header->extents = g_array_sized_new(false, false, sizeof(uint64_t), 32);
 	if (!read_header(header, file, err))
 		return pvg_locate(err, file->path, 0);
-	for (size_t i = 0; i < result->count; i++)
-		g_array_index(header->tensors, struct pvg_tensor, i).file = file;
 	*out = pvg_steal(&result);
 	return true;
 }

@@ -47,33 +47,38 @@ json_object *config_quantization(json_object *config)
 	return NULL;
 }
 
-static bool has_embedding_name(const char *name)
+/* @name is that of a weight, and @end points at its `.weight`. */
+static bool has_embedding_name(const char *name, const char *end)
 {
-	static const char *const modules[] = { "embed_tokens", "word_embeddings", "wte",
-					       "embed_in",     "tok_embeddings",  "token_embedding",
-					       "shared" };
+	static const char *const modules[] = {
+		"embed_tokens.weight", "word_embeddings.weight", "wte.weight",
+		"embed_in.weight",     "tok_embeddings.weight",	 "token_embedding.weight",
+		"shared.weight"
+	};
+	const char *start = end;
 
-	if (!g_str_has_suffix(name, ".weight"))
-		return false;
-	const char *end = name + strlen(name) - strlen(".weight"), *start = end;
 	while (start > name && start[-1] != '.')
 		start--;
 	for (size_t i = 0; i < G_N_ELEMENTS(modules); i++)
-		if (strlen(modules[i]) == (size_t)(end - start) &&
-		    g_str_has_prefix(start, modules[i]))
+		if (*start == *modules[i] && g_str_equal(start, modules[i]))
 			return true;
 	return false;
 }
 
-static bool is_quantised(const struct comparison *self, const pvg_safetensors *header,
-			 const struct pvg_tensor *tensor)
+static bool has_quantised_name(const char *name)
 {
 	for (const char *const *end =
 		     PVG_WORDS(".qweight", ".weight_packed", ".weight.absmax", ".SCB");
 	     *end; end++)
-		if (g_str_has_suffix(tensor->name, *end))
+		if (g_str_has_suffix(name, *end))
 			return true;
-	if (tensor->dtype[1] != '8' || !g_str_has_suffix(tensor->name, ".weight"))
+	return false;
+}
+
+static bool is_scaled_weight(const struct comparison *self, const pvg_safetensors *header,
+			     const struct pvg_tensor *tensor)
+{
+	if (tensor->dtype[1] != '8')
 		return false;
 	g_autofree char *scale = g_strconcat(tensor->name, "_scale", NULL);
 	g_autofree char *inverse = g_strconcat(scale, "_inv", NULL);
@@ -91,11 +96,14 @@ static void survey_tensor(struct comparison *self, const pvg_safetensors *header
 			  const struct pvg_tensor *tensor)
 {
 	struct survey *survey = &self->survey;
+	const char *last = strrchr(tensor->name, '.');
+	const bool weight = last && g_str_equal(last, ".weight");
 
-	if (!survey->quantised && is_quantised(self, header, tensor))
+	if (!survey->quantised &&
+	    (weight ? is_scaled_weight(self, header, tensor) : has_quantised_name(tensor->name)))
 		survey->quantised = tensor;
 	survey->has_width |= tensor->dimensions == 1 && tensor->shape[0] == self->width;
-	if (!has_embedding_name(tensor->name))
+	if (!weight || !has_embedding_name(tensor->name, last))
 		return;
 	survey->has_embedding_name = true;
 	if (tensor->dimensions != 2 ||
@@ -134,7 +142,7 @@ static const char *find_layer_number(const char *name)
 {
 	for (const char *part = name; part; part = strchr(part, '.')) {
 		part += *part == '.';
-		const size_t digits = strspn(part, G_CSET_DIGITS);
+		const size_t digits = g_ascii_isdigit(*part) ? strspn(part, G_CSET_DIGITS) : 0;
 
 		if (digits && (part[digits] == '.' || !part[digits]))
 			return part;

@@ -77,11 +77,12 @@ static bool is_packed(const struct pvg_tensor *tensor)
 {
 	const char *dot = strrchr(tensor->name, '.'), *last = dot ? dot + 1 : tensor->name;
 
-	if (g_strv_contains(PVG_WORDS("qweight", "weight_packed", "absmax", "weight_scale_2"),
-			    last))
+	if (g_str_equal(last, "weight"))
+		return tensor->dtype[0] == 'U' && g_str_equal(tensor->dtype, "U32");
+	if (g_str_equal(tensor->dtype, "U8") && g_str_has_suffix(last, "blocks"))
 		return true;
-	return (g_str_equal(tensor->dtype, "U32") && g_str_equal(last, "weight")) ||
-	       (g_str_equal(tensor->dtype, "U8") && g_str_has_suffix(last, "blocks"));
+	return g_strv_contains(PVG_WORDS("qweight", "weight_packed", "absmax", "weight_scale_2"),
+			       last);
 }
 
 static void tally_header(struct tally *tally, const pvg_safetensors *header)
@@ -189,6 +190,13 @@ static void read_card(json_object *facts, model *self, const char *base)
 		set_declared(facts, *key, pvg_json_get(card, *key));
 }
 
+static bool holds_model(const model *self, const struct directory *directory)
+{
+	return !directory->component &&
+	       (directory->sets->len || model_file(self, directory, "model_index.json") ||
+		model_file(self, directory, "modules.json"));
+}
+
 /* A pipeline's parameters are those of all its components. */
 static json_object *describe_directory(model *self, const struct directory *directory,
 				       json_object *dtypes)
@@ -209,7 +217,7 @@ static json_object *describe_directory(model *self, const struct directory *dire
 	     node = g_tree_node_next(node)) {
 		const struct directory *part = g_tree_node_value(node);
 
-		if (part == directory || part->component)
+		if (part == directory || (part->component && holds_model(self, directory)))
 			tally_directory(&tally, part);
 	}
 	set_parameters(facts, &tally);
@@ -335,13 +343,6 @@ static json_object *describe_files(const model *self, json_object *dtypes, bool 
 			keep_agreed(&common, facts);
 	}
 	return common;
-}
-
-static bool holds_model(const model *self, const struct directory *directory)
-{
-	return !directory->component &&
-	       (directory->sets->len || model_file(self, directory, "model_index.json") ||
-		model_file(self, directory, "modules.json"));
 }
 
 static void describe_weights(model *self)

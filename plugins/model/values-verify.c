@@ -304,6 +304,15 @@ static bool claim_values(pvg_check *check, pvg_error **err)
 	return true;
 }
 
+static bool is_finite(const value_scan *scan)
+{
+	for (guint i = 0; i < scan->tensors->len; i++)
+		if (g_array_index(scan->tensors, struct scanned_tensor, i).found &
+		    (HAS_NAN | HAS_INF))
+			return false;
+	return true;
+}
+
 static bool check_values(pvg_check *check, pvg_error **err)
 {
 	const struct scans *scans = pvg_check_kept(check, KEPT_AS);
@@ -312,7 +321,9 @@ static bool check_values(pvg_check *check, pvg_error **err)
 	if (!pvg_inventory_get(&judging.inventory, check, err))
 		return false;
 	for (guint i = 0; i < scans->list->len; i++) {
-		for (enum fault fault = NAN_WEIGHTS; fault < FAULTS; fault++)
+		const bool finite = is_finite(scans->list->pdata[i]);
+
+		for (enum fault fault = NAN_WEIGHTS; !finite && fault < FAULTS; fault++)
 			report_fault(&judging, scans->list->pdata[i], fault);
 		report_zeros(&judging, scans->list->pdata[i]);
 	}

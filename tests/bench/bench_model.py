@@ -49,8 +49,7 @@ def headers(bench):
         bench.gate.run("pin", name)
         for command in ("inspect", "verify"):
             [taken] = bench.times(bench.provgate(command, name))
-            is_goal = name != "many"
-            bench.row(f"{command} {work}", duration(taken), "< 50 ms" * is_goal, taken < 0.05 if is_goal else None)
+            bench.row(f"{command} {work}", duration(taken), "< 50 ms", taken < 0.05)
         bench.heap("  peak heap", bench.peak_heap(bench.provgate("verify", name)), 64 * MIB)
 
 

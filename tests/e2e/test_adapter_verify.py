@@ -229,6 +229,22 @@ def test_unusual_but_valid_safetensors_files_pass(gate, tmp_path, weights):
     gate.run("verify", tmp_path / "a")
 
 
+def test_the_short_cut_through_usual_entries_changes_no_verdict(gate, tmp_path):
+    """It takes only an entry that follows one of the same dtype."""
+    rng, paths = random.Random(3), {"F32": [], "I32": []}
+    for number in range(150):
+        text = entry(shape=rng.choice(["[2]", "[1, 2]", str([2] + [1] * 63)]), offsets="[8,16]")
+        at = rng.randrange(len(text))
+        piece = rng.choice(["", "0", "1", " ", ",", ",1", "]", "}", "'", ".0", "-", str(2**64 + 2)])
+        text = text[:at] + piece + text[at + rng.choice([0, 1]):]
+        for first, made in paths.items():
+            header = f"{{'z':{entry(first)},'t':{text}}}"
+            made.append(other_adapter(tmp_path / f"{first}-{number}", tensors(header, 16)))
+    taken, scanned = ([said({"targets": [target]}, "files.format")
+                       for target in gate.json("verify", *made, status=1)["targets"]] for made in paths.values())
+    assert taken == scanned and 5 < taken.count("") < 100
+
+
 def test_no_damage_to_a_header_or_a_record_is_more_than_a_refusal(gate, tmp_path):
     rng, paths = random.Random(1), [make_kiln_adapter(tmp_path / str(i)) for i in range(120)]
     for path in paths:

@@ -199,7 +199,7 @@ def test_mlflow_model_needs_the_parts_that_it_names(gate):
     make_adapter(top / "peft")
     write(top / "components/tokenizer/tokenizer.json", {})
     assert faults(gate, top) == {}
-    assert facts(gate, top)["architecture"] == "llama"
+    assert facts(gate, top)["parameters"] == facts(gate, top / "model")["parameters"]
     for gone in ("/model", "/model/config.json", "/peft", "/components"):
         assert faults(gate, top, "--exclude", gone) == {"mlflow_part_missing": "refuse"}
     write(top / "MLmodel", "flavors:\n  python_function: {data: model.xgb}\n")
