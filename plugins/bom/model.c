@@ -82,8 +82,8 @@ static json_object *add_dataset(json_object *model, const char *name, json_objec
 	return dataset;
 }
 
-/* Each pin of a bundle's dataset, with each cursor and label set under its own name. */
-static void describe_pins(json_object *contents, json_object *document)
+/* Each member of a bundle's dataset, with each cursor and label set under its own name. */
+static void describe_contents(json_object *contents, json_object *document)
 {
 	if (!json_object_is_type(document, json_type_object))
 		return;
@@ -115,8 +115,8 @@ static void describe_datasets(json_object *model, json_object *facts)
 		json_object *dataset = add_dataset(model, name ? name : digest,
 						   pvg_json_get(facts, pinned[i].digest));
 		if (pinned[i].document)
-			describe_pins(object_at(dataset, "contents"),
-				      pvg_json_get(facts, pinned[i].document));
+			describe_contents(object_at(dataset, "contents"),
+					  pvg_json_get(facts, pinned[i].document));
 	}
 	g_autofree const char **declared = fact_strings(facts, "model.datasets");
 	for (const char **name = declared; *name; name++)
@@ -131,6 +131,13 @@ static void describe_facts(json_object *model, json_object *facts)
 		add_property(model, name, value);
 		for (size_t i = 0; i < pvg_json_count(value); i++)
 			add_property(model, name, pvg_json_at(value, i));
+	}
+	static const char *const of_provenance[] = { "builder", "repository", "workflow",
+						     "ref",	"commit",     "run" };
+	for (size_t i = 0; i < G_N_ELEMENTS(of_provenance); i++) {
+		g_autofree char *path =
+			g_strconcat("signature.provenance/", of_provenance[i], NULL);
+		add_property(model, path, pvg_json_get(facts, path));
 	}
 	json_object *signers = pvg_json_get(facts, "signature.signers");
 	for (size_t i = 0; i < pvg_json_count(signers); i++) {

@@ -7,16 +7,15 @@ plugin_LTLIBRARIES += verifier-signature.la
 verifier_signature_la_SOURCES = %D%/verify/verify.h %D%/verify/digests.c %D%/verify/evidence.c \
 	%D%/verify/facts.c %D%/verify/options.c %D%/verify/plugin.c %D%/verify/quorum.c \
 	%D%/verify/registry.c %D%/verify/signer.c %D%/verify/subjects.c %D%/verify/tally.h \
-	%D%/verify/tally.c
+	%D%/verify/tally.c %D%/verify/archive.c
 verifier_signature_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 verifier_signature_la_LIBADD = libsignature-format.la libprovgate-formats.la $(PLUGIN_LIBS)
 
 plugin_LTLIBRARIES += commands-sign.la
 commands_sign_la_SOURCES = %D%/commands/crypto.h %D%/commands/sign.h %D%/commands/compose.c \
-	%D%/commands/certificates.c \
 	%D%/commands/ecdsa.c %D%/commands/external.c %D%/commands/keys.c %D%/commands/sign.c \
 	%D%/commands/sign-directory.c %D%/commands/sign-release.c %D%/commands/signer.c \
-	%D%/commands/examine.c %D%/commands/trust.h %D%/commands/trust.c \
+	%D%/commands/examine.c %D%/commands/trust.h %D%/commands/trust.c %D%/commands/certificates.c \
 	%D%/keyless/keyless.h %D%/keyless/certificate.c %D%/keyless/keyless.c \
 	%D%/keyless/log.c %D%/keyless/log-body.c %D%/keyless/root.c %D%/keyless/timestamp.c
 commands_sign_la_CPPFLAGS = $(AM_CPPFLAGS) $(CRYPTO_CFLAGS)

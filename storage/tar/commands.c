@@ -65,5 +65,16 @@ static const struct pvg_operation decompress = {
 	.run = archive_decompress,
 };
 
+/* Output: {"digest": DIGEST, "files": {PATH: DIGEST}}, with the paths that a tree would have. */
+static const struct pvg_operation digests = {
+	.size = sizeof digests,
+	.name = "archive.digests",
+	.summary = "Hash an archive and each of its files",
+	.hidden = true,
+	.parameters = PVG_PARAMETERS(PVG_PARAMETER("archive", PVG_TEXT, .required = true,
+						   .local = true, .help = "a path or a URL")),
+	.run = archive_digests,
+};
+
 PVG_PLUGIN(.description = "reads and writes .tar.gz archives for other plugins",
-	   .operations = PVG_OPERATIONS(&extract, &create, &decompress));
+	   .operations = PVG_OPERATIONS(&extract, &create, &decompress, &digests));

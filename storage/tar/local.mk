@@ -11,7 +11,7 @@ storage_tar_la_LIBADD = libtarreader.la $(PLUGIN_LIBS)
 
 plugin_LTLIBRARIES += commands-archive.la
 commands_archive_la_SOURCES = %D%/commands.c %D%/create.c %D%/decompress.c %D%/extract.c \
-	%D%/gzip.c %D%/gzip.h %D%/operations.h
+	%D%/gzip.c %D%/gzip.h %D%/operations.h %D%/digests.c %D%/source.c %D%/source.h
 commands_archive_la_CPPFLAGS = $(AM_CPPFLAGS) $(ARCHIVE_CFLAGS)
 commands_archive_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 commands_archive_la_LIBADD = libtarreader.la $(PLUGIN_LIBS)

@@ -9,7 +9,8 @@ import subprocess
 
 import pytest
 from bundle_fixtures import Project
-from signature_fixtures import HASHES, Key
+from keyless_fixtures import window
+from signature_fixtures import CA, HASHES, SIGNER, Certificate, Key
 from support import flip, make_adapter, write
 
 SUMMARY = "https://slsa.dev/verification_summary/v1"
@@ -115,3 +116,21 @@ def test_cosign_accepts_a_summary_for_the_weights_and_for_the_fingerprint(gate, 
         assert done.returncode == 0, done.stderr
     assert cosign(key.public, model / "provgate.lock").returncode != 0
     assert cosign(stranger.public, model / WEIGHTS).returncode != 0
+
+
+@pytest.mark.skipif(not shutil.which("cosign"), reason="cosign is not installed")
+def test_cosign_accepts_a_summary_under_a_certificate(gate, key, model):
+    root = Certificate(gate.tmp / "root.crt", Key(gate.tmp, "root"), "/CN=root", CA)
+    usage = f"{SIGNER}\nextendedKeyUsage=codeSigning\nsubjectAltName=email:gate@example.com"
+    leaf = Certificate(gate.tmp / "gate.crt", key, "/CN=gate", usage, root)
+    gate.run("activate", "prod", model)
+    gate.run("attest", "prod", "--key", key.private, "--certificate", leaf.path, "--output", "summary.json")
+    gate.run("verify", model, "--root", root.path, "--signature", "summary.json")
+    authority = {"certChain": {"certificates": [root.entry()]}, "validFor": window()}
+    write(gate.tmp / "root.json", {"mediaType": "application/vnd.dev.sigstore.trustedroot+json;version=0.1",
+                                   "certificateAuthorities": [authority]})
+    subprocess.run(["cosign", "verify-blob-attestation", "--bundle", "summary.json", "--type", SUMMARY,
+                    "--trusted-root", "root.json", "--insecure-ignore-tlog", "--insecure-ignore-sct",
+                    "--certificate-identity", "gate@example.com", "--certificate-oidc-issuer-regexp", ".*",
+                    model / WEIGHTS],
+                   cwd=gate.tmp, env={"PATH": os.environ["PATH"], "HOME": str(gate.tmp)}, check=True)

@@ -10,6 +10,7 @@ import jsonschema
 import pytest
 from adapter_fixtures import make_kiln_adapter
 from bundle_fixtures import Project, pins
+from keyless_fixtures import PAYLOAD_TYPE, b64, statement
 from lineage_fixtures import make_chain, read_seal
 from signature_fixtures import Key
 from support import SOURCE, flip, make_adapter, safetensors, write
@@ -85,6 +86,17 @@ def test_a_models_card_and_config_describe_it(gate, card, licenses):
         "datasets": [{"type": "dataset", "name": name} for name in ("example/a", "example/b")]}
     assert [each["name"] for each in model["pedigree"]["ancestors"]] == ["example/base"]
     assert ("model.parameters", "6") in properties(model)
+
+
+def test_the_cards_results_and_signed_provenance_are_listed(gate):
+    path, key = make_adapter(gate.tmp / "m"), Key(gate.tmp, "ci")
+    write(path / "README.md", "\ufeff---\r\nmodel-index:\r\n- name: m\r\n  results:\r\n  - dataset: {name: glue}\r\n"
+                              "    metrics: [{type: accuracy, value: 0.91}, {type: note, value: good}]\r\n---\r\n")
+    payload = json.dumps(statement([file.read_bytes() for file in path.iterdir()])).encode()
+    built = {"payloadType": PAYLOAD_TYPE, "payload": b64(payload), "signatures": [key.sign(payload)]}
+    _, model = bill(gate, path, "--key", key.public, "--signature", write(gate.tmp / "built.json", built))
+    assert metrics(model) == {("glue", "accuracy"): "0.91"}
+    assert ("signature.provenance/commit", "c0ffee") in properties(model)
 
 
 @pytest.mark.skipif(not SCHEMAS, reason="needs $CYCLONEDX_SCHEMAS")

@@ -450,6 +450,10 @@ def test_an_envelope_on_its_own_is_checked_by_key(gate):
     report = gate.json("verify", write(gate.tmp / "file.dat", CONTENT), "--key", key.public,
                        "--signature", lines(gate, envelope, envelope))
     assert facts(report)["signature.provenance"]["repository"] == REPOSITORY
+    for hint, status in ("kms/release-key", 0), ("0" * 64, 1):
+        bundle = {"mediaType": "application/vnd.dev.sigstore.bundle.v0.3+json", "dsseEnvelope": envelope,
+                  "verificationMaterial": {"publicKey": {"hint": hint}}}
+        gate.run("verify", "file.dat", "--key", key.public, "--signature", lines(gate, bundle), status=status)
 
 
 @pytest.fixture
@@ -503,6 +507,17 @@ def test_cosigns_files_and_statements_pass_on_every_curve(gate, cosign, curve):
            "file.sig", file)
     for bundle in "file.json", "statement.json", "older.json", "file.sig":
         gate.run("verify", file, "--key", key.public, "--signature", bundle)
+
+
+def test_a_key_with_a_certificate_of_its_own_is_not_keyless(gate, cosign):
+    file, key = write(gate.tmp / "file.dat", CONTENT), oms.Key(gate.tmp, "key")
+    root = oms.Certificate(gate.tmp / "root.crt", oms.Key(gate.tmp, "root"), "/CN=root", oms.CA)
+    leaf = oms.Certificate(gate.tmp / "leaf.crt", key, "/CN=ana", oms.SIGNER, root)
+    cosign("import-key-pair", "--key", key.private)
+    cosign("sign-blob", "--yes", "--key", "import-cosign.key", "--use-signing-config=false", "--tlog-upload=false",
+           "--certificate", leaf.path, "--bundle", "b.json", file)
+    for who, status in (("--key", key.public), 0), (("--root", root.path), 0), (("--key", root.key.public), 1):
+        gate.run("verify", file, "--signature", "b.json", *who, status=status)
 
 
 def test_cosign_accepts_the_bundles_of_these_tests(gate, cosign, sigstore):

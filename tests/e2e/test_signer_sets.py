@@ -1,6 +1,7 @@
 """Where signatures meet sets, assertions, overrides, excludes and the store."""
 
 import json
+import tarfile
 from types import SimpleNamespace
 
 import pytest
@@ -96,6 +97,36 @@ def test_without_known_weights_the_facts_are_about_the_largest_file(gate, keys):
     for content, status in (b"notes", 1), (b"many trees", 0):
         gate.run("verify", model, "--policy", policy(gate, BUILT_HERE, keys=[keys.ci]),
                  "--signature", lines(gate, envelope(keys.ci, [content])), status=status)
+
+
+@pytest.mark.parametrize("name", ["model.tar.gz", "model.tar"])
+@pytest.mark.parametrize("enveloped", [False, True], ids=["file", "statement"])
+def test_the_signature_of_an_archive_covers_its_files(gate, model, name, enveloped):
+    sigstore, archive = Sigstore(), gate.tmp / name
+
+    def pack():
+        with tarfile.open(archive, "w:gz" if name.endswith("gz") else "w") as out:
+            out.add(model, "model")
+
+    write(model / "notes.txt", "hello")
+    write(model / ".gitattributes", "")
+    pack()
+    signed = archive.read_bytes()
+    given = ("--signature", lines(gate, sigstore.bundle(statement([signed]) if enveloped else signed)))
+    rules = policy(gate, {"exclude": ["*.txt"]}, identities=[{"identity": IDENTITY, "issuer": ISSUER}],
+                   trusted_root=write(gate.tmp / "root.json", sigstore.root()))
+    gate.configure(f"[store]\nurl = shared\n[slot prod]\npolicy = {rules}\n")
+    gate.run("activate", "prod", archive, *given)
+    gate.run("slot", "check", "prod")
+
+    # Another machine must see the archive for itself.
+    follower = {"PROVGATE_HOME": str(gate.tmp / "follower")}
+    gate.run("slot", "sync", "prod", env=follower, status=1)
+    gate.run("verify", archive, "--slot", "prod", *given, env=follower)
+    gate.run("slot", "sync", "prod", env=follower)
+    flip(model / WEIGHTS)
+    pack()
+    gate.run("activate", "prod", archive, *given, status=1)
 
 
 def test_a_file_that_a_statement_leaves_out_needs_a_signature_not_a_lock(gate, model, keys):

@@ -4,22 +4,22 @@
 #include <string.h>
 
 /* One bundle under one set. */
-typedef struct inquiry {
+typedef struct examination {
 	const trust *trust;
 	json_object *bundle; /* see sigstore_bundle */
 	GPtrArray *certificates;
 	struct ecdsa_message message;
 	json_object *signers, *rejected;
-} inquiry;
+} examination;
 
-static json_object *add_signer(inquiry *self, const char *id)
+static json_object *add_signer(examination *self, const char *id)
 {
 	json_object *found = pvg_json_append(self->signers, json_object_new_object());
 	pvg_json_set_string(found, "key", id);
 	return found;
 }
 
-static PVG_PRINTF(3, 4) json_object *reject(inquiry *self, const char *code, const char *format,
+static PVG_PRINTF(3, 4) json_object *reject(examination *self, const char *code, const char *format,
 					    ...)
 {
 	va_list arguments;
@@ -32,7 +32,7 @@ static PVG_PRINTF(3, 4) json_object *reject(inquiry *self, const char *code, con
 	return rejection;
 }
 
-static void reject_for(inquiry *self, const pvg_error *error)
+static void reject_for(examination *self, const pvg_error *error)
 {
 	json_object *rejection =
 		reject(self, error->name ? error->name : "malformed", "%s", error->message);
@@ -46,7 +46,7 @@ static bool parse_member(json_object **out, json_object *bundle, const char *nam
 }
 
 /* Checks the logs and timestamps of a good signature; @item lacks only those. */
-static bool check_logs(const inquiry *self, struct signed_item item, pvg_error **err)
+static bool check_logs(const examination *self, struct signed_item item, pvg_error **err)
 {
 	PVG_AUTO(json_object) entries = NULL;
 	PVG_AUTO(json_object) timestamps = NULL;
@@ -60,7 +60,7 @@ static bool check_logs(const inquiry *self, struct signed_item item, pvg_error *
 	return keyless_check(self->trust->trusted_roots, &item, self->trust->logged, err);
 }
 
-static bool check_keyless(json_object *found, inquiry *self, pvg_error **err)
+static bool check_keyless(json_object *found, examination *self, pvg_error **err)
 {
 	json_object *signatures = pvg_json_get(self->bundle, "signatures");
 	if (pvg_json_count(signatures) != 1)
@@ -78,7 +78,6 @@ static bool check_keyless(json_object *found, inquiry *self, pvg_error **err)
 				      "P-384 and P-521 is read");
 
 	g_autoptr(GBytes) der = base64_member(pvg_json_at(signatures, 0), "sig");
-	self->message.sha256_too = true;
 	const struct ecdsa_digest *digest = ecdsa_verify(key, &self->message, der);
 	if (!digest)
 		return keyless_refuse(err, "bad_signature",
@@ -99,7 +98,7 @@ static bool check_keyless(json_object *found, inquiry *self, pvg_error **err)
 	       keyless_check_identity(self->trust->identities, found, err);
 }
 
-static void try_keyless(inquiry *self)
+static void try_keyless(examination *self)
 {
 	PVG_AUTO(json_object) found = json_object_new_object();
 	PVG_AUTO(pvg_error) error = NULL;
@@ -122,7 +121,7 @@ static bool allows_subject(const trust *self, const char *subject)
 	return !self->subjects;
 }
 
-static bool try_certificate(inquiry *self, X509 *leaf)
+static bool try_certificate(examination *self, X509 *leaf)
 {
 	g_autofree char *subject = certificate_subject(leaf);
 	const char *fault = certificate_fault(leaf);
@@ -159,7 +158,7 @@ static bool keys_need_log(const trust *self)
 }
 
 /* Whether a trusted key made @der. It then counts, or is rejected with the reason. */
-static bool try_keys(inquiry *self, GBytes *der)
+static bool try_keys(examination *self, GBytes *der)
 {
 	const char *hint = pvg_json_string(self->bundle, "hint");
 	const struct trusted_key *named = trust_find_key(self->trust, hint);
@@ -191,7 +190,7 @@ static bool try_keys(inquiry *self, GBytes *der)
 	return false;
 }
 
-static void reject_unknown(inquiry *self, size_t index)
+static void reject_unknown(examination *self, size_t index)
 {
 	const char *hint = index == 0 ? pvg_json_string(self->bundle, "hint") : NULL;
 	const struct trusted_key *named = trust_find_key(self->trust, hint);
@@ -211,7 +210,7 @@ static void reject_unknown(inquiry *self, size_t index)
 }
 
 /* A signature counts for one signer at most. */
-static void try_signature(inquiry *self, size_t index)
+static void try_signature(examination *self, size_t index)
 {
 	g_autoptr(GBytes) der =
 		base64_member(pvg_json_at(pvg_json_get(self->bundle, "signatures"), index), "sig");
@@ -228,6 +227,24 @@ static void try_signature(inquiry *self, size_t index)
 		reject_unknown(self, index);
 }
 
+/* cosign writes a key's own certificate where a keyless one goes. Only the former has a subject. */
+static void try_all(examination *self)
+{
+	const trust *trusted = self->trust;
+	bool keyless = pvg_json_true(self->bundle, "keyless") && self->certificates->len > 0;
+	bool by_key = !keyless;
+	if (keyless && (trusted->keys->len > 0 || trusted->roots))
+		by_key = X509_NAME_entry_count(
+				 X509_get_subject_name(self->certificates->pdata[0])) > 0;
+	self->message.sha256_too |= keyless;
+
+	for (size_t i = 0; by_key && i < pvg_json_count(pvg_json_get(self->bundle, "signatures"));
+	     i++)
+		try_signature(self, i);
+	if (!by_key || (keyless && trusted->identities && pvg_json_count(self->signers) == 0))
+		try_keyless(self);
+}
+
 static void read_digests(struct ecdsa_message *message, json_object *digests)
 {
 	static const char *const names[HASH_COUNT] = { "SHA2_256", "SHA2_384", "SHA2_512" };
@@ -242,7 +259,7 @@ static void read_digests(struct ecdsa_message *message, json_object *digests)
 }
 
 /* Nothing signs `messageDigest`, so it is only compared with the file's real digest. */
-static void check_message_digest(inquiry *self)
+static void check_message_digest(examination *self)
 {
 	json_object *stated = pvg_json_get(self->bundle, "message_digest");
 	if (!stated || pvg_json_count(self->signers) == 0)
@@ -263,7 +280,7 @@ json_object *examine_bundle(const trust *trusted, json_object *bundle)
 							      json_object_get_string_len(text))
 					 : NULL;
 	g_autoptr(GPtrArray) certificates = certificates_new();
-	inquiry self = {
+	examination self = {
 		.trust = trusted,
 		.bundle = bundle,
 		.certificates = certificates,
@@ -277,11 +294,8 @@ json_object *examine_bundle(const trust *trusted, json_object *bundle)
 	PVG_AUTO(pvg_error) error = NULL;
 	if (!certificates_add_encoded(certificates, pvg_json_get(bundle, "certificates"), &error))
 		reject_for(&self, error);
-	else if (pvg_json_true(bundle, "keyless") && certificates->len > 0)
-		try_keyless(&self);
 	else
-		for (size_t i = 0; i < pvg_json_count(pvg_json_get(bundle, "signatures")); i++)
-			try_signature(&self, i);
+		try_all(&self);
 	check_message_digest(&self);
 	return answer;
 }

@@ -71,8 +71,13 @@ static bool run_statement(struct pvg_call *call, pvg_error **err)
 	if (!signer_load(&who, call->context, call->input, err) ||
 	    !compose_bundle(&bundle, who, payload, NULL, err))
 		return false;
-	return pvg_json_parse(&call->output, g_bytes_get_data(bundle, NULL),
-			      g_bytes_get_size(bundle), 0, err);
+	if (!pvg_json_parse(&call->output, g_bytes_get_data(bundle, NULL), g_bytes_get_size(bundle),
+			    0, err))
+		return false;
+	/* cosign reads a chain of certificates only in a bundle of an earlier version. */
+	if (who->chain->len > 0)
+		pvg_json_set_string(call->output, "mediaType", BUNDLE_TYPE "+json;version=0.2");
+	return true;
 }
 
 static const struct pvg_operation statement_operation = {

@@ -68,6 +68,17 @@ static bool read_statement(struct signature *self, pvg_context *context, bool mo
 	return pvg_hint(err, "move it out of the directory, and give it as --signature FILE");
 }
 
+/* Outside OMS, a client may call a key what it likes. Only a digest can be held against one. */
+static void drop_free_hint(json_object *parts)
+{
+	const char *hint = pvg_json_string(parts, "hint");
+	g_autoptr(GBytes) of_cosign = base64_member(parts, "hint");
+	pvg_digest digest;
+	if (hint && g_bytes_get_size(of_cosign) != sizeof digest &&
+	    !pvg_digest_parse_hex(&digest, hint, strlen(hint)))
+		json_object_object_del(parts, "hint");
+}
+
 static bool read_signature(struct signature *self, pvg_context *context, const char *text,
 			   bool model_only, pvg_error **err)
 {
@@ -75,6 +86,8 @@ static bool read_signature(struct signature *self, pvg_context *context, const c
 		return false;
 	if (self->bundle.payload && !read_statement(self, context, model_only, err))
 		return pvg_prefix(err, "signed statement: ");
+	if (!self->model)
+		drop_free_hint(self->bundle.parts);
 	if (self->bundle.payload || !model_only)
 		return true;
 	pvg_error_set(err, PVG_EINVALID,

@@ -76,7 +76,9 @@ static bool find_path(const trusted_root *root, const struct signed_item *item, 
 		      pvg_error **err)
 {
 	const int64_t *time = (const int64_t *)times->data;
-	const char *fault = "the trusted root lists no authority for that time";
+	const char *other_issuer =
+		X509_verify_cert_error_string(X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY);
+	const char *fault = NULL;
 	for (size_t i = 0; i < root->certificate_authorities->len; i++) {
 		struct authority *authority = root->certificate_authorities->pdata[i];
 		bool listed = true;
@@ -84,15 +86,18 @@ static bool find_path(const trusted_root *root, const struct signed_item *item, 
 			listed &= window_holds(&authority->window, time[j]);
 		if (!listed)
 			continue;
-		fault = path_fault(authority, item, times);
-		if (!fault)
+		const char *own_fault = path_fault(authority, item, times);
+		if (!own_fault)
 			return true;
+		/* The authority that issued it knows best what is wrong. */
+		if (!fault || g_str_equal(fault, other_issuer))
+			fault = own_fault;
 	}
 	return keyless_refuse(
 		err, KEYLESS_CHAIN,
 		"its certificate has no valid chain to the trusted root at the time of "
 		"signing: %s",
-		fault);
+		fault ? fault : "the trusted root lists no authority for that time");
 }
 
 static void append_number(GByteArray *out, uint64_t value, size_t bytes)

@@ -33,6 +33,7 @@ static void evidence_free(void *data)
 	g_hash_table_unref(self->seen);
 	g_hash_table_unref(self->by_digest);
 	g_clear_pointer(&self->images, g_ptr_array_unref);
+	json_object_put(self->archive);
 	json_object_put(self->signers);
 	g_free(self);
 }
@@ -168,6 +169,34 @@ void candidate_cover_all(candidate *self, const pvg_target *target)
 	g_array_set_size(self->covered, 0);
 	for (guint i = 0; i < count; i++)
 		g_array_append_val(self->covered, i);
+}
+
+bool evidence_check_listing(const evidence *self, pvg_check *check, json_object *listing,
+			    const char *what, pvg_error **err)
+{
+	size_t count, found = 0;
+	const pvg_file *const *files = pvg_target_files(&count, self->target);
+	if (!pvg_files_hash(files, count, err))
+		return false;
+	json_object_object_foreach(listing, path, value) {
+		const pvg_file *file = pvg_target_find(self->target, path);
+		if (!file && pvg_check_excludes(check, path))
+			continue;
+		const pvg_digest *actual = file && !file->left_out ? pvg_file_digest(file) : NULL;
+		if (actual && pvg_json_is(value, "", PVG_DIGEST_TEXT(actual))) {
+			found += g_str_equal(path, file->path);
+			continue;
+		}
+		pvg_error_set(err, PVG_EINVALID, "signs %s whose \"%s\" is changed or missing here",
+			      what, path);
+		if (!file)
+			pvg_error_hint(err, "if it was left out when the release was stored, "
+					    "--exclude it here too");
+		return false;
+	}
+	if (found != count)
+		return pvg_fail(err, PVG_EINVALID, "signs %s that lacks some of these files", what);
+	return true;
 }
 
 /* An OMS statement is about the directory as a whole: it covers its list, or else nothing. */

@@ -62,37 +62,14 @@ static bool is_among(const image *self, const GPtrArray *subjects)
 	return false;
 }
 
-static bool check_files(const image *self, pvg_target *target, pvg_check *check, pvg_error **err)
+static bool check_files(const image *self, const evidence *all, pvg_check *check, pvg_error **err)
 {
-	size_t count;
-	const pvg_file *const *files = pvg_target_files(&count, target);
 	PVG_AUTO(json_object) input = json_object_new_object();
 	PVG_AUTO(json_object) output = NULL;
 	pvg_json_set(input, "origin", json_object_get(self->origin));
-	if (!pvg_files_hash(files, count, err) ||
-	    !pvg_operation_call(&output, pvg_check_context(check), "oci.files", input, err))
+	if (!pvg_operation_call(&output, pvg_check_context(check), "oci.files", input, err))
 		return false;
-
-	g_autoptr(GHashTable) found = g_hash_table_new(NULL, NULL);
-	json_object_object_foreach(pvg_json_get(output, "files"), path, value) {
-		const pvg_file *file = pvg_target_find(target, path);
-		if (!file && pvg_check_excludes(check, path))
-			continue;
-		const pvg_digest *actual = file && !file->left_out ? pvg_file_digest(file) : NULL;
-		if (actual && pvg_json_is(value, "", PVG_DIGEST_TEXT(actual))) {
-			g_hash_table_add(found, (void *)file);
-			continue;
-		}
-		pvg_error_set(err, PVG_EINVALID,
-			      "signs an image whose \"%s\" is changed or missing here", path);
-		if (!file)
-			pvg_error_hint(err, "if it was left out when the release was stored, "
-					    "--exclude it here too");
-		return false;
-	}
-	if (g_hash_table_size(found) != count)
-		return pvg_fail(err, PVG_EINVALID, "signs an image that lacks some of these files");
-	return true;
+	return evidence_check_listing(all, check, pvg_json_get(output, "files"), "an image", err);
 }
 
 bool registry_compare(candidate *self, const GPtrArray *subjects, evidence *all, pvg_check *check,
@@ -106,7 +83,7 @@ bool registry_compare(candidate *self, const GPtrArray *subjects, evidence *all,
 		if (!is_among(one, subjects))
 			continue;
 		self->of_image = true;
-		if (!one->compared && !check_files(one, all->target, check, &one->mismatch) &&
+		if (!one->compared && !check_files(one, all, check, &one->mismatch) &&
 		    pvg_error_status(one->mismatch) != PVG_REFUSED)
 			return pvg_forward(err, &one->mismatch);
 		one->compared = true;

@@ -197,7 +197,13 @@ static bool compare_message(candidate *self, evidence *all, pvg_check *check, pv
 	g_autofree char *subject = subject_of(algorithm, stated);
 	if (!cover_files(self, all, subject, err))
 		return false;
-	if (self->covered->len > 0 || cover_fingerprint(self, check, subject))
+	if (self->covered->len == 0 && !cover_fingerprint(self, check, subject)) {
+		g_autoptr(GPtrArray) subjects = g_ptr_array_new();
+		g_ptr_array_add(subjects, subject);
+		if (!archive_compare(self, subjects, all, check, err))
+			return false;
+	}
+	if (self->covered->len > 0)
 		set_digest(self, algorithm, stated);
 
 	size_t count;
@@ -230,5 +236,7 @@ bool subjects_compare(candidate *self, evidence *all, pvg_check *check, pvg_erro
 		    cover_fingerprint(self, check, subjects->pdata[i]))
 			break;
 	}
+	if (self->covered->len == 0 && !archive_compare(self, subjects, all, check, err))
+		return false;
 	return self->covered->len > 0 || registry_compare(self, subjects, all, check, err);
 }

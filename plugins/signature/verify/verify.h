@@ -50,6 +50,7 @@ typedef struct evidence {
 	GHashTable *by_digest; /* see subjects.c */
 	uint32_t indexed;      /* the algorithms that it holds, as bits */
 	GPtrArray *images;     /* see registry.c; NULL until they are needed */
+	json_object *archive;  /* see archive.c; the same */
 	/** The options of the last check that trusts somebody, or NULL; known once all have
 	 * claimed. The policy's check follows the caller's, so this one alone may give facts. */
 	json_object *deciding;
@@ -67,6 +68,10 @@ PVG_MUST_USE bool evidence_compare(evidence **out, pvg_check *check, pvg_error *
 source *evidence_add(evidence *self, enum source_kind kind, const char *name,
 		     GPtrArray *signatures);
 void candidate_cover_all(candidate *self, const pvg_target *target);
+/** Fails with PVG_EINVALID unless the files are those of @listing, an object of digests by path,
+ *  but for what is excluded. @what is what it lists, as in "an image". */
+PVG_MUST_USE bool evidence_check_listing(const evidence *self, pvg_check *check,
+					 json_object *listing, const char *what, pvg_error **err);
 /** Whether a fault of @from refuses the target. What others stored or attached never does. */
 bool evidence_must_hold(const evidence *self, const source *from);
 /** Whether it is the model.sig that lies beside a file, and belongs to something else. */
@@ -87,6 +92,12 @@ PVG_MUST_USE bool registry_add_signatures(evidence *all, pvg_check *check, pvg_e
  *  if that image has other files. */
 PVG_MUST_USE bool registry_compare(candidate *self, const GPtrArray *subjects, evidence *all,
 				   pvg_check *check, pvg_error **err);
+
+/* archive.c */
+
+/** Covers all files if one of @subjects is the archive that they came in. */
+PVG_MUST_USE bool archive_compare(candidate *self, const GPtrArray *subjects, evidence *all,
+				  pvg_check *check, pvg_error **err);
 
 /* digests.c */
 
