@@ -124,12 +124,12 @@ static bool check_value(const char *value, pvg_error **err)
 	return true;
 }
 
-/* A key that holds a list may be given once for each element. */
+/* Only a section's plugin knows which keys are lists, so pvg_config_validate() judges repeats. */
 static bool add_setting(const struct reader *reader, const char *key, const char *value,
 			pvg_error **err)
 {
 	const char *earlier = pvg_config_get(reader->context, reader->section, key);
-	if (earlier && strcmp(key, "runtime_url") != 0)
+	if (earlier && !*reader->section)
 		return pvg_fail(err, PVG_EUSAGE, "is set twice");
 	g_autofree char *all = earlier ? g_strjoin(", ", earlier, value, NULL) : g_strdup(value);
 	if (strlen(all) > MAX_LINE)

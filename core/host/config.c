@@ -32,9 +32,13 @@ void pvg_config_add(pvg_context *context, const char *section, const char *key, 
 	if (!find(context, section, NULL))
 		pvg_json_set(add_entry(context->settings, section, line), "keys",
 			     json_object_new_object());
-	if (key)
-		pvg_json_set_string(add_entry(keys_of(context, section), key, line), "value",
-				    value);
+	if (!key)
+		return;
+	const bool repeated = line && find(context, section, key);
+	json_object *setting = add_entry(keys_of(context, section), key, line);
+	pvg_json_set_string(setting, "value", value);
+	if (repeated)
+		pvg_json_set(setting, "repeated", json_object_new_boolean(true));
 }
 
 void pvg_config_set(pvg_context *context, const char *section, const char *key, const char *value)
@@ -163,8 +167,28 @@ static bool fail_unknown_section(const pvg_context *context, const char *section
 	return pvg_fail_unknown(err, "section", section, (const char *const *)known);
 }
 
+/* @lists may be NULL. */
+static bool check_repeats(const pvg_context *context, const char *section, const char *const *lists,
+			  pvg_error **err)
+{
+	json_object_object_foreach(keys_of(context, section), key, setting) {
+		if (!pvg_json_true(setting, "repeated") || (lists && is_listed(key, lists)))
+			continue;
+		pvg_error_set(err, PVG_EUSAGE, "`%s` is set twice", key);
+		return pvg_locate(err, context->config_path, line_of(setting));
+	}
+	return true;
+}
+
 static bool check_section(const pvg_context *context, const char *section, pvg_error **err)
 {
+	g_autofree char *owner = g_strndup(section, strcspn(section, " "));
+	const struct pvg_plugin *plugin = NULL;
+	if (pvg_plugin_exists(context, PVG_VERIFIER_PLUGIN, owner) &&
+	    !(plugin = pvg_plugin_load((pvg_context *)context, PVG_VERIFIER_PLUGIN, owner, err)))
+		return false;
+	if (!check_repeats(context, section, plugin ? plugin->list_keys : NULL, err))
+		return false;
 	if (strcmp(section, "store") == 0)
 		return check_store(context, err);
 	if (!*section)
@@ -172,15 +196,8 @@ static bool check_section(const pvg_context *context, const char *section, pvg_e
 					PVG_WORDS("plugin_path", "policy", "jobs", "hasher"), err);
 	if (!is_plugins_section(context, section))
 		return fail_unknown_section(context, section, err);
-	g_autofree char *owner = g_strndup(section, strcspn(section, " "));
-	if (pvg_plugin_exists(context, PVG_VERIFIER_PLUGIN, owner)) {
-		const struct pvg_plugin *plugin =
-			pvg_plugin_load((pvg_context *)context, PVG_VERIFIER_PLUGIN, owner, err);
-		if (!plugin)
-			return false;
-		if (plugin->check_section)
-			return plugin->check_section(context, section, err);
-	}
+	if (plugin && plugin->check_section)
+		return plugin->check_section(context, section, err);
 	/* A line that is appended to the file lands in whatever section is last. */
 	for (const char *const *key = PVG_WORDS("policy", "plugin_path"); *key; key++) {
 		if (!find(context, section, *key))

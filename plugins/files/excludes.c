@@ -3,7 +3,6 @@
 
 GStrv files_excludes(const struct pvg_call *call, pvg_error **err)
 {
-
 	PVG_AUTO(pvg_policy) policy = NULL;
 	if (!pvg_policy_load(&policy, call->context, pvg_json_string(call->input, "policy"), err))
 		return NULL;

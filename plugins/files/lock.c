@@ -129,8 +129,7 @@ static void report_added(pvg_check *check, const pvg_tree *tree)
 		const struct pvg_finding finding = {
 			.path = files[i]->path,
 			.hint = "give the --policy or --exclude that `pin` was given, or remove "
-				"the "
-				"file; if it belongs there, run `provgate pin` again",
+				"the file; if it belongs there, run `provgate pin` again",
 			.code = "added_file",
 		};
 		if (next == tree->count || strcmp(tree->entries[next].path, files[i]->path) != 0)

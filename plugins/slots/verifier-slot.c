@@ -50,7 +50,7 @@ static bool note_stored(pvg_context *context, const pvg_digest *fingerprint, pvg
 }
 
 PVG_PLUGIN(.description = "refuses what is revoked", .check_section = check_section,
-	   .review = review, .stored = note_stored,
+	   .list_keys = PVG_WORDS("runtime_url"), .review = review, .stored = note_stored,
 	   .verify_parameter =
 		   PVG_PARAMETER("slot", PVG_TEXT, .metavar = "SLOT",
 				 .help = "give the verdict that activating it there would"));

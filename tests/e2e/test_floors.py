@@ -68,7 +68,7 @@ def test_the_core_names_no_plugin_and_no_artifacts_file():
     installed."""
     names = {path.parent.name for directory in ("hashers", "storage") for path in sources(directory)}
     foreign = re.compile(r"model\.sig|stamp\.json|bundle\.json|adapter_\w+\.|\.safetensors"
-                         r"|^(runtime|slot)\.|^store\.note")
+                         r"|^runtime|^slot\.|^store\.note")
     found = []
     for path in (path for floor in FLOORS for path in sources(f"core/{floor}")):
         text = re.sub(r"\.example = .*", "", path.read_text())

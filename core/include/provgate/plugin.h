@@ -53,6 +53,9 @@ struct pvg_plugin {
 	const struct pvg_parameter *verify_parameter;
 	/** verifier-NAME.so: hears of each pvg_store_announce(), and can make it fail. */
 	bool (*stored)(pvg_context *context, const pvg_digest *fingerprint, pvg_error **err);
+	/** verifier-NAME.so: the keys of its sections that may be repeated. Their values are joined
+	 * by `, `. */
+	const char *const *list_keys;
 };
 
 /** Copies @verifier itself. What it points to must last until the context is freed, which calls
