@@ -142,7 +142,7 @@ def test_what_the_policy_excludes_is_neither_stored_nor_activated(gate, serve):
     server.install("a")
     active = [server.post(f"{GATE}/slots/{slot}/activate", {"adapter": "a"}).expect(200)["event"]["active"]
               for slot in ["prod", "whole"]]
-    assert active == [lean, gate.run("fingerprint", server.dir / "a").out.strip()]
+    assert active == [lean, gate.run("fingerprint", server.dir / "a", "--policy", "default").out.strip()]
 
 
 def test_an_adapter_activated_on_the_servers_slot_is_the_loaded_one(server):

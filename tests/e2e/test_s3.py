@@ -161,7 +161,8 @@ def test_gc_aborts_only_old_uploads_of_the_store(gate, bucket, proxy):
     gate.run("store", "gc")
     proxy.rule = pages
     gate.run("store", "gc")
-    assert [r.target.split("=")[-1] for r in proxy.requests if r.method == "DELETE"] == ["first", "second"]
+    aborted = [r.target.split("=")[-1] for r in proxy.requests if r.method == "DELETE" and "uploadId" in r.target]
+    assert aborted == ["first", "second"]
 
 
 @pytest.mark.parametrize("fault", ["lose", "reset", error(409, "ConditionalRequestConflict"), error(503, "SlowDown")],

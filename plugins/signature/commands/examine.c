@@ -227,13 +227,15 @@ static void try_signature(examination *self, size_t index)
 		reject_unknown(self, index);
 }
 
-/* cosign writes a key's own certificate where a keyless one goes. Only the former has a subject. */
+/* cosign writes a key's own certificate where a keyless one goes. Only the former has a subject.
+ * OMS has another member for it. */
 static void try_all(examination *self)
 {
 	const trust *trusted = self->trust;
 	bool keyless = pvg_json_true(self->bundle, "keyless") && self->certificates->len > 0;
 	bool by_key = !keyless;
-	if (keyless && (trusted->keys->len > 0 || trusted->roots))
+	if (keyless && !pvg_json_true(self->bundle, "oms") &&
+	    (trusted->keys->len > 0 || trusted->roots))
 		by_key = X509_NAME_entry_count(
 				 X509_get_subject_name(self->certificates->pdata[0])) > 0;
 	self->message.sha256_too |= keyless;

@@ -79,6 +79,7 @@ typedef struct sigstore_bundle {
 	 *   hint                the name of the first signature's key, if it has one
 	 *   certificates        a list of {"rawBytes"}, the signer's first, if it has any
 	 *   keyless             whether that certificate is one of Sigstore's short-lived ones
+	 *   oms                 whether the statement is an OMS one
 	 *   entries, timestamps the JSON text of the log entries and the timestamps, if any
 	 *   message_digest      {"algorithm", "digest"} of the one file, which nothing signs */
 	json_object *parts;

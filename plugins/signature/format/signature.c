@@ -86,7 +86,9 @@ static bool read_signature(struct signature *self, pvg_context *context, const c
 		return false;
 	if (self->bundle.payload && !read_statement(self, context, model_only, err))
 		return pvg_prefix(err, "signed statement: ");
-	if (!self->model)
+	if (self->model)
+		pvg_json_set(self->bundle.parts, "oms", json_object_new_boolean(true));
+	else
 		drop_free_hint(self->bundle.parts);
 	if (self->bundle.payload || !model_only)
 		return true;
