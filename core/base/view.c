@@ -155,7 +155,7 @@ static bool open_view(pvg_view **out, const char *path, uint64_t limit, pvg_erro
 	PVG_AUTO_FD fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	struct stat status;
 
-	if (fd < 0 && (errno == ENOENT || errno == ENOTDIR))
+	if (fd < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG))
 		return pvg_fail(err, PVG_ENOTFOUND, "no such file");
 	if (fd < 0 && errno != ENXIO)
 		return pvg_fail(err, PVG_EIO, "cannot be opened: %m");

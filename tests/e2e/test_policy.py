@@ -123,6 +123,10 @@ def test_a_faulty_policy_is_exit_2_with_its_line(gate, adapter, text, line, word
     assert f"policy.yaml:{line}:" in done.text and words in done.text
 
 
+def test_a_name_that_no_file_can_have_is_exit_2(gate):
+    assert "no such file" in gate.run("policy", "check", policy(gate, f"extends: {300 * 'a'}.yaml"), status=2).text
+
+
 def test_a_backslash_in_an_exclude_escapes_a_bracket(gate, adapter):
     write(adapter / "[old] notes.txt", "x")
     path = policy(gate, r"exclude: ['\[old\]\ *']")
