@@ -52,6 +52,9 @@ void pvg_run_check_listing(struct pvg_run *run)
 {
 	const pvg_target *target = run->target;
 	if (!target->location) {
+		/* Whoever asks for a part's checks alone is not about to serve it. */
+		if (run->options.part)
+			return;
 		/* A container's own list is of all that it pins; what it serves is in its parts. */
 		for (guint i = target->type ? 1 : 0; !target->is_file && i < run->trees->len; i++)
 			check_nothing_excluded(run->trees->pdata[i]);

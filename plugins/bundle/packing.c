@@ -63,6 +63,12 @@ static void note_excluded(packing *self, const struct source *source)
 	}
 }
 
+static bool is_served(const struct source *source)
+{
+	return g_str_equal(source->pointer, "/checkpoint") ||
+	       g_str_equal(source->pointer, "/encoders");
+}
+
 static bool open_tree(packing *self, struct source *source, const char *path, pvg_error **err)
 {
 	g_autoptr(GPtrArray) globs = g_ptr_array_new();
@@ -70,8 +76,7 @@ static bool open_tree(packing *self, struct source *source, const char *path, pv
 	if (g_str_has_prefix(source->pointer, "/dataset/"))
 		add_globs(globs, pvg_json_get(self->recipe.root, "dataset"));
 	/* A policy speaks of what is served; it must not change a dataset's fingerprint. */
-	if (g_str_equal(source->pointer, "/checkpoint") ||
-	    g_str_equal(source->pointer, "/encoders"))
+	if (is_served(source))
 		for (const char *const *glob = pvg_policy_exclude(self->policy); *glob; glob++)
 			g_ptr_array_add(globs, (char *)*glob);
 	g_ptr_array_add(globs, NULL);
@@ -171,9 +176,15 @@ static bool open_stored(packing *self, struct source *source, const char *name, 
 	if (!object.tree && !object.format)
 		return open_text(self, source, object.text->bytes, object.text->length, err) ||
 		       pvg_prefix(err, "the object is not a document: ");
-	source->fingerprint = digest;
 	source->in_store = true;
-	return pvg_target_open(&source->target, self->context, PVG_DIGEST_TEXT(&digest), NULL, err);
+	/* Its evidence may list what the recipe leaves out. */
+	pvg_policy_exclude_like(self->policy, self->recipe.root);
+	const char *whole = PVG_DIGEST_TEXT(&digest);
+	if (is_served(source) ? !open_tree(self, source, whole, err)
+			      : !pvg_target_open(&source->target, self->context, whole, NULL, err))
+		return false;
+	source->fingerprint = *pvg_target_fingerprint(source->target);
+	return true;
 }
 
 bool packing_refuse_empty(const packing *self, const char *pointer, pvg_error **err)

@@ -99,3 +99,25 @@ def test_verify_refuses_the_unsigned_encoders_that_activate_does(gate):
     gate.run("sign", project.root / "model", "--key", key.private)
     report = gate.json("verify", project.pack(), "--key", key.public, status=1)
     assert ("gate.signed", "unsigned_file", "encoders/country.txt") in codes(report)
+
+
+@pytest.mark.parametrize("excluded_by", ["policy", "recipe"])
+def test_a_stored_checkpoint_is_packed_without_its_excluded_files(gate, no_code, excluded_by):
+    project = Project(gate)
+    project.write("model/load.py", "import os\n")
+    gate.run("pin", project.root / "model")
+    project.recipe["checkpoint"] = gate.run("store", "add", project.root / "model").out.strip()
+    if excluded_by == "recipe":
+        project.recipe["exclude"] = ["*.py"]
+    bundle = project.pack(*(("--policy", no_code) if excluded_by == "policy" else ()))
+    gate.run("activate", "prod", bundle, "--policy", no_code)
+    assert served_code(gate) == []
+    gate.run("store", "check")
+
+
+def test_a_policys_excludes_do_not_refuse_stored_data_which_is_never_served(gate, no_code):
+    project = Project(gate)
+    project.write("data/clean.py", "never served\n")
+    bundle = project.pack("--policy", no_code)
+    project.recipe["dataset"]["data"] = gate.run("store", "add", project.root / "data").out.strip()
+    assert project.pack("--policy", no_code) == bundle
