@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "operations.h"
+#include "prunings.h"
 
 /* Writing to the log */
 
@@ -82,6 +83,12 @@ static bool revoke_release(struct pvg_call *call, revocations *revoked, pvg_erro
 	json_object *weights = pvg_json_set(fields, "weights", json_object_new_array());
 	if (!release_weights(weights, call->context, &release, err))
 		return false;
+	/* A damaged log of prunings must not stand in the way of a revocation. */
+	PVG_AUTO(pvg_error) error = NULL;
+	if (!pvg_json_count(weights) &&
+	    !prunings_recall_weights(weights, call->context, &release, &error) &&
+	    error->code == PVG_EIO)
+		return pvg_forward(err, &error);
 	if (!pvg_json_count(weights))
 		pvg_json_set_string(call->output, "warning",
 				    "the store knows no weights files of it, so only this "

@@ -172,6 +172,7 @@ static bool note_event(void *data, const log_event *event, pvg_error **err)
 
 	struct tenure *tenure = tenure_of(history, live);
 	tenure->sequence = event->sequence;
+	tenure->has_policy = pvg_json_digest(&tenure->policy, event->json, "policy");
 	if (before != live) {
 		tenure->from = time_of(event);
 		tenure->until = 0;
@@ -244,7 +245,7 @@ static bool note_pruning(void *data, const log_event *event, pvg_error **err)
 	if (pvg_json_is(event->json, "action", "finish"))
 		g_array_set_size(history->unfinished, 0);
 	history->time = time_of(event);
-	for (const char *const *key = PVG_WORDS("releases", "objects"); *key; key++) {
+	for (const char *const *key = PVG_WORDS("releases", "objects", "weights"); *key; key++) {
 		pvg_digest list;
 		if (pvg_json_digest(&list, event->json, *key))
 			object_of(history->inventory, &list)->permanent = true;

@@ -11,7 +11,9 @@ struct tenure {
 	const char *slot;
 	int64_t from, until; /* @until is 0 while it lasts */
 	uint64_t sequence;   /* of the last event that made it live */
-	uint32_t rank;	     /* how many other releases have been live in the slot since */
+	pvg_digest policy;   /* of that event, if it @has_policy */
+	bool has_policy;
+	uint32_t rank; /* how many other releases have been live in the slot since */
 };
 
 /** What is known of a tree, a container, or an object that was stored or pruned by itself. */

@@ -5,7 +5,8 @@ libslots_la_SOURCES = %D%/candidate.c %D%/change.c %D%/change-output.c \
 	%D%/checkout.c %D%/history.c %D%/link.c \
 	%D%/names.c %D%/notes.c %D%/notices.c %D%/operations.h %D%/parameters.c %D%/periods.c \
 	%D%/gc.c %D%/gc.h %D%/prunings.c %D%/prunings.h \
-	%D%/runtime.c %D%/slot.c %D%/slot.h %D%/stamp.c %D%/switch.c %D%/tallies.c
+	%D%/runtime.c %D%/slot.c %D%/slot.h %D%/stamp.c %D%/switch.c %D%/tallies.c \
+	%D%/weights.c
 libslots_la_LIBADD = libslots-log.la
 SLOTS_LIBS = libslots.la $(PLUGIN_LIBS)
 
@@ -28,7 +29,7 @@ commands_promote_la_SOURCES = %D%/commands-promote.c
 commands_promote_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 commands_promote_la_LIBADD = $(SLOTS_LIBS)
 
-commands_revoke_la_SOURCES = %D%/audit-log.c %D%/commands-revoke.c %D%/weights.c
+commands_revoke_la_SOURCES = %D%/audit-log.c %D%/commands-revoke.c
 commands_revoke_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 commands_revoke_la_LIBADD = $(SLOTS_LIBS)
 
@@ -38,7 +39,7 @@ commands_slot_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 commands_slot_la_LIBADD = $(SLOTS_LIBS)
 
 commands_store_la_SOURCES = %D%/commands-store.c %D%/inventory.c %D%/inventory.h \
-	%D%/store-check.c %D%/store-list.c %D%/store-prune.c
+	%D%/prune-plan.c %D%/prune-plan.h %D%/store-check.c %D%/store-list.c %D%/store-prune.c
 commands_store_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 commands_store_la_LIBADD = $(SLOTS_LIBS)
 

@@ -23,6 +23,7 @@ static const struct pvg_field pruning_shape = {
 			  .one_of = PVG_WORDS("prune", "finish", "interrupt") },
 			{ "releases", PVG_DIGEST, .optional = true },
 			{ "objects", PVG_DIGEST, .optional = true },
+			{ "weights", PVG_DIGEST, .optional = true },
 			{ "actor", PVG_STRING },
 			{ "time", PVG_STRING, .check = event_check_time },
 			{ NULL },
@@ -135,6 +136,40 @@ bool prunings_gather(GHashTable *set, pvg_context *context, pvg_error **err)
 	pvg_store *store = pvg_context_store(context, err);
 	const struct event_log log = prunings_log(context, store);
 	return store && log_walk(&log, NULL, gather_event, &(struct gathering){ &log, set }, err);
+}
+
+struct recall {
+	const struct event_log *log;
+	const pvg_digest *release;
+	json_object *weights;
+	size_t position; /* in the list */
+	bool is_its;	 /* the next in the list */
+};
+
+static void recall_digest(void *data, const pvg_digest *digest)
+{
+	struct recall *self = data;
+	if (self->position++ % 2 == 0)
+		self->is_its = pvg_digest_equal(digest, self->release);
+	else if (self->is_its)
+		pvg_json_append(self->weights, json_object_new_string(PVG_DIGEST_TEXT(digest)));
+}
+
+static bool recall_event(void *data, const log_event *event, pvg_error **err)
+{
+	struct recall *self = data;
+	self->position = 0;
+	return pvg_json_count(self->weights) ||
+	       pruning_visit(self->log, event, "weights", recall_digest, self, err);
+}
+
+bool prunings_recall_weights(json_object *weights, pvg_context *context, const pvg_digest *release,
+			     pvg_error **err)
+{
+	pvg_store *store = pvg_context_store(context, err);
+	const struct event_log log = prunings_log(context, store);
+	return store &&
+	       log_walk(&log, NULL, recall_event, &(struct recall){ &log, release, weights }, err);
 }
 
 struct search {

@@ -34,13 +34,17 @@ PVG_MUST_USE bool prunings_head(log_event *out, const struct event_log *log, pvg
 bool pruning_is_under_way(const log_event *event);
 /** What goes in the `lock` of an event, for a pruner that holds @fd on @path. */
 json_object *pruning_lock_describe(int fd, const char *path);
-/** Visits the list that @event's member @key names: its "releases" or its "objects". */
+/** Visits the list that @event's member @key names: its "releases", its "objects", or its
+ *  "weights", where a document that it deletes and one of its weights files come in turn. */
 PVG_MUST_USE bool pruning_visit(const struct event_log *log, const log_event *event,
 				const char *key,
 				void (*visit)(void *data, const pvg_digest *digest), void *data,
 				pvg_error **err);
 /** Adds to @set every object that any pruning has listed. */
 PVG_MUST_USE bool prunings_gather(GHashTable *set, pvg_context *context, pvg_error **err);
+/** Appends to the array @weights those that a pruning has noted of @release. */
+PVG_MUST_USE bool prunings_recall_weights(json_object *weights, pvg_context *context,
+					  const pvg_digest *release, pvg_error **err);
 /** Fails with PVG_ENOTFOUND if the store lacks @release because it was pruned. */
 PVG_MUST_USE bool release_check_not_pruned(pvg_context *context, const char *release,
 					   pvg_error **err);

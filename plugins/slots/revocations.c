@@ -181,9 +181,15 @@ static GHashTable *digests_of(pvg_target *target)
 	for (size_t i = 0; pvg_target_object(&object, target, i); i++)
 		if (!object.evidence)
 			pvg_digest_table_add(digests, &object.digest);
-	if (!pvg_target_is_stored(target) && pvg_target_tree(&tree, target, NULL))
-		for (size_t i = 0; i < tree->count; i++)
-			pvg_digest_table_add(digests, &tree->entries[i].digest);
+	if (!pvg_target_is_stored(target)) {
+		/* One file that cannot be read must not hide the others. */
+		G_GNUC_UNUSED const bool whole = pvg_target_tree(&tree, target, NULL);
+		size_t count = 0;
+		const pvg_file *const *files = pvg_target_files(&count, target);
+		for (size_t i = 0; i < count; i++)
+			if (pvg_file_digest(files[i]))
+				pvg_digest_table_add(digests, pvg_file_digest(files[i]));
+	}
 	if (pvg_target_fingerprint(target))
 		pvg_digest_table_add(digests, pvg_target_fingerprint(target));
 	return digests;

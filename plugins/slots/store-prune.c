@@ -1,199 +1,12 @@
 /* `store prune`: deletes the releases that no slot needs any more. See prunings.h for the races. */
 #include <inttypes.h>
 #include <stdatomic.h>
-#include <string.h>
 
 #include "gc.h"
-#include "inventory.h"
 #include "operations.h"
+#include "prune-plan.h"
 
 #define DEFAULT_AGE "1d"
-
-enum { KEPT = 1 << 0, UNWANTED = 1 << 1, LIVE = 1 << 2 };
-
-struct rules {
-	uint64_t keep;
-	int64_t started, cutoff; /* what was used after @cutoff stays */
-};
-
-/* What is to be deleted. The objects belong to its inventory. */
-typedef struct plan {
-	inventory *inventory;
-	GPtrArray *releases;
-	/* A release goes before its parts and those before their files, so that whatever can still
-	 * be found is whole, wherever the pruning stops. */
-	GPtrArray *stages[3];
-	size_t objects;
-	uint64_t bytes;
-} plan;
-
-static void plan_clear(plan *self)
-{
-	g_clear_pointer(&self->releases, g_ptr_array_unref);
-	for (size_t i = 0; i < G_N_ELEMENTS(self->stages); i++)
-		g_clear_pointer(&self->stages[i], g_ptr_array_unref);
-	inventory_free(self->inventory);
-	*self = (plan){ 0 };
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(plan, plan_clear)
-
-static bool is_wanted(const struct object *object, const struct rules *rules)
-{
-	const struct document *document = object->document;
-	if (object->permanent || document->claimed || object_is_live(object))
-		return true;
-	/* A dataset, or a document that was stored by itself. */
-	if (document->kind == DOCUMENT_PLAIN ||
-	    (document->kind == DOCUMENT_CONTAINER && !document->serves))
-		return true;
-	for (guint i = 0; i < document->tenures->len; i++)
-		if (g_array_index(document->tenures, struct tenure, i).rank < rules->keep)
-			return true;
-	if (object_last_used(object))
-		return object_last_used(object) > rules->cutoff;
-	/* A release whose age is not known is as old as this command. */
-	return object_is_release(object) && !object->leftover && rules->started > rules->cutoff;
-}
-
-/* With @allowed, every object outside that set stays, and so does all that it pins. */
-static void mark_kept(const inventory *all, const struct rules *rules, GHashTable *allowed)
-{
-	for (guint i = 0; i < all->documents->len; i++) {
-		struct object *object = all->documents->pdata[i];
-		if (is_wanted(object, rules) ||
-		    (allowed && object->present && !g_hash_table_contains(allowed, object)))
-			object_mark(object, KEPT);
-		if (object_is_live(object))
-			object_mark(object, LIVE);
-	}
-}
-
-/* Nobody can tell which objects a damaged document pins. */
-static bool check_readable(const inventory *all, pvg_error **err)
-{
-	for (guint i = 0; i < all->documents->len; i++) {
-		const struct object *object = all->documents->pdata[i];
-		const struct document *document = object->document;
-		if (!(object->marks & KEPT) || document->kind != DOCUMENT_UNREADABLE)
-			continue;
-		/* Of one that is gone, only the slot that serves it can still need the files. */
-		if (!object->present && !(object->marks & LIVE))
-			continue;
-		pvg_error_set(
-			err, PVG_EINVALID,
-			"%s is to be kept, but it is damaged or missing, or its plugin is not "
-			"installed; so what it needs is not known, and nothing is pruned",
-			PVG_DIGEST_TEXT(&object->digest));
-		pvg_error_hint(err, "run `provgate store check`, and do as it says");
-		return pvg_named(err, "store_damaged");
-	}
-	return true;
-}
-
-struct unfinished_visit {
-	const inventory *inventory;
-	const struct rules *rules;
-	pvg_error *error;
-};
-
-/* A text that was cut short, as by a loss of power, lists nothing. */
-static void mark_listed_files(const inventory *all, const char *text, size_t length)
-{
-	PVG_AUTO(pvg_tree) tree = NULL;
-	struct pvg_scanner scanner;
-	pvg_scanner_init(&scanner, text, length);
-	if (!pvg_tree_read(&tree, all->context, &scanner, NULL))
-		return;
-	for (size_t i = 0; i < tree->count; i++) {
-		struct object *file = g_hash_table_lookup(all->objects, &tree->entries[i].digest);
-		if (file)
-			file->marks |= UNWANTED;
-	}
-}
-
-static enum pvg_walk take_unfinished(void *data, const struct pvg_entry *entry)
-{
-	struct unfinished_visit *visit = data;
-	const inventory *all = visit->inventory;
-	pvg_digest release;
-	int64_t time = 0;
-	if (!timed_key_parse(&release, &time, entry->key, PVG_UNFINISHED_KEYS) ||
-	    time > visit->rules->cutoff || entry->size > PVG_MAX_DOCUMENT)
-		return PVG_WALK_ON;
-	g_autofree char *text = g_malloc(entry->size + 1);
-	if (pvg_storage_read(pvg_store_storage(all->store), entry->key, text, entry->size, 0,
-			     &visit->error))
-		mark_listed_files(all, text, entry->size);
-	else if (visit->error->code == PVG_EIO)
-		return PVG_WALK_STOP;
-	g_clear_pointer(&visit->error, pvg_error_free);
-	g_ptr_array_add(all->stale_keys, g_strdup(entry->key));
-	return PVG_WALK_ON;
-}
-
-/* The files of a writer that never stored its tree go like those of a release of the same age. If
- * it is only slow, it finds that out as it would of any pruning. */
-static bool mark_unfinished(const inventory *all, const struct rules *rules, pvg_error **err)
-{
-	struct unfinished_visit visit = { all, rules };
-	const bool listed = pvg_storage_list(pvg_store_storage(all->store), PVG_UNFINISHED_KEYS, "",
-					     take_unfinished, &visit, err);
-	return visit.error ? pvg_forward(err, &visit.error) : listed;
-}
-
-static int compare_objects(const void *a, const void *b)
-{
-	return memcmp(*(const struct object *const *)a, *(const struct object *const *)b,
-		      sizeof(pvg_digest));
-}
-
-static void gather_unwanted(plan *self, GHashTable *allowed)
-{
-	GHashTableIter each;
-	g_hash_table_iter_init(&each, self->inventory->objects);
-	for (void *key = NULL; g_hash_table_iter_next(&each, &key, NULL);) {
-		const struct object *object = key;
-		if (!object->present || object->permanent || (object->marks & KEPT))
-			continue;
-		if (allowed ? !g_hash_table_contains(allowed, object)
-			    : !(object->marks & UNWANTED) && !object->leftover)
-			continue;
-		const bool is_container =
-			object->document && object->document->kind == DOCUMENT_CONTAINER;
-		g_ptr_array_add(self->stages[is_container ? 0 : object->document ? 1 : 2], key);
-		self->objects++;
-		self->bytes += object->size;
-	}
-	for (size_t i = 0; i < G_N_ELEMENTS(self->stages); i++)
-		g_ptr_array_sort(self->stages[i], compare_objects);
-}
-
-static bool plan_make(plan *self, pvg_context *context, const struct rules *rules,
-		      GHashTable *allowed, pvg_error **err)
-{
-	plan_clear(self);
-	if (!inventory_take(&self->inventory, context, err))
-		return false;
-	if (self->inventory->broken_log)
-		return pvg_forward(err, &self->inventory->broken_log);
-	mark_kept(self->inventory, rules, allowed);
-	if (!check_readable(self->inventory, err) || !mark_unfinished(self->inventory, rules, err))
-		return false;
-
-	g_autoptr(GPtrArray) releases = inventory_releases(self->inventory);
-	self->releases = g_ptr_array_new();
-	for (size_t i = 0; i < G_N_ELEMENTS(self->stages); i++)
-		self->stages[i] = g_ptr_array_new();
-	for (guint i = 0; i < releases->len; i++) {
-		struct object *release = releases->pdata[i];
-		if (release->present && !(release->marks & KEPT)) {
-			g_ptr_array_add(self->releases, release);
-			object_mark(release, UNWANTED);
-		}
-	}
-	gather_unwanted(self, allowed);
-	return true;
-}
 
 static void add_to_output(json_object *output, const plan *done)
 {
@@ -243,23 +56,64 @@ static bool append(struct pruning *self, const char *action, json_object *fields
 	return true;
 }
 
-/* Stores the fingerprints of @lists, one on a line, and names that object in @fields. */
-static bool store_list(json_object *fields, const char *key, pvg_store *store,
-		       GPtrArray *const *lists, size_t count, pvg_error **err)
+static bool store_text(json_object *fields, const char *key, pvg_store *store, const GString *text,
+		       pvg_error **err)
 {
-	g_autoptr(GString) text = g_string_new(NULL);
 	pvg_digest digest;
-	for (size_t i = 0; i < count; i++)
-		for (guint j = 0; j < lists[i]->len; j++)
-			g_string_append_printf(
-				text, "%s\n",
-				PVG_DIGEST_TEXT((const pvg_digest *)lists[i]->pdata[j]));
 	if (!text->len)
 		return true;
 	if (!pvg_store_add_bytes(&digest, store, text->str, text->len, err))
 		return false;
 	pvg_json_set_digest(fields, key, &digest);
 	return true;
+}
+
+/* Stores the fingerprints of @lists, one on a line, and names that object in @fields. */
+static bool store_list(json_object *fields, const char *key, pvg_store *store,
+		       GPtrArray *const *lists, size_t count, pvg_error **err)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+	for (size_t i = 0; i < count; i++)
+		for (guint j = 0; j < lists[i]->len; j++)
+			g_string_append_printf(
+				text, "%s\n",
+				PVG_DIGEST_TEXT((const pvg_digest *)lists[i]->pdata[j]));
+	return store_text(fields, key, store, text, err);
+}
+
+struct weighing {
+	pvg_context *context;
+	GPtrArray *documents;
+	json_object **weights; /* for each */
+};
+
+static bool weigh(void *data, size_t index, pvg_error **err)
+{
+	const struct weighing *self = data;
+	const struct object *document = self->documents->pdata[index];
+	self->weights[index] = json_object_new_array_ext(1);
+	return release_weights(self->weights[index], self->context, &document->digest, err);
+}
+
+/* Once a release is gone, only this tells a revocation which weights it had. */
+static bool store_weights(json_object *fields, const plan *intent, pvg_error **err)
+{
+	const inventory *all = intent->inventory;
+	g_autoptr(GPtrArray) documents = g_ptr_array_copy(intent->stages[0], NULL, NULL);
+	g_ptr_array_extend(documents, intent->stages[1], NULL, NULL);
+	g_autofree json_object **weights = g_new0(json_object *, documents->len + 1);
+	const bool weighed = pvg_parallel_try(
+		pvg_store_threads(all->store, documents->len), documents->len, weigh,
+		&(struct weighing){ all->context, documents, weights }, err);
+	g_autoptr(GString) text = g_string_new(NULL);
+	for (guint i = 0; i < documents->len; i++) {
+		const struct object *document = documents->pdata[i];
+		for (size_t j = 0; j < pvg_json_count(weights[i]); j++)
+			g_string_append_printf(text, "%s\n%s\n", PVG_DIGEST_TEXT(&document->digest),
+					       pvg_json_string(pvg_json_at(weights[i], j), ""));
+		json_object_put(weights[i]);
+	}
+	return weighed && store_text(fields, "weights", all->store, text, err);
 }
 
 static bool announce(struct pruning *self, pvg_error **err)
@@ -278,7 +132,8 @@ static bool begin(struct pruning *self, const plan *intent, pvg_error **err)
 	pvg_json_set_u64(fields, "keep", self->rules->keep);
 	pvg_json_set_string(fields, "older_than",
 			    pvg_json_string(self->call->input, "older_than") ?: DEFAULT_AGE);
-	if (!store_list(fields, "releases", store, &intent->releases, 1, err) ||
+	if (!store_weights(fields, intent, err) ||
+	    !store_list(fields, "releases", store, &intent->releases, 1, err) ||
 	    !store_list(fields, "objects", store, intent->stages, G_N_ELEMENTS(intent->stages),
 			err))
 		return false;

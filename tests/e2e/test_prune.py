@@ -6,12 +6,12 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from bundle_fixtures import Project
+from bundle_fixtures import Project, tree_fingerprint
 from fault_fixtures import Traced, needs_strace, sample
 from http_fixtures import pack, serve  # noqa: F401
 from lineage_fixtures import make_chain
 from signature_fixtures import Key
-from support import Gate, age_checkouts, digest, flip, make_adapter, write
+from support import Gate, age_checkouts, digest, flip, make_adapter, safetensors, write
 
 WEIGHTS = "adapter_model.safetensors"
 NOW = ("--older-than", "0s", "--yes")
@@ -370,4 +370,43 @@ def test_pruning_races_with_activations_from_several_homes(gate, homes):
             gate.run("store", "prune", "--keep", 0, *NOW)
     statuses = {status for each in deployments for status in each.result()}
     assert 0 in statuses and statuses <= {0, 3}
+    assert_sound(gate)
+
+
+@pytest.mark.parametrize("named_by", ["the live event", "an earlier event", "a binding", "the configuration"])
+def test_a_stored_base_model_that_a_policy_names_stays(gate, named_by):
+    write(gate.tmp / "base/model.safetensors", safetensors({"model.layers.0.self_attn.q_proj.weight": (8, 8)}))
+    write(gate.tmp / "base/config.json", {"hidden_size": 8, "num_hidden_layers": 1})
+    base = gate.run("store", "add", "base").out.strip()
+    policy = write(gate.tmp / "based.yaml", f"version: 1\nwith: {{base-model: '{base[:19]}'}}\n")
+    for seed, event in enumerate(["an earlier event", "the live event"]):
+        gate.run("activate", "prod", Release(gate, seed), *(("--policy", policy) if named_by == event else ()))
+    sections = {"a binding": "[slot pr*]\n", "the configuration": ""}
+    if named_by in sections:
+        gate.configure(f"{sections[named_by]}policy = {policy}\n")
+    assert prune(gate, 2, *NOW) == set()
+    gate.run("slot", "check", "prod")
+    gate.run("slot", "rollback", "prod")
+
+    gate.configure("")
+    gate.run("slot", "unbind", "prod", "--reason", "over")
+    gate.run("activate", "prod", Release(gate, 2))
+    assert base in prune(gate, 1, *NOW)
+
+
+@pytest.mark.parametrize("revoked", ["tree", "bundle", "checkpoint"])
+def test_revoking_a_pruned_release_refuses_its_weights(gate, revoked):
+    project = Project(gate)
+    model = project.root / "model"
+    release = gate.run("store", "add", model).out.strip() if revoked == "tree" else project.pack()
+    named = tree_fingerprint(model) if revoked == "checkpoint" else release
+    other, _ = history(gate, 2)
+    assert {release, other.id} <= prune(gate, 1, *NOW)
+    history(gate, 4)
+    assert prune(gate, 1, *NOW)
+    assert "warning" not in gate.json("revoke", named, "--reason", "leaked labels")
+    write(model / "README.md", "the same weights under another fingerprint")
+    gate.run("pin", model)
+    assert "holds the weights" in gate.run("activate", "prod", model, status=1).out
+    gate.run("activate", "prod", other)
     assert_sound(gate)

@@ -3,11 +3,13 @@
 import shutil
 
 import pytest
+from adapter_fixtures import make_kiln_adapter
 from bundle_fixtures import Project, tree_fingerprint
+from fault_fixtures import Traced, needs_strace
 from http_fixtures import serve  # noqa: F401
 from release_fixtures import OVERRIDE, Release, events, held_before_its_event, machine, served, signers
 from signature_fixtures import Key
-from support import digest, flip, write
+from support import digest, flip, make_adapter, write
 
 WHY = ("--reason", "leaked labels")
 
@@ -293,3 +295,23 @@ def test_no_pass_is_attested_that_a_revocation_has_undone(gate, kind):
     assert "leaked labels" in gate.run("attest", "prod", "--key", safe.private, status=1).text
     gate.run("activate", "prod", release, "--policy", policy, status=0 if kind == "key" else 1)
     gate.run("attest", "prod", 2, "--key", safe.private)
+
+
+def test_leaving_a_runs_checkpoints_out_does_not_get_its_weights_past_a_revocation(gate):
+    make_adapter(gate.tmp / "run/checkpoint-5", 2)
+    run = Release(gate, 1, name="run")
+    gate.run("store", "add", run)
+    gate.run("activate", "prod", run.id, "--exclude", "checkpoint-*")
+    assert gate.json("revoke", run.id, *WHY)["live"] == ["prod"]
+    for command in (("slot", "check", "prod"), ("activate", "dev", run, "--exclude", "checkpoint-*")):
+        assert "holds the weights" in gate.run(*command, status=1).out
+
+
+@needs_strace
+def test_a_file_that_cannot_be_read_does_not_hide_revoked_weights(gate):
+    path = make_kiln_adapter(gate.tmp / "adapter")
+    gate.run("revoke", gate.run("store", "add", path).out.strip(), *WHY)
+    write(path / "notes.txt", "no digest covers this")
+    traced = Traced(gate, "verify", path)
+    for point in traced.points(["openat"], lambda text: "notes.txt" in text, status=1):
+        assert traced.run(point, "error=EACCES") in (1, 3), point
