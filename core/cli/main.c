@@ -159,17 +159,24 @@ static bool run_operation(enum pvg_status *status, pvg_context *context,
 	return true;
 }
 
+static bool hint_usage(const struct cli_command *command, pvg_error **err)
+{
+	g_autofree char *words = cli_words(command->name);
+	const char *example = command->operation ? command->operation->example : NULL;
+	if (example)
+		return pvg_hint(err, "see `provgate %s --help`; an example is `%s`", words,
+				example);
+	return pvg_hint(err, "see `provgate %s%s--help`", words, *words ? " " : "");
+}
+
 static bool dispatch(enum pvg_status *status, struct cli_command *command, pvg_context *context,
 		     GPtrArray *arguments, const struct cli_options *options, pvg_error **err)
 {
 	const bool parsed = cli_take_words(command, context, arguments, err) &&
 			    (options->help || !command->operation ||
 			     cli_parse_input(command, context, arguments, err));
-	if (!parsed) {
-		g_autofree char *words = cli_words(command->name);
-		return !(*err)->hint &&
-		       pvg_hint(err, "see `provgate %s%s--help`", words, *words ? " " : "");
-	}
+	if (!parsed)
+		return !(*err)->hint && hint_usage(command, err);
 	if (command->operation && !options->help)
 		return run_operation(status, context, command, options, err);
 	*status = options->help ? PVG_OK : PVG_USAGE;

@@ -1,8 +1,11 @@
 /* The report for a person in a hurry: what failed and what to do first, then the rest. */
+#include <string.h>
+
 #include "report.h"
 
 #define SHOWN_FAILURES 20
 #define SHOWN_WARNINGS 5
+#define SHORTEST_RUN 4
 #define TEXT_COLUMN 8
 
 static const struct {
@@ -15,14 +18,47 @@ static const struct {
 	[PVG_UNDECIDED] = { "ERROR", PVG_BAD },
 };
 
+/* Whether @other says just what @finding does, of a file whose path starts with @directory. */
+static bool is_alike(json_object *other, json_object *finding, const char *directory)
+{
+	const char *path = pvg_json_string(other, "path");
+	bool alike = path && g_str_has_prefix(path, directory) &&
+		     pvg_json_is(other, "message", pvg_json_string(finding, "message"));
+	for (const struct pvg_detail *detail = pvg_details; alike && detail->key; detail++)
+		alike = !g_strcmp0(pvg_json_string(other, detail->key),
+				   pvg_json_string(finding, detail->key));
+	return alike;
+}
+
+/* Prints the finding at @at, and sums up a run of like ones from the same directory, which would
+ * crowd out all others. Returns how many findings that told of. */
+static size_t print_run(const struct pvg_printer *printer, json_object *findings, size_t at)
+{
+	json_object *finding = pvg_json_at(findings, at);
+	g_autofree char *text = pvg_finding_text(finding);
+	pvg_print_line(printer, "        %s", text);
+	const char *path = pvg_json_string(finding, "path"),
+		   *slash = path ? strchr(path, '/') : NULL;
+	if (!slash)
+		return 1;
+	g_autofree char *directory = g_strndup(path, (size_t)(slash - path) + 1);
+	size_t run = 1;
+	while (is_alike(pvg_json_at(findings, at + run), finding, directory))
+		run++;
+	if (run < SHORTEST_RUN)
+		return 1;
+	pvg_print_line(printer, "          the same for %zu more in %s", run - 1, directory);
+	return run;
+}
+
 static void print_findings(const struct pvg_printer *printer, json_object *findings, size_t limit)
 {
 	const size_t count = pvg_json_count(findings);
-	for (size_t i = 0; i < MIN(count, limit); i++) {
-		json_object *finding = pvg_json_at(findings, i);
-		json_object *next = i + 1 < limit ? pvg_json_at(findings, i + 1) : NULL;
-		g_autofree char *text = pvg_finding_text(finding);
-		pvg_print_line(printer, "        %s", text);
+	size_t told = 0;
+	for (size_t shown = 1; shown <= limit && told < count; shown++) {
+		json_object *finding = pvg_json_at(findings, told);
+		told += print_run(printer, findings, told);
+		json_object *next = shown < limit ? pvg_json_at(findings, told) : NULL;
 		for (const struct pvg_detail *detail = pvg_details; detail->key; detail++) {
 			const char *value = pvg_json_string(finding, detail->key);
 			/* Advice that the next finding repeats is given once, after the last of
@@ -34,9 +70,9 @@ static void print_findings(const struct pvg_printer *printer, json_object *findi
 			pvg_print_line(printer, "%s", value);
 		}
 	}
-	if (count > limit)
+	if (told < count)
 		pvg_print_line(printer, "        and %zu more; --format json lists them all",
-			       count - limit);
+			       count - told);
 }
 
 static void print_mark(const struct pvg_printer *printer, enum pvg_bearing bearing)
@@ -44,32 +80,36 @@ static void print_mark(const struct pvg_printer *printer, enum pvg_bearing beari
 	pvg_print(printer, marks[bearing].style, "  %-6s", marks[bearing].word);
 }
 
-/* A finding's code, file and advice, or NULL if it lacks one of the last two. */
-static char *advice_of(json_object *finding)
-{
-	const char *path = pvg_json_string(finding, "path"),
-		   *hint = pvg_json_string(finding, "hint");
-	return path && hint ? g_strjoin("\n", path, hint, pvg_json_string(finding, "code"), NULL)
-			    : NULL;
-}
-
-/* What a target's refusals say between them, so that one fault is printed once. */
-struct causes {
-	GHashTable *advice;   /* advice_of() each finding that has been printed */
-	GHashTable *unlisted; /* the paths of files that the evidence does not list */
-	bool no_evidence, no_signature;
-};
-
 static bool has_code(json_object *finding, const char *const *codes)
 {
 	const char *code = pvg_json_string(finding, "code");
 	return code && g_strv_contains(codes, code);
 }
 
+/* What a finding says of a file, or NULL if it names none. Each kind of evidence may have its own
+ * words for a file that is changed, missing or not covered. */
+static char *fault_of(json_object *finding)
+{
+	const char *path = pvg_json_string(finding, "path"),
+		   *expected = pvg_json_string(finding, "expected");
+	if (!path)
+		return NULL;
+	if (has_code(finding, PVG_WORDS("digest_mismatch", "missing_file", "uncovered")))
+		return g_strjoin("\n", path, pvg_json_string(finding, "code"), expected, NULL);
+	return pvg_finding_details(finding);
+}
+
+/* What a target's refusals say between them, so that one fault is printed once. */
+struct causes {
+	GHashTable *faults;   /* fault_of() each finding that has been printed */
+	GHashTable *unlisted; /* the paths of files that the evidence does not list */
+	bool no_evidence, no_signature;
+};
+
 static struct causes find_causes(json_object *checks)
 {
 	struct causes causes = {
-		.advice = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+		.faults = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
 		.unlisted = g_hash_table_new(g_str_hash, g_str_equal),
 	};
 	PVG_EACH(check, checks) {
@@ -95,8 +135,8 @@ static bool is_consequence(json_object *finding, const struct causes *causes)
 	if (has_code(finding, PVG_WORDS("uncovered", "uncovered_fact")) &&
 	    (causes->no_evidence || (path && g_hash_table_contains(causes->unlisted, path))))
 		return true;
-	g_autofree char *advice = advice_of(finding);
-	return advice && g_hash_table_contains(causes->advice, advice);
+	g_autofree char *fault = fault_of(finding);
+	return fault && g_hash_table_contains(causes->faults, fault);
 }
 
 /* The findings of @check that say something new. The caller puts them. */
@@ -107,9 +147,9 @@ static json_object *new_findings(json_object *check, struct causes *causes)
 		if (!is_consequence(finding, causes))
 			pvg_json_append(kept, json_object_get(finding));
 	PVG_EACH(finding, pvg_check_bearing(check) == PVG_REFUSING ? kept : NULL) {
-		char *advice = advice_of(finding);
-		if (advice)
-			g_hash_table_add(causes->advice, advice);
+		char *fault = fault_of(finding);
+		if (fault)
+			g_hash_table_add(causes->faults, fault);
 	}
 	return kept;
 }
@@ -164,16 +204,17 @@ static void print_passed(const struct pvg_printer *printer, json_object *checks)
 	pvg_print_wrapped(printer, TEXT_COLUMN, ids->str);
 }
 
-static void print_paths(const struct pvg_printer *printer, const char *label, json_object *paths)
+static void print_paths(const struct pvg_printer *printer, const char *label, json_object *paths,
+			size_t limit)
 {
 	const size_t count = pvg_json_count(paths);
 	if (!count)
 		return;
 	pvg_print(printer, PVG_FAINT, "  %s:", label);
-	for (size_t i = 0; i < MIN(count, SHOWN_FAILURES); i++)
+	for (size_t i = 0; i < MIN(count, limit); i++)
 		pvg_print(printer, PVG_PLAIN, " %s", json_object_get_string(pvg_json_at(paths, i)));
-	if (count > SHOWN_FAILURES)
-		pvg_print(printer, PVG_PLAIN, " and %zu more", count - SHOWN_FAILURES);
+	if (count > limit)
+		pvg_print(printer, PVG_PLAIN, " and %zu more", count - limit);
 	fputc('\n', printer->file);
 }
 
@@ -221,11 +262,12 @@ static void print_result(const struct pvg_printer *printer, json_object *result,
 		print_faults(printer, checks, PVG_WARNED, &causes);
 		print_passed(printer, checks);
 	}
-	g_hash_table_unref(causes.advice);
+	g_hash_table_unref(causes.faults);
 	g_hash_table_unref(causes.unlisted);
 	if (causes.no_evidence)
-		print_paths(printer, "no digest covers", pvg_json_get(result, "uncovered"));
-	print_paths(printer, "excluded", pvg_json_get(result, "excluded"));
+		print_paths(printer, "no digest covers", pvg_json_get(result, "uncovered"),
+			    SHOWN_WARNINGS);
+	print_paths(printer, "excluded", pvg_json_get(result, "excluded"), SHOWN_FAILURES);
 	if (pvg_json_string(result, "overridden"))
 		pvg_print_line(printer, "  these failures were overridden at activation: %s",
 			       pvg_json_string(result, "overridden"));

@@ -116,3 +116,11 @@ def test_bash_completes_commands_options_and_values_and_leaves_files_to_itself(g
     shown = subprocess.check_output(["bash", "-c", script, SOURCE / "core/cli/completion/provgate", *words],
                                     env=gate.env, stderr=subprocess.STDOUT, text=True)
     assert shown.split() == expected
+
+
+@pytest.mark.parametrize("arguments, shown", [
+    (["slot", "run", "prod", "llama-server", "--model", "{}"], "`provgate slot run prod -- "),
+    (["activate", "my-model"], "`provgate activate prod "),
+])
+def test_a_wrong_call_is_shown_a_right_one(gate, arguments, shown):
+    assert shown in gate.run(*arguments, status=2).text

@@ -76,6 +76,32 @@ def test_text_lists_a_file_once_if_two_refusals_say_the_same_of_it(gate):
     assert "also  failing for a reason above: files.coverage, files.weights\n" in text
 
 
+def test_text_says_once_what_two_verifiers_find_alike(gate, targets):
+    os.truncate(gate.tmp / "good/adapter_model.safetensors", 100)
+    assert report(gate, "text", "good", status=1).count("cut short") == 1
+
+
+def test_text_shows_different_faults_of_one_file(gate):
+    write(gate.tmp / "a/e.json", '{"loss": 3, "top1": 1, "top5": 1}')
+    gate.run("pin", make_adapter(gate.tmp / "a"))
+    write(gate.tmp / "p.yaml", "version: 1\nassert:\n- {file: e.json, fact: /loss, max: 1}\n"
+                               "- {file: e.json, fact: /top1, min: 9, level: enforce}\n"
+                               "- {file: e.json, fact: /top5, min: 9, level: advisory}\n")
+    text = report(gate, "text", "a", "--policy", "p.yaml", status=1)
+    assert all(fact in text for fact in ("/loss", "/top1", "/top5")) and "also" not in text
+
+
+def test_text_lets_no_directory_crowd_out_the_other_files(gate, targets):
+    for number in range(30):
+        write(gate.tmp / f"good/checkpoint-1/{number:02}.txt", "x")
+    for name in ("few/a.txt", "few/b.txt", "last.txt"):
+        write(gate.tmp / "good" / name, "x")
+    text = report(gate, "text", "good", status=1)
+    assert "00.txt: was added: the lock does not list it\n          the same for 29 more in checkpoint-1/\n" in text
+    assert all(f"{name}: was added" in text for name in ("few/a.txt", "few/b.txt", "last.txt"))
+    assert text.count("to do") == 1 and "lists them all" not in text
+
+
 def test_text_of_a_pass_is_short_and_names_every_check_and_what_it_does_not_prove(gate, targets):
     text = report(gate, "text", "good", status=0)
     checks = gate.json("verify", "good")["targets"][0]["checks"]
