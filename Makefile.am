@@ -28,8 +28,7 @@ bin_PROGRAMS =
 check_PROGRAMS =
 dist_man_MANS =
 pkgconfig_DATA = provgate.pc
-dist_doc_DATA = CHANGELOG.md
-EXTRA_DIST = LICENSE bootstrap debian/changelog debian/control debian/copyright \
+EXTRA_DIST = CHANGELOG.md README.md LICENSE bootstrap debian/changelog debian/control debian/copyright \
 	debian/provgate-dev.install debian/provgate.install debian/rules debian/source/format docs
 
 include core/local.mk
@@ -96,18 +95,23 @@ INSTALLED_LA = $(lib_LTLIBRARIES:%='$(DESTDIR)$(libdir)/%') \
 # The manual and the examples, without what building an example leaves behind.
 DOCUMENTS = $(shell cd $(srcdir)/docs && find *.md *.png examples -name __pycache__ -prune -o \
 	-type f ! -name '*.so' ! -name gate -print)
+# These are installed among the pages, so their links lose the directory.
+TOP_DOCUMENTS = README.md CHANGELOG.md
 
 # Plugins are installed after the library, so this runs after both.
 install-data-hook:
 	rm -f $(INSTALLED_LA)
 	@cd $(srcdir)/docs && for file in $(DOCUMENTS); do \
 		install -D -m 644 $$file '$(DESTDIR)$(docdir)'/$$file || exit; done
+	@for file in $(TOP_DOCUMENTS); do \
+		sed 's|](docs/|](|g' $(srcdir)/$$file >'$(DESTDIR)$(docdir)'/$$file && \
+		chmod 644 '$(DESTDIR)$(docdir)'/$$file || exit; done
 
 # Without its .la files, libtool does not know what it installed.
 uninstall-local:
 	rm -f $(lib_LTLIBRARIES:%.la='$(DESTDIR)$(libdir)'/%.so*) \
 		$(plugin_LTLIBRARIES:%.la='$(DESTDIR)$(plugindir)/%.so')
-	@rm -f $(DOCUMENTS:%='$(DESTDIR)$(docdir)/%')
+	@rm -f $(DOCUMENTS:%='$(DESTDIR)$(docdir)/%') $(TOP_DOCUMENTS:%='$(DESTDIR)$(docdir)/%')
 
 # clang-tidy on every C file that Git tracks, with other projects' headers as system headers.
 TIDY_FLAGS = -std=gnu11 -DPACKAGE_VERSION='"$(VERSION)"' $(filter-out $(BASE_CFLAGS),$(AM_CPPFLAGS)) \
