@@ -23,6 +23,7 @@ static bool fail_to_open(const pvg_target *target, pvg_error **err)
 
 static bool open_archive(pvg_target *target, const char *backend, const char *name, pvg_error **err)
 {
+	target->location->archive = g_strdup(name);
 	if (pvg_storage_open_at(&target->location->storage, target->context, backend, name, err))
 		return true;
 	return fail_to_open(target, err);

@@ -166,6 +166,7 @@ void pvg_location_free(struct pvg_location *location)
 	pvg_storage_free(location->lock_storage);
 	pvg_storage_free(location->parent);
 	g_strfreev(location->exclude);
+	g_free(location->archive);
 	g_free(location->only_key);
 	g_free(location->parent_url);
 	g_free(location);

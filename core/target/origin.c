@@ -1,6 +1,9 @@
 /* A target's origin: what its storage says of the revision that it serves, and the digests that it
  * lists. Only a backend makes one. No file of a directory can pose as one. */
+#include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "blob-copy.h"
 #include "target.h"
@@ -8,6 +11,7 @@
 /* Files with a Git id are small, so their time is that of a request. */
 #define GIT_READERS 16
 #define HOME_ORIGINS "origins"
+#define NOTE_LIFE ((time_t)180 * 24 * 60 * 60)
 
 bool pvg_origin_ask(pvg_target *target, pvg_storage *storage, pvg_error **err)
 {
@@ -26,10 +30,10 @@ bool pvg_origin_ask(pvg_target *target, pvg_storage *storage, pvg_error **err)
 }
 
 /* The store may be shared, and the home is not. */
-static char *path_in_home(pvg_context *context, const char *name)
+static char *path_in_home(pvg_context *context, const char *directory, const char *name)
 {
 	const char *home = pvg_context_home(context, NULL);
-	return home ? g_build_filename(home, HOME_ORIGINS, name, NULL) : NULL;
+	return home ? g_build_filename(home, directory, name, NULL) : NULL;
 }
 
 /* A link there gives the SHA-256 of bytes that had this Git id, by which a stored copy is found.
@@ -39,18 +43,22 @@ static char *git_link_path(const struct pvg_blob *blob, const char *digest)
 	if (!g_str_has_prefix(digest, PVG_GIT_BLOB) || strchr(digest, '/'))
 		return NULL;
 	g_autofree char *name = g_strconcat("git-", digest + strlen(PVG_GIT_BLOB), NULL);
-	return path_in_home(blob->pool->context, name);
+	return path_in_home(blob->pool->context, PVG_HOME_FETCHED, name);
 }
 
 /* So that neither a later version nor a run after an interruption fetches @view's bytes again. */
 static void remember_download(const struct pvg_blob *blob, const char *id, const pvg_view *view)
 {
-	if (blob->listed_digest || !blob->pool->in_home || pvg_storage_is_local(blob->storage))
+	if (!blob->pool->in_home || pvg_storage_is_local(blob->storage))
 		return;
 	g_autofree char *path = git_link_path(blob, id);
-	g_autofree char *directory = path_in_home(blob->pool->context, NULL);
+	g_autofree char *directory = path_in_home(blob->pool->context, PVG_HOME_FETCHED, NULL);
 	if (!path || !pvg_make_directory(directory, NULL))
 		return;
+	if (blob->listed_digest) {
+		utimensat(AT_FDCWD, path, NULL, AT_SYMLINK_NOFOLLOW);
+		return;
+	}
 	const pvg_digest sha256 = pvg_sha256(blob->pool->context, view->bytes, view->length);
 	pvg_pool_keep_download(blob->pool, blob->copy, &sha256);
 	pvg_create_link(PVG_DIGEST_TEXT(&sha256), path);
@@ -160,12 +168,26 @@ char *pvg_origin_print(const pvg_target *target)
 	return pvg_json_print(NULL, kept, PVG_JSON_SORTED | PVG_JSON_SAFE);
 }
 
+void pvg_remove_old_files(const char *directory, time_t seconds)
+{
+	g_autoptr(GDir) entries = g_dir_open(directory, 0, NULL);
+	for (const char *name; entries && (name = g_dir_read_name(entries));) {
+		g_autofree char *path = g_build_filename(directory, name, NULL);
+		struct stat status;
+		if (lstat(path, &status) == 0 && status.st_mtime < time(NULL) - seconds)
+			unlink(path);
+	}
+}
+
 bool pvg_origin_mark_first_hand(pvg_context *context, const pvg_digest *origin, pvg_error **err)
 {
-	g_autofree char *path = path_in_home(context, PVG_DIGEST_HEX(origin));
+	g_autofree char *path = path_in_home(context, HOME_ORIGINS, PVG_DIGEST_HEX(origin));
 	g_autofree char *directory = path ? g_path_get_dirname(path) : NULL;
 	if (!path || g_file_test(path, G_FILE_TEST_EXISTS))
 		return true;
+	/* Only a new origin brings new notes. */
+	g_autofree char *notes = path_in_home(context, PVG_HOME_FETCHED, NULL);
+	pvg_remove_old_files(notes, NOTE_LIFE);
 	return pvg_make_directory(directory, err) && pvg_write_file(path, "", 0, err);
 }
 
@@ -179,7 +201,8 @@ bool pvg_origin_read(json_object **out, pvg_context *context, const pvg_file *fi
 		pvg_error_set(err, PVG_EINVALID, "it lists no files");
 		return pvg_locate(err, file->path, 0);
 	}
-	g_autofree char *mark = path_in_home(context, PVG_DIGEST_HEX(pvg_file_digest(file)));
+	g_autofree char *mark =
+		path_in_home(context, HOME_ORIGINS, PVG_DIGEST_HEX(pvg_file_digest(file)));
 	pvg_json_set_bool(origin, PVG_FIRST_HAND, mark && g_file_test(mark, G_FILE_TEST_EXISTS));
 	*out = pvg_steal(&origin);
 	return true;

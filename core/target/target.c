@@ -200,6 +200,16 @@ bool pvg_target_is_link(const pvg_target *target)
 	return target->is_link;
 }
 
+const char *pvg_target_archive(const pvg_target *target)
+{
+	return target->location ? target->location->archive : NULL;
+}
+
+bool pvg_target_is_snapshot(const pvg_target *target)
+{
+	return target->snapshot;
+}
+
 bool pvg_target_is_stored(const pvg_target *target)
 {
 	return target->stored || target->has_pinned;

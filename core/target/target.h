@@ -32,6 +32,7 @@ struct pvg_pin {
 /** Where a target outside the store lies: a directory, a file, an archive or a URL. */
 struct pvg_location {
 	pvg_storage *storage;
+	char *archive;	/* see pvg_target_archive() */
 	char *only_key; /* of a target that is one file */
 	bool is_prefix; /* a URL, which names one object if nothing lies below it */
 	GStrv exclude;
@@ -149,3 +150,6 @@ char *pvg_path_parent(const char *path);
 /** pvg_tree_read() on a whole document. */
 PVG_MUST_USE bool pvg_tree_parse(pvg_tree **out, pvg_context *context, const pvg_view *view,
 				 pvg_error **err);
+
+/** Removes the files of @directory that were last modified over @seconds ago. */
+void pvg_remove_old_files(const char *directory, time_t seconds);

@@ -4,6 +4,7 @@
 #include "registry.h"
 
 #include <stdatomic.h>
+#include <tar/entry.h>
 
 /** Gives a registry that is newly opened its origin and its files. */
 PVG_MUST_USE bool oci_resolve(registry *self, pvg_error **err);
@@ -16,20 +17,10 @@ PVG_MUST_USE bool oci_list_layers(registry *self, GArray *layers, pvg_error **er
 PVG_MUST_USE bool oci_fetch_member(remote_file **bytes, registry *self, remote_file *file,
 				   pvg_error **err);
 
-/** The members of a tar layer that bear on the model, in order. Each has a clean name, an
- *  oci_member_kind, and, if it is regular, a size and a digest. */
+/** The members of a tar layer that bear on the model, in order. Each has a clean name, a
+ *  tar_kind, and, if it is regular, a size and a digest. */
 #define OCI_MEMBERS_TYPE "a(ayyts)"
 #define OCI_MEMBER_FORMAT "(^&ayyt&s)"
-
-enum oci_member_kind {
-	OCI_REGULAR,
-	OCI_DIRECTORY,
-	OCI_HARD_LINK,
-	OCI_SYMBOLIC_LINK,
-	OCI_SPECIAL,
-	OCI_SPARSE,
-	OCI_MEMBER_KINDS,
-};
 
 /** The directory of an image that holds the model, and how a layer deletes what lies below it. */
 #define OCI_MODELS "models"
@@ -61,7 +52,7 @@ PVG_MUST_USE bool oci_unpack(GVariant **members, registry *self, const struct oc
 			     uint32_t ranges, struct oci_allowance *allowance, pvg_error **err);
 
 /** The members that this home has seen in @layer, or NULL. */
-GVariant *oci_recall_members(pvg_context *context, const struct oci_layer *layer);
+GVariant *oci_recall_members(const registry *self, const struct oci_layer *layer);
 /** A failure only costs a later run the download. */
 void oci_remember_members(pvg_context *context, const struct oci_layer *layer, GVariant *members);
 

@@ -7,15 +7,6 @@
 
 #define LAYERS_AT_ONCE 8
 
-/* A later layer may remove a link, or the caller exclude it, so it is the gate that refuses these.
- */
-static const char *const problems[OCI_MEMBER_KINDS] = {
-	[OCI_HARD_LINK] = "is a hard link",
-	[OCI_SYMBOLIC_LINK] = "is a symbolic link",
-	[OCI_SPECIAL] = "is a device, FIFO or socket",
-	[OCI_SPARSE] = "is a sparse file",
-};
-
 struct flattening {
 	registry *registry;
 	GVariant **members;    /* of each layer; NULL for one that is raw or excluded */
@@ -57,7 +48,7 @@ static bool find_members(struct flattening *self, pvg_error **err)
 		const struct oci_layer *layer = layer_at(self->registry, i);
 		if (layer->form == OCI_RAW || is_excluded(self->registry, layer))
 			continue;
-		self->members[i] = oci_recall_members(self->registry->remote.context, layer);
+		self->members[i] = oci_recall_members(self->registry, layer);
 		if (!self->members[i]) {
 			g_array_append_val(self->to_fetch, i);
 			self->fetched_size += layer->blob.size;
@@ -145,13 +136,15 @@ static bool place_members(GPtrArray *added, GTree *files, const struct oci_layer
 		uint8_t kind;
 		uint64_t size;
 		g_variant_get(member, OCI_MEMBER_FORMAT, &name, &kind, &size, &digest);
-		if (!place_member(&path, files, layer, name, kind == OCI_DIRECTORY, err))
+		if (!place_member(&path, files, layer, name, kind == TAR_DIRECTORY, err))
 			return pvg_prefix(
 				err, "the layer %.19s: ", PVG_DIGEST_TEXT(&layer->blob.digest));
 		if (!path)
 			continue;
 		remote_file *file = remote_file_new(path, size, *digest ? digest : NULL);
-		file->problem = problems[kind < OCI_MEMBER_KINDS ? kind : OCI_SPECIAL];
+		/* A later layer may remove a link, or the caller exclude it, so the gate refuses
+		 * it. */
+		file->problem = tar_kind_problem(kind);
 		file->container = layer;
 		g_ptr_array_add(added, file);
 	}
@@ -238,17 +231,19 @@ static bool unpack_again(registry *self, const remote_file *file, pvg_error **er
 	g_autoptr(GVariant) members = NULL;
 	struct oci_allowance allowance = OCI_FULL_ALLOWANCE;
 	const struct oci_layer *layer = file->container;
-	if (!self->unpack_error && !g_hash_table_contains(self->unpacked, file->digest) &&
-	    oci_unpack(&members, self, layer, OCI_RANGES, &allowance, &self->unpack_error) &&
-	    !g_hash_table_contains(self->unpacked, file->digest)) {
+	if (g_hash_table_contains(self->unpacked, file->digest))
+		return true;
+	if (!self->unpack_error &&
+	    oci_unpack(&members, self, layer, OCI_RANGES, &allowance, &self->unpack_error)) {
+		if (g_hash_table_contains(self->unpacked, file->digest))
+			return true;
 		oci_remember_members(self->remote.context, layer, members);
 		pvg_error_set(&self->unpack_error, PVG_EIO,
 			      "the home's record of a layer was wrong, and is now mended");
 		pvg_error_hint(&self->unpack_error, "try again");
 	}
-	if (g_hash_table_contains(self->unpacked, file->digest))
-		return true;
 	const pvg_error *error = self->unpack_error;
+	g_assert(error);
 	pvg_error_set(err, error->code, "%s", error->message);
 	pvg_error_name(err, error->name);
 	return error->hint ? pvg_hint(err, "%s", error->hint) : false;

@@ -14,11 +14,13 @@ libociunpack_la_LIBADD = libregistry.la $(ARCHIVE_LIBS)
 
 plugin_LTLIBRARIES += storage-oci.la
 storage_oci_la_SOURCES = %D%/backend.c
+storage_oci_la_CPPFLAGS = $(AM_CPPFLAGS) $(ARCHIVE_CFLAGS)
 storage_oci_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 storage_oci_la_LIBADD = libociunpack.la $(PLUGIN_LIBS)
 
 plugin_LTLIBRARIES += storage-oci-layout.la
 storage_oci_layout_la_SOURCES = %D%/directory.c
+storage_oci_layout_la_CPPFLAGS = $(AM_CPPFLAGS) $(ARCHIVE_CFLAGS)
 storage_oci_layout_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 storage_oci_layout_la_LIBADD = libociunpack.la $(PLUGIN_LIBS)
 

@@ -44,6 +44,22 @@ static struct layer *layer_at(const push *self, size_t index)
 	return &g_array_index(self->layers, struct layer, index);
 }
 
+/* The hint names the first tree that it serves, which is what a registry's clients can use. */
+static bool fail_container(const push *self, const char *name, pvg_error **err)
+{
+	pvg_error_set(err, PVG_EUSAGE, "%s is a %s, and only a tree can be pushed", name,
+		      pvg_target_type(self->target));
+	struct pvg_object object, tree = { .place = "" };
+	for (size_t i = 0; pvg_target_object(&object, self->target, i); i++) {
+		if (object.pins_others && !object.evidence)
+			tree = object;
+		else if (object.served && *tree.place && oci_path_below(object.place, tree.place))
+			return pvg_hint(err, "push its %s, %s, which keeps its lock and signature",
+					tree.place, PVG_DIGEST_TEXT(&tree.digest));
+	}
+	return pvg_hint(err, "`provgate store get` shows the fingerprints of its trees");
+}
+
 static bool open_release(push *self, const char *name, pvg_error **err)
 {
 	if (!g_str_has_prefix(name, "sha256:")) {
@@ -52,11 +68,8 @@ static bool open_release(push *self, const char *name, pvg_error **err)
 	}
 	if (!pvg_target_open(&self->target, self->context, name, NULL, err))
 		return false;
-	if (pvg_target_type(self->target)) {
-		pvg_error_set(err, PVG_EUSAGE, "%s is a %s, and only a tree can be pushed", name,
-			      pvg_target_type(self->target));
-		return pvg_hint(err, "`provgate store get` shows the fingerprints of its trees");
-	}
+	if (pvg_target_type(self->target))
+		return fail_container(self, name, err);
 	pvg_store *store = pvg_context_store(self->context, err);
 	return store &&
 	       pvg_store_tree(&self->tree, store, pvg_target_fingerprint(self->target), err);

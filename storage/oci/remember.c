@@ -3,20 +3,21 @@
  * members and of the layer that they came from, so one that is damaged or misplaced is ignored. */
 #include "backend.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <provgate/context.h>
 #include <provgate/io.h>
 #include <provgate/store.h>
 #include <string.h>
-
-#define HOME_LAYERS "layers"
+#include <sys/stat.h>
 
 static char *record_path(pvg_context *context, const struct oci_layer *layer)
 {
 	const char *home = pvg_context_home(context, NULL);
 	if (!home)
 		return NULL;
-	return g_build_filename(home, HOME_LAYERS, PVG_DIGEST_HEX(&layer->blob.digest), NULL);
+	return g_strconcat(home, "/" PVG_HOME_FETCHED "/layer-",
+			   PVG_DIGEST_HEX(&layer->blob.digest), NULL);
 }
 
 /* It covers all that unpacking checked, and all that decided which members count. */
@@ -33,8 +34,9 @@ static pvg_digest checksum(pvg_context *context, const struct oci_layer *layer, 
 	return pvg_sha256_finish(hash);
 }
 
-GVariant *oci_recall_members(pvg_context *context, const struct oci_layer *layer)
+GVariant *oci_recall_members(const registry *self, const struct oci_layer *layer)
 {
+	pvg_context *context = self->remote.context;
 	g_autofree char *path = record_path(context, layer);
 	PVG_AUTO(pvg_view) view = NULL;
 	pvg_digest stated;
@@ -47,6 +49,8 @@ GVariant *oci_recall_members(pvg_context *context, const struct oci_layer *layer
 	const pvg_digest actual = checksum(context, layer, g_bytes_get_data(members, NULL), length);
 	if (!pvg_digest_equal(&stated, &actual))
 		return NULL;
+	if (self->options.keep_download)
+		utimensat(AT_FDCWD, path, NULL, 0);
 	return g_variant_ref_sink(
 		g_variant_new_from_bytes(G_VARIANT_TYPE(OCI_MEMBERS_TYPE), members, false));
 }

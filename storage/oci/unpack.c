@@ -2,10 +2,7 @@
  * reads the tar from that, so that the bytes between them can be counted and hashed. */
 #include "backend.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <fcntl.h>
-#include <locale.h>
 #include <provgate/context.h>
 #include <provgate/io.h>
 #include <string.h>
@@ -35,6 +32,7 @@ struct unpacking {
 	char *content;	/* BLOCK bytes */
 	pvg_hash *blob_hash, *tar_hash;
 	archive *inflater;
+	pvg_writeback *writeback;
 	pvg_error *error; /* from below libarchive, which passes on only a status */
 
 	GVariantBuilder *members;
@@ -105,20 +103,28 @@ static bool open_place(int *fd, remote_file *file, struct remote *remote,
 	       remote_file_open(fd, remote, file, err);
 }
 
-static bool write_at(int fd, const char *bytes, size_t length, uint64_t offset)
+/* The spool is shared, so its position is not used. */
+static bool write_spooled(int fd, const char *bytes, size_t length, uint64_t offset,
+			  pvg_error **err)
 {
-	for (ssize_t written; length; bytes += written, length -= written, offset += written)
-		if ((written = pwrite(fd, bytes, length, offset)) < 0)
-			return false;
+	for (ssize_t written; length; bytes += written, length -= written, offset += written) {
+		if ((written = pwrite(fd, bytes, length, offset)) >= 0)
+			continue;
+		pvg_error_set(err, PVG_EIO, "cannot unpack it in %s: %m", g_get_tmp_dir());
+		return pvg_hint(err, "set TMPDIR to a directory with room for the model");
+	}
 	return true;
 }
 
-static bool fail_write(const remote_file *file, pvg_error **err)
+static bool write_content(const struct unpacking *self, const remote_file *file, int fd,
+			  size_t length, uint64_t offset, pvg_error **err)
 {
-	if (file->local_path)
-		return pvg_fail(err, PVG_EIO, "cannot write %s: %m", file->local_path);
-	pvg_error_set(err, PVG_EIO, "cannot unpack it in %s: %m", g_get_tmp_dir());
-	return pvg_hint(err, "set TMPDIR to a directory with room for the model");
+	if (file->spooled)
+		return write_spooled(fd, self->content, length, file->offset + offset, err);
+	if (file->size < RANGE)
+		return pvg_write_all(fd, self->content, length, err);
+	return pvg_writeback_append(self->writeback, fd, self->content, length, offset, file->size,
+				    err);
 }
 
 static bool save_member(remote_file *file, struct unpacking *self, archive *tar, pvg_error **err)
@@ -139,34 +145,14 @@ static bool save_member(remote_file *file, struct unpacking *self, archive *tar,
 			archive_read_data(tar, self->content, MIN(file->size - done, BLOCK));
 		if (length <= 0)
 			return fail_tar(tar, err);
-		if (!write_at(fd, self->content, length, file->offset + done))
-			return fail_write(file, err);
+		if (!write_content(self, file, fd, length, done, err))
+			return false;
 		pvg_hash_update(hash, self->content, length);
-		/* Only advice: the fsync that stores the file reports any failure. */
-		if (file->local_path && done / RANGE != (done + length) / RANGE)
-			sync_file_range(fd, 0, (off_t)(done / RANGE * RANGE),
-					SYNC_FILE_RANGE_WRITE);
 		done += length;
 	}
 	const pvg_digest digest = pvg_sha256_finish(hash);
 	file->digest = g_strdup(PVG_DIGEST_TEXT(&digest));
 	return true;
-}
-
-static enum oci_member_kind kind_of(struct archive_entry *entry)
-{
-	if (archive_entry_hardlink(entry))
-		return OCI_HARD_LINK;
-	switch (archive_entry_filetype(entry)) {
-	case AE_IFDIR:
-		return OCI_DIRECTORY;
-	case AE_IFLNK:
-		return OCI_SYMBOLIC_LINK;
-	case AE_IFREG:
-		return archive_entry_sparse_count(entry) ? OCI_SPARSE : OCI_REGULAR;
-	default:
-		return OCI_SPECIAL;
-	}
 }
 
 static bool bears_on_model(const struct oci_layer *layer, const char *name, bool directory)
@@ -181,10 +167,10 @@ static bool read_member(struct unpacking *self, archive *tar, struct archive_ent
 			pvg_error **err)
 {
 	const char *given = archive_entry_pathname(entry);
-	const enum oci_member_kind kind = kind_of(entry);
+	const enum tar_kind kind = tar_kind_of(entry);
 	if (!given || archive_entry_size(entry) < 0)
 		return fail_tar(tar, err);
-	if (kind == OCI_DIRECTORY && g_str_equal(given, "/"))
+	if (kind == TAR_DIRECTORY && g_str_equal(given, "/"))
 		return true;
 	/* Some tools that build images write the model's names from the root. */
 	const bool rooted = self->layer->form == OCI_IMAGE && oci_path_below(given, "/" OCI_MODELS);
@@ -193,12 +179,12 @@ static bool read_member(struct unpacking *self, archive *tar, struct archive_ent
 		return pvg_fail(err, PVG_EINVALID,
 				"the path `%.200s` is absolute, too long, or has a `..` part",
 				given);
-	if (!bears_on_model(self->layer, name, kind == OCI_DIRECTORY))
+	if (!bears_on_model(self->layer, name, kind == TAR_DIRECTORY))
 		return true;
 	if (!oci_spend(&self->allowance->members, 1))
 		return pvg_fail(err, PVG_EINVALID, "it has more files than the limit of %d",
 				REMOTE_MAX_FILES);
-	if (kind != OCI_REGULAR) {
+	if (kind != TAR_REGULAR) {
 		g_variant_builder_add(self->members, "(^ayyts)", name, kind, UINT64_C(0), "");
 		return true;
 	}
@@ -208,21 +194,6 @@ static bool read_member(struct unpacking *self, archive *tar, struct archive_ent
 	if (!save_member(file, self, tar, err))
 		return false;
 	g_variant_builder_add(self->members, "(^ayyts)", name, kind, file->size, file->digest);
-	return true;
-}
-
-/* In the C locale a pax name comes as its raw bytes, with a warning if they are not ASCII. */
-static bool next_member(struct archive_entry **entry, archive *tar, pvg_error **err)
-{
-	locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0), before = uselocale(plain);
-	const int status = archive_read_next_header(tar, entry);
-	uselocale(before);
-	freelocale(plain);
-	const char *warning = status == ARCHIVE_WARN ? archive_error_string(tar) : NULL;
-	if (status == ARCHIVE_EOF)
-		*entry = NULL;
-	else if (status != ARCHIVE_OK && !(warning && strstr(warning, "can't be converted")))
-		return fail_tar(tar, err);
 	return true;
 }
 
@@ -242,11 +213,10 @@ static bool read_tar(struct unpacking *self, pvg_error **err)
 		return fail_tar(inflater, err);
 	if (archive_read_open(tar, self, NULL, supply_tar, NULL) != ARCHIVE_OK)
 		return fail_tar(tar, err);
-	do {
-		if (!next_member(&entry, tar, err) ||
-		    (entry && !read_member(self, tar, entry, err)))
+	for (int status; (status = tar_next_header(&entry, tar)) != ARCHIVE_EOF;)
+		if (!(status == ARCHIVE_OK ? read_member(self, tar, entry, err)
+					   : fail_tar(tar, err)))
 			return false;
-	} while (entry);
 
 	const void *padding;
 	for (la_ssize_t length; (length = supply_tar(tar, self, &padding));)
@@ -315,9 +285,11 @@ bool oci_unpack(GVariant **members, registry *self, const struct oci_layer *laye
 				       .window = memory + 2 * BLOCK,
 				       .blob_hash = blob_hash,
 				       .tar_hash = tar_hash,
+				       .writeback = pvg_writeback_new(),
 				       .members = found,
 				       .files = files };
-	if (!read_layer(&unpacking, err))
+	const bool unpacked = read_layer(&unpacking, err);
+	if (!pvg_writeback_finish(unpacking.writeback, unpacked ? err : NULL) || !unpacked)
 		return pvg_prefix(err, "the layer %.19s: ", blob->digest);
 	while (files->len)
 		keep_file(self, g_ptr_array_steal_index(files, files->len - 1));

@@ -22,12 +22,6 @@ typedef struct spool {
 	uint64_t end;
 	tar_catalog *catalog;
 	GPtrArray *sorted; /* the members that have a key, ascending by it */
-
-	/* If the source lists the archive's digest, that is evidence for each file in it. */
-	pvg_context *context;
-	GHashTable *digests; /* member -> text; else NULL */
-	const struct tar_member *hashing;
-	pvg_hash *hash;
 } spool;
 
 static void spool_free(void *data)
@@ -38,8 +32,6 @@ static void spool_free(void *data)
 	tar_source_free(self->source);
 	pvg_close(&self->fd);
 	g_ptr_array_unref(self->sorted);
-	g_clear_pointer(&self->digests, g_hash_table_unref);
-	pvg_hash_free(self->hash);
 	tar_catalog_free(self->catalog);
 	g_free(self);
 }
@@ -51,23 +43,9 @@ static bool fail_spool(pvg_error **err)
 	return pvg_hint(err, "set TMPDIR to a directory with room for the unpacked files");
 }
 
-/* Ends the hash of one member, and starts that of @next, which may be NULL. */
-static void hash_next(spool *self, const struct tar_member *next)
-{
-	if (self->hash) {
-		const pvg_digest digest = pvg_sha256_finish(self->hash);
-		g_hash_table_insert(self->digests, (void *)self->hashing,
-				    g_strdup(PVG_DIGEST_TEXT(&digest)));
-		pvg_hash_free(self->hash);
-	}
-	self->hashing = next;
-	self->hash = next && self->digests ? pvg_sha256_new(self->context) : NULL;
-}
-
 static bool begin_file(void *data, struct tar_member *member, pvg_error **err)
 {
 	spool *self = data;
-	hash_next(self, member);
 	member->offset = self->end;
 	if (member->size >= ALIGN_FROM) {
 		member->offset = (self->end + PAGE - 1) / PAGE * PAGE;
@@ -81,8 +59,6 @@ static bool begin_file(void *data, struct tar_member *member, pvg_error **err)
 static bool write_content(void *data, const void *bytes, size_t length, pvg_error **err)
 {
 	const spool *self = data;
-	if (self->hash)
-		pvg_hash_update(self->hash, bytes, length);
 	return pvg_write_all(self->fd, bytes, length, err) || fail_spool(err);
 }
 
@@ -108,13 +84,15 @@ static int by_key(gconstpointer a, gconstpointer b)
 static bool tar_open(void **out, pvg_context *context, const char *location, pvg_error **err)
 {
 	PVG_AUTO(spool) self = g_new(spool, 1);
-	*self = (spool){ .fd = -1, .sorted = g_ptr_array_new(), .context = context };
+	*self = (spool){ .fd = -1, .sorted = g_ptr_array_new() };
 	if (!tar_source_open(&self->source, context, location, err))
 		return false;
-	if (tar_source_has_digest(self->source))
-		self->digests = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	const struct pvg_stream in = tar_source_stream(self->source);
-	const struct tar_receiver receiver = { begin_file, { write_content, self } };
+	/* If the source lists the archive's digest, that is evidence for each file in it. */
+	const struct tar_receiver receiver = { begin_file,
+					       { write_content, self },
+					       tar_source_has_digest(self->source) ? context
+										   : NULL };
 	const struct tar_rules rules = {
 		.max_files = TAR_MAX_FILES,
 		.max_bytes = MAX(TAR_MAX_BYTES, MAX_RATIO * tar_source_size(self->source)),
@@ -124,7 +102,6 @@ static bool tar_open(void **out, pvg_context *context, const char *location, pvg
 	if (!open_spool(self, err) || !tar_read(&self->catalog, &in, &rules, &receiver, err) ||
 	    !tar_source_check_digest(self->source, err))
 		return pvg_locate(err, location, 0);
-	hash_next(self, NULL);
 	for (guint i = 0; i < self->catalog->members->len; i++) {
 		struct tar_member *member = self->catalog->members->pdata[i];
 		if (member->key)
@@ -167,20 +144,18 @@ static const struct tar_member *find_file(const spool *self, const char *key, pv
 	return NULL;
 }
 
-static struct pvg_entry describe(const spool *self, const struct tar_member *member)
+static struct pvg_entry describe(const struct tar_member *member)
 {
 	return (struct pvg_entry){ .size = member->size,
 				   .directory = member->directory,
-				   .digest = self->digests
-						     ? g_hash_table_lookup(self->digests, member)
-						     : NULL };
+				   .digest = member->digest };
 }
 
 static bool tar_stat(struct pvg_entry *out, void *self, const char *key, pvg_error **err)
 {
 	const struct tar_member *member = find(self, key, err);
 	if (member)
-		*out = describe(self, member);
+		*out = describe(member);
 	return member;
 }
 
@@ -208,7 +183,7 @@ static bool tar_list(void *data, const char *prefix, const char *after, pvg_visi
 			break;
 		if (skipped[i] || strcmp(member->key, after) <= 0)
 			continue;
-		struct pvg_entry entry = describe(self, member);
+		struct pvg_entry entry = describe(member);
 		entry.key = member->key;
 		enum pvg_walk walk = visit(visit_data, &entry);
 		if (walk == PVG_WALK_STOP)

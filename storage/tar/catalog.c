@@ -20,6 +20,7 @@ tar_catalog *tar_catalog_new(const struct tar_rules *rules)
 	tar_catalog *catalog = g_new0(tar_catalog, 1);
 	catalog->rules = rules;
 	catalog->members = g_ptr_array_new_with_free_func(g_free);
+	catalog->digests = g_string_chunk_new(4096);
 	/* A tree, because a sender could choose names that collide in a hash table. */
 	catalog->by_path = g_tree_new_with_data(compare_paths, GINT_TO_POINTER(rules->strict));
 	return catalog;
@@ -31,6 +32,7 @@ void tar_catalog_free(tar_catalog *catalog)
 		return;
 	g_tree_unref(catalog->by_path);
 	g_ptr_array_unref(catalog->members);
+	g_string_chunk_free(catalog->digests);
 	g_free(catalog->top);
 	g_free(catalog);
 }

@@ -21,15 +21,17 @@ struct tar_member {
 	uint64_t size;
 	uint64_t offset; /* for whoever stores the content */
 	bool directory;
-	bool implied;	 /* a directory with no entry of its own */
-	const char *key; /* @path without the top directory; NULL if it lies outside */
-	char path[];	 /* clean and relative */
+	bool implied;	    /* a directory with no entry of its own */
+	const char *key;    /* @path without the top directory; NULL if it lies outside */
+	const char *digest; /* of a file, as text, if the receiver asked for it */
+	char path[];	    /* clean and relative */
 };
 
 typedef struct tar_catalog {
 	const struct tar_rules *rules;
 	GPtrArray *members; /* each directory before what it holds */
 	GTree *by_path;
+	GStringChunk *digests;
 	uint64_t entries, files, directories, bytes, name_bytes;
 	char *top; /* once finished: the directory that holds every file, or NULL */
 } tar_catalog;

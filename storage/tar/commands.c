@@ -71,8 +71,11 @@ static const struct pvg_operation digests = {
 	.name = "archive.digests",
 	.summary = "Hash an archive and each of its files",
 	.hidden = true,
-	.parameters = PVG_PARAMETERS(PVG_PARAMETER("archive", PVG_TEXT, .required = true,
-						   .local = true, .help = "a path or a URL")),
+	.parameters = PVG_PARAMETERS(
+		PVG_PARAMETER("archive", PVG_TEXT, .required = true, .local = true,
+			      .help = "a path or a URL"),
+		PVG_PARAMETER("algorithm", PVG_TEXT, .required = true,
+			      .help = "of the archive's own digest: sha256, sha384 or sha512")),
 	.run = archive_digests,
 };
 

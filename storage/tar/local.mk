@@ -1,6 +1,6 @@
 noinst_LTLIBRARIES += libtarreader.la
-libtarreader_la_SOURCES = %D%/catalog.c %D%/catalog.h %D%/gunzip.c %D%/gunzip.h %D%/reader.c \
-	%D%/reader.h
+libtarreader_la_SOURCES = %D%/catalog.c %D%/catalog.h %D%/entry.h %D%/gunzip.c %D%/gunzip.h \
+	%D%/reader.c %D%/reader.h
 libtarreader_la_CPPFLAGS = $(AM_CPPFLAGS) $(ARCHIVE_CFLAGS)
 libtarreader_la_LIBADD = $(ARCHIVE_LIBS)
 

@@ -4,11 +4,10 @@
  * holds bytes that it has not used, and the raw headers, which it hides, pass through here. */
 #include "reader.h"
 
+#include "entry.h"
 #include "gunzip.h"
 
-#include <archive.h>
-#include <archive_entry.h>
-#include <locale.h>
+#include <provgate/digest.h>
 #include <string.h>
 
 #define BLOCK 512
@@ -144,22 +143,13 @@ static const char *header_fault(const GByteArray *headers, bool directory, uint6
 	return block_fault(own, directory, entry_size);
 }
 
-static const char *type_fault(struct archive_entry *entry)
-{
-	if (archive_entry_hardlink(entry))
-		return "is a hard link";
-	if (archive_entry_filetype(entry) == AE_IFLNK)
-		return "is a symbolic link";
-	if (archive_entry_filetype(entry) != AE_IFREG && archive_entry_filetype(entry) != AE_IFDIR)
-		return "is a device, FIFO or socket";
-	return archive_entry_sparse_count(entry) ? "is a sparse file" : NULL;
-}
-
 static bool read_content(struct reader *reader, struct tar_member *member, pvg_error **err)
 {
 	const struct pvg_sink *sink = &reader->receiver->content;
-	if (!reader->receiver->begin(sink->data, member, err))
+	if (reader->receiver->begin && !reader->receiver->begin(sink->data, member, err))
 		return false;
+	pvg_context *context = reader->receiver->hashing;
+	PVG_AUTO(pvg_hash) hash = context ? pvg_sha256_new(context) : NULL;
 	reader->content_left = padded(member->size);
 	for (uint64_t done = 0;;) {
 		const void *bytes = NULL;
@@ -167,14 +157,22 @@ static bool read_content(struct reader *reader, struct tar_member *member, pvg_e
 		la_int64_t offset = 0;
 		int status = archive_read_data_block(reader->tar, &bytes, &length, &offset);
 		if (status == ARCHIVE_EOF && done == member->size && !reader->content_left)
-			return true;
+			break;
 		if (status != ARCHIVE_OK || (uint64_t)offset != done ||
 		    length > member->size - done)
 			return fail_tar(reader, err);
-		if (!sink->write(sink->data, bytes, length, err))
+		if (sink->write && !sink->write(sink->data, bytes, length, err))
 			return false;
+		if (hash)
+			pvg_hash_update(hash, bytes, length);
 		done += length;
 	}
+	if (hash) {
+		const pvg_digest digest = pvg_sha256_finish(hash);
+		member->digest =
+			g_string_chunk_insert(reader->catalog->digests, PVG_DIGEST_TEXT(&digest));
+	}
+	return true;
 }
 
 static bool read_entry(struct reader *reader, struct archive_entry *entry, pvg_error **err)
@@ -183,7 +181,7 @@ static bool read_entry(struct reader *reader, struct archive_entry *entry, pvg_e
 	bool directory = archive_entry_filetype(entry) == AE_IFDIR;
 	if (!name || archive_entry_size(entry) < 0 || reader->headers->len < BLOCK)
 		return fail_tar(reader, err);
-	const char *fault = type_fault(entry);
+	const char *fault = tar_kind_problem(tar_kind_of(entry));
 	if (fault ||
 	    (fault = header_fault(reader->headers, directory, archive_entry_size(entry)))) {
 		pvg_error_set(err, PVG_EINVALID, "entry `%.200s` %s", name, fault);
@@ -195,18 +193,6 @@ static bool read_entry(struct reader *reader, struct archive_entry *entry, pvg_e
 	return tar_catalog_add(&member, reader->catalog, name, directory, archive_entry_size(entry),
 			       err) &&
 	       (directory || read_content(reader, member, err));
-}
-
-/* In the C locale a pax name comes as its raw bytes, with a warning if they are not ASCII. In a
- * UTF-8 locale libarchive would normalise it. */
-static int next_header(struct archive_entry **entry, struct archive *tar)
-{
-	locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0), before = uselocale(plain);
-	int status = archive_read_next_header(tar, entry);
-	uselocale(before);
-	freelocale(plain);
-	const char *warning = status == ARCHIVE_WARN ? archive_error_string(tar) : NULL;
-	return warning && strstr(warning, "can't be converted") ? ARCHIVE_OK : status;
 }
 
 static bool all_zero(const uint8_t *bytes, size_t length)
@@ -248,7 +234,7 @@ static bool read_archive(struct reader *reader, pvg_error **err)
 		return fail_tar(reader, err);
 	struct archive_entry *entry = NULL;
 	int status = 0;
-	while ((status = next_header(&entry, reader->tar)) == ARCHIVE_OK)
+	while ((status = tar_next_header(&entry, reader->tar)) == ARCHIVE_OK)
 		if (!read_entry(reader, entry, err))
 			return false;
 	if (status != ARCHIVE_EOF || reader->error)

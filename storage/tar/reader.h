@@ -3,10 +3,14 @@
 
 #include "catalog.h"
 
-/** Takes each regular file: @begin once, then its content through @content. */
+#include <provgate/context.h>
+
+/** Takes each regular file: @begin once, then its content through @content. Each member may
+ *  be NULL. */
 struct tar_receiver {
 	bool (*begin)(void *data, struct tar_member *member, pvg_error **err);
 	struct pvg_sink content; /* its `data` is also given to @begin */
+	pvg_context *hashing;	 /* gives each file its digest */
 };
 
 /** Reads all of @in. Any fault in the archive is PVG_EINVALID; a failure of @in or @receiver is

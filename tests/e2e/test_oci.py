@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import platform
 import random
 import subprocess
@@ -260,7 +261,7 @@ def test_what_is_remembered_of_a_layer_lets_no_other_bytes_pass(gate, registry):
     one, two = "part-0.safetensors", "part-1.safetensors"
     layers = tar_layers(registry, SHARDS)
     release = gate.json("store", "add", registry.ref())["fingerprint"]
-    record, other = (gate.home / "layers" / layers[path][7:] for path in (one, two))
+    record, other = (gate.home / "fetched" / f"layer-{layers[path][7:]}" for path in (one, two))
     renamed = record.read_bytes().replace(digest(SHARDS[one]).encode(), digest(SHARDS[two]).encode())
     for damage in (lambda: record.write_bytes(renamed), lambda: record.write_bytes(other.read_bytes()),
                    lambda: record.write_bytes(b""), lambda: flip(object_path(gate, SHARDS[one])),
@@ -390,3 +391,23 @@ def test_the_public_samples_all_hold_the_same_files(gate, registry, index):
     found = [listed(gate, f"{registry.ref()}@{entry['digest']}") for entry in tagged]
     assert len(found) == 3 and all(files["model.safetensors"].startswith("sha256:7c4f727b") for files in found)
     assert all({"config.json", "tokenizer/vocab.txt"} <= set(files) for files in found)
+
+
+def test_notes_of_what_was_fetched_go_once_they_are_unused(gate, registry, hub):
+    def publish(seed):
+        registry.push([registry.blob(tar({f"models/{path}": data for path, data in toy_files(gate, seed).items()}))],
+                      "oci.image.config.v1+json", tag=f"v{seed}")
+        return registry.ref(f"v{seed}")
+
+    hub.publish(toy_files(gate, 3))
+    gate.run("store", "add", "hf://acme/toy")
+    gate.run("store", "add", publish(0))
+    used = set((gate.home / "fetched").iterdir())
+    gate.run("store", "add", publish(1))
+    notes = set((gate.home / "fetched").iterdir())
+    for note in notes:
+        os.utime(note, (0, 0), follow_symlinks=False)
+    gate.run("store", "add", "hf://acme/toy")
+    gate.run("store", "add", publish(0))
+    gate.run("store", "add", publish(2))
+    assert used < notes and notes & set((gate.home / "fetched").iterdir()) == used

@@ -1,11 +1,12 @@
 """Signatures that are attached to a manifest count as signers, at activation and ever after."""
 
 import json
+import re
 
 import pytest
 from remote_fixtures import INDEX, WEIGHTS, tar, tool, toy_files
 from signature_fixtures import Key
-from support import SHARED, Gate, digest, write
+from support import SHARED, Gate, digest, safetensors, write
 
 SIGN = "-y --use-signing-config=false --tlog-upload=false --allow-http-registry".split()
 
@@ -141,6 +142,53 @@ def test_push_attaches_approvals_and_keeps_its_digest(gate, repository):
     found = tool(gate, "oras", "discover", "--plain-http", "--format", "json", f"{repository}:v1")
     assert len(json.loads(found)["manifests"]) == 1
     gate.run("verify", after["url"], "--key", second.public, env={"PROVGATE_HOME": str(gate.tmp / "elsewhere")})
+
+
+def test_a_signed_file_is_still_signed_once_it_is_pushed(gate, repository):
+    key, elsewhere = Key(gate.tmp, "release"), {"PROVGATE_HOME": str(gate.tmp / "elsewhere")}
+    model = write(gate.tmp / "one/model.safetensors", safetensors({"a": (4, 4)}, 1))
+    gate.run("sign", model, "--key", key.private)
+    release = gate.json("store", "add", model)["fingerprint"]
+    url = gate.json("push", release, f"oci://{repository}:v1")["url"]
+    gate.run("activate", "prod", url, "--key", key.public, env=elsewhere)
+    gate.run("slot", "check", "prod", env=elsewhere)
+    gate.run("verify", release, "--key", key.public, env=elsewhere)
+
+    write(model, safetensors({"a": (4, 4)}, 2))
+    tool(gate, "oras", "push", "--plain-http", f"{repository}:v2", model.name, "model.sig", cwd=model.parent)
+    gate.run("verify", f"oci://{repository}:v2", "--key", key.public, status=1)
+
+
+def test_a_bundle_is_not_pushed_but_the_tree_that_the_hint_names_is(gate, repository):
+    key = Key(gate.tmp, "release")
+    toy_files(gate), toy_files(gate, 1)
+    gate.run("sign", "toy-0", "--key", key.private)
+    recipe = {"checkpoint": "toy-0", "encoders": "toy-1", "eval_report": {}, "dataset": {"data": "toy-1"}}
+    bundle = gate.run("bundle", "pack", write(gate.tmp / "recipe.json", recipe)).stdout.strip()
+    hint = gate.run("push", bundle, f"oci://{repository}:v1", status=2).text
+    (tree,) = re.findall(r"its checkpoint, (sha256:\w+)", hint)
+    url = gate.json("push", tree, f"oci://{repository}:v1")["url"]
+    gate.run("verify", url, "--key", key.public, env={"PROVGATE_HOME": str(gate.tmp / "elsewhere")})
+
+
+@pytest.mark.parametrize("curve", ["P-384", "P-521"])
+def test_cosign_signs_images_and_archives_on_the_larger_curves(gate, repository, cosign, curve):
+    key, env = Key(gate.tmp, "release", curve), {"COSIGN_PASSWORD": ""}
+    tool(gate, "cosign", "import-key-pair", "--key", key.private, "--output-key-prefix", "cosign", env=env)
+    url = push_raw(gate, f"{repository}:v1")
+    cosign(f"{repository}:v1", "cosign", "--new-bundle-format=false")
+    gate.run("verify", url, "--key", key.public)
+
+    archive = write(gate.tmp / "model.tar", tar(toy_files(gate, 1)))
+    tool(gate, "cosign", "sign-blob", "--key", "cosign.key", *SIGN[:3], "--bundle", "blob.json", archive, env=env)
+    gate.run("activate", "prod", archive, "--key", key.public, "--signature", "blob.json")
+    gate.run("slot", "check", "prod")
+
+
+def test_a_signed_image_may_be_named_like_an_archive(gate, repository, cosign):
+    url = push_raw(gate, f"{repository}:v1.tar")
+    cosign(f"{repository}:v1.tar")
+    gate.run("verify", url, "--key", "cosign.pub")
 
 
 def test_large_attachments_are_read_up_to_a_limit_and_crowd_out_no_signature(gate, registry):

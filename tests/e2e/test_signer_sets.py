@@ -1,5 +1,6 @@
 """Where signatures meet sets, assertions, overrides, excludes and the store."""
 
+import hashlib
 import json
 import tarfile
 from types import SimpleNamespace
@@ -7,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 import signature_fixtures as oms
 from keyless_fixtures import IDENTITY, ISSUER, PAYLOAD_TYPE, REPOSITORY, SLSA, Sigstore, b64, statement
+from remote_fixtures import files_of, tar
 from support import findings, flip, make_adapter, safetensors, write
 
 WEIGHTS = "adapter_model.safetensors"
@@ -127,6 +129,49 @@ def test_the_signature_of_an_archive_covers_its_files(gate, model, name, envelop
     flip(model / WEIGHTS)
     pack()
     gate.run("activate", "prod", archive, *given, status=1)
+
+
+def test_a_part_of_a_signed_archive_is_signed_only_under_its_excludes(gate, model, keys):
+    write(model / "notes.txt", "hello")
+    archive = write(gate.tmp / "model.tar", tar(files_of(model)))
+    given = ("--key", keys.ci.public, "--signature", lines(gate, envelope(keys.ci, [archive.read_bytes()])))
+    gate.run("activate", "dev", archive, *given, "--exclude", "*.txt")
+    gate.run("slot", "check", "dev")
+    part = gate.json("store", "add", archive, "--exclude", "*.txt")["fingerprint"]
+    assert "notes.txt" in gate.run("activate", "prod", part, *given, status=1).text
+    gate.run("verify", gate.json("store", "add", archive)["fingerprint"], *given, "--exclude", "*.txt")
+
+
+def test_only_the_archive_of_a_release_leaves_a_record(gate, model, keys):
+    gate.run("store", "add", write(gate.tmp / "other.json", {}))
+    archive = write(gate.tmp / "model.tar", tar(files_of(model)))
+    given = ("--key", keys.ci.public, "--signature", lines(gate, envelope(keys.ci, [archive.read_bytes()])))
+    gate.run("verify", archive, *given)
+    assert not (gate.home / "archives").exists()
+    gate.run("activate", "prod", archive, *given)
+    (record,) = (gate.home / "archives").iterdir()
+    write(record, "{")
+    gate.run("slot", "check", "prod", status=1)
+    gate.run("verify", archive, *given)
+    gate.run("slot", "check", "prod")
+
+
+def test_a_statement_may_name_an_archive_and_some_of_its_files(gate, model, keys):
+    archive = write(gate.tmp / "model.tar", tar(files_of(model)))
+    given = lines(gate, envelope(keys.ci, [(model / "adapter_config.json").read_bytes(), archive.read_bytes()]))
+    gate.run("activate", "prod", archive, "--key", keys.ci.public, "--signature", given)
+    gate.run("slot", "check", "prod")
+
+
+def test_the_signature_of_a_file_in_an_archive_cannot_pose_as_the_archives(gate, model, keys):
+    archive = write(gate.tmp / "model.tar", tar(files_of(model)))
+    signature = b64(oms.openssl("dgst", "-sha256", "-sign", keys.ci.private, model / "adapter_config.json"))
+    stated = {"algorithm": "SHA2_384", "digest": b64(hashlib.sha384(archive.read_bytes()).digest())}
+    bundle = {"mediaType": "application/vnd.dev.sigstore.bundle.v0.3+json", "verificationMaterial": {"publicKey": {}},
+              "messageSignature": {"signature": signature, "messageDigest": stated}}
+    gate.run("verify", archive, "--key", keys.ci.public, "--signature", lines(gate, bundle), status=1)
+    bare = write(gate.tmp / "bare.sig", signature)
+    assert "--bundle" in gate.run("verify", archive, "--key", keys.ci.public, "--signature", bare, status=1).text
 
 
 def test_a_file_that_a_statement_leaves_out_needs_a_signature_not_a_lock(gate, model, keys):

@@ -46,6 +46,10 @@ struct pvg_content {
 	PVG_RESERVED;
 };
 
+/** The directory of the home for notes that spare a download. Whoever uses one for a target that
+ *  is to be stored sets its time of modification, by which old ones are removed. */
+#define PVG_HOME_FETCHED "fetched"
+
 /** For a backend that must fetch bytes in order to list them. What it points to lasts as long as
  * the backend is read. */
 struct pvg_open_options {

@@ -2,80 +2,100 @@
 #include "verify.h"
 
 #include <provgate.h>
+#include <string.h>
 
-static bool is_archive(const pvg_target *target)
-{
-	const char *name = pvg_target_name(target);
-	if (pvg_target_is_file(target) || g_file_test(name, G_FILE_TEST_IS_DIR))
-		return false;
-	return g_str_has_suffix(name, ".tar.gz") || g_str_has_suffix(name, ".tgz") ||
-	       g_str_has_suffix(name, ".tar");
-}
-
-/* The store keeps the files and not their archive, and others may write to it. So an empty file in
- * the home records that this machine saw the one come out of the other. NULL if there can be none.
- */
+/* The store keeps the files and not their archive, and others may write to it. So the home records
+ * the files that this machine saw come out of it. NULL if there can be no such record. */
 static char *record_path(pvg_target *target, const char *subject)
 {
 	const char *home = pvg_context_home(pvg_target_context(target), NULL);
-	const pvg_digest *fingerprint = pvg_target_fingerprint(target);
-	pvg_digest archive;
-	if (!home || !fingerprint || !pvg_digest_parse(&archive, subject, strlen(subject)))
+	const char *hex = strchr(subject, ':');
+	if (!home || !hex || !*++hex || hex[strspn(hex, "0123456789abcdef")])
 		return NULL;
-	return g_strconcat(home, "/archives/", PVG_DIGEST_HEX(&archive), "-",
-			   PVG_DIGEST_HEX(fingerprint), NULL);
+	return g_build_filename(home, "archives", hex, NULL);
 }
 
-static bool is_recorded(pvg_target *target, const GPtrArray *subjects)
-{
-	for (size_t i = 0; i < subjects->len; i++) {
-		g_autofree char *path = record_path(target, subjects->pdata[i]);
-		if (path && g_file_test(path, G_FILE_TEST_EXISTS))
-			return true;
-	}
-	return false;
-}
-
-/* A plain `verify` makes no home, and needs none that it can write to. */
-static bool try_to_record(pvg_target *target, const char *subject)
+/* One that cannot be read proves nothing. */
+static json_object *read_record(pvg_target *target, const char *subject)
 {
 	g_autofree char *path = record_path(target, subject);
-	if (!path ||
-	    !g_file_test(pvg_context_home(pvg_target_context(target), NULL), G_FILE_TEST_IS_DIR))
-		return false;
-	g_autofree char *directory = g_path_get_dirname(path);
-	return pvg_make_directory(directory, NULL) && pvg_write_file(path, "", 0, NULL);
+	PVG_AUTO(pvg_view) view = NULL;
+	PVG_AUTO(json_object) record = NULL;
+	if (!path || !pvg_view_open(&view, path, PVG_MAX_DOCUMENT, NULL) ||
+	    !pvg_json_parse(&record, view->bytes, view->length, 0, NULL) ||
+	    !pvg_json_is(record, "digest", subject) ||
+	    !json_object_is_type(pvg_json_get(record, "files"), json_type_object))
+		return NULL;
+	return pvg_steal(&record);
 }
 
-/* The archive is read a second time, and may have been replaced, so its files are compared too. */
-static bool compare_archive(bool *same, const GPtrArray *subjects, evidence *all, pvg_check *check,
-			    pvg_error **err)
+static bool is_or_will_be_stored(pvg_target *target)
 {
-	PVG_AUTO(json_object) input = json_object_new_object();
-	pvg_json_set_string(input, "archive", pvg_target_name(all->target));
-	if (!all->archive && !pvg_operation_call(&all->archive, pvg_check_context(check),
-						 "archive.digests", input, err))
-		return false;
-	const char *digest = pvg_json_string(all->archive, "digest");
-	*same = g_ptr_array_find_with_equal_func((GPtrArray *)subjects, digest, g_str_equal, NULL);
-	if (!*same)
+	if (pvg_target_is_snapshot(target))
 		return true;
-	if (!evidence_check_listing(all, check, pvg_json_get(all->archive, "files"), "an archive",
-				    err))
-		return false;
-	try_to_record(all->target, digest);
+	const pvg_tree *tree;
+	PVG_AUTO(pvg_tree) stored = NULL;
+	pvg_store *store = pvg_context_store(pvg_target_context(target), NULL);
+	return store && pvg_target_tree(&tree, target, NULL) &&
+	       pvg_store_tree(&stored, store, &tree->fingerprint, NULL);
+}
+
+/* Only a release gets one, so records grow no faster than the store's evidence. A plain `verify`
+ * makes no home, and needs none that it can write to. */
+static bool keep_record(pvg_target *target, json_object *record, pvg_error **err)
+{
+	const char *home = pvg_context_home(pvg_target_context(target), NULL);
+	if (!home || !g_file_test(home, G_FILE_TEST_IS_DIR) || !is_or_will_be_stored(target))
+		return true;
+	size_t length;
+	g_autofree char *text = pvg_json_print(&length, record, PVG_JSON_SAFE);
+	g_autofree char *path = record_path(target, pvg_json_string(record, "digest"));
+	g_autofree char *directory = g_path_get_dirname(path);
+	pvg_error **needed = pvg_target_is_snapshot(target) ? err : NULL;
+	return (pvg_make_directory(directory, needed) &&
+		pvg_write_file(path, text, length, needed)) ||
+	       !needed;
+}
+
+/* Reads the archive a second time, once for each algorithm. *@out stays NULL unless it has the
+ * digest @subject. */
+static bool read_archive(json_object **out, evidence *all, const char *subject, pvg_error **err)
+{
+	g_autofree char *algorithm = g_strndup(subject, strcspn(subject, ":"));
+	json_object *record = pvg_json_get(all->archive, algorithm);
+	if (!record) {
+		PVG_AUTO(json_object) input = json_object_new_object();
+		pvg_json_set_string(input, "archive", pvg_target_archive(all->target));
+		pvg_json_set_string(input, "algorithm", algorithm);
+		if (!pvg_operation_call(&record, pvg_target_context(all->target), "archive.digests",
+					input, err))
+			return false;
+		pvg_json_set(all->archive, algorithm, record);
+	}
+	if (pvg_json_is(record, "digest", subject))
+		*out = json_object_get(record);
 	return true;
 }
 
 bool archive_compare(candidate *self, const GPtrArray *subjects, evidence *all, pvg_check *check,
 		     pvg_error **err)
 {
-	bool same = false;
-	if (pvg_target_is_stored(all->target))
-		same = is_recorded(all->target, subjects);
-	else if (is_archive(all->target) && !compare_archive(&same, subjects, all, check, err))
-		return false;
-	if (same)
-		candidate_cover_all(self, all->target);
-	return true;
+	const bool stored = pvg_target_is_stored(all->target);
+	if (!stored && !pvg_target_archive(all->target))
+		return true;
+	PVG_AUTO(pvg_error) fault = NULL;
+	for (size_t i = 0; i < subjects->len; i++) {
+		PVG_AUTO(json_object) record =
+			stored ? read_record(all->target, subjects->pdata[i]) : NULL;
+		if (!stored && !read_archive(&record, all, subjects->pdata[i], err))
+			return false;
+		/* The archive may have been replaced, and a stored release may be only a part of
+		 * it. */
+		if (record && evidence_check_listing(all, check, pvg_json_get(record, "files"),
+						     "an archive", fault ? NULL : &fault)) {
+			candidate_cover_all(self, all->target);
+			return stored || keep_record(all->target, record, err);
+		}
+	}
+	return !fault || pvg_forward(err, &fault);
 }

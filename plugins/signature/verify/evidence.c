@@ -38,6 +38,18 @@ static void evidence_free(void *data)
 	g_free(self);
 }
 
+/* An image has no way to be one file but to hold only that. */
+static bool is_from_image(pvg_target *target)
+{
+	PVG_AUTO(json_object) origins = NULL;
+	if (!pvg_target_origins(&origins, target, NULL))
+		return false;
+	for (size_t i = 0; i < pvg_json_count(origins); i++)
+		if (pvg_json_get(pvg_json_at(origins, i), "manifests"))
+			return true;
+	return false;
+}
+
 source *evidence_add(evidence *self, enum source_kind kind, const char *name, GPtrArray *signatures)
 {
 	source *from = g_new(source, 1);
@@ -51,8 +63,12 @@ source *evidence_add(evidence *self, enum source_kind kind, const char *name, GP
 	for (size_t i = 0; signatures && i < signatures->len; i++) {
 		candidate *one = g_new(candidate, 1);
 		*one = (candidate){ signatures->pdata[i], from };
-		if (one->signature->model)
-			one->match = match_of(one->signature->model, self->target, as_file);
+		const oms_statement *model = one->signature->model;
+		const bool of_file = model && count == 1 &&
+				     g_str_equal(oms_part_at(model, 0)->path, OMS_SINGLE_FILE);
+		if (model)
+			one->match = match_of(model, self->target,
+					      as_file || (of_file && is_from_image(self->target)));
 		g_ptr_array_add(self->candidates, one);
 	}
 	return from;
@@ -104,6 +120,7 @@ bool evidence_load(evidence **out, pvg_check *check, pvg_error **err)
 		self = *out = g_new(evidence, 1);
 		*self = (evidence){
 			.target = pvg_check_target(check),
+			.archive = json_object_new_object(),
 			.seen = g_hash_table_new(NULL, NULL),
 			.sources = g_ptr_array_new_with_free_func(source_free),
 			.candidates = g_ptr_array_new_with_free_func(candidate_free),

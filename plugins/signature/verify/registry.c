@@ -133,10 +133,7 @@ static bool add_early(evidence *all, pvg_check *check, json_object *layer, pvg_e
 		return true;
 
 	candidate *one = all->candidates->pdata[all->candidates->len - 1];
-	const pvg_digest digest = pvg_sha256(pvg_check_context(check), bytes, length);
-	g_autofree char *signed_digest = g_base64_encode(digest.bytes, sizeof digest.bytes);
-	one->digests = json_object_new_object();
-	pvg_json_set_string(one->digests, "SHA2_256", signed_digest);
+	candidate_try_on(one, payload);
 	one->covered = g_array_new(false, false, sizeof(guint));
 	g_autoptr(GPtrArray) subjects = g_ptr_array_new();
 	g_ptr_array_add(subjects, (void *)manifest);

@@ -17,6 +17,14 @@ static const struct algorithm {
 	{ "sha512", "SHA2_512", G_CHECKSUM_SHA512, 139 },
 };
 
+static GBytes *finish(GChecksum *hash)
+{
+	uint8_t digest[PVG_HASH_MAX];
+	size_t length = sizeof digest;
+	g_checksum_get_digest(hash, digest, &length);
+	return g_bytes_new(digest, length);
+}
+
 /* The digest engine gives SHA-256. The other two are rare, and cost a second read. */
 static GBytes *digest_of(const pvg_file *file, const struct algorithm *algorithm, pvg_error **err)
 {
@@ -32,10 +40,7 @@ static GBytes *digest_of(const pvg_file *file, const struct algorithm *algorithm
 			return NULL;
 		g_checksum_update(hash, buffer, (gssize)length);
 	}
-	uint8_t digest[PVG_HASH_MAX];
-	size_t length = sizeof digest;
-	g_checksum_get_digest(hash, digest, &length);
-	return g_bytes_new(digest, length);
+	return finish(hash);
 }
 
 static char *subject_of(const struct algorithm *algorithm, GBytes *digest)
@@ -165,6 +170,17 @@ static void set_digest(candidate *self, const struct algorithm *algorithm, GByte
 	pvg_json_set_string(self->digests, algorithm->in_bundle, text);
 }
 
+void candidate_try_on(candidate *self, GBytes *bytes)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(algorithms); i++) {
+		g_autoptr(GChecksum) hash = g_checksum_new(algorithms[i].type);
+		g_checksum_update(hash, g_bytes_get_data(bytes, NULL),
+				  (gssize)g_bytes_get_size(bytes));
+		g_autoptr(GBytes) digest = finish(hash);
+		set_digest(self, &algorithms[i], digest);
+	}
+}
+
 static bool add_digest(candidate *self, const pvg_file *file, const struct algorithm *algorithm,
 		       pvg_error **err)
 {
@@ -197,17 +213,29 @@ static bool compare_message(candidate *self, evidence *all, pvg_check *check, pv
 	g_autofree char *subject = subject_of(algorithm, stated);
 	if (!cover_files(self, all, subject, err))
 		return false;
-	if (self->covered->len == 0 && !cover_fingerprint(self, check, subject)) {
+	if (message && self->covered->len == 0 && !cover_fingerprint(self, check, subject)) {
 		g_autoptr(GPtrArray) subjects = g_ptr_array_new();
 		g_ptr_array_add(subjects, subject);
 		if (!archive_compare(self, subjects, all, check, err))
 			return false;
+		/* No digest of a file in the archive may then stand in for its own. */
+		if (self->covered->len > 0) {
+			set_digest(self, algorithm, stated);
+			return true;
+		}
 	}
 	if (self->covered->len > 0)
 		set_digest(self, algorithm, stated);
 
 	size_t count;
 	const pvg_file *const *files = pvg_target_files(&count, all->target);
+	if (!message && count != 1) {
+		pvg_error_set(err, PVG_EINVALID,
+			      "states no digest, so it can sign only a target that is one file, "
+			      "and no directory or archive");
+		return pvg_hint(err, "sign with `cosign sign-blob --bundle FILE`, in cosign 3 or "
+				     "with --new-bundle-format");
+	}
 	if (self->covered->len == 0 && count == 1)
 		candidate_cover_all(self, all->target);
 	else if (self->covered->len == 0 || algorithm == &algorithms[0])
@@ -226,17 +254,26 @@ bool subjects_compare(candidate *self, evidence *all, pvg_check *check, pvg_erro
 	if (!subjects)
 		return compare_message(self, all, check, err);
 	g_autoptr(GHashTable) tried = g_hash_table_new(g_str_hash, g_str_equal);
+	g_autoptr(GPtrArray) others = g_ptr_array_new();
 	for (size_t i = 0; i < subjects->len; i++) {
 		if (!g_hash_table_add(tried, subjects->pdata[i]))
 			continue;
 		guint before = self->covered->len;
 		if (!cover_files(self, all, subjects->pdata[i], err))
 			return false;
-		if (self->covered->len == before &&
-		    cover_fingerprint(self, check, subjects->pdata[i]))
-			break;
+		if (self->covered->len > before)
+			continue;
+		if (cover_fingerprint(self, check, subjects->pdata[i]))
+			return true;
+		g_ptr_array_add(others, subjects->pdata[i]);
 	}
-	if (self->covered->len == 0 && !archive_compare(self, subjects, all, check, err))
+
+	/* A build may name some of the files beside the archive or the image that holds them all.
+	 */
+	size_t count;
+	pvg_target_files(&count, all->target);
+	if (self->covered->len < count && !archive_compare(self, others, all, check, err))
 		return false;
-	return self->covered->len > 0 || registry_compare(self, subjects, all, check, err);
+	return self->covered->len >= count || others->len == 0 ||
+	       registry_compare(self, others, all, check, err);
 }

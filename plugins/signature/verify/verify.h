@@ -50,7 +50,7 @@ typedef struct evidence {
 	GHashTable *by_digest; /* see subjects.c */
 	uint32_t indexed;      /* the algorithms that it holds, as bits */
 	GPtrArray *images;     /* see registry.c; NULL until they are needed */
-	json_object *archive;  /* see archive.c; the same */
+	json_object *archive;  /* see archive.c; by algorithm */
 	/** The options of the last check that trusts somebody, or NULL; known once all have
 	 * claimed. The policy's check follows the caller's, so this one alone may give facts. */
 	json_object *deciding;
@@ -82,6 +82,8 @@ bool candidate_is_neighbour(const candidate *self);
 /** Finds the files, or the release, that a signature names by digest alone. */
 PVG_MUST_USE bool subjects_compare(candidate *self, evidence *all, pvg_check *check,
 				   pvg_error **err);
+/** Has a signature without a statement checked against @bytes, under any curve's hash. */
+void candidate_try_on(candidate *self, GBytes *bytes);
 
 /* registry.c */
 
