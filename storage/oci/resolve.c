@@ -12,6 +12,10 @@ static bool get_first_manifest(oci_manifest *out, registry *self, pvg_error **er
 	if (error->code != PVG_ENOTFOUND)
 		return pvg_forward(err, &error);
 	pvg_error_set(err, PVG_EUSAGE, "does not exist (%s)", error->message);
+	if (self->directory)
+		pvg_error_hint(err, "add a :TAG or an @sha256:HEX that its index.json lists");
+	else if (g_strcmp0(reference->tag, OCI_DEFAULT_TAG) == 0 && !reference->pinned)
+		pvg_error_hint(err, "check the name, or add a :TAG; without one it is `latest`");
 	return pvg_named(err, "target_not_found");
 }
 

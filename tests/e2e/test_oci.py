@@ -411,3 +411,8 @@ def test_notes_of_what_was_fetched_go_once_they_are_unused(gate, registry, hub):
     gate.run("store", "add", publish(0))
     gate.run("store", "add", publish(2))
     assert used < notes and notes & set((gate.home / "fetched").iterdir()) == used
+
+
+def test_a_missing_latest_tag_is_named(gate, registry):
+    registry.push_files({"a.txt": b"a"})
+    assert "`latest`" in gate.run("verify", f"oci://{registry.host}/m", status=2).text

@@ -30,7 +30,8 @@ def test_a_layout_is_named_by_its_tag_its_digest_or_its_only_entry(gate, files):
     pinned = f"oci-layout://{(gate.tmp / 'layout').resolve()}@{manifest}"
     for name in (URL, pinned):
         assert gate.json("verify", name)["targets"][0]["facts"]["source.url"] == pinned
-    assert "no tag `v2`" in gate.run("verify", f"{URL}:v2", status=2).text
+    absent = gate.run("verify", f"{URL}:v2", status=2).text
+    assert "no tag `v2`" in absent and "@sha256:HEX" in absent
     assert "oci-layout" in gate.run("verify", "oci-layout://toy-0", status=2).text
 
 

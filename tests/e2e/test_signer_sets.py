@@ -174,6 +174,22 @@ def test_the_signature_of_a_file_in_an_archive_cannot_pose_as_the_archives(gate,
     assert "--bundle" in gate.run("verify", archive, "--key", keys.ci.public, "--signature", bare, status=1).text
 
 
+def test_a_line_that_is_not_text_hides_no_other(gate, model, keys):
+    good = json.dumps(envelope(keys.ci, contents(model))).encode()
+    given = ("--key", keys.ci.public, "--signature", gate.tmp / "given")
+    write(gate.tmp / "given", b"\0\xe9\n" + good)
+    assert "given:1: this line does not count" in gate.run("verify", model, *given).text
+    write(gate.tmp / "given", b'{"a":"\xe9",' + good[1:] + b"\n{}")
+    gate.run("verify", model, *given, status=1)
+
+
+def test_what_is_no_file_of_bundles_is_named(gate, model, keys):
+    good = json.dumps(envelope(keys.ci, contents(model)))
+    for text, said in ((good * 2, "a line of its own"), (f"[{good}]", "a line of its own"),
+                       (json.dumps(statement(contents(model))), "nobody signed")):
+        assert said in gate.run("verify", model, "--signature", write(gate.tmp / "given", text), status=1).text
+
+
 def test_a_file_that_a_statement_leaves_out_needs_a_signature_not_a_lock(gate, model, keys):
     given = lines(gate, envelope(keys.ci, contents(model)))
     flip(model / WEIGHTS)

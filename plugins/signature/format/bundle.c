@@ -76,9 +76,10 @@ static const struct pvg_field bundle_fields[] = {
 	{ "messageSignature", PVG_OBJECT, .optional = true, .open = true,
 	  .fields = message_fields },
 	{ "dsseEnvelope", PVG_OBJECT, .optional = true, .open = true, .fields = envelope_fields },
-	/* These tell two other formats from a bundle that lacks its mediaType. */
+	/* These tell other formats from a bundle that lacks its mediaType. */
 	{ "payloadType", PVG_ANY, .optional = true },
 	{ "base64Signature", PVG_STRING, .optional = true },
+	{ "predicateType", PVG_ANY, .optional = true },
 	{ "cert", PVG_STRING, .optional = true },
 	{ 0 },
 };
@@ -199,6 +200,11 @@ bool bundle_read(sigstore_bundle *out, const char *text, pvg_error **err)
 		return false;
 	if (pvg_json_get(bundle, "base64Signature"))
 		return read_early_bundle(out, bundle, err);
+	if (pvg_json_get(bundle, "predicateType") && !pvg_json_get(bundle, "mediaType") &&
+	    !pvg_json_get(bundle, "payloadType")) {
+		pvg_error_set(err, PVG_EINVALID, "is an in-toto statement that nobody signed");
+		return pvg_hint(err, "give the bundle or the DSSE envelope that holds it");
+	}
 	if (pvg_json_get(bundle, "payloadType") && !pvg_json_get(bundle, "mediaType")) {
 		PVG_AUTO(json_object) envelope = NULL;
 		if (!outline_read(&envelope, text, length, &envelope_shape, err) ||

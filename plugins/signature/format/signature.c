@@ -156,18 +156,49 @@ static bool add_lines(GPtrArray *list, pvg_error **skipped, pvg_context *context
 	return true;
 }
 
+/* The text with a control character for each byte that is not UTF-8, which spoils only its line. */
+static char *mask_damage(const pvg_view *view)
+{
+	char *text = g_string_free(g_string_new_len(view->bytes, (gssize)view->length), false);
+	const char *end = text + view->length;
+	for (const char *at = text; !g_utf8_validate_len(at, end - at, &at);)
+		text[at - text] = '\1';
+	return text;
+}
+
+/* As `cat` and `jq --slurp` join bundles. */
+static bool is_joined(const char *text)
+{
+	struct pvg_scanner scanner;
+	struct pvg_token first;
+	pvg_scanner_init(&scanner, text, strlen(text));
+	if (!pvg_scanner_skip(&first, &scanner, NULL))
+		return false;
+	return first.kind == PVG_TOKEN_ARRAY || (first.kind == PVG_TOKEN_OBJECT &&
+						 scanner.at[strspn(scanner.at, JSON_SPACE)] == '{');
+}
+
 bool signatures_read(GPtrArray **out, pvg_error **skipped, pvg_context *context,
 		     const pvg_view *view, bool model_only, pvg_error **err)
 {
 	g_autoptr(GPtrArray) list = g_ptr_array_new_with_free_func((GDestroyNotify)signature_free);
 	g_autofree char *text = NULL;
-	if (!pvg_text_decode(&text, view->bytes, view->length, err))
-		return false;
-	bool read = !model_only && is_json_lines(text)
-			    ? add_lines(list, skipped, context, text, err)
-			    : add_signature(list, context, text, 0, model_only, err);
+	PVG_AUTO(pvg_error) damage = NULL;
+	if (!pvg_text_decode(&text, view->bytes, view->length, &damage))
+		text = mask_damage(view);
+
+	bool read;
+	if (!model_only && is_json_lines(text))
+		read = add_lines(list, skipped, context, text, err);
+	else if (damage)
+		read = pvg_forward(err, &damage);
+	else
+		read = add_signature(list, context, text, 0, model_only, err);
 	if (read)
 		*out = pvg_steal(&list);
+	else if (is_joined(text))
+		pvg_error_hint(err, "keep each bundle in a file of its own, or on a line of its "
+				    "own, and give that as --signature FILE");
 	return read;
 }
 
