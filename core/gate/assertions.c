@@ -125,7 +125,10 @@ static const char *code_of(const struct test *test, const char *code)
 static char *advise_on_missing(const struct test *test)
 {
 	if (pvg_json_get(test->assertion, "file"))
-		return g_strdup("have the release hold it, or change the policy");
+		return g_strdup(
+			test->file ? "write it into that file, or correct the pointer in the policy"
+				   : "the release has no such file: add it, see that it is not "
+				     "excluded, or correct the policy");
 	g_autoptr(GPtrArray) names = g_ptr_array_new_null_terminated(16, NULL, true);
 	for (struct lh_entry *each = lh_table_head(json_object_get_object(test->all->facts)); each;
 	     each = lh_entry_next(each))

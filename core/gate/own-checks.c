@@ -150,7 +150,8 @@ void pvg_run_check_expected(struct pvg_run *run)
 	const struct pvg_finding finding = {
 		.expected = PVG_DIGEST_TEXT(expected),
 		.actual = PVG_DIGEST_TEXT(actual),
-		.hint = "a file was changed, added or removed since that fingerprint was taken",
+		.hint = "a file was changed, added or removed since that fingerprint was taken, "
+			"or it was taken with another --policy or --exclude",
 		.code = "other_fingerprint",
 	};
 	if (pvg_digest_equal(expected, actual) || pvg_run_expects_the_whole(run)) {

@@ -204,17 +204,16 @@ static void print_passed(const struct pvg_printer *printer, json_object *checks)
 	pvg_print_wrapped(printer, TEXT_COLUMN, ids->str);
 }
 
-static void print_paths(const struct pvg_printer *printer, const char *label, json_object *paths,
-			size_t limit)
+static void print_excluded(const struct pvg_printer *printer, json_object *paths)
 {
 	const size_t count = pvg_json_count(paths);
 	if (!count)
 		return;
-	pvg_print(printer, PVG_FAINT, "  %s:", label);
-	for (size_t i = 0; i < MIN(count, limit); i++)
+	pvg_print(printer, PVG_FAINT, "  excluded:");
+	for (size_t i = 0; i < MIN(count, SHOWN_FAILURES); i++)
 		pvg_print(printer, PVG_PLAIN, " %s", json_object_get_string(pvg_json_at(paths, i)));
-	if (count > limit)
-		pvg_print(printer, PVG_PLAIN, " and %zu more", count - limit);
+	if (count > SHOWN_FAILURES)
+		pvg_print(printer, PVG_PLAIN, " and %zu more", count - SHOWN_FAILURES);
 	fputc('\n', printer->file);
 }
 
@@ -264,10 +263,7 @@ static void print_result(const struct pvg_printer *printer, json_object *result,
 	}
 	g_hash_table_unref(causes.faults);
 	g_hash_table_unref(causes.unlisted);
-	if (causes.no_evidence)
-		print_paths(printer, "no digest covers", pvg_json_get(result, "uncovered"),
-			    SHOWN_WARNINGS);
-	print_paths(printer, "excluded", pvg_json_get(result, "excluded"), SHOWN_FAILURES);
+	print_excluded(printer, pvg_json_get(result, "excluded"));
 	if (pvg_json_string(result, "overridden"))
 		pvg_print_line(printer, "  these failures were overridden at activation: %s",
 			       pvg_json_string(result, "overridden"));

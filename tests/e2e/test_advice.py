@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from signature_fixtures import Key
-from support import SOURCE, write
+from support import SOURCE, make_adapter, write
 
 SIGNED = "version: 1\nextends: trainer\nverifiers: {signature.signer: {level: required, keys: [%s]}}\n"
 
@@ -25,7 +25,7 @@ def test_no_evidence_is_one_fault(gate, policy):
     write(gate.tmp / "loss.yaml", "version: 1\nassert: [{file: eval_results.json, fact: /eval_loss, max: 3}]\n")
     done = gate.run("verify", "run", "--policy", policy, status=1)
     assert failures(done) == ["gate.evidence"] and done.out.count("provgate pin") == 1
-    assert re.search(r"also .*files\.weights", done.out) and re.search(r"covers:.* model\.safetensors", done.out)
+    assert re.search(r"also .*files\.weights", done.out) and "config.json" not in done.out
     gate.run("pin", "run")
     gate.run("verify", "run", "--policy", policy)
 
@@ -79,3 +79,18 @@ def test_a_pass_prints_no_note_that_does_not_matter(gate):
 def test_a_label_in_place_of_a_fingerprint_says_where_to_find_that(gate, command):
     Key(gate.tmp, "key").private.rename(gate.tmp / "key.pem")
     assert "provgate store list" in gate.run(*command, status=2).text
+
+
+@pytest.mark.parametrize("file, advice", [("trainer_state.json", "not excluded"), ("e.json", "correct the pointer")])
+def test_a_missing_file_is_told_from_a_missing_member(gate, file, advice):
+    write(gate.tmp / "a" / file, '{"epoch": 1}')
+    gate.run("pin", make_adapter(gate.tmp / "a"))
+    write(gate.tmp / "p.yaml", f"version: 1\nextends: trainer\nassert: [{{file: {file}, fact: /loss, max: 3}}]")
+    assert advice in gate.run("verify", "a", "--policy", "p.yaml", status=1).out
+
+
+def test_a_fingerprint_may_have_been_taken_with_other_excludes(gate):
+    write(make_adapter(gate.tmp / "a") / "notes.txt", "x")
+    expected = gate.run("fingerprint", "a", "--exclude", "notes.txt").out.strip()
+    assert "another --policy or --exclude" in gate.run("verify", "a", "--expect", expected, status=1).out
+    gate.run("verify", "a", "--expect", expected, "--exclude", "notes.txt")

@@ -69,10 +69,10 @@ def test_text_drops_a_warning_only_if_a_refusal_has_said_it_all(gate):
     assert "warn  files.no-pickle" in report(gate, "text", "a", status=1)
 
 
-def test_text_lists_a_file_once_if_two_refusals_say_the_same_of_it(gate):
+def test_text_lists_no_file_if_there_is_no_evidence_at_all(gate):
     make_adapter(gate.tmp / "a")
     text = gate.run("verify", "a", "--policy", "production", status=1).out
-    assert text.count("adapter_model.safetensors") == 1
+    assert "adapter_model.safetensors" not in text
     assert "also  failing for a reason above: files.coverage, files.weights\n" in text
 
 
