@@ -124,7 +124,7 @@ def test_a_man_page_is_installed_and_its_references_exist(page):
     for name, section in re.findall(r"^\.BR ((?:provgate|kiln)\S*) \((\d)\)", man(page.name), re.M):
         assert (page.parent / f"{name}.{section}").exists()
     for name in re.findall(r"[\w-]+\.md", man(page.name)):
-        assert (SOURCE / "docs" / name).exists()
+        assert name in [known.name for known in PAGES]
 
 
 @pytest.mark.skipif(not shutil.which("mandoc"), reason="mandoc is not installed")
