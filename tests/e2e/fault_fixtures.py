@@ -49,6 +49,8 @@ class Traced:
         # LeakSanitizer needs ptrace for itself.
         env = {**self.gate.env, "ASAN_OPTIONS": self.gate.env["ASAN_OPTIONS"] + ":detect_leaks=0"}
         self.log.write_text("")
+        # A traced call is slow enough to pass for a network volume's, for which even one job starts more threads.
+        calls, options = [*calls, "clone3"], ["-e", "inject=?clone3:error=EAGAIN", *options]
         return subprocess.Popen(
             ["strace", "-f", "-y", "-o", self.log, "-e", "trace=" + ",".join("?" + call for call in calls), *options,
              PROVGATE, *map(str, self.args)],

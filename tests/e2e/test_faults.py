@@ -1,5 +1,8 @@
-"""Kills, full disks and I/O errors at each write; read errors and changing files at each read."""
+"""Kills, full disks and I/O errors at each write; read errors and changing files at each read.
 
+Promotions, revocations and unbindings are in test_release_races.py, and prunings in test_prune.py."""
+
+import json
 import os
 import re
 import shutil
@@ -11,6 +14,8 @@ from adapter_fixtures import CANARY, archive, canary_status, make_kiln_adapter
 from bundle_fixtures import Project
 from fault_fixtures import READS, WRITES, Traced, needs_strace, sample
 from hf_trl_fixtures import Site, chat, complete, envelope_of
+from remote_fixtures import tar
+from signature_fixtures import Key
 from support import flip, make_adapter, write
 
 pytestmark = needs_strace
@@ -39,8 +44,8 @@ class Scenario:
 
     changes = ("home",)
 
-    def __init__(self, gate):
-        self.gate = gate
+    def __init__(self, gate, request=None):
+        self.gate, self.request = gate, request
         self.command = self.prepare()
 
     def published(self):
@@ -136,6 +141,97 @@ class Sync(Activate):
         self.gate.run("audit", "verify")
 
 
+class Smaller(Activate):
+    """A stored, signed tree goes live without an excluded file, and takes its signature along."""
+
+    def prepare(self):
+        key, new = Key(self.gate.tmp, "key"), super().prepare()[-1]
+        write(new / "load.py", "import os\n")
+        self.gate.run("pin", new)
+        whole = self.gate.run("store", "add", new).out.strip()
+        self.gate.run("sign", whole, "--key", key.private)
+        return "activate", "prod", whole, "--exclude", "*.py", "--key", key.public
+
+
+class Download(Activate):
+    """What a run that failed has kept in `tmp/downloads` or `layers` must not spoil the next."""
+
+    def prepare(self):
+        files = content(super().prepare()[-1])
+        del files["provgate.lock"]
+        return "activate", "prod", self.publish(files)
+
+    def publish(self, files):
+        self.request.getfixturevalue("hub").publish(files)
+        return "hf://acme/toy"
+
+    def choose(self, points):
+        """The others are those of any activation."""
+        return [point for point in points if re.search("home/(tmp|layers)|store/unfinished", point[2])]
+
+    def check(self):
+        """Without `store gc`, which would clear the downloads."""
+        self.gate.run("store", "check")
+        self.gate.run("slot", "check", "prod")
+
+
+class Layers(Download):
+    def publish(self, files):
+        registry = self.request.getfixturevalue("registry")
+        registry.push([registry.blob(tar({path: data}), "cncf.model.weight.v1.tar", {"org.cncf.model.filepath": path})
+                       for path, data in files.items()], "cncf.model.config.v1+json")
+        return registry.ref()
+
+
+class Add(Scenario):
+    def prepare(self):
+        self.gate.run("activate", "prod", pinned(self.gate, "old"))
+        new = pinned(self.gate, "new", 1)
+        self.id = self.gate.run("fingerprint", new).out.strip()
+        self.weights = (new / WEIGHTS).read_bytes()
+        return "store", "add", new
+
+    published = Pack.published
+
+    def again(self, done):
+        """However far it got, a pruning takes its weights away, and nothing that is live."""
+        self.gate.run("store", "prune", "--keep", 1, "--older-than", "0s", "--yes")
+        self.gate.run("slot", "check", "prod")
+        assert self.weights not in content(self.gate.home / "store/objects").values()
+        super().again(done)
+
+    def check(self):
+        self.gate.run("store", "check")
+
+
+class Sign(Scenario):
+    def prepare(self):
+        self.key = Key(self.gate.tmp, "key")
+        self.id = self.gate.run("store", "add", pinned(self.gate, "new")).out.strip()
+        return "sign", self.id, "--key", self.key.private
+
+    def published(self):
+        status = self.gate.run("verify", self.id, "--key", self.key.public, status=None).returncode
+        assert status in (0, 1)
+        return status
+
+    def check(self):
+        self.gate.run("verify", self.id)
+        self.gate.run("store", "check")
+
+
+class Attest(Scenario):
+    changes = ("home", "out")
+
+    def prepare(self):
+        self.gate.run("activate", "prod", pinned(self.gate, "new"))
+        self.output = write(self.gate.tmp / "out/summary.json", {"dsseEnvelope": {"payload": "earlier"}})
+        return "attest", "prod", "--key", Key(self.gate.tmp, "key").private, "--output", self.output
+
+    def published(self):
+        return json.loads(self.output.read_bytes())["dsseEnvelope"]["payload"]
+
+
 class Upload(Scenario):
     changes = ("home", "adapters")
 
@@ -185,9 +281,10 @@ def save(gate, names):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-@pytest.mark.parametrize("kind", [Pin, Pack, Activate, FirstActivation, Rollback, Deactivate, Sync, Upload, Import])
-def test_a_fault_at_any_write_publishes_all_or_nothing_and_a_second_run_succeeds(gate, kind, fault):
-    scenario = kind(gate)
+@pytest.mark.parametrize("kind", [Pin, Pack, Activate, FirstActivation, Rollback, Deactivate, Sync, Smaller, Download,
+                                  Layers, Add, Sign, Attest, Upload, Import])
+def test_a_fault_at_any_write_publishes_all_or_nothing_and_a_second_run_succeeds(gate, request, kind, fault):
+    scenario = kind(gate, request)
     restore, traced = save(gate, scenario.changes), Traced(gate, *scenario.command)
     before = scenario.published()
     points = traced.points(WRITES, lambda text: str(gate.tmp) in text and "O_RDONLY" not in text)

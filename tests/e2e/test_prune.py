@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from bundle_fixtures import Project, tree_fingerprint
-from fault_fixtures import Traced, needs_strace, sample
+from fault_fixtures import WRITES, Traced, needs_strace, sample
 from http_fixtures import pack, serve  # noqa: F401
 from lineage_fixtures import make_chain
 from signature_fixtures import Key
@@ -269,12 +269,12 @@ class Replay:
 
 
 @needs_strace
-@pytest.mark.parametrize("fault", ["signal=KILL", "error=EIO"])
+@pytest.mark.parametrize("fault", ["signal=KILL", "error=EIO", "error=ENOSPC"])
 def test_a_pruning_that_dies_at_any_write_loses_nothing_and_can_be_finished(gate, homes, fault):
     gate.run("activate", "prod", Project(gate).pack())
     old, new = history(gate, 2)
     replay, traced = Replay(gate), Traced(gate, "store", "prune", "--keep", 1, *NOW)
-    points = traced.points(["link", "unlink", "syncfs"], lambda text: "/shared" in text)
+    points = traced.points(WRITES, lambda text: str(gate.tmp) in text and "O_RDONLY" not in text)
     kept = {path for path in (gate.tmp / "shared/objects").glob("*/*") if not path.read_bytes().startswith(b"sha256:")}
     for point in sample(points, 4, fault):
         replay.restore()
@@ -283,6 +283,8 @@ def test_a_pruning_that_dies_at_any_write_loses_nothing_and_can_be_finished(gate
         gate.run("store", "prune", "--keep", 1, *NOW)
         assert kept == {path for path in (gate.tmp / "shared/objects").glob("*/*")
                         if not path.read_bytes().startswith(b"sha256:")}, point
+        assert gate.json("revoke", old.id, "--reason", "bad")["events"][0]["weights"] == [old.weights], point
+        gate.run("revoke", old.id, "--undo")
         homes[0].run("activate", "prod", old)
 
 

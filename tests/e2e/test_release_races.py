@@ -80,7 +80,12 @@ def test_racing_promotions_never_put_a_worse_model_over_a_better_one(gate, share
 def promoting(gate):
     gate.run("activate", "prod", Release(gate, 1))
     gate.run("activate", "staging", Release(gate, 2))
-    return ("promote", "staging", "prod"), lambda: gate.run("slot", "check", "prod") and served(gate)
+
+    def state():
+        gate.run("slot", "check", "prod")
+        return served(gate), gate.json("slot", "show", "prod")["label"]
+
+    return ("promote", "staging", "prod", "--label", "v2"), state
 
 
 def revoking(gate, *more):
