@@ -60,5 +60,7 @@ PVG_MUST_USE bool pvg_storage_open_at(pvg_storage **out, pvg_context *context, c
 /** The same for a local directory, even if its @path looks like a URL. */
 PVG_MUST_USE bool pvg_storage_open_directory(pvg_storage **out, pvg_context *context,
 					     const char *path, pvg_error **err);
+/** @path below @place, either of which may be NULL or "". NULL if both are. */
+char *pvg_path_below(const char *place, const char *path);
 /** The length of the scheme if @text is a URL, else 0. */
 size_t pvg_url_scheme_length(const char *text);

@@ -46,8 +46,7 @@ static char *fact_key(const char *name)
 static bool gives(json_object *facts, const char *name)
 {
 	g_autofree char *key = fact_key(name);
-	return json_object_is_type(facts, json_type_object) &&
-	       json_object_object_get_ex(facts, key, NULL);
+	return json_object_object_get_ex(facts, key, NULL);
 }
 
 /* @name is `plugin.name`, then an optional JSON Pointer. A part's own facts go before the others.

@@ -104,9 +104,7 @@ static json_object *past_check(const struct pvg_terms *terms, const char *id)
 
 static json_object *past_rule(const struct pvg_terms *terms, const char *pattern)
 {
-	json_object *rules = pvg_json_get(terms->past_policy, "verifiers");
-	return json_object_is_type(rules, json_type_object) ? json_object_object_get(rules, pattern)
-							    : NULL;
+	return json_object_object_get(pvg_json_get(terms->past_policy, "verifiers"), pattern);
 }
 
 /* A report leaves out the verifiers that were off, though they existed. */

@@ -154,13 +154,6 @@ struct pvg_outcome *pvg_result_outcome(pvg_result *result, const char *id, enum 
 	return outcome;
 }
 
-char *pvg_path_below(const char *place, const char *path)
-{
-	if (!place || !*place)
-		return path && *path ? g_strdup(path) : NULL;
-	return g_strconcat(place, path && *path ? "/" : NULL, path, NULL);
-}
-
 static struct pvg_recorded *record(struct pvg_outcome *outcome, const char *place,
 				   const struct pvg_finding *finding, const char *message)
 {

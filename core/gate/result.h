@@ -82,8 +82,6 @@ void pvg_result_finish(pvg_result *result);
 /** Works the statuses out again from the findings, and from what was tolerated and excused. */
 void pvg_result_update(pvg_result *result);
 
-/** @path below @place, either of which may be NULL or "". NULL if both are. */
-char *pvg_path_below(const char *place, const char *path);
 /** Adds a finding, with its path below @place, and returns it; NULL past the limit. */
 PVG_PRINTF(4, 5)
 struct pvg_recorded *pvg_outcome_report(struct pvg_outcome *outcome, const char *place,
@@ -103,5 +101,3 @@ char *pvg_message_anywhere(const char *message, const char *target);
 char *pvg_message_figures(const char *message, const char *target);
 /** Whether every finding that refuses is one of those in the stored result @past. */
 bool pvg_result_is_excused_by(const pvg_result *result, json_object *past);
-/** Whether a check of a stored or printed result stands in the way. */
-bool pvg_check_refuses(json_object *check);

@@ -13,11 +13,6 @@ struct wanted {
 	pvg_error *error;
 };
 
-static char *join(const char *place, const char *path)
-{
-	return g_strconcat(place, *place ? "/" : "", path, NULL);
-}
-
 static bool is_in_checkout(const struct pvg_expansion *expansion, const struct pvg_pin *pin)
 {
 	return pin->served && expansion->target->stored->checkout;
@@ -245,7 +240,7 @@ static bool add_files(struct pvg_expansion *expansion, const char *place, const 
 	g_autofree struct wanted *wanted = g_new(struct wanted, tree->count);
 	uint64_t bytes = 0;
 	for (size_t i = 0; i < tree->count; i++) {
-		g_autofree char *path = join(place, tree->entries[i].path);
+		g_autofree char *path = pvg_path_below(place, tree->entries[i].path);
 		wanted[i] = want(expansion, path, &tree->entries[i].digest, served);
 		bytes += tree->entries[i].size;
 	}

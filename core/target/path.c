@@ -97,3 +97,10 @@ bool pvg_path_excluded(const char *path, const char *const *globs)
 			return true;
 	return false;
 }
+
+char *pvg_path_below(const char *place, const char *path)
+{
+	if (!place || !*place)
+		return path && *path ? g_strdup(path) : NULL;
+	return g_strconcat(place, path && *path ? "/" : NULL, path, NULL);
+}

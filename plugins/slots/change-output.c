@@ -6,13 +6,6 @@
 
 #define MAX_CAUSE 400
 
-bool check_stands_in_the_way(json_object *check)
-{
-	if (pvg_json_is(check, "status", "absent"))
-		return pvg_json_is(check, "level", "required");
-	return pvg_json_is(check, "status", "fail") && !pvg_json_is(check, "level", "advisory");
-}
-
 char *report_cause(json_object *report)
 {
 	json_object *checks =
@@ -21,7 +14,7 @@ char *report_cause(json_object *report)
 		json_object *check = pvg_json_at(checks, i),
 			    *findings = pvg_json_get(check, "findings");
 		json_object *first = pvg_json_at(findings, 0);
-		if (!first || !check_stands_in_the_way(check))
+		if (!first || !pvg_check_refuses(check))
 			continue;
 		for (size_t j = pvg_json_count(findings); j-- > 0;)
 			if (!pvg_json_true(pvg_json_at(findings, j), "warning"))

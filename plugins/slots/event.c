@@ -40,6 +40,12 @@ GDateTime *event_time(const log_event *event)
 	return parse_time(pvg_json_string(event->json, "time"));
 }
 
+int64_t event_microseconds(const log_event *event)
+{
+	g_autoptr(GDateTime) time = event_time(event);
+	return g_date_time_to_unix(time) * G_USEC_PER_SEC + g_date_time_get_microsecond(time);
+}
+
 bool event_check_time(json_object *value, pvg_error **err)
 {
 	g_autoptr(GDateTime) time = parse_time(pvg_json_string(value, ""));

@@ -116,12 +116,6 @@ static enum pvg_walk note_object(void *data, const struct pvg_entry *entry)
 
 /* Logs */
 
-static int64_t time_of(const log_event *event)
-{
-	g_autoptr(GDateTime) time = event_time(event);
-	return g_date_time_to_unix(time) * G_USEC_PER_SEC + g_date_time_get_microsecond(time);
-}
-
 struct history {
 	inventory *inventory;
 	const char *slot;
@@ -166,7 +160,7 @@ static bool note_event(void *data, const log_event *event, pvg_error **err)
 					: NULL;
 	history->live = live;
 	if (before && before != live)
-		tenure_of(history, before)->until = MAX(time_of(event), 1);
+		tenure_of(history, before)->until = MAX(event_microseconds(event), 1);
 	if (!live)
 		return true;
 
@@ -174,7 +168,7 @@ static bool note_event(void *data, const log_event *event, pvg_error **err)
 	tenure->sequence = event->sequence;
 	tenure->has_policy = pvg_json_digest(&tenure->policy, event->json, "policy");
 	if (before != live) {
-		tenure->from = time_of(event);
+		tenure->from = event_microseconds(event);
 		tenure->until = 0;
 	}
 	const char *label = g_intern_string(pvg_json_string(event->json, "label"));
@@ -244,7 +238,7 @@ static bool note_pruning(void *data, const log_event *event, pvg_error **err)
 	g_array_append_val(history->unfinished, kept);
 	if (pvg_json_is(event->json, "action", "finish"))
 		g_array_set_size(history->unfinished, 0);
-	history->time = time_of(event);
+	history->time = event_microseconds(event);
 	for (const char *const *key = PVG_WORDS("releases", "objects", "weights"); *key; key++) {
 		pvg_digest list;
 		if (pvg_json_digest(&list, event->json, *key))
@@ -278,7 +272,7 @@ static void note_listed(void *data, const pvg_digest *digest)
 static bool date_pruning(void *data, const log_event *event, pvg_error **err)
 {
 	struct pruning_history *history = data;
-	history->time = time_of(event);
+	history->time = event_microseconds(event);
 	return pruning_visit(history->log, event, "objects", note_listed, history, err);
 }
 

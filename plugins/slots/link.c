@@ -28,6 +28,12 @@ char *slot_checkout(const slot_handle *slot)
 	return link_checkout(link);
 }
 
+void slot_read_link(slot_handle *slot)
+{
+	g_free(slot->checkout);
+	slot->checkout = slot_checkout(slot);
+}
+
 static char *next_link_path(const slot_handle *slot)
 {
 	return g_strconcat(slot->home, "/" HOME_SLOTS "/.", slot->name, NULL);

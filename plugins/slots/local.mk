@@ -2,7 +2,7 @@ noinst_LTLIBRARIES += libslots-log.la libslots.la
 libslots_log_la_SOURCES = %D%/event.c %D%/index.c %D%/log.c %D%/log.h %D%/revocations.c \
 	%D%/revocations.h
 libslots_la_SOURCES = %D%/candidate.c %D%/change.c %D%/change-output.c \
-	%D%/checkout.c %D%/history.c %D%/link.c \
+	%D%/checkout.c %D%/history.c %D%/link.c %D%/outage.c \
 	%D%/names.c %D%/notes.c %D%/notices.c %D%/operations.h %D%/parameters.c %D%/periods.c \
 	%D%/gc.c %D%/gc.h %D%/prunings.c %D%/prunings.h \
 	%D%/runtime.c %D%/slot.c %D%/slot.h %D%/stamp.c %D%/switch.c %D%/tallies.c \

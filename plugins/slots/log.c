@@ -58,15 +58,18 @@ bool log_fetch(log_event *out, const struct event_log *log, uint64_t sequence, p
 	return fetch_sized(out, log, sequence, 0, err);
 }
 
+bool store_has_key(bool *out, const pvg_store *store, const char *key, pvg_error **err)
+{
+	PVG_AUTO(pvg_error) error = NULL;
+	struct pvg_entry entry;
+	*out = pvg_storage_stat(&entry, pvg_store_storage(store), key, &error);
+	return *out || error->code == PVG_ENOTFOUND || pvg_forward(err, &error);
+}
+
 bool log_has(bool *out, const struct event_log *log, uint64_t sequence, pvg_error **err)
 {
 	g_autofree char *key = pvg_sequence_key(log->prefix, sequence);
-	PVG_AUTO(pvg_error) error = NULL;
-	struct pvg_entry entry;
-	*out = pvg_storage_stat(&entry, pvg_store_storage(log->store), key, &error);
-	if (*out || error->code == PVG_ENOTFOUND)
-		return true;
-	return pvg_forward(err, &error);
+	return store_has_key(out, log->store, key, err);
 }
 
 bool log_append(pvg_error **unconfirmed, const struct event_log *log, const log_event *event,

@@ -21,6 +21,8 @@ void event_move(log_event *to, log_event *from);
 /** The event with its `fingerprint`, for output. */
 json_object *event_describe(const log_event *event);
 GDateTime *event_time(const log_event *event);
+/** The same since 1970. */
+int64_t event_microseconds(const log_event *event);
 /** For the `time` member in the shape of an event. */
 bool event_check_time(json_object *value, pvg_error **err);
 /** Reads an RFC 3339 time, or a date: its first instant in UTC, or its last with @end_of_day. */
@@ -92,6 +94,8 @@ void index_reset(log_index *index);
 void index_clear(log_index *index);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(log_index, index_clear)
 
+PVG_MUST_USE bool store_has_key(bool *out, const pvg_store *store, const char *key,
+				pvg_error **err);
 /** Whether the store is a directory, in which a request costs next to nothing. */
 bool store_is_local(const pvg_store *store);
 /** The directory of this home's notes on the store's logs. */

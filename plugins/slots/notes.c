@@ -38,6 +38,17 @@ bool mark_read(struct mark *out, const slot_handle *slot, const char *kind, pvg_
 	return mark_load(out, path, err);
 }
 
+json_object *note_read(const char *path)
+{
+	PVG_AUTO(pvg_view) view = NULL;
+	json_object *note = NULL;
+
+	if (pvg_view_open(&view, path, PVG_MAX_DOCUMENT, NULL) &&
+	    pvg_json_parse(&note, view->bytes, view->length, 0, NULL))
+		return note;
+	return NULL;
+}
+
 bool note_write(const char *path, const char *text, pvg_error **err)
 {
 	g_autofree char *directory = g_path_get_dirname(path);

@@ -8,11 +8,9 @@ static void add_event(GByteArray *records, const log_event *event)
 {
 	if (!event_is_change(event))
 		return;
-	g_autoptr(GDateTime) time = event_time(event);
 	struct period period = {
 		.sequence = event->sequence,
-		.from = g_date_time_to_unix(time) * G_USEC_PER_SEC +
-			g_date_time_get_microsecond(time),
+		.from = event_microseconds(event),
 		.overridden = pvg_json_is(event->json, "outcome", "overridden"),
 	};
 	pvg_json_digest(&period.release, event->json, "active");

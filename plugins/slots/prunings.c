@@ -95,8 +95,7 @@ bool pruning_is_under_way(const log_event *event)
 {
 	if (!pvg_json_is(event->json, "action", "prune") || has_lost_its_lock(event))
 		return false;
-	g_autoptr(GDateTime) time = event_time(event);
-	return g_get_real_time() / G_USEC_PER_SEC - g_date_time_to_unix(time) <
+	return (g_get_real_time() - event_microseconds(event)) / G_USEC_PER_SEC <
 	       INT64_C(2) * PRUNING_SECONDS;
 }
 
@@ -198,23 +197,16 @@ static bool search_event(void *data, const log_event *event, pvg_error **err)
 	return true;
 }
 
-static bool has_object(bool *out, pvg_store *store, const pvg_digest *digest, pvg_error **err)
-{
-	g_autofree char *key = pvg_object_key("objects", digest);
-	PVG_AUTO(pvg_error) error = NULL;
-	struct pvg_entry entry;
-	*out = pvg_storage_stat(&entry, pvg_store_storage(store), key, &error);
-	return *out || error->code == PVG_ENOTFOUND || pvg_forward(err, &error);
-}
-
 bool release_check_not_pruned(pvg_context *context, const char *release, pvg_error **err)
 {
 	pvg_store *store = pvg_context_store(context, err);
 	const struct event_log log = prunings_log(context, store);
 	struct search search = { &log };
 	bool stored = false;
-	if (!store || !pvg_fingerprint_parse(&search.release, release, "the release", err) ||
-	    !has_object(&stored, store, &search.release, err))
+	if (!store || !pvg_fingerprint_parse(&search.release, release, "the release", err))
+		return false;
+	g_autofree char *key = pvg_object_key("objects", &search.release);
+	if (!store_has_key(&stored, store, key, err))
 		return false;
 	const bool searched = stored || log_walk(&log, NULL, search_event, &search, err);
 	PVG_AUTO(json_object) event = search.event;

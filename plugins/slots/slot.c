@@ -6,8 +6,6 @@
 
 #define UNLOCKED_TRIES 50
 #define UNLOCKED_PAUSE_US 10000
-/* The home's copy of the served event, its policy and its report. */
-#define NOTE_KEPT "kept"
 
 #define EVENT_TYPE "provgate.event.v1"
 
@@ -131,12 +129,6 @@ bool slot_lock_head(slot_handle *slot, pvg_error **err)
 	       link_switch(slot, served.checkout, err) && link_flush(slot, err);
 }
 
-static void read_link(slot_handle *slot)
-{
-	g_free(slot->checkout);
-	slot->checkout = slot_checkout(slot);
-}
-
 /* Whether this home has begun to switch to the head, or past it. */
 static bool is_switching(const slot_handle *slot)
 {
@@ -153,7 +145,7 @@ static bool read_state(slot_handle *slot, pvg_error **err)
 	for (int tries = 0;; tries++) {
 		struct mark served;
 		bool broken = false;
-		read_link(slot);
+		slot_read_link(slot);
 		if (!slot_find_head(slot, err) || !slot_needs_mending(&broken, &served, slot, err))
 			return false;
 		if (!broken && (slot_in_step(slot) || !is_switching(slot)))
@@ -166,7 +158,7 @@ static bool read_state(slot_handle *slot, pvg_error **err)
 	}
 	if (!slot_lock_head(slot, err))
 		return false;
-	read_link(slot);
+	slot_read_link(slot);
 	return true;
 }
 
@@ -211,70 +203,6 @@ bool slot_live_event(log_event *out, const slot_handle *slot, pvg_error **err)
 		return slot_last_change(out, slot, slot->head.sequence, err);
 	pvg_error_set(err, PVG_ENOTFOUND, "nothing is live on the slot %s", slot->name);
 	return pvg_named(err, "slot_not_active");
-}
-
-static json_object *read_kept(const slot_handle *slot)
-{
-	g_autofree char *path = mark_path(slot, NOTE_KEPT);
-	PVG_AUTO(pvg_view) view = NULL;
-	json_object *kept = NULL;
-	if (pvg_view_open(&view, path, PVG_MAX_DOCUMENT, NULL) &&
-	    pvg_json_parse(&kept, view->bytes, view->length, 0, NULL))
-		return kept;
-	return NULL;
-}
-
-/* The copy counts only if it is the event that this home noted when it switched. */
-static bool read_kept_event(log_event *out, const slot_handle *slot, json_object *kept)
-{
-	const char *text = pvg_json_string(kept, "event");
-	struct mark served;
-	if (!text || !mark_read(&served, slot, MARK_SERVED, NULL))
-		return false;
-	const pvg_digest digest = pvg_sha256(slot->context, text, strlen(text));
-	PVG_AUTO(json_object) json = NULL;
-	uint64_t sequence = 0;
-	if (!pvg_json_parse(&json, text, strlen(text), 0, NULL) ||
-	    !pvg_json_u64(&sequence, json, "sequence"))
-		return false;
-	/* A later note is of a switch that never reached the log, as when the outage began. */
-	if (served.sequence == sequence && !pvg_digest_equal(&digest, &served.fingerprint))
-		return false;
-	return event_parse(out, &slot->log, sequence, text, strlen(text), NULL);
-}
-
-void slot_keep_for_outage(const slot_handle *slot, const log_event *event)
-{
-	if (!pvg_store_mirror(slot->store) || slot->outage || !event_active(event))
-		return;
-	g_autofree char *text = NULL;
-	PVG_AUTO(json_object) kept = read_kept(slot);
-	if (!pvg_json_canonical(&text, NULL, NULL, slot->context, event->json, NULL) ||
-	    pvg_json_is(kept, "event", text))
-		return;
-	PVG_AUTO(json_object) note = json_object_new_object();
-	pvg_json_set_string(note, "event", text);
-	for (const char *const *key = PVG_WORDS("policy", "report"); *key; key++) {
-		json_object *document = NULL;
-		if (!event_document(&document, slot, event, *key, NULL))
-			return;
-		pvg_json_set(note, *key, document);
-	}
-	g_autofree char *path = mark_path(slot, NOTE_KEPT), *bytes = pvg_json_print(NULL, note, 0);
-	/* After a failure, the next check tries again. */
-	G_GNUC_UNUSED const bool written = note_write(path, bytes, NULL);
-}
-
-bool slot_fall_back(slot_handle *slot, pvg_error **outage, pvg_error **err)
-{
-	if ((*outage)->code != PVG_EIO || !pvg_store_mirror(slot->store) || slot->outage)
-		return pvg_forward(err, outage);
-	slot->kept = read_kept(slot);
-	read_link(slot);
-	if (!read_kept_event(&slot->head, slot, slot->kept) || !slot_in_step(slot))
-		return pvg_forward(err, outage);
-	slot->outage = pvg_steal(outage);
-	return true;
 }
 
 bool slot_open_or_fall_back(slot_handle **out, pvg_context *context, const char *name,

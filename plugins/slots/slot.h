@@ -46,11 +46,6 @@ PVG_MUST_USE bool slot_open_or_fall_back(slot_handle **out, pvg_context *context
 /** The same for a slot that this home serves; also gives its live event. */
 PVG_MUST_USE bool slot_open_served(slot_handle **out, log_event *event, pvg_context *context,
 				   const char *name, pvg_error **err);
-/** Turns to what the home holds, because of *@outage, which it takes. If the home holds too little,
- *  that error is the failure. */
-PVG_MUST_USE bool slot_fall_back(slot_handle *slot, pvg_error **outage, pvg_error **err);
-/** Keeps in the home what slot_fall_back() needs, if @event is being served. */
-void slot_keep_for_outage(const slot_handle *slot, const log_event *event);
 void slot_free(slot_handle *slot);
 PVG_DEFINE_AUTO(slot_handle, slot_free)
 
@@ -66,6 +61,14 @@ PVG_MUST_USE bool slot_check_binding(const slot_handle *slot, pvg_error **err);
 PVG_MUST_USE bool slot_live_event(log_event *out, const slot_handle *slot, pvg_error **err);
 bool fail_no_slot(pvg_error **err, const char *name);
 bool fail_no_event(pvg_error **err, const slot_handle *slot, uint64_t sequence);
+
+/* outage.c */
+
+/** Turns to what the home holds, because of *@outage, which it takes. If the home holds too little,
+ *  that error is the failure. */
+PVG_MUST_USE bool slot_fall_back(slot_handle *slot, pvg_error **outage, pvg_error **err);
+/** Keeps in the home what slot_fall_back() needs, if @event is being served. */
+void slot_keep_for_outage(const slot_handle *slot, const log_event *event);
 
 /* parameters.c */
 
@@ -155,6 +158,8 @@ PVG_MUST_USE bool mark_read(struct mark *out, const slot_handle *slot, const cha
 			    pvg_error **err);
 PVG_MUST_USE bool mark_write(const slot_handle *slot, const char *kind, const log_event *event,
 			     const char *checkout, pvg_error **err);
+/** The JSON in a note that can be done without; NULL if it is missing or damaged. */
+json_object *note_read(const char *path);
 PVG_MUST_USE bool note_write(const char *path, const char *text, pvg_error **err);
 /** Fails if @event stands in the place of the head @seen and is another. */
 PVG_MUST_USE bool mark_check(const struct mark *seen, const slot_handle *slot,
@@ -174,6 +179,8 @@ char *slot_link_path(const slot_handle *slot);
 /** The name of the checkout that the link points to, or "". */
 char *link_checkout(const char *link);
 char *slot_checkout(const slot_handle *slot);
+/** Brings @slot->checkout up to date. */
+void slot_read_link(slot_handle *slot);
 /** The three steps of pointing the link to @checkout, or removing it for "". With the slot locked.
  *  The first changes nothing that is served, and meets every failure that can be foreseen. */
 PVG_MUST_USE bool link_prepare(const slot_handle *slot, const char *checkout, pvg_error **err);
@@ -305,8 +312,6 @@ json_object *change_output_new(const slot_handle *slot);
 void change_print(const struct pvg_printer *printer, json_object *output);
 /** The first finding of @report that refuses, on a line; or NULL. Only for people to read. */
 char *report_cause(json_object *report);
-/** Whether one of a stored report's `checks` refused. Only to be shown or counted. */
-bool check_stands_in_the_way(json_object *check);
 
 /* switch.c. With the slot locked. What goes wrong once it cannot be undone becomes the `warning` of
  * @output. */

@@ -8,17 +8,6 @@
 #define NOTE_CHECK "check"
 #define NOTE_REFUSALS "refusals"
 
-static json_object *read_note(const char *path)
-{
-	PVG_AUTO(pvg_view) view = NULL;
-	json_object *note = NULL;
-
-	if (pvg_view_open(&view, path, PVG_MAX_KEY_SIZE, NULL) &&
-	    pvg_json_parse(&note, view->bytes, view->length, 0, NULL))
-		return note;
-	return NULL;
-}
-
 static void write_note(const char *path, json_object *note)
 {
 	g_autofree char *text = pvg_json_print(NULL, note, 0);
@@ -30,7 +19,7 @@ static void write_note(const char *path, json_object *note)
 void last_check_note(const slot_handle *slot, uint64_t sequence, bool passed)
 {
 	g_autofree char *path = mark_path(slot, NOTE_CHECK);
-	PVG_AUTO(json_object) earlier = read_note(path);
+	PVG_AUTO(json_object) earlier = note_read(path);
 	PVG_AUTO(json_object) note = json_object_new_object();
 
 	pvg_json_set_u64(note, "sequence", sequence);
@@ -42,7 +31,7 @@ void last_check_note(const slot_handle *slot, uint64_t sequence, bool passed)
 bool last_check_read(bool *passed, uint64_t *time, const slot_handle *slot, uint64_t sequence)
 {
 	g_autofree char *path = mark_path(slot, NOTE_CHECK);
-	PVG_AUTO(json_object) note = read_note(path);
+	PVG_AUTO(json_object) note = note_read(path);
 	uint64_t checked = 0;
 	struct stat file;
 
@@ -86,7 +75,7 @@ static bool count_event(void *data, const log_event *event, pvg_error **err)
 		for (size_t i = 0; i < pvg_json_count(checks); i++) {
 			const char *verifier = pvg_json_string(pvg_json_at(checks, i), "verifier");
 
-			if (!verifier || !check_stands_in_the_way(pvg_json_at(checks, i)) ||
+			if (!verifier || !pvg_check_refuses(pvg_json_at(checks, i)) ||
 			    !g_hash_table_add(counted, (void *)verifier))
 				continue;
 			json_object *so_far = json_object_object_get(tally->counts, verifier);
@@ -113,7 +102,7 @@ static bool count_after(struct tally *tally, uint64_t sequence, pvg_error **err)
 bool refusals_count(json_object **out, const slot_handle *slot, pvg_error **err)
 {
 	g_autofree char *path = mark_path(slot, NOTE_REFUSALS);
-	PVG_AUTO(json_object) note = read_note(path);
+	PVG_AUTO(json_object) note = note_read(path);
 	uint64_t counted = 0;
 
 	if (!pvg_json_u64(&counted, note, "sequence") || counted > slot->head.sequence ||

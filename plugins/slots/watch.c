@@ -88,8 +88,7 @@ static bool runtime_has_lost(const slot_handle *slot)
 static bool is_served(struct watched *watched)
 {
 	slot_handle *slot = watched->slot;
-	g_free(slot->checkout);
-	slot->checkout = slot_checkout(slot);
+	slot_read_link(slot);
 	return watched->synced && slot_in_step(slot) && !runtime_in_doubt(slot) &&
 	       !runtime_has_lost(slot);
 }

@@ -142,5 +142,7 @@ PVG_API enum pvg_status pvg_report_status(json_object *report);
 PVG_API void pvg_report_print(const struct pvg_printer *printer, json_object *report);
 /** The first findings that refuse, on one line, for an error message. */
 PVG_API char *pvg_report_summary(json_object *report);
+/** Whether one of the `checks` of such an element stands in the way. */
+PVG_API bool pvg_check_refuses(json_object *check);
 
 #endif
