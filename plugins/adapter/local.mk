@@ -28,6 +28,7 @@ verifier_adapter_la_SOURCES = \
 	%D%/verify/evidence.c \
 	%D%/verify/evidence.h \
 	%D%/verify/fit.c \
+	%D%/verify/kiln.c \
 	%D%/verify/layouts.h \
 	%D%/verify/manifest.c \
 	%D%/verify/mlx.c \
@@ -39,7 +40,8 @@ verifier_adapter_la_SOURCES = \
 	%D%/verify/plugin.c \
 	%D%/verify/receipt.c \
 	%D%/verify/renaming.c \
-	%D%/verify/structure.c
+	%D%/verify/structure.c \
+	%D%/verify/target-modules.c
 verifier_adapter_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 verifier_adapter_la_LIBADD = libadapter.la libprovgate-formats.la $(PLUGIN_LIBS)
 

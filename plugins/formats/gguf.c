@@ -5,6 +5,7 @@
 #include <provgate/json.h>
 
 #include "cursor.h"
+#include "tensors.h"
 
 #define MAX_RANK 4
 #define DEFAULT_ALIGNMENT 32
@@ -336,15 +337,6 @@ static bool read_records(struct reading *reading, size_t count, pvg_error **err)
 	return true;
 }
 
-static int by_offset(const void *left, const void *right)
-{
-	const struct pvg_tensor *a = left, *b = right;
-
-	if (a->offset != b->offset)
-		return a->offset < b->offset ? -1 : 1;
-	return (a->size > b->size) - (a->size < b->size);
-}
-
 static uint64_t round_up(uint64_t value, uint64_t alignment)
 {
 	return (value + alignment - 1) & ~(alignment - 1);
@@ -358,12 +350,7 @@ static bool place_tensors(struct reading *reading, pvg_error **err)
 	const uint64_t data = round_up(reading->in->at, reading->alignment);
 	uint64_t end = data;
 
-	for (size_t i = 1; i < count; i++) {
-		if (by_offset(&tensors[i - 1], &tensors[i]) > 0) {
-			qsort(tensors, count, sizeof *tensors, by_offset);
-			break;
-		}
-	}
+	tensors_order_by_span(tensors, count);
 	for (struct pvg_tensor *tensor = tensors; count && tensor < tensors + count; tensor++) {
 		uint64_t needed;
 

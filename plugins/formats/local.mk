@@ -19,6 +19,8 @@ libprovgate_formats_la_SOURCES = \
 	%D%/pickle.c \
 	%D%/python-json.c \
 	%D%/safetensors.c \
+	%D%/tensors.c \
+	%D%/tensors.h \
 	%D%/tokenizer.c \
 	%D%/tokenizer.h \
 	%D%/weights.c \

@@ -204,13 +204,6 @@ static void search_compressed(struct search *search, struct piece piece, const c
 	search_piece(search, (struct piece){ &inner, beyond, piece.nesting + 1, piece.expected });
 }
 
-static bool has_last_part(const char *path, const char *part)
-{
-	const char *slash = strrchr(path, '/');
-
-	return g_str_equal(slash ? slash + 1 : path, part);
-}
-
 static bool count_member(struct search *search)
 {
 	if (++search->members <= PVG_PICKLE_MAX_MEMBERS)
@@ -227,10 +220,10 @@ static void search_zip_member(struct search *search, struct piece piece, const s
 	if (!named && !g_str_has_suffix(member->name, ".npy") &&
 	    !pvg_weights_is_pickle(member->name))
 		return;
-	if (has_last_part(member->name, "constants.pkl"))
+	if (g_str_equal(basename(member->name), "constants.pkl"))
 		search->format = "torchscript";
 	if (named)
-		note(search, has_last_part(member->name, "data.pkl") ? "torch" : "archive");
+		note(search, g_str_equal(basename(member->name), "data.pkl") ? "torch" : "archive");
 	piece.beyond = 0;
 	piece.expected = named;
 	if (!zip_enter(zip, member, piece.in)) {
@@ -256,7 +249,8 @@ static void search_zip(struct search *search, struct piece piece)
 	} else if (zip_first(&member, &zip, piece.in)) {
 		search_zip_member(search, piece, &zip, &member);
 		search->walks.incomplete = true;
-		search->cut_short |= !piece.nesting && has_last_part(member.name, "data.pkl");
+		search->cut_short |=
+			!piece.nesting && g_str_equal(basename(member.name), "data.pkl");
 	}
 }
 

@@ -9,6 +9,8 @@
 
 #include <provgate/formats/weights.h>
 
+#include "tensors.h"
+
 #define PREFIX_SIZE 8
 #define MAX_DIMENSIONS 64 /* as in NumPy */
 #define FETCH_AGAIN "copy or download the file again"
@@ -260,15 +262,6 @@ static bool read_entries(struct header *header, const char *text, pvg_error **er
 	return false;
 }
 
-static int by_span(const void *left, const void *right)
-{
-	const struct pvg_tensor *a = left, *b = right;
-
-	if (a->offset != b->offset)
-		return a->offset < b->offset ? -1 : 1;
-	return (a->size > b->size) - (a->size < b->size);
-}
-
 static int by_name(const void *left, const void *right)
 {
 	return strcmp(((const struct pvg_tensor *)left)->name,
@@ -294,17 +287,6 @@ static bool check_size(uint64_t size, uint64_t start, uint64_t data, pvg_error *
 static int by_name_of_pointer(const void *left, const void *right)
 {
 	return by_name(*(const void *const *)left, *(const void *const *)right);
-}
-
-/* Writers list tensors as they lay them out, so this seldom has to sort. */
-static void order_by_span(struct pvg_tensor *tensors, size_t count)
-{
-	for (size_t i = 1; i < count; i++) {
-		if (by_span(&tensors[i - 1], &tensors[i]) > 0) {
-			qsort(tensors, count, sizeof *tensors, by_span);
-			return;
-		}
-	}
 }
 
 /* The tensors come in the order of their spans, which `by_offset` then keeps. The library's own
@@ -356,7 +338,7 @@ static bool settle(struct header *header, uint64_t size, pvg_error **err)
 
 	for (size_t i = 0; i < count; extents += tensors[i++].dimensions)
 		tensors[i].shape = extents;
-	order_by_span(tensors, count);
+	tensors_order_by_span(tensors, count);
 	for (size_t i = 0; i < count; i++) {
 		if (tensors[i].offset != end)
 			return pvg_fail(
@@ -466,20 +448,4 @@ const struct pvg_tensor *pvg_safetensors_find(const pvg_safetensors *header, con
 	const struct pvg_tensor key = { .name = name };
 
 	return bsearch(&key, header->tensors, header->count, sizeof key, by_name);
-}
-
-bool pvg_tensor_is_float(const struct pvg_tensor *tensor)
-{
-	return g_strv_contains(PVG_WORDS("F32", "F16", "BF16"), tensor->dtype);
-}
-
-char *pvg_tensor_shape_text(const struct pvg_tensor *tensor)
-{
-	enum { SHOWN = 16 };
-	GString *text = g_string_new("[");
-
-	for (size_t i = 0; i < MIN(tensor->dimensions, SHOWN); i++)
-		g_string_append_printf(text, "%s%" PRIu64, i ? ", " : "", tensor->shape[i]);
-	g_string_append(text, tensor->dimensions > SHOWN ? ", ...]" : "]");
-	return g_string_free(text, false);
 }

@@ -25,16 +25,9 @@ static const struct format {
 	{ "ot", false },	  { "sft", false },
 };
 
-static const char *last_part(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-
-	return slash ? slash + 1 : path;
-}
-
 static const struct format *format_of(const char *path)
 {
-	const char *name = last_part(path), *dot = strrchr(name, '.');
+	const char *name = basename(path), *dot = strrchr(name, '.');
 
 	if (!dot || g_str_has_prefix(name, "._"))
 		return NULL;
@@ -47,7 +40,7 @@ static const struct format *format_of(const char *path)
 
 bool pvg_weights_is_weights(const char *path)
 {
-	return format_of(path) || !g_ascii_strcasecmp(last_part(path), PVG_ADAPTER_CONFIG);
+	return format_of(path) || !g_ascii_strcasecmp(basename(path), PVG_ADAPTER_CONFIG);
 }
 
 /* OpenVINO, CTranslate2, whisper.cpp and ONNX keep raw weights in other `.bin` files. */
@@ -72,7 +65,7 @@ bool pvg_weights_is_pickle(const char *path)
 
 	if (!format || !format->pickle)
 		return false;
-	return !g_str_equal(format->extension, "bin") || is_torch_bin(last_part(path));
+	return !g_str_equal(format->extension, "bin") || is_torch_bin(basename(path));
 }
 
 bool pvg_weights_is_pointer(pvg_digest *oid, bool *has_oid, const char *bytes, size_t length,

@@ -113,8 +113,7 @@ void code_find_in_configs(model *self, const struct directory *directory)
 		(directory->sets->len && pvg_json_string(directory->config, "model_type"));
 
 	for (guint i = 0; i < directory->files->len; i++) {
-		const char *name =
-			model_last_part(((const pvg_file *)directory->files->pdata[i])->path);
+		const char *name = basename(((const pvg_file *)directory->files->pdata[i])->path);
 		const pvg_file *file = g_str_has_suffix(name, CONFIG_FILE)
 					       ? model_file(self, directory, name)
 					       : NULL;
@@ -136,7 +135,7 @@ void code_find_in_configs(model *self, const struct directory *directory)
 /* On the Hub, Keras saves what its zip would hold as a directory. */
 static bool has_keras_config(const model *self, const char *path, const char *extension)
 {
-	if (!g_str_equal(model_last_part(path), CONFIG_FILE))
+	if (!g_str_equal(basename(path), CONFIG_FILE))
 		return g_strv_contains(PVG_WORDS(".keras", ".h5", ".hdf5"), extension);
 	g_autofree char *base = model_base_of(path);
 	const struct directory *directory = g_tree_lookup(self->directories, base);
@@ -149,7 +148,7 @@ void code_find_in_files(model *self)
 	const pvg_file *const *files = pvg_target_files(&count, self->target);
 
 	for (size_t i = 0; i < count; i++) {
-		const char *extension = strrchr(model_last_part(files[i]->path), '.');
+		const char *extension = strrchr(basename(files[i]->path), '.');
 		pvg_error *error = NULL;
 
 		if (!extension || files[i]->problem)

@@ -26,7 +26,7 @@ static bool has_any(const char *text, const char *const *pieces)
 static void check_component(model *self, const struct directory *parent,
 			    const struct component *component)
 {
-	const char *index = model_last_part(component->named_by->path);
+	const char *index = basename(component->named_by->path);
 	g_autofree char *path = model_join(parent->path, component->path);
 	g_autofree char *base = g_strconcat(path ? path : "", path && *path ? "/" : "", NULL);
 	struct pvg_finding finding = { .code = component->code ?: "component_missing",

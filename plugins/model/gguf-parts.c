@@ -120,7 +120,7 @@ static void check_all_present(model *self, const struct pvg_inventory_item *item
 	};
 	model_report(self, self->structure, finding,
 		     "is missing%s, though %s is one of %" PRIu64 " parts",
-		     missing > 1 ? ", as are more" : "", model_last_part(item->file->path), count);
+		     missing > 1 ? ", as are more" : "", basename(item->file->path), count);
 }
 
 /* @models has the first part's path of each split model that has had its turn. */

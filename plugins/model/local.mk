@@ -9,9 +9,11 @@ libmodel_la_SOURCES = \
 	%D%/facts.c \
 	%D%/gguf-parts.c \
 	%D%/index.c \
+	%D%/lookup.c \
 	%D%/model.c %D%/model.h \
 	%D%/onnx-data.c \
 	%D%/sets.c \
+	%D%/settings.c \
 	%D%/tokenizer-ids.c
 
 plugin_LTLIBRARIES += verifier-model.la commands-inspect.la

@@ -57,7 +57,7 @@ PVG_MUST_USE bool model_read(model **out, pvg_target *target, const pvg_inventor
 void model_free(model *self);
 PVG_DEFINE_AUTO(model, model_free)
 
-/* model.c: for the steps below. */
+/* model.c and lookup.c: for the steps below. */
 
 /** Adds to @list, which is one of the model's. Everything is copied. */
 PVG_PRINTF(4, 5)
@@ -82,7 +82,6 @@ const pvg_file *const *model_files_below(size_t *count, const model *self, const
 bool model_has_weights_below(const model *self, const char *base);
 /** The same, less the weights of components and Trainer's pickled arguments. */
 bool model_has_own_weights(const model *self, const struct directory *directory);
-const char *model_last_part(const char *path);
 /** The part of @path before its last part. */
 char *model_base_of(const char *path);
 int model_compare_texts(gconstpointer a, gconstpointer b, gpointer unused);
@@ -96,7 +95,7 @@ void set_free(struct weight_set *set);
 void components_check(model *self, struct directory *directory);
 void sets_check(model *self, struct directory *directory);
 void config_compare(model *self, const struct directory *directory);
-void config_check_settings(model *self, const struct directory *directory);
+void settings_check(model *self, const struct directory *directory);
 void code_find_in_configs(model *self, const struct directory *directory);
 void code_find_in_files(model *self);
 void gguf_check_parts(model *self);

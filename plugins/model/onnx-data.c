@@ -8,7 +8,7 @@ static void check_tensor(model *self, const pvg_file *graph, const struct pvg_on
 			 json_object *reported)
 {
 	const struct pvg_tensor *tensor = &entry->tensor;
-	const char *name = model_last_part(graph->path);
+	const char *name = basename(graph->path);
 	g_autofree char *base = model_base_of(graph->path);
 	/* ONNX allows no way out of the model's own directory. */
 	g_autofree char *inside = model_join("", entry->location);

@@ -150,7 +150,7 @@ void sets_find(struct directory *directory)
 		const pvg_file *file = directory->files->pdata[i];
 		g_auto(file_name) name = { 0 };
 
-		if (!parse_name(&name, model_last_part(file->path)))
+		if (!parse_name(&name, basename(file->path)))
 			continue;
 		struct weight_set *set = g_tree_lookup(
 			sets, &(struct weight_set){ name.stem, name.variant, name.extension });
@@ -186,7 +186,7 @@ static bool set_is_whole(const struct weight_set *set)
 static void report_gaps(model *self, const struct weight_set *set, const struct index_gaps *gaps,
 			bool has_other)
 {
-	const char *index = model_last_part(set->index->path);
+	const char *index = basename(set->index->path);
 	struct pvg_finding finding = { .path = set->index->path, .warning = has_other };
 
 	if (has_other && (gaps->shards->len || !set->listed->len)) {

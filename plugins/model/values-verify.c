@@ -202,7 +202,7 @@ static void report_zeros(const struct judging *self, const value_scan *scan)
 		any_alive |= alive[factor];
 	}
 	/* One shard may hold just the tower that training never reached. */
-	const bool shard = strstr(model_last_part(scan->file->path), "-of-") != NULL;
+	const bool shard = strstr(basename(scan->file->path), "-of-") != NULL;
 	const unsigned half =
 		example[SECOND_HALF] && !alive[SECOND_HALF] ? SECOND_HALF : FIRST_HALF;
 	struct pvg_finding finding = { .path = scan->file->path, .warning = true };

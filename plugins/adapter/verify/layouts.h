@@ -16,6 +16,19 @@ GPtrArray *peft_unsaved_modules(json_object *config, const pvg_safetensors *head
 /** Whether PEFT takes the tensor @name to lie in a module that @entry of that list names. */
 bool peft_lies_in(const char *name, const char *entry);
 
+/* target-modules.c */
+
+/** @pairs is NULL for other methods than LoRA. */
+void target_modules_publish(pvg_check *check, json_object *config, const pvg_lora_pairs *pairs);
+
+/* kiln.c */
+
+/** The half of @pair that Kiln neither writes nor loads, or NULL. */
+const struct pvg_tensor *kiln_foreign_half(const struct pvg_lora_pair *pair);
+/** Whether Kiln applies every pair, each to its own module. @targets is the config's list of
+ *  modules, or NULL if it has none. */
+bool kiln_loads(json_object *config, GTree *targets, const pvg_lora_pairs *pairs);
+
 /* mlx.c */
 
 #define MLX_WEIGHTS "adapters.safetensors"
@@ -23,6 +36,8 @@ bool peft_lies_in(const char *name, const char *entry);
 /** mlx-lm shares the name of PEFT's config, but not that of its weights. */
 bool mlx_is_adapter(pvg_check *check);
 PVG_MUST_USE bool mlx_check(pvg_check *check, pvg_error **err);
+
+/* pair-shape.c */
 
 /** The sizes of a pair's halves, wherever its layout puts them. */
 struct pair_shape {

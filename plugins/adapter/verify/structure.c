@@ -148,33 +148,13 @@ static char *rule_targeted(const struct lora *lora, const struct pvg_lora_pair *
 			       pair->module);
 }
 
-static bool has_layer_number(const char *name)
-{
-	while ((name = strstr(name, "layers."))) {
-		name += strlen("layers.");
-		size_t digits = strspn(name, G_CSET_DIGITS);
-		if (digits && name[digits] == '.')
-			return true;
-	}
-	return false;
-}
-
-/* The half of @pair that Kiln neither writes nor loads, or NULL. */
-static const struct pvg_tensor *foreign_half(const struct pvg_lora_pair *pair)
-{
-	if (pair->embedding || !has_layer_number(pair->a->name) || pair->a->dimensions != 2 ||
-	    !pvg_tensor_is_float(pair->a))
-		return pair->a;
-	return pair->b->dimensions != 2 || !pvg_tensor_is_float(pair->b) ? pair->b : NULL;
-}
-
 #define NOT_KILNS                                                                                 \
 	"is no 2-D F32, F16 or BF16 LoRA half of a numbered layer, which is all that an adapter " \
 	"with a Kiln manifest holds"
 
 static char *rule_kiln(const struct lora *lora, const struct pvg_lora_pair *pair)
 {
-	const struct pvg_tensor *half = lora->kiln ? foreign_half(pair) : NULL;
+	const struct pvg_tensor *half = lora->kiln ? kiln_foreign_half(pair) : NULL;
 
 	return half ? describe(half, NOT_KILNS) : NULL;
 }
@@ -212,45 +192,6 @@ static void apply_rule(pvg_check *check, const struct lora *lora, const struct p
 				 faults);
 }
 
-/* Kiln knows a tensor by its layer's number and its module's last name alone, and loads it only if
- * that name is itself one of target_modules. Returns the key, or NULL if Kiln would skip the pair
- * or apply it to another module. */
-static char *kiln_key(const struct lora *lora, const struct pvg_lora_pair *pair)
-{
-	const char *const *stacks = PVG_WORDS("", "model.", "model.language_model.",
-					      "language_model.model.", "mtp.", "model.mtp.");
-	const char *const *loaded =
-		PVG_WORDS("q_proj", "k_proj", "v_proj", "o_proj", "in_proj_qkv", "in_proj_z",
-			  "out_proj", "gate_proj", "up_proj", "down_proj");
-	const char *layers = strstr(pair->module, "layers.");
-
-	if (!layers || foreign_half(pair))
-		return NULL;
-	g_autofree char *stack = g_strndup(pair->module, (size_t)(layers - pair->module));
-	g_auto(GStrv) parts = g_strsplit(layers, ".", 5); /* layers, N, [block,] module */
-	const guint count = g_strv_length(parts);
-	const char *module = parts[count - 1];
-	if (count > 4 || !g_strv_contains(stacks, stack) || !g_strv_contains(loaded, module) ||
-	    !g_tree_lookup(lora->targets, module))
-		return NULL;
-	return g_strjoin(".", strstr(stack, "mtp") ? "mtp" : "", parts[1], module, NULL);
-}
-
-static bool is_plain(const struct lora *lora)
-{
-	g_autoptr(GHashTable) keys = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-
-	if (lora->pairs->other || !lora->targets || pvg_lora_variant(lora->config))
-		return false;
-	for (size_t i = 0; i < lora->pairs->count; i++) {
-		char *key = kiln_key(lora, &lora->pairs->pairs[i]);
-
-		if (!key || !g_hash_table_add(keys, key))
-			return false;
-	}
-	return true;
-}
-
 static void publish_lora_facts(pvg_check *check, const struct lora *lora)
 {
 	uint64_t rank = lora->rank;
@@ -264,51 +205,9 @@ static void publish_lora_facts(pvg_check *check, const struct lora *lora)
 	}
 	pvg_check_fact(check, "adapter.rank", json_object_new_uint64(rank));
 	evidence_fact(check, "adapter.alpha", lora->config, "lora_alpha");
-	pvg_check_fact(check, "adapter.plain_lora", json_object_new_boolean(is_plain(lora)));
-}
-
-/* `q_proj`, or `to_out.0`: the name by which people know the module at @path. */
-static char *short_name(const char *path)
-{
-	g_autofree char *name = g_strdup(path);
-
-	/* PEFT wraps a module once for each of its `target_parameters`. */
-	while (g_str_has_suffix(name, ".base_layer"))
-		*strrchr(name, '.') = '\0';
-	const char *dot = strrchr(name, '.');
-	if (dot && g_ascii_isdigit(dot[1]))
-		dot = memrchr(name, '.', (size_t)(dot - name));
-	return g_strdup(dot ? dot + 1 : name);
-}
-
-static void add_target(json_object *list, GTree *listed, const char *path)
-{
-	g_autofree char *name = short_name(path);
-
-	if (g_tree_lookup(listed, name))
-		return;
-	json_object *added = pvg_json_append(list, json_object_new_string(name));
-	g_tree_insert(listed, (void *)json_object_get_string(added), added);
-}
-
-/* A policy that bans `k_proj` must see that name, though the config selects the module by its
- * path or by a regular expression. Without @pairs nothing tells what an expression selects. */
-static void publish_targets(pvg_check *check, json_object *config, const pvg_lora_pairs *pairs)
-{
-	json_object *entries = pvg_json_get(config, "target_modules");
-
-	if (!pairs && !json_object_is_type(entries, json_type_array))
-		return;
-	g_autoptr(GTree) listed = config_targets(config);
-	json_object *list = json_object_new_array();
-	for (size_t i = 0; i < pvg_json_count(entries); i++)
-		pvg_json_append(list, json_object_get(pvg_json_at(entries, i)));
-	for (size_t i = 0; i < pvg_json_count(entries); i++)
-		if (pvg_json_string(pvg_json_at(entries, i), ""))
-			add_target(list, listed, pvg_json_string(pvg_json_at(entries, i), ""));
-	for (size_t i = 0; pairs && i < pairs->count; i++)
-		add_target(list, listed, pairs->pairs[i].module);
-	pvg_check_fact(check, "adapter.target_modules", list);
+	pvg_check_fact(
+		check, "adapter.plain_lora",
+		json_object_new_boolean(kiln_loads(lora->config, lora->targets, lora->pairs)));
 }
 
 static bool check_lora(pvg_check *check, json_object *config, pvg_error **err)
@@ -339,7 +238,7 @@ static bool check_lora(pvg_check *check, json_object *config, pvg_error **err)
 		apply_rule(check, &lora, &pair_rules[i]);
 	peft_check_lora(check, config, lora.pairs);
 	publish_lora_facts(check, &lora);
-	publish_targets(check, config, lora.pairs);
+	target_modules_publish(check, config, lora.pairs);
 	return true;
 }
 
@@ -421,7 +320,7 @@ static bool check_structure(pvg_check *check, pvg_error **err)
 	peft_check_names(check, config, header);
 	if (evidence_is_lora(check, config))
 		return check_lora(check, config, err);
-	publish_targets(check, config, NULL);
+	target_modules_publish(check, config, NULL);
 	return true;
 }
 
