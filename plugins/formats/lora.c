@@ -24,6 +24,8 @@ static const struct spelling {
 	{ PVG_LORA_DIFFUSION, ".lora_A.weight", ".lora_B.weight" },
 	{ PVG_LORA_DIFFUSION, ".lora_down.weight", ".lora_up.weight" },
 	{ PVG_LORA_DIFFUSION, ".lora.down.weight", ".lora.up.weight" },
+	{ PVG_LORA_DIFFUSION, "_lora.down.weight", "_lora.up.weight" },
+	{ PVG_LORA_DIFFUSION, ".lora_linear_layer.down.weight", ".lora_linear_layer.up.weight" },
 };
 
 static const struct spelling *spelling_of(const struct pvg_tensor *tensor,

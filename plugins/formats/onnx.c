@@ -12,6 +12,7 @@ enum message { MODEL, GRAPH, FUNCTION, NODE, ATTRIBUTE, SPARSE, TENSOR };
 /* The numbers of fields, from onnx.proto. */
 enum { MODEL_IR_VERSION = 1, MODEL_GRAPH = 7, MODEL_OPSET = 8 };
 enum { DIMS = 1, DATA_TYPE = 2, NAME = 8, RAW_DATA = 9, EXTERNAL_DATA = 13, DATA_LOCATION = 14 };
+enum { FLOAT_DATA = 4, DOUBLE_DATA = 10 }; /* packed, they lie as raw data does */
 enum { ENTRY_KEY = 1, ENTRY_VALUE = 2 };
 
 static const struct child {
@@ -61,7 +62,7 @@ struct draft {
 	uint64_t shape[PVG_ONNX_MAX_RANK], type;
 	size_t rank;
 	char name[MAX_NAME + 1], location[PVG_ONNX_MAX_LOCATION + 1];
-	uint64_t raw_offset, raw_size, offset, length;
+	uint64_t raw_offset, raw_size, list_offset, list_size, offset, length;
 	bool external, has_length;
 };
 
@@ -231,6 +232,11 @@ static bool read_tensor_field(struct reading *reading, const struct field *field
 		draft->raw_offset = in->at;
 		draft->raw_size = field->value;
 		return true;
+	case FLOAT_DATA:
+	case DOUBLE_DATA:
+		draft->list_offset = in->at;
+		draft->list_size = field->value;
+		return true;
 	case EXTERNAL_DATA:
 		return read_entry(reading, draft, err);
 	default:
@@ -256,6 +262,7 @@ static bool read_tensor(struct reading *reading, bool initializer, pvg_error **e
 	struct draft draft;
 
 	draft.type = draft.rank = draft.raw_offset = draft.raw_size = draft.offset = 0;
+	draft.list_offset = draft.list_size = 0;
 	draft.name[0] = draft.location[0] = '\0';
 	draft.external = draft.has_length = false;
 	if (!read_fields(reading, read_tensor_field, &draft, err))
@@ -269,6 +276,11 @@ static bool read_tensor(struct reading *reading, bool initializer, pvg_error **e
 	const struct data_type *type =
 		&data_types[draft.type < G_N_ELEMENTS(data_types) ? draft.type : 0];
 	const uint64_t needed = size_by_shape(&draft, type);
+	/* A list may come in several runs, of which only the last is known here. */
+	if (!draft.raw_size && draft.list_size == needed) {
+		draft.raw_offset = draft.list_offset;
+		draft.raw_size = draft.list_size;
+	}
 	struct pvg_onnx_tensor kept = {
 		.tensor = { .name = g_string_chunk_insert(model->texts, draft.name),
 			    .dtype = type->name,

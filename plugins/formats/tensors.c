@@ -30,6 +30,12 @@ bool pvg_tensor_is_float(const struct pvg_tensor *tensor)
 	return g_strv_contains(PVG_WORDS("F32", "F16", "BF16"), tensor->dtype);
 }
 
+bool pvg_tensor_is_ungathered(const struct pvg_tensor *tensor)
+{
+	/* An observer's min_val and max_val start so. */
+	return !tensor->size && tensor->dimensions == 1 && !g_str_has_suffix(tensor->name, "_val");
+}
+
 char *pvg_tensor_shape_text(const struct pvg_tensor *tensor)
 {
 	enum { SHOWN = 16 };

@@ -68,6 +68,34 @@ bool pvg_weights_is_pickle(const char *path)
 	return !g_str_equal(format->extension, "bin") || is_torch_bin(basename(path));
 }
 
+const char *pvg_weights_shard_numbers(size_t *length, const char *path)
+{
+	const char *name = basename(path), *of = g_strrstr(name, "-of-");
+	const size_t after = of ? strspn(of + 4, G_CSET_DIGITS) : 0;
+	const char *start = of;
+
+	while (after && start > name && g_ascii_isdigit(start[-1]))
+		start--;
+	if (start == of || start == name || *--start != '-')
+		return NULL;
+	if (length)
+		*length = (size_t)(of + 4 + after - start);
+	return start;
+}
+
+const char *pvg_weights_wrapper(const char *name)
+{
+	static const char *const wrappers[] = { "_orig_mod.", "_fsdp_wrapped_module.",
+						"_checkpoint_wrapped_module." };
+
+	if (g_str_has_prefix(name, "module."))
+		return "module.";
+	for (size_t i = 0; i < G_N_ELEMENTS(wrappers); i++)
+		if (strstr(name, wrappers[i]))
+			return wrappers[i];
+	return NULL;
+}
+
 bool pvg_weights_is_pointer(pvg_digest *oid, bool *has_oid, const char *bytes, size_t length,
 			    uint64_t size)
 {

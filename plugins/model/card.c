@@ -4,7 +4,7 @@
 
 #define MAX_FRONT_MATTER (1 << 20)
 
-json_object *card_parse_yaml(const char *text, size_t length)
+static json_object *parse(const char *text, size_t length)
 {
 	const pvg_text matter = { "README.yaml", text, length };
 	PVG_AUTO(pvg_document) document = NULL;
@@ -22,22 +22,32 @@ static const char *end_of_member(const char *line, const char *end)
 }
 
 /* Cards hold YAML that a strict reader refuses, as when Trainer writes a score of `.nan`. That
- * must not hide the licence. @text starts with the line `---`, and a newline comes before @end. */
+ * must not hide the licence. A newline comes before @end. */
 static json_object *parse_members(const char *text, const char *end, const char *const *keys)
 {
 	json_object *card = json_object_new_object();
 
-	for (const char *line = end_of_member(text, end), *next; line < end; line = next) {
+	for (const char *line = text, *next; line < end; line = next) {
 		g_autofree char *key = g_strndup(line, strcspn(line, ": \n"));
 
 		next = end_of_member(line, end);
 		if (!g_strv_contains(keys, key))
 			continue;
 		/* As in Python, the last of a repeated key counts. */
-		PVG_AUTO(json_object) member = card_parse_yaml(line, (size_t)(next - line));
+		PVG_AUTO(json_object) member = parse(line, (size_t)(next - line));
 		pvg_json_set(card, key, json_object_get(pvg_json_get(member, key)));
 	}
 	return card;
+}
+
+json_object *card_parse_yaml(const char *text, size_t length, const char *const *keys)
+{
+	json_object *whole = parse(text, length);
+
+	if (whole)
+		return whole;
+	g_autofree char *lines = g_strdup_printf("%.*s\n", (int)length, text);
+	return parse_members(lines, strchr(lines, '\0'), keys);
 }
 
 json_object *card_read(model *self, const char *base, const char *const *keys)
@@ -54,9 +64,5 @@ json_object *card_read(model *self, const char *base, const char *const *keys)
 	const char *start = text + pvg_bom_length(text, length);
 	start += strspn(start, " \t\r\n");
 	const char *end = g_str_has_prefix(start, "---") ? strstr(start, "\n---") : NULL;
-	if (!end)
-		return NULL;
-
-	json_object *card = card_parse_yaml(start, (size_t)(end + 1 - start));
-	return card ? card : parse_members(start, end + 1, keys);
+	return end ? card_parse_yaml(start, (size_t)(end + 1 - start), keys) : NULL;
 }

@@ -108,9 +108,7 @@ static void read_settings(model *self, const struct directory *directory, const 
 
 void code_find_in_configs(model *self, const struct directory *directory)
 {
-	const bool loaded =
-		directory->component ||
-		(directory->sets->len && pvg_json_string(directory->config, "model_type"));
+	const bool loaded = settings_are_loaded(self, directory);
 
 	for (guint i = 0; i < directory->files->len; i++) {
 		const char *name = basename(((const pvg_file *)directory->files->pdata[i])->path);

@@ -53,6 +53,8 @@ static void check_component(model *self, const struct directory *parent,
 		return;
 	if (directory && !component->is_the_model)
 		directory->component = true;
+	if (directory)
+		directory->needs_config |= component->needs_config;
 	if (component->needs_weights && !model_has_weights_below(self, base)) {
 		finding.code = component->code ?: "component_without_weights";
 		model_report(self, self->structure, finding,
@@ -65,6 +67,55 @@ static void check_component(model *self, const struct directory *parent,
 			     "has no " CONFIG_FILE ", though %s names it as a %.100s", index,
 			     component->class);
 	}
+}
+
+/* The pipelines of diffusers 0.35 that bring classes of their own. Any other library is a file of
+ * the component, or whatever package has that name. */
+static const char *const own_libraries[] = { "diffusers",
+					     "transformers",
+					     "alt_diffusion",
+					     "audio_diffusion",
+					     "audioldm2",
+					     "blip_diffusion",
+					     "deepfloyd_if",
+					     "flux",
+					     "kandinsky",
+					     "kolors",
+					     "latent_diffusion",
+					     "ltx",
+					     "paint_by_example",
+					     "shap_e",
+					     "spectrogram_diffusion",
+					     "stable_audio",
+					     "stable_diffusion",
+					     "stable_diffusion_safe",
+					     "unclip",
+					     "unidiffuser",
+					     "versatile_diffusion",
+					     "vq_diffusion",
+					     "wuerstchen",
+					     NULL };
+
+static void check_pipeline_part(model *self, const struct directory *directory,
+				struct component part, const char *library)
+{
+	g_autofree char *base = g_strconcat(directory->path, part.path, "/", NULL);
+	g_autofree char *source = g_strconcat(library, ".py", NULL);
+
+	if (!g_strv_contains(own_libraries, library) ||
+	    model_resolve(NULL, self->target, base, source)) {
+		code_note(self, part.named_by->path);
+	} else if (!has_any(part.class, PVG_WORDS("Scheduler", "Tokenizer", "Processor",
+						  "Extractor", "Guid", "Onnx", "Multi"))) {
+		/* Of a class with another name, either half shows that it is a model. */
+		part.needs_weights = part.needs_config =
+			has_any(part.class, PVG_WORDS("Model", "Autoencoder", "Encoder", "For",
+						      "Transformer")) ||
+			model_resolve(NULL, self->target, base, CONFIG_FILE) ||
+			model_resolve(NULL, self->target, base,
+				      "diffusion_pytorch_model.safetensors");
+	}
+	check_component(self, directory, &part);
 }
 
 static void check_pipeline(model *self, const struct directory *directory, const pvg_file *file)
@@ -83,26 +134,8 @@ static void check_pipeline(model *self, const struct directory *directory, const
 
 		if (*name == '_' || pvg_json_count(value) != 2 || !library || !class)
 			continue;
-		/* Another library is one of diffusers' own pipelines, or a file of the component.
-		 */
-		const bool standard =
-			g_strv_contains(PVG_WORDS("diffusers", "transformers"), library);
-		const bool has_weights =
-			standard &&
-			has_any(class, PVG_WORDS("Model", "Autoencoder", "Encoder", "For",
-						 "Transformer")) &&
-			!has_any(class, PVG_WORDS("Scheduler", "Tokenizer", "Processor",
-						  "Extractor", "Onnx", "Multi"));
-		g_autofree char *source = g_strconcat(name, "/", library, ".py", NULL);
-
-		if (!standard && (strchr(library, '.') ||
-				  model_resolve(NULL, self->target, directory->path, source) ||
-				  !has_any(class, PVG_WORDS("SafetyChecker", "Watermarker"))))
-			code_note(self, file->path);
-		check_component(self, directory,
-				&(struct component){ file, name, class,
-						     .needs_weights = has_weights,
-						     .needs_config = has_weights });
+		check_pipeline_part(self, directory, (struct component){ file, name, class },
+				    library);
 	}
 }
 
@@ -119,9 +152,11 @@ static void check_module(model *self, const struct directory *directory, const p
 		.may_be_empty =
 			!standard || g_strv_contains(PVG_WORDS("Normalize", "Dropout"), class),
 		.needs_weights =
-			standard && g_strv_contains(PVG_WORDS("Transformer", "Dense", "LayerNorm",
-							      "StaticEmbedding"),
-						    class),
+			standard &&
+			g_strv_contains(PVG_WORDS("Transformer", "Dense", "LayerNorm",
+						  "StaticEmbedding", "CNN", "LSTM",
+						  "WordEmbeddings", "WeightedLayerPooling"),
+					class),
 	};
 
 	self->has_model = true;
@@ -183,7 +218,7 @@ static void check_mlflow_part(model *self, const struct directory *directory, st
 		check_component(self, directory, &part);
 }
 
-/* A file that the strict reader does not take may still be sound, so it is passed over. */
+/* Flavors that the strict reader does not take may still be sound, so they are passed over. */
 static void check_mlflow(model *self, const struct directory *directory, const pvg_file *file)
 {
 	PVG_AUTO(pvg_view) view = NULL;
@@ -193,11 +228,12 @@ static void check_mlflow(model *self, const struct directory *directory, const p
 		model_absorb(self, &error, NULL);
 		return;
 	}
-	PVG_AUTO(json_object) root = card_parse_yaml(view->bytes, view->length);
+	PVG_AUTO(json_object) root =
+		card_parse_yaml(view->bytes, view->length, PVG_WORDS("flavors"));
 	json_object *flavor = pvg_json_get(root, "flavors/transformers");
+	json_object *function = pvg_json_get(root, "flavors/python_function");
 	const char *weights = pvg_json_string(flavor, "model_binary");
 	const char *adapter = pvg_json_string(flavor, "peft_adaptor");
-	const char *data = pvg_json_string(root, "flavors/python_function/data");
 
 	check_mlflow_part(self, directory,
 			  (struct component){ file, weights, "model", .needs_weights = true,
@@ -205,8 +241,13 @@ static void check_mlflow(model *self, const struct directory *directory, const p
 	check_mlflow_part(self, directory,
 			  (struct component){ file, adapter, "PEFT adapter", .needs_weights = true,
 					      .is_the_model = !weights });
-	check_mlflow_part(self, directory,
-			  (struct component){ file, data, "model", .is_the_model = true });
+	for (const char *const *key = PVG_WORDS("data", "model_path", "python_model"); *key; key++)
+		check_mlflow_part(
+			self, directory,
+			(struct component){ file, pvg_json_string(function, *key), "model",
+					    .needs_weights =
+						    pvg_json_get(root, "flavors/pytorch") != NULL,
+					    .is_the_model = true });
 	/* Without weights, the tokenizer and the processors are only references to the Hub. */
 	json_object *names = weights ? pvg_json_get(flavor, "components") : NULL;
 	for (size_t i = 0; i < pvg_json_count(names); i++) {

@@ -11,7 +11,7 @@
 struct survey {
 	const struct pvg_tensor *embedding; /* the one with the most rows */
 	bool has_embedding_name, has_width;
-	const struct pvg_tensor *quantised;
+	const struct pvg_tensor *quantised, *flat_embedding;
 };
 
 struct comparison {
@@ -106,6 +106,8 @@ static void survey_tensor(struct comparison *self, const pvg_safetensors *header
 	if (!weight || !has_embedding_name(tensor->name, last))
 		return;
 	survey->has_embedding_name = true;
+	if (tensor->dimensions == 1 && tensor->size && pvg_tensor_is_float(tensor))
+		survey->flat_embedding = tensor;
 	if (tensor->dimensions != 2 ||
 	    !(pvg_tensor_is_float(tensor) || g_str_equal(tensor->dtype, "F64")))
 		return;
@@ -200,6 +202,12 @@ static void compare_shapes(const struct comparison *self, uint64_t vocabulary)
 			     "%s is %" PRIu64 ", but the weights have only %" PRIu64
 			     " of those layers",
 			     key, wanted, layers);
+	if (!embedding && self->survey.flat_embedding)
+		model_report(self->model, list,
+			     warning("flattened", self->survey.flat_embedding->file->path,
+				     PVG_TENSOR_GATHER_HINT),
+			     "the embedding %.300s has one dimension, and is no matrix",
+			     self->survey.flat_embedding->name);
 	if (!embedding)
 		return;
 	if (self->width && !self->survey.has_width)
@@ -222,6 +230,26 @@ static bool declares_quantization(const struct comparison *self)
 	return config_quantization(self->directory->config) != NULL;
 }
 
+/* A wrapper renames all layers, so one name from among them tells. */
+static void check_unwrapped(const struct comparison *self)
+{
+	const pvg_safetensors *header = self->headers->pdata[self->headers->len / 2];
+
+	if (!header->count || pvg_json_get(self->directory->config, "auto_map"))
+		return;
+	const struct pvg_tensor *tensor = &header->tensors[header->count / 2];
+	const bool peft = g_str_has_prefix(tensor->name, PVG_PEFT_PREFIX);
+	const char *wrapper = peft ? PVG_PEFT_PREFIX : pvg_weights_wrapper(tensor->name);
+	if (wrapper)
+		model_report(self->model, self->model->config,
+			     warning("wrapped_names", tensor->file->path,
+				     peft ? "save what merge_and_unload() returns"
+					  : "call save_pretrained() on the unwrapped model"),
+			     "tensor %.300s has `%s` in its name, so transformers skips it and "
+			     "leaves that weight random",
+			     tensor->name, wrapper);
+}
+
 static void compare(struct comparison *self, const pvg_file *tokenizer, uint64_t rows_needed)
 {
 	const struct survey *survey = &self->survey;
@@ -237,6 +265,7 @@ static void compare(struct comparison *self, const pvg_file *tokenizer, uint64_t
 		for (size_t j = 0; j < header->count; j++)
 			survey_tensor(self, header, &header->tensors[j]);
 	}
+	check_unwrapped(self);
 	if (pvg_json_u64(&vocabulary, self->text, "vocab_size"))
 		compare_shapes(self, vocabulary);
 	if (survey->embedding && rows_needed > survey->embedding->shape[0])
@@ -263,7 +292,7 @@ void config_compare(model *self, const struct directory *directory)
 	uint64_t rows_needed = 0;
 	pvg_error *error = NULL;
 
-	if (tokenizer && ((typed && directory->sets->len) || directory->component) &&
+	if (tokenizer && settings_are_loaded(self, directory) &&
 	    !tokenizer_rows_needed(&rows_needed, tokenizer, &error))
 		model_absorb(self, &error, "invalid_tokenizer");
 	/* Mistral's and Meta's own weights have other names than the config implies. */

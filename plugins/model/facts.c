@@ -284,7 +284,7 @@ static json_object *describe_file(const model *self, const struct pvg_inventory_
 		if (item->onnx->tensors[i].initializer)
 			tally_tensor(&tally, &item->onnx->tensors[i].tensor);
 	/* A shard without its index is only a part of some model. */
-	tally.uncertain |= strstr(basename(item->file->path), "-of-") != NULL;
+	tally.uncertain |= pvg_weights_shard_numbers(NULL, item->file->path) != NULL;
 	json_object *facts = json_object_new_object();
 	set_parameters(facts, &tally);
 	return facts;

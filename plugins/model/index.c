@@ -146,7 +146,11 @@ static bool read_text(bool *has_metadata, reading *self, const pvg_view *view, p
 			return false;
 		if (row == WEIGHT_MAP)
 			map = scanner;
-		*has_metadata |= row == METADATA;
+		if (row == METADATA) {
+			struct pvg_scanner ahead = scanner;
+
+			*has_metadata = pvg_scanner_take(&ahead, PVG_TOKEN_OBJECT);
+		}
 		if (row != PVG_MEMBERS_END && !pvg_scanner_skip(NULL, &scanner, err))
 			return false;
 	} while (row != PVG_MEMBERS_END);
@@ -187,12 +191,12 @@ bool index_read(struct index_gaps *gaps, model *self, const struct directory *di
 		return false;
 	}
 	if (!has_metadata)
-		model_report(
-			self, self->structure,
-			(struct pvg_finding){ .code = "index_without_metadata",
-					      .path = set->index->path,
-					      .hint = "add the member \"metadata\": {}",
-					      .warning = true },
-			"has no `metadata`, without which transformers does not read an index");
+		model_report(self, self->structure,
+			     (struct pvg_finding){ .code = "index_without_metadata",
+						   .path = set->index->path,
+						   .hint = "add the member \"metadata\": {}",
+						   .warning = true },
+			     "has no `metadata` object, without which transformers does not read "
+			     "an index");
 	return true;
 }

@@ -28,7 +28,8 @@ struct directory {
 	GPtrArray *files; /* of pvg_file: those files, and not what lies further down */
 	GPtrArray *sets;  /* of struct weight_set, the one that a loader prefers first */
 	json_object *config;
-	bool component; /* a pipeline names it, so a loader will open it */
+	bool component;	   /* a pipeline names it, so a loader will open it */
+	bool needs_config; /* what names it reports a missing config */
 };
 
 struct model_finding {
@@ -104,6 +105,8 @@ void facts_gather(model *self);
 
 /** Whether the set is a whole model's, and not an adapter's or something unknown. */
 bool set_is_model(const struct weight_set *set);
+/** Whether a loader reads the files of a tokenizer or a processor there. */
+bool settings_are_loaded(const model *self, const struct directory *directory);
 /** The part of a config that describes the language model. */
 json_object *config_of_text(json_object *config);
 /** The config's account of how its weights are quantised, or NULL. */
@@ -116,8 +119,8 @@ GPtrArray *gguf_parts(const model *self, const struct pvg_inventory_item *item);
 /** The front matter of the directory's README.md, with at least its @keys; or NULL. */
 json_object *card_read(model *self, const char *base, const char *const *keys);
 
-/** NULL if the strict reader does not take it. */
-json_object *card_parse_yaml(const char *text, size_t length);
+/** All of @text, or else those of its @keys that the strict reader takes. */
+json_object *card_parse_yaml(const char *text, size_t length, const char *const *keys);
 
 /* index.c */
 

@@ -47,21 +47,6 @@ bool set_is_model(const struct weight_set *set)
 	return known && known->model;
 }
 
-/* Takes `-00001-of-00002` out of @text, and returns whether that was there. */
-static bool remove_numbers(GString *text)
-{
-	const char *of = g_strrstr(text->str, "-of-");
-	const size_t after = of ? strspn(of + 4, G_CSET_DIGITS) : 0;
-	const char *start = of;
-
-	while (after && start > text->str && g_ascii_isdigit(start[-1]))
-		start--;
-	if (start == of || start == text->str || start[-1] != '-')
-		return false;
-	g_string_erase(text, start - 1 - text->str, of + 4 + after - (start - 1));
-	return true;
-}
-
 /* `STEM[.VARIANT][-N-of-M].EXTENSION`, or `STEM.EXTENSION.index[.VARIANT].json`. */
 static bool parse_name(file_name *out, const char *name)
 {
@@ -84,14 +69,23 @@ static bool parse_name(file_name *out, const char *name)
 
 		g_string_append_len(text, variant, strrchr(variant, '.') - variant);
 	} else {
-		out->numbered = remove_numbers(text);
+		size_t length;
+		const char *numbers = pvg_weights_shard_numbers(&length, text->str);
+
+		out->numbered = numbers != NULL;
+		if (numbers)
+			g_string_erase(text, numbers - text->str, (gssize)length);
 	}
 	/* Qwen writes model.safetensors-00001-of-00002.safetensors. */
 	g_string_replace(text, SAFETENSORS, "", 1);
 	const size_t stem_length = strcspn(text->str, ".");
 	out->stem = g_strndup(text->str, stem_length);
 	out->variant = g_strdup(text->str + stem_length + (stem_length < text->len));
-	return out->index || find_known(out->stem, out->extension);
+	if (!out->index)
+		return find_known(out->stem, out->extension);
+	/* Datasets have indexes of `.bin` files too. */
+	g_autofree char *indexed = g_strconcat(out->stem, out->extension, NULL);
+	return g_str_equal(out->extension, SAFETENSORS) || pvg_weights_is_pickle(indexed);
 }
 
 bool sets_want_file(const char *name)
@@ -264,22 +258,51 @@ static void check_leftovers(model *self, const struct weight_set *set, GHashTabl
 		     "the shards");
 }
 
-/* An empty safetensors file is found when its header is read. A pickle has none. */
-static void check_not_empty(model *self, const struct weight_set *set, bool has_config)
+/* A broken safetensors file is found when its header is read. A pickle has none. */
+static void check_pickled(model *self, const struct weight_set *set, bool has_config)
 {
 	const guint count = set->single ? has_config : set->listed->len;
 
 	for (guint i = 0; i < count; i++) {
 		const pvg_file *file = set->single ? set->single : set->listed->pdata[i];
 
-		if (!file->size && g_str_has_suffix(file->path, BIN))
-			model_report(
-				self, self->structure,
-				(struct pvg_finding){ .code = "empty_weights",
-						      .path = file->path,
-						      .hint = "copy or download the file again" },
-				"the file is empty");
+		if (!g_str_has_suffix(file->path, BIN) || pvg_inventory_find(self->inventory, file))
+			continue;
+		model_report(
+			self, self->structure,
+			(struct pvg_finding){ .code = file->size ? "not_torch" : "empty_weights",
+					      .path = file->path,
+					      .hint = "copy or download the file again",
+					      .warning = file->size > 0 },
+			file->size ? "does not start as a file of torch.save() does"
+				   : "the file is empty");
 	}
+}
+
+/* A parameter that another process holds is saved with the shape [0]. Sound models have a few
+ * empty tensors too. */
+static void check_gathered(model *self, const GPtrArray *headers)
+{
+	const struct pvg_tensor *first = NULL;
+	size_t empty = 0, matrices = 0;
+
+	for (guint i = 0; i < headers->len; i++) {
+		const pvg_safetensors *header = headers->pdata[i];
+
+		for (const struct pvg_tensor *tensor = header->tensors;
+		     tensor < header->tensors + header->count; tensor++) {
+			matrices += tensor->dimensions >= 2;
+			if (pvg_tensor_is_ungathered(tensor) && !empty++)
+				first = tensor;
+		}
+	}
+	if (empty > matrices)
+		model_report(self, self->structure,
+			     (struct pvg_finding){ .code = "empty_weights",
+						   .path = first->file->path,
+						   .hint = PVG_TENSOR_GATHER_HINT },
+			     "%zu tensors of the model have no elements, such as %.300s", empty,
+			     first->name);
 }
 
 static void gather_headers(const model *self, struct weight_set *set)
@@ -338,6 +361,17 @@ static void check_company(model *self, const struct directory *directory, bool h
 		     "directory of its own",
 		     "lies beside a whole model, so transformers applies the adapter even if those "
 		     "weights are already merged");
+	/* Weights need no config, but these are written only together with one. */
+	const pvg_file *companion =
+		model_file(self, directory, "generation_config.json")
+			?: model_file(self, directory, "sentence_bert_config.json");
+	if (companion && has_model && !directory->needs_config &&
+	    !model_resolve(NULL, self->target, directory->path, CONFIG_FILE) &&
+	    !model_resolve(NULL, self->target, directory->path, "params.json"))
+		warn(self, "config_missing", companion,
+		     "copy or download all of the model, and do not exclude its config",
+		     "lies beside weights, but " CONFIG_FILE
+		     " is missing, without which transformers cannot load them");
 	if (pvg_json_string(directory->config, "model_type") && !directory->sets->len &&
 	    !directory->component && !model_has_own_weights(self, directory))
 		warn(self, "weights_missing", config,
@@ -379,8 +413,10 @@ void sets_check(model *self, struct directory *directory)
 		if (usable[i])
 			report_gaps(self, set, &gaps[i], has_model);
 		check_leftovers(self, set, listed);
-		check_not_empty(self, set, directory->config != NULL);
+		check_pickled(self, set, directory->config != NULL);
 		gather_headers(self, set);
+		if (set->headers && set_is_model(set))
+			check_gathered(self, set->headers);
 		g_ptr_array_unref(gaps[i].shards);
 		g_free(gaps[i].tensor);
 		g_free(gaps[i].head);

@@ -73,7 +73,8 @@ static unsigned factor_of(const char *name)
 struct judging {
 	pvg_check *check;
 	const pvg_inventory *inventory;
-	GTree *packed; /* the names of bitsandbytes' weights; made when first needed */
+	size_t data_files; /* of ONNX models */
+	GTree *packed;	   /* the names of bitsandbytes' weights; made when first needed */
 };
 
 /* bitsandbytes may type its packed bits as floats. Their scales can be in another shard. */
@@ -113,7 +114,7 @@ static bool is_scale(const char *name)
 }
 
 /* Weights that are not named so: fused experts, attention's `in_proj_weight`, what torch exports to
- * ONNX for a linear layer, and the factors of PEFT's other methods. */
+ * ONNX for a linear layer, all that PEFT saves, and kohya's factors and `alpha`. */
 static bool is_parameter(const struct pvg_tensor *tensor)
 {
 	static const char *const pieces[] = { ".experts.", "in_proj_weight", "onnx::MatMul_",
@@ -122,13 +123,12 @@ static bool is_parameter(const struct pvg_tensor *tensor)
 	for (size_t i = 0; tensor->dimensions >= 2 && i < G_N_ELEMENTS(pieces); i++)
 		if (strstr(tensor->name, pieces[i]))
 			return true;
-	for (const char *const *piece =
-		     PVG_WORDS(".ia3_l", ".hada_", ".lokr_", ".oft_", ".boft_", ".vera_lambda_",
-			       ".trainable_tokens_delta", "prompt_embeddings");
-	     *piece; piece++)
+	if (tensor->file && g_str_equal(basename(tensor->file->path), PVG_ADAPTER_WEIGHTS))
+		return true;
+	for (const char *const *piece = PVG_WORDS(".hada_", ".lokr_", ".oft_"); *piece; piece++)
 		if (strstr(tensor->name, *piece))
 			return true;
-	return false;
+	return !tensor->dimensions && g_str_has_suffix(tensor->name, ".alpha");
 }
 
 static enum fault fault_of(struct judging *self, const struct scanned_tensor *scanned)
@@ -183,9 +183,17 @@ static void report_fault(struct judging *self, const value_scan *scan, enum faul
 			 count > 1 ? "s" : "", names->str);
 }
 
-static void report_zeros(const struct judging *self, const value_scan *scan)
+/* An ONNX graph may have other weights, which are not scanned. And it may give each tensor a file
+ * of its own, a mask or a first state too. */
+static bool is_part_of_graph(const struct judging *self, const value_scan *scan)
 {
 	const struct pvg_inventory_item *item = pvg_inventory_find(self->inventory, scan->file);
+
+	return item ? item->onnx != NULL : scan->tensors->len == 1 && self->data_files > 1;
+}
+
+static void report_zeros(const struct judging *self, const value_scan *scan)
+{
 	const char *example[NO_FACTOR + 1] = { 0 }, *matrix = NULL;
 	bool alive[NO_FACTOR + 1] = { false }, any_alive = false;
 
@@ -202,7 +210,7 @@ static void report_zeros(const struct judging *self, const value_scan *scan)
 		any_alive |= alive[factor];
 	}
 	/* One shard may hold just the tower that training never reached. */
-	const bool shard = strstr(basename(scan->file->path), "-of-") != NULL;
+	const bool shard = pvg_weights_shard_numbers(NULL, scan->file->path) != NULL;
 	const unsigned half =
 		example[SECOND_HALF] && !alive[SECOND_HALF] ? SECOND_HALF : FIRST_HALF;
 	struct pvg_finding finding = { .path = scan->file->path, .warning = true };
@@ -215,8 +223,7 @@ static void report_zeros(const struct judging *self, const value_scan *scan)
 				 "every LoRA %s half is zero, so the adapter changes nothing; the "
 				 "first is %.300s",
 				 half == SECOND_HALF ? "B" : "A", example[half]);
-	} else if (matrix && !any_alive && !(item && item->onnx)) {
-		/* An ONNX graph may have other weights, which are not stored raw. */
+	} else if (matrix && !any_alive && !is_part_of_graph(self, scan)) {
 		finding.code = "all_zero";
 		finding.hint = "save or download the weights again";
 		pvg_check_report(self->check, &finding,
@@ -320,6 +327,9 @@ static bool check_values(pvg_check *check, pvg_error **err)
 
 	if (!pvg_inventory_get(&judging.inventory, check, err))
 		return false;
+	for (guint i = 0; i < scans->list->len; i++)
+		judging.data_files += !pvg_inventory_find(
+			judging.inventory, ((const value_scan *)scans->list->pdata[i])->file);
 	for (guint i = 0; i < scans->list->len; i++) {
 		const bool finite = is_finite(scans->list->pdata[i]);
 

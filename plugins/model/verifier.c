@@ -70,8 +70,8 @@ static const struct pvg_verifier structure_verifier = {
 	.description = "every file and tensor that a loader needs is there",
 	.claim = start_inventory,
 	.check = check_structure,
-	.added_codes = PVG_WORDS("empty_weights", "invalid_settings", "mlflow_part_missing",
-				 "module_without_config"),
+	.added_codes = PVG_WORDS("config_missing", "not_torch", "empty_weights", "invalid_settings",
+				 "mlflow_part_missing", "module_without_config"),
 	.refuses_recording = PVG_WORDS("*"),
 };
 
@@ -81,6 +81,7 @@ static const struct pvg_verifier config_verifier = {
 	.description = "the config fits the tensors and the tokenizer",
 	.claim = start_inventory,
 	.check = check_config,
+	.added_codes = PVG_WORDS("flattened", "wrapped_names"),
 	.refuses_recording = PVG_WORDS("*"),
 };
 

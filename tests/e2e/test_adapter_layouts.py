@@ -366,3 +366,36 @@ def test_every_sound_adapter_of_the_corpus_fits_its_base(gate):
             report = gate.json("verify", row["name"], "--with", f"base-model={row['base']}", status=None)
             allowed = {"no_base_weights", "shapes_not_compared", *(["vocabulary_resized"] if "remark" in row else [])}
             assert codes(report) <= allowed, (row["name"], findings(report))
+
+
+IA3 = "base_model.model.model.layers.0.self_attn.k_proj.ia3_l"
+
+
+@pytest.mark.parametrize("method, shapes, expected", [
+    ("IA3", {IA3: (4, 1)}, set()),
+    ("IA3", {IA3: (4, 1), "base_model.model.heads.default.weight": (2, 2)}, set()),
+    ("IA3", {}, {"not_gathered"}),
+    ("IA3", {IA3: (0,)}, {"not_gathered"}),
+    ("IA3", {IA3 + ".default": (4, 1)}, {"skipped_name"}),
+    ("IA3", {IA3.removeprefix("base_model.model."): (4, 1)}, {"no_peft_prefix"}),
+    ("PREFIX_TUNING", {"prompt_encoder.default.embedding.weight": (2, 2)}, {"skipped_name"}),
+    ("LORA", pair() | {"base_model.model.lm_head.weight": (0,)}, {"not_gathered"}),
+    ("LORA", pair() | {"base_model.model.q_proj.lora_magnitude_vector": (4,)}, {"dora_is_off"}),
+])
+def test_every_method_is_held_to_what_peft_loads(gate, method, shapes, expected):
+    path = save(gate.tmp / "a", shapes, peft_type=method)
+    assert codes(gate.json("verify", *expecting(gate, path), status=None)) == expected
+
+
+@pytest.mark.parametrize("half", ["unet.attn1.processor.to_q_lora.down.weight",
+                                  "text_encoder.q_proj.lora_linear_layer.up.weight"])
+def test_older_spellings_of_diffusers_need_both_halves(gate, half):
+    path = write(gate.tmp / "a/lora.safetensors", safetensors({half: (2, 4)})).parent
+    assert "has no partner" in gate.run("pin", path, status=1).text
+
+
+def test_speech_model_of_the_same_width_is_no_base_for_a_language_models_adapter(gate):
+    path = save(gate.tmp / "a", pair(), task_type="CAUSAL_LM")
+    a, b = pair().values()
+    given = base(gate, {"encoder.layers.0.attention.q_proj.weight": (b[0], a[1])}, model_type="hubert", vocab_size=32)
+    assert "other_names" in codes(gate.json("verify", *expecting(gate, path), *given, status=1))

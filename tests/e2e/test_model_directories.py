@@ -291,3 +291,80 @@ def test_trainers_output_goes_live_in_two_commands(gate):
     write(out / "extra.pkl", "x")
     gate.run("pin", out, "--policy", "trainer")
     gate.run("verify", out, "--policy", "trainer", status=1)
+
+
+@pytest.mark.parametrize("shapes, expected", [
+    ({name: (0,) if len(shape) > 1 else shape for name, shape in SHAPES.items()}, {"empty_weights": "refuse"}),
+    (SHAPES | {"unused.weight": (0,)} | {f"{n}.min_val": (0,) for n in range(9)}, {}),
+    (SHAPES | {EMBEDDING: (128,)}, {"flattened": "warn"}),
+    *[({prefix + name: shape for name, shape in SHAPES.items()}, {"wrapped_names": "warn"})
+      for prefix in ("_orig_mod.", "module.", "base_model.model.")]])
+def test_model_saved_from_within_its_training_wrapper(gate, shapes, expected):
+    assert faults(gate, make_model(gate.tmp / "m", shapes)) == expected
+
+
+@pytest.mark.parametrize("companion", ["generation_config.json", "sentence_bert_config.json"])
+def test_weights_that_have_lost_their_config_get_a_warning(gate, sharded, companion):
+    assert faults(gate, sharded, "--exclude", "config.json") == {}
+    write(sharded / companion, {})
+    assert faults(gate, sharded, "--exclude", "config.json") == {"config_missing": "warn"}
+
+
+def test_error_page_in_place_of_pickled_weights_gets_a_warning(gate):
+    top = write(gate.tmp / "m/config.json", CONFIG).parent
+    write(top / "pytorch_model.bin", "<!DOCTYPE html><title>403</title>")
+    assert faults(gate, top)["not_torch"] == "warn"
+
+
+def test_index_of_a_dataset_is_not_the_models(gate, sharded):
+    write(sharded / "train.bin.index.json", {"offsets": [0]})
+    assert faults(gate, sharded) == {}
+
+
+def test_null_metadata_is_none(gate, sharded):
+    edit(sharded / INDEX, lambda index: index.update(metadata=None))
+    assert faults(gate, sharded) == {"index_without_metadata": "warn"}
+
+
+@pytest.mark.parametrize("name, code", [
+    ("tokenizer.json", "invalid_tokenizer"), ("tokenizer_config.json", "invalid_config"),
+    ("special_tokens_map.json", "invalid_settings"), ("added_tokens.json", "invalid_settings")])
+def test_cut_file_of_a_tokenizer_is_refused_even_without_weights(gate, name, code):
+    top = write(gate.tmp / "m/tokenizer.json", {}).parent
+    write(top / "tokenizer_config.json", {})
+    write(top / name, '{"a')
+    assert faults(gate, top) == {code: "refuse"}
+    if code == "invalid_settings":
+        write(top / "tokenizer_config.json", {"added_tokens_decoder": {}})
+        assert faults(gate, top) == {}
+
+
+@pytest.mark.parametrize("library, name", [("diffusers", "T2IAdapter"), ("kolors", "ChatGLMModel"),
+                                           ("stable_diffusion", "StableDiffusionSafetyChecker")])
+def test_component_of_any_class_needs_both_halves(gate, library, name):
+    top = write(gate.tmp / "m/model_index.json", {"part": [library, name]}).parent
+    write(top / "part/config.json", {})
+    write(top / "part/diffusion_pytorch_model.safetensors", tensors({"w": (2, 2)}))
+    assert faults(gate, top) == {} and not facts(gate, top)["remote_code"]
+    assert faults(gate, top, "--exclude", "*.safetensors") == {"component_without_weights": "refuse"}
+    assert faults(gate, top, "--exclude", "config.json") == {"component_without_config": "refuse"}
+    write(top / "model_index.json", {"part": ["elsewhere", name]})
+    assert facts(gate, top)["remote_code"]
+
+
+def test_recurrent_module_of_a_sentence_transformer_needs_weights(gate):
+    top = write(gate.tmp / "m/modules.json",
+                [{"name": "0", "path": "0_LSTM", "type": "sentence_transformers.models.LSTM"}]).parent
+    write(top / "0_LSTM/lstm_config.json", {})
+    assert faults(gate, top) == {"component_without_weights": "refuse"}
+
+
+@pytest.mark.parametrize("text", [
+    "flavors:\n  python_function: {model_path: model.pkl}\n",
+    "flavors:\n  python_function: {python_model: python_model.pkl}\n",
+    "flavors:\n  python_function: {data: data}\n  pytorch: {model_data: data}\n",
+    "flavors:\n  transformers: {model_binary: model}\nmetadata:\n  loss: .nan"])
+def test_mlflow_model_of_any_flavor_needs_its_weights(gate, text):
+    top = write(gate.tmp / "m/MLmodel", text).parent
+    write(top / "data/pickle_module_info.txt", "pickle")
+    assert faults(gate, top) == {"mlflow_part_missing": "refuse"}

@@ -64,7 +64,8 @@ def test_one_nan_anywhere_in_a_large_file_stops_pin_and_activate(gate):
 @pytest.mark.parametrize("entries, expected", [
     ({"a.bias": NAN}, {"nan_outside_weights": "warn"}),
     ({"mlp.experts.gate_up_proj": ("F32", (2, 2), NAN[2])}, {"nan_in_parameter": "refuse"}),
-    ({"base_model.model.q_proj.ia3_l": NAN}, {"nan_in_parameter": "refuse"}),
+    ({"lora_unet_q.hada_w1_a": NAN}, {"nan_in_parameter": "refuse"}),
+    ({"lora_unet_q.alpha": ("F32", (), NAN[2][4:8])}, {"nan_in_parameter": "refuse"}),
     ({"a.weight_scale_inv": INF}, {"scale_not_finite": "refuse"}),
     ({"mask": INF, "a.bias": ZERO, "a.weight": ZERO}, {}),
     ({"a.weight": ("F32", (4, 1), NAN[2]), "a.weight.absmax": (1,)}, {}),
@@ -101,3 +102,31 @@ def test_values_of_gguf_and_onnx(gate):
     assert codes_by_file(gate, gate.tmp / "m") == {
         "q4k-min.gguf": "scale_not_finite", "q6k.gguf": "scale_not_finite", "f16.gguf": "nan", "big.gguf": "nan",
         "inline.onnx": "nan", "w.data": "nan"}
+
+
+def test_only_numbers_make_a_name_a_shards(gate):
+    dead = tensors({"a.lora_down.weight": (2, 2), "a.lora_up.weight": ZERO})
+    write(gate.tmp / "m/w-00001-of-00002.safetensors", dead)
+    write(gate.tmp / "m/style-of-monet.safetensors", dead)
+    assert codes_by_file(gate, gate.tmp / "m") == {"style-of-monet.safetensors": "lora_zero"}
+
+
+def test_nan_in_an_adapter_of_any_method_is_refused(gate):
+    write(gate.tmp / "m/adapter_config.json", {"peft_type": "HRA"})
+    write(gate.tmp / "m/adapter_model.safetensors", tensors({"base_model.model.q_proj.hra_u": NAN}))
+    assert faults(gate, gate.tmp / "m") == {"nan_in_parameter": "refuse"}
+
+
+def test_onnx_list_of_floats_is_scanned(gate):
+    tensor = field(1, 2) + field(1, 2) + field(2, 1) + field(4, NAN[2]) + field(8, "fc.weight")
+    assert faults(gate, write(gate.tmp / "m/model.onnx", onnx(field(5, tensor))).parent) == {"nan": "refuse"}
+
+
+def test_onnx_tensor_of_zeros_may_have_a_file_of_its_own(gate):
+    top = write(gate.tmp / "m/state", bytes(16)).parent
+    state = field(5, onnx_tensor("state", location="state"))
+    write(top / "model.onnx", onnx(state))
+    assert faults(gate, top) == {"all_zero": "warn"}
+    write(top / "w", FINITE * 16)
+    write(top / "model.onnx", onnx(state + field(5, onnx_tensor(location="w"))))
+    assert faults(gate, top) == {}

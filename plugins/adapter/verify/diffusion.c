@@ -1,4 +1,5 @@
 /* adapter.diffusion: LoRA files with no config beside them, as kohya and diffusers save them. */
+#include <provgate/formats/weights.h>
 #include <provgate/json.h>
 
 #include "layouts.h"
@@ -6,7 +7,7 @@
 static bool mentions_lora(const pvg_safetensors *header)
 {
 	for (size_t i = 0; i < header->count; i++)
-		if (strstr(header->tensors[i].name, ".lora"))
+		if (strstr(header->tensors[i].name, "lora"))
 			return true;
 	return false;
 }
@@ -47,7 +48,7 @@ static bool check_diffusion(pvg_check *check, pvg_error **err)
 
 		/* A shard may hold one half of a pair. */
 		if (g_str_has_suffix(path, ".safetensors") && !strchr(path, '/') &&
-		    !g_pattern_match_simple("*-0*-of-0*", path) &&
+		    !pvg_weights_shard_numbers(NULL, path) &&
 		    !g_str_equal(path, PVG_ADAPTER_WEIGHTS) &&
 		    !check_file(&rank, &found, check, files[i], err))
 			return false;

@@ -5,12 +5,16 @@
 
 /* peft.c */
 
-#define PEFT_CODES "skipped_name", "no_peft_prefix", "saved_module_absent", "unknown_option"
+#define PEFT_CODES                                                                                \
+	"skipped_name", "no_peft_prefix", "saved_module_absent", "unknown_option", "dora_is_off", \
+		"not_gathered"
 
 /** Reports names that PEFT passes over in silence, and saved modules that are absent. */
 void peft_check_names(pvg_check *check, json_object *config, const pvg_safetensors *header);
-/** The same for what only LoRA has: its prefix and its options. */
-void peft_check_lora(pvg_check *check, json_object *config, const pvg_lora_pairs *pairs);
+/** Reports weights that were saved empty. With @lora, the pairs are left to their own rules. */
+void peft_check_gathered(pvg_check *check, const pvg_safetensors *header, bool lora);
+/** Warns of a LoRA option that is on and is not known. */
+void peft_check_options(pvg_check *check, json_object *config);
 /** The entries of `modules_to_save` that no tensor of the adapter is for; borrowed. */
 GPtrArray *peft_unsaved_modules(json_object *config, const pvg_safetensors *header);
 /** Whether PEFT takes the tensor @name to lie in a module that @entry of that list names. */

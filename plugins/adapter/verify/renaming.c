@@ -3,26 +3,30 @@
 
 #include "modules.h"
 
-/* The text models for which conversion_mapping.py of transformers 5.17 renames nothing within a
- * layer but experts and their router. Vision models are left out, since each release renames more
- * of those. */
+/* The text and speech models for which conversion_mapping.py of transformers 5.17 renames nothing
+ * within a layer but experts and their router. Vision models are left out, since each release
+ * renames more of those. */
 static const char unrenamed[] =
-	" afmoe albert apertus arcee bamba bart bert big_bird bigbird_pegasus biogpt bitnet "
-	"blenderbot blenderbot-small bloom camembert codegen cohere cohere2 cohere2_moe convbert "
-	"ctrl cwm data2vec-text deberta deberta-v2 deepseek_v2 deepseek_v3 deepseek_v32 diffllama "
-	"distilbert doge dots1 electra ernie ernie4_5 ernie4_5_moe eurobert exaone4 exaone_moe "
-	"falcon falcon_h1 falcon_mamba flaubert flex_olmo fnet fsmt funnel gemma gemma2 "
-	"gemma3_text gemma4_text glm glm4 glm4_moe glm4_moe_lite glm_moe_dsa gpt-sw3 gpt2 "
-	"gpt_bigcode gpt_neo gpt_neox gpt_neox_japanese gpt_oss gptj granite helium "
-	"hunyuan_v1_dense hunyuan_v1_moe hyperclovax jais2 jetmoe layoutlm led lfm2 llama "
+	" afmoe albert apertus arcee bamba bart bert bert-generation big_bird bigbird_pegasus "
+	"biogpt bitnet blenderbot blenderbot-small bloom camembert canine codegen cohere cohere2 "
+	"cohere2_moe convbert cpmant ctrl cwm data2vec-audio data2vec-text deberta deberta-v2 "
+	"deepseek_v2 deepseek_v3 deepseek_v32 diffllama distilbert doge dots1 dpr electra ernie "
+	"ernie4_5 ernie4_5_moe eurobert exaone4 exaone_moe falcon falcon_h1 falcon_mamba "
+	"flaubert flex_olmo fnet fsmt funnel gemma gemma2 gemma3_text gemma4_text glm glm4 "
+	"glm4_moe glm4_moe_lite glm_moe_dsa gpt-sw3 gpt2 gpt_bigcode gpt_neo gpt_neox "
+	"gpt_neox_japanese gpt_oss gptj granite granite_swa granitemoe_swa helium hubert "
+	"hunyuan_v1_dense hunyuan_v1_moe hyperclovax jais2 jetmoe layoutlm led lfm2 lilt llama "
 	"llama4_text longcat_flash longformer longt5 luke m2m_100 mamba mamba2 marian mbart "
-	"megatron-bert mellum minicpm3 minimax minimax_m2 ministral ministral3 mistral mixtral "
-	"mobilebert modernbert modernbert-decoder mpnet mpt mt5 mvp nanochat nemotron nllb-moe "
-	"nystromformer olmo olmo2 olmo3 olmoe openai-gpt opt pegasus pegasus_x persimmon phi phi3 "
-	"plbart prophetnet qwen2 qwen2_moe qwen3 qwen3_moe qwen3_next recurrent_gemma reformer "
-	"rembert roberta roberta-prelayernorm roformer rwkv seed_oss smollm3 solar_open "
-	"squeezebert stablelm starcoder2 switch_transformers t5 tapas trocr umt5 vaultgemma "
-	"whisper xglm xlm xlm-roberta xlm-roberta-xl xlnet xlstm xmod ";
+	"megatron-bert mellum minicpm3 minimax minimax_m2 ministral ministral3 mistral mistral4 "
+	"mixtral mobilebert modernbert modernbert-decoder moonshine mpnet mpt mra mt5 mvp "
+	"nanochat nemotron nllb-moe nystromformer olmo olmo2 olmo3 olmoe openai-gpt opt pegasus "
+	"pegasus_x persimmon phi phi3 plbart pop2piano prophetnet qwen2 qwen2_moe qwen3 "
+	"qwen3_moe qwen3_next recurrent_gemma reformer rembert roberta roberta-prelayernorm "
+	"roformer rwkv seamless_m4t seamless_m4t_v2 seed_oss sew sew-d smollm3 solar_open "
+	"speech_to_text speecht5 splinter squeezebert stablelm starcoder2 switch_transformers t5 "
+	"tapas trocr umt5 unispeech unispeech-sat vaultgemma wav2vec2 wav2vec2-bert "
+	"wav2vec2-conformer wavlm whisper xglm xlm xlm-roberta xlm-roberta-xl xlnet xlstm xmod "
+	"yoso youtu zaya ";
 
 /* transformers renames modules from these words, and never to them. */
 static const char *const old_words[] = {

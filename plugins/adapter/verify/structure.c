@@ -163,8 +163,7 @@ static const struct pair_rule {
 	char *(*fault)(const struct lora *lora, const struct pvg_lora_pair *pair);
 	const char *code, *hint;
 } pair_rules[] = {
-	{ rule_elements, "empty_tensor",
-	  "under DeepSpeed ZeRO-3 or FSDP, gather the parameters before saving" },
+	{ rule_elements, "empty_tensor", PVG_TENSOR_GATHER_HINT },
 	{ rule_rank, "wrong_rank", MIXED_UP },
 	{ rule_targeted, "not_targeted", MIXED_UP },
 	{ rule_kiln, "foreign_tensor", RESTORE_HINT },
@@ -236,7 +235,7 @@ static bool check_lora(pvg_check *check, json_object *config, pvg_error **err)
 		pvg_check_report(check, &finding, "%s", other);
 	for (size_t i = 0; i < G_N_ELEMENTS(pair_rules); i++)
 		apply_rule(check, &lora, &pair_rules[i]);
-	peft_check_lora(check, config, lora.pairs);
+	peft_check_options(check, config);
 	publish_lora_facts(check, &lora);
 	target_modules_publish(check, config, lora.pairs);
 	return true;
@@ -318,7 +317,9 @@ static bool check_structure(pvg_check *check, pvg_error **err)
 		return false;
 	pvg_check_fact(check, "adapter.tensors", json_object_new_uint64(header->count));
 	peft_check_names(check, config, header);
-	if (evidence_is_lora(check, config))
+	const bool lora = evidence_is_lora(check, config);
+	peft_check_gathered(check, header, lora);
+	if (lora)
 		return check_lora(check, config, err);
 	target_modules_publish(check, config, NULL);
 	return true;

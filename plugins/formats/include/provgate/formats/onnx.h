@@ -14,7 +14,7 @@
 struct pvg_onnx_tensor {
 	/** The dtype is spelt as in safetensors, or is "unknown". The offset and size are those of
 	 *  the raw data, in @location if there is one. The size is 0 where it is not known, or
-	 *  where the values are not stored raw. */
+	 *  where the values are neither raw nor one list of floats. */
 	struct pvg_tensor tensor;
 	const char *location; /* the external file as the model names it, or NULL */
 	bool initializer;     /* a weight, rather than a constant of some node */

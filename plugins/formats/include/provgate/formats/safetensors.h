@@ -34,6 +34,9 @@ PVG_API const struct pvg_tensor *pvg_safetensors_find(const pvg_safetensors *hea
 
 /** Whether the dtype is F32, F16 or BF16, the three that Kiln reads. */
 PVG_API bool pvg_tensor_is_float(const struct pvg_tensor *tensor);
+/** Whether it is saved as DeepSpeed ZeRO-3 and FSDP leave a parameter that was not gathered. */
+PVG_API bool pvg_tensor_is_ungathered(const struct pvg_tensor *tensor);
+#define PVG_TENSOR_GATHER_HINT "under DeepSpeed ZeRO-3 or FSDP, gather the parameters before saving"
 /** "[16, 2560]". */
 PVG_API char *pvg_tensor_shape_text(const struct pvg_tensor *tensor);
 

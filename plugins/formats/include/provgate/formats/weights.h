@@ -10,6 +10,12 @@ PVG_API bool pvg_weights_is_weights(const char *path);
 /** Whether the name is one that loaders unpickle, and so run code from. Of the many `.bin` files,
  *  only those with the names that torch's users give are. */
 PVG_API bool pvg_weights_is_pickle(const char *path);
+/** Where the last part of @path has a shard's `-00001-of-00002`, or NULL. *@length, if given, is
+ *  then set to the length of that. */
+PVG_API const char *pvg_weights_shard_numbers(size_t *length, const char *path);
+/** The part of the tensor's @name which shows that the model was saved from within a wrapper of
+ *  torch's, such as `_orig_mod.`; or NULL. */
+PVG_API const char *pvg_weights_wrapper(const char *name);
 
 #define PVG_WEIGHTS_POINTER_MESSAGE "this is a Git LFS pointer, not the file that it names"
 #define PVG_WEIGHTS_POINTER_HINT "run git lfs pull"
