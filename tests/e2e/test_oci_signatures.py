@@ -164,7 +164,7 @@ def test_a_bundle_is_not_pushed_but_the_tree_that_the_hint_names_is(gate, reposi
     toy_files(gate), toy_files(gate, 1)
     gate.run("sign", "toy-0", "--key", key.private)
     recipe = {"checkpoint": "toy-0", "encoders": "toy-1", "eval_report": {}, "dataset": {"data": "toy-1"}}
-    bundle = gate.run("bundle", "pack", write(gate.tmp / "recipe.json", recipe)).stdout.strip()
+    bundle = gate.run("bundle", "pack", write(gate.tmp / "recipe.json", recipe)).out.strip()
     hint = gate.run("push", bundle, f"oci://{repository}:v1", status=2).text
     (tree,) = re.findall(r"its checkpoint, (sha256:\w+)", hint)
     url = gate.json("push", tree, f"oci://{repository}:v1")["url"]
