@@ -15,6 +15,12 @@
 		text_;                                              \
 	})
 
+/** Removes the files of @directory that were last modified over @seconds ago. */
+void pvg_remove_old_files(const char *directory, time_t seconds);
+
+/** pvg_nearest(), or NULL if @word is too far from it to be a slip. */
+const char *pvg_meant(const char *word, const char *const *words);
+
 /** Writes the canonical text of the JSON or YAML file at @path. */
 PVG_MUST_USE bool pvg_document_canonicalize(const char *path, const struct pvg_sink *sink,
 					    pvg_error **err);

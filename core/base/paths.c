@@ -9,6 +9,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "base.h"
+
 #include "home.h"
 
 char *pvg_random_name(const char *prefix)
@@ -136,4 +138,15 @@ bool pvg_lock(int *fd, const char *path, bool shared, pvg_error **err)
 		return pvg_fail(err, PVG_EIO, "cannot lock %s: %m", path);
 	}
 	return true;
+}
+
+void pvg_remove_old_files(const char *directory, time_t seconds)
+{
+	g_autoptr(GDir) entries = g_dir_open(directory, 0, NULL);
+	for (const char *name; entries && (name = g_dir_read_name(entries));) {
+		g_autofree char *path = g_build_filename(directory, name, NULL);
+		struct stat status;
+		if (lstat(path, &status) == 0 && status.st_mtime < time(NULL) - seconds)
+			unlink(path);
+	}
 }

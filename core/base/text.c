@@ -172,19 +172,28 @@ const char *pvg_nearest(const char *word, const char *const *words)
 	return nearest;
 }
 
-bool pvg_fail_unknown(pvg_error **err, const char *what, const char *word, const char *const *words)
+const char *pvg_meant(const char *word, const char *const *words)
 {
 	const char *nearest = pvg_nearest(word, words);
 	if (!nearest)
-		return pvg_fail(err, PVG_EUSAGE, "unknown %s `%s`", what, word);
-	/* Every option has the dashes, so they make none of them likelier. */
-	const size_t dashes = strspn(word, "-");
-	const size_t length = strnlen(word + dashes, COMPARED_LENGTH);
+		return NULL;
+	/* Dashes, or a first part such as `model.`, make no word that shares them likelier. */
+	size_t shared = strspn(word, "-");
+	const char *dot = strchr(word, '.');
+	if (dot && strncmp(word, nearest, dot + 1 - word) == 0)
+		shared = dot + 1 - word;
 	/* Any further, and it is another word: `pull` is no slip for `push`. */
-	if (slips(word, nearest) <= (length + 1) / 3)
+	return slips(word, nearest) <= (strnlen(word + shared, COMPARED_LENGTH) + 1) / 3 ? nearest
+											 : NULL;
+}
+
+bool pvg_fail_unknown(pvg_error **err, const char *what, const char *word, const char *const *words)
+{
+	const char *meant = pvg_meant(word, words);
+	if (meant)
 		return pvg_fail(err, PVG_EUSAGE, "unknown %s `%s`; did you mean `%s`?", what, word,
-				nearest);
-	if (dashes || g_strv_length((char **)words) > LISTED_WORDS)
+				meant);
+	if (*word == '-' || !words || !*words || g_strv_length((char **)words) > LISTED_WORDS)
 		return pvg_fail(err, PVG_EUSAGE, "unknown %s `%s`", what, word);
 	g_autofree char *all = g_strjoinv(", ", (char **)words);
 	return pvg_fail(err, PVG_EUSAGE, "unknown %s `%s`; use one of: %s", what, word, all);

@@ -122,7 +122,7 @@ static void show_step(struct pvg_piece *piece, uint64_t length)
 	const struct pvg_job *job = piece->task->job;
 	const uint64_t from = piece->shown;
 
-	if (piece->seen || length == 0 || from >= piece->position + length)
+	if (!job->observer_count || piece->seen || length == 0 || from >= piece->position + length)
 		return;
 	piece->shown = is_shown_whole(job) ? job->size : MIN(piece->ready, from + OBSERVED_STEP);
 	show(job, piece->bytes + (from - piece->position), piece->shown - from, from);

@@ -132,7 +132,7 @@ static char *advise_on_missing(const struct test *test)
 	for (struct lh_entry *each = lh_table_head(json_object_get_object(test->all->facts)); each;
 	     each = lh_entry_next(each))
 		g_ptr_array_add(names, lh_entry_k(each));
-	const char *nearest = pvg_nearest(test->subject, (const char *const *)names->pdata);
+	const char *nearest = pvg_meant(test->subject, (const char *const *)names->pdata);
 	return g_strconcat("`provgate verify --format json` lists the facts that there are",
 			   nearest ? "; the nearest is " : NULL, nearest, NULL);
 }

@@ -22,11 +22,12 @@ struct reader {
 	pvg_error *error;
 };
 
-/* Text pasted from a page has no-break spaces, and files joined by `cat` have byte-order marks. */
+/* Text pasted from a page has no-break spaces, and files joined by `cat` have byte-order marks.
+ * inih also takes a vertical tab for indentation. */
 static bool is_blank(const char *character)
 {
 	const gunichar code = g_utf8_get_char(character);
-	return g_unichar_isspace(code) || code == 0xfeff;
+	return g_unichar_isspace(code) || code == 0xfeff || code == '\v';
 }
 
 /* In place. */

@@ -24,17 +24,6 @@ struct early_read {
 	pvg_digest digest;
 };
 
-static void remove_old_downloads(const char *directory)
-{
-	g_autoptr(GDir) entries = g_dir_open(directory, 0, NULL);
-	for (const char *name; entries && (name = g_dir_read_name(entries));) {
-		g_autofree char *path = g_build_filename(directory, name, NULL);
-		struct stat status;
-		if (lstat(path, &status) == 0 && status.st_mtime < time(NULL) - DOWNLOAD_LIFE)
-			unlink(path);
-	}
-}
-
 /* With the pool locked. */
 static bool make_scratch(struct pvg_pool *pool, pvg_error **err)
 {
@@ -46,7 +35,7 @@ static bool make_scratch(struct pvg_pool *pool, pvg_error **err)
 	/* What a run that was killed has left may hold the very room that this one needs. */
 	g_autofree char *parent = g_build_filename(home, PVG_HOME_SCRATCH, NULL);
 	g_autofree char *downloads = g_build_filename(home, PVG_HOME_DOWNLOADS, NULL);
-	remove_old_downloads(downloads);
+	pvg_remove_old_files(downloads, DOWNLOAD_LIFE);
 	return pvg_scratch_stage(&pool->scratch, parent, PVG_COPIES_SCRATCH, err);
 }
 

@@ -168,17 +168,6 @@ char *pvg_origin_print(const pvg_target *target)
 	return pvg_json_print(NULL, kept, PVG_JSON_SORTED | PVG_JSON_SAFE);
 }
 
-void pvg_remove_old_files(const char *directory, time_t seconds)
-{
-	g_autoptr(GDir) entries = g_dir_open(directory, 0, NULL);
-	for (const char *name; entries && (name = g_dir_read_name(entries));) {
-		g_autofree char *path = g_build_filename(directory, name, NULL);
-		struct stat status;
-		if (lstat(path, &status) == 0 && status.st_mtime < time(NULL) - seconds)
-			unlink(path);
-	}
-}
-
 bool pvg_origin_mark_first_hand(pvg_context *context, const pvg_digest *origin, pvg_error **err)
 {
 	g_autofree char *path = path_in_home(context, HOME_ORIGINS, PVG_DIGEST_HEX(origin));

@@ -150,6 +150,3 @@ char *pvg_path_parent(const char *path);
 /** pvg_tree_read() on a whole document. */
 PVG_MUST_USE bool pvg_tree_parse(pvg_tree **out, pvg_context *context, const pvg_view *view,
 				 pvg_error **err);
-
-/** Removes the files of @directory that were last modified over @seconds ago. */
-void pvg_remove_old_files(const char *directory, time_t seconds);

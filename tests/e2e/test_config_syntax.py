@@ -13,7 +13,8 @@ LONG = "/".join(["d" * 200] * 3)
     ('[store]\nurl = "a ; b" ; ours\n', "a ; b"),
     ("[store]\nurl = a;b", "a;b"),
     ("\ufeff\ufeff[store]\r\nurl = kept\r\n\ufeff[server]\r\n", "kept"),
-], ids=["long value", "long comment", "long tail", "quoted", "no comment", "joined files"])
+    ("[store]\nurl = kept\n\v[server]\n", "kept"),
+], ids=["long value", "long comment", "long tail", "quoted", "no comment", "joined files", "vertical tab"])
 def test_a_line_is_read_whole(gate, text, directory):
     gate.configure(text)
     gate.run("store", "add", make_adapter(gate.tmp / "adapter"))

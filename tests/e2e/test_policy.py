@@ -90,6 +90,9 @@ def test_a_pattern_matches_the_whole_fact(gate, adapter, pattern, status):
 def test_a_missing_fact_names_the_nearest(gate, adapter):
     path = policy(gate, "assert: [{fact: adapter.rnak, max: 64}]")
     assert "the nearest is adapter.rank" in gate.run("verify", adapter, "--policy", path, status=1).text
+    for rule, status in ("{fact: adapter.colour, max: 64}", 1), ("{fact: adapter.rank, lt: 3}", 2):
+        done = gate.run("verify", adapter, "--policy", policy(gate, f"assert: [{rule}]"), status=status)
+        assert "nearest" not in done.text
 
 
 @pytest.mark.parametrize("text, line, words", [

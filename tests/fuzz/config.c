@@ -17,8 +17,7 @@ void fuzz_config(const char *path, const char *bytes, size_t length)
 	/* These two choose code to load, which is not the reader's business. */
 	if (holds(bytes, length, "plugin_path") || holds(bytes, length, "hasher"))
 		return;
-	g_assert_true(g_file_set_contents_full(path, bytes, (gssize)length,
-					       G_FILE_SET_CONTENTS_NONE, 0644, NULL));
+	fuzz_put(path, bytes, length);
 	if (!pvg_context_new(&context, &options, &error)) {
 		g_assert_true(error->code == PVG_EUSAGE);
 		g_assert_true(error->path && g_str_has_suffix(error->path, path));

@@ -5,7 +5,11 @@
 #include <glib.h>
 #include <provgate.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <string.h>
+
+/** Makes these bytes the whole of the file @path. */
+void fuzz_put(const char *path, const char *bytes, size_t length);
 
 void fuzz_json(const char *text, size_t length);
 void fuzz_config(const char *path, const char *bytes, size_t length);

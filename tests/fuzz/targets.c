@@ -11,8 +11,10 @@
 static pvg_context *context;
 static pvg_policy *default_policy;
 
-static void put(const char *path, const char *bytes, size_t length)
+/* GLib 2.74 does not truncate a file that it rewrites in place, so the old one goes first. */
+void fuzz_put(const char *path, const char *bytes, size_t length)
 {
+	remove(path);
 	g_assert_true(g_file_set_contents_full(path, bytes, (gssize)length,
 					       G_FILE_SET_CONTENTS_NONE, 0644, NULL));
 }
@@ -48,7 +50,7 @@ static void judge(const char *name)
 static void fuzz_file(const char *path, const char *bytes, size_t length)
 {
 	g_autofree char *name = g_strndup(path, strcspn(path, "/"));
-	put(path, bytes, length);
+	fuzz_put(path, bytes, length);
 	judge(name);
 }
 
@@ -61,7 +63,7 @@ static void fuzz_policy(const char *path, const char *bytes, size_t length)
 {
 	PVG_AUTO(pvg_policy) policy = NULL;
 	PVG_AUTO(pvg_error) error = NULL;
-	put(path, bytes, length);
+	fuzz_put(path, bytes, length);
 	g_assert_true(pvg_policy_load(&policy, context, path, &error) || error->code == PVG_EUSAGE);
 }
 
@@ -71,7 +73,7 @@ static void fuzz_recipe(const char *path, const char *bytes, size_t length)
 	PVG_AUTO(pvg_error) error = NULL;
 	pvg_digest streamed, built;
 
-	put(path, bytes, length);
+	fuzz_put(path, bytes, length);
 	if (!pvg_document_load(&document, path, &error)) {
 		g_assert_true(error->code == PVG_EINVALID);
 		return;
@@ -121,7 +123,7 @@ static void fuzz_hints(const char *path, const char *bytes, size_t length)
 static void fuzz_lineage(const char *path, const char *bytes, size_t length)
 {
 	const struct pvg_span log = split(bytes, &length);
-	put(SUBJECT "/replay.jsonl", log.bytes, log.length);
+	fuzz_put(SUBJECT "/replay.jsonl", log.bytes, log.length);
 	fuzz_file(path, bytes, length);
 }
 
@@ -160,7 +162,7 @@ static void fuzz_keyless(const char *path, const char *bytes, size_t length)
 		"\"issuer\":\"https://example.com\"}";
 	PVG_AUTO(json_object) input = NULL;
 	PVG_AUTO(pvg_error) error = NULL;
-	put(path, bytes, length);
+	fuzz_put(path, bytes, length);
 	g_assert_true(pvg_json_parse(&input, request, strlen(request), 0, NULL));
 	struct pvg_call call = { .size = sizeof call, .context = context, .input = input };
 	if (pvg_operation_run(&call, "verify", &error))

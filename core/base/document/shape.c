@@ -7,6 +7,8 @@
 #include <provgate/text.h>
 #include <string.h>
 
+#include "../base.h"
+
 /* A step from the root. Places live on the stack and become text only when a check fails. */
 struct place {
 	const struct place *parent; /* NULL at the root */
@@ -162,13 +164,16 @@ static bool refuse_word(const char *kind, const char *word, const char *const *w
 			pvg_error **err)
 {
 	g_autofree char *quoted = quote(word);
-	const char *nearest = pvg_nearest(word, words);
-	if (!nearest)
+	if (!words || !*words)
 		return pvg_fail(err, PVG_EINVALID, "unknown %s %s; there may be none", kind,
 				quoted);
+	const char *meant = pvg_meant(word, words);
 	g_autofree char *all = g_strjoinv(", ", (char **)words);
-	pvg_error_set(err, PVG_EINVALID, "unknown %s %s; the nearest is \"%s\"", kind, quoted,
-		      nearest);
+	if (meant)
+		pvg_error_set(err, PVG_EINVALID, "unknown %s %s; the nearest is \"%s\"", kind,
+			      quoted, meant);
+	else
+		pvg_error_set(err, PVG_EINVALID, "unknown %s %s", kind, quoted);
 	return pvg_hint(err, "use one of: %s", all);
 }
 
