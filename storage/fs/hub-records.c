@@ -75,9 +75,10 @@ static enum pvg_walk note_cached(void *data, const struct pvg_entry *entry)
 }
 
 /* The lines are the commit, the blob's name and a time. NULL if they are not. */
-static GStrv read_metadata(const struct records *records, const char *key)
+static GStrv read_metadata(const struct records *records, const char *in_repository)
 {
-	g_autofree char *path = g_strdup_printf("%s/download/%s.metadata", records->directory, key);
+	g_autofree char *path =
+		g_strdup_printf("%s/download/%s.metadata", records->directory, in_repository);
 	PVG_AUTO(pvg_view) view = NULL;
 	g_autofree char *text = NULL;
 	if (!pvg_view_open(&view, path, MAX_METADATA, NULL) ||
@@ -95,7 +96,8 @@ static enum pvg_walk note_downloaded(void *data, const struct pvg_entry *entry)
 	const struct records *records = data;
 	if (pvg_tree_leaves_out(entry->key))
 		return PVG_WALK_SKIP;
-	g_auto(GStrv) lines = entry->directory ? NULL : read_metadata(records, entry->key);
+	g_autofree char *in_repository = g_strconcat(records->prefix, entry->key, NULL);
+	g_auto(GStrv) lines = entry->directory ? NULL : read_metadata(records, in_repository);
 	if (lines) {
 		note_id(records, entry->key, lines[1]);
 		pvg_json_set_string(records->commits, entry->key, lines[0]);
@@ -107,7 +109,8 @@ static enum pvg_walk note_downloaded(void *data, const struct pvg_entry *entry)
 static bool tree_has_all(json_object *tree, const struct records *records)
 {
 	json_object_object_foreach(records->files, path, recorded) {
-		g_autofree char *digest = digest_of_id(id_in_tree(tree, path));
+		g_autofree char *in_repository = g_strconcat(records->prefix, path, NULL);
+		g_autofree char *digest = digest_of_id(id_in_tree(tree, in_repository));
 		if (g_strcmp0(digest, json_object_get_string(recorded)) != 0)
 			return false;
 	}
@@ -133,10 +136,9 @@ static void choose_commit(struct records *records)
 }
 
 /* For a root at or below `models--OWNER--NAME/snapshots/COMMIT`. */
-static bool find_snapshot(struct records *records)
+static bool find_snapshot(struct records *records, const char *root)
 {
-	g_autofree char *root = realpath(records->fs->root, NULL);
-	for (const char *at = root; at && (at = strstr(at, "/snapshots/")); at++) {
+	for (const char *at = root; (at = strstr(at, "/snapshots/")); at++) {
 		const char *start = at + strlen("/snapshots/"), *end = strchrnul(start, '/');
 		g_autofree char *commit = g_strndup(start, end - start);
 		g_autofree char *entry = g_strndup(root, at - root);
@@ -147,6 +149,24 @@ static bool find_snapshot(struct records *records)
 		records->commit = pvg_steal(&commit);
 		records->prefix = *end ? g_strconcat(end + 1, "/", NULL) : g_strdup("");
 		return true;
+	}
+	return false;
+}
+
+/* For a root that is a `--local-dir`, or a folder that was downloaded into one. */
+static bool find_local_dir(struct records *records, const char *root)
+{
+	g_autofree char *path = g_strconcat(root, "/", NULL);
+	for (size_t end = strlen(path); end > 0; end--) {
+		if (path[end - 1] != '/')
+			continue;
+		g_autofree char *directory = g_strdup_printf("%.*s" LOCAL_RECORDS, (int)end, path);
+		g_autofree char *own = g_strconcat(directory, "/download/", path + end, NULL);
+		if (g_file_test(own, G_FILE_TEST_IS_DIR)) {
+			records->directory = pvg_steal(&directory);
+			records->prefix = g_strdup(path + end);
+			return true;
+		}
 	}
 	return false;
 }
@@ -196,14 +216,15 @@ static json_object *find_missing(const struct records *records)
 static bool gather(json_object *origin, struct records *records)
 {
 	void *fs = (void *)records->fs;
-	if (find_snapshot(records)) {
+	g_autofree char *root = realpath(records->fs->root, NULL);
+	if (!root)
+		return true;
+	if (find_snapshot(records, root)) {
 		records->tree = read_tree(records, records->commit);
 		return fs_list(fs, "", "", note_cached, records, NULL);
 	}
-	records->directory = fs_path(fs, LOCAL_RECORDS);
-	records->prefix = g_strdup("");
 	records->commits = pvg_json_set(origin, "commits", json_object_new_object());
-	if (!g_file_test(records->directory, G_FILE_TEST_IS_DIR))
+	if (!find_local_dir(records, root))
 		return true;
 	if (!fs_list(fs, "", "", note_downloaded, records, NULL))
 		return false;

@@ -350,3 +350,13 @@ def test_the_public_samples_have_their_digests(gate, archive):
     assert {check["verifier"]: check["status"] for check in checks}["source.digests"] == "pass"
     assert not gate.json("verify", model, status=None)["targets"][0]["uncovered"]
     shutil.rmtree(gate.tmp / "x")
+
+
+def test_a_folder_of_a_download_and_a_file_in_it_verify_too(gate, commit, download):
+    name = "a b+c#?%.txt"
+    notes = download() / "notes"
+    for target in (notes, notes / name):
+        assert gate.json("verify", target)["targets"][0]["facts"]["source.commit"] == commit
+    flip(notes / name)
+    for target in (notes, notes / name):
+        assert faults(gate.json("verify", target, status=1)) == {(name, "digest_mismatch")}
