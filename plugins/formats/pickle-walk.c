@@ -465,6 +465,8 @@ static bool step(machine *self)
 	const struct opcode *opcode = &opcodes[code];
 
 	self->steps++;
+	/* Of protocol 3, torch's restricted loader lacks only these, for bytes. */
+	self->new_protocol |= code == 'B' || code == 'C';
 	if (opcode->argument == INVALID || !spend(self, 1 + opcode->width) ||
 	    !read_argument(self, code))
 		return false;

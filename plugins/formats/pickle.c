@@ -13,7 +13,7 @@
 #define TAR_MAGIC_AT 257
 #define NUMPY_MAGIC "\x93NUMPY"
 #define NUMPY_MAX_HEADER (1 << 20)
-#define OLD_TORCH_MAGIC "\x80\x02\x8a\x0a\x6c\xfc\x9c\x46"
+#define OLD_TORCH_MAGIC "\x8a\x0a\x6c\xfc\x9c\x46" /* after the protocol header */
 #define OLD_TORCH_PICKLES 5
 #define OLD_JOBLIB_HEADER 21 /* `ZF` and a length in text */
 /* Most compressed data shows in its first bytes that it is no pickle. */
@@ -126,7 +126,7 @@ static void search_piece(struct search *search, struct piece piece);
 
 static void search_pickles(struct search *search, struct piece piece)
 {
-	const bool old_torch = STARTS_WITH(piece.in, OLD_TORCH_MAGIC);
+	const bool old_torch = has_at(piece.in, 2, OLD_TORCH_MAGIC, strlen(OLD_TORCH_MAGIC));
 	const bool header = pickle_has_header(piece.in);
 	enum pickle_verdict verdict =
 		pickle_walk(&search->walks, piece.in, piece.beyond, piece.expected);

@@ -199,3 +199,11 @@ def test_opcodes_past_the_limit_count_as_a_pickle(gate):
 def test_cut_torch_file_is_refused(gate):
     top = lay_out(gate, {"pytorch_model.bin": zipped({"m/data.pkl": STATE, "m/data/0": bytes(999)})[:500]})
     assert faults(gate, top) == {"invalid_torch": "refuse", "pickle": "warn"}
+
+
+@pytest.mark.parametrize("value, allowed", [(1, True), (b"bytes", False)])
+def test_older_torch_file_of_protocol_3(gate, value, allowed):
+    parts = (0x1950A86A20F9469CFC6C, 1001, {}, value, [])
+    top = write(gate.tmp / "m/w.pt", b"".join(pickle.dumps(part, 3) for part in parts)).parent
+    [found] = facts(gate, top)["pickles"]
+    assert (found["format"], found["weights_only"]) == ("torch", allowed)
