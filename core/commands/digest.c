@@ -261,8 +261,8 @@ static void print_digests(const struct pvg_printer *printer, json_object *output
 			continue;
 		}
 		format_line(line, digest, path);
-		/* `sha256sum -c` needs a name's own bytes; a terminal must not be driven by them.
-		 */
+		/* `sha256sum -c` needs a name's own bytes; a terminal must not be driven
+		 * by them. */
 		if (terminal)
 			pvg_print_line(printer, "%s", line->str);
 		else

@@ -38,8 +38,8 @@ pvg_hints *pvg_cache_find(pvg_context *context, pvg_digest key)
 	return pvg_hints_from_json(value);
 }
 
-/* Looks at most once a day, so that keeping many entries does not take the square of their number.
- */
+/* Looks at most once a day, so that keeping many entries does not take the square of
+ * their number. */
 static void prune(const char *directory)
 {
 	g_autofree char *stamp = g_strconcat(directory, ".pruned", NULL);

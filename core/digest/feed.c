@@ -25,8 +25,8 @@ void pvg_feed_init(struct pvg_feed *feed, struct pvg_task *task, uint32_t thread
 				   .region_size = PVG_WINDOW * threads };
 }
 
-/* File systems without a block device of their own, such as NFS and FUSE, get the major number 0.
- */
+/* File systems without a block device of their own, such as NFS and FUSE, get the major
+ * number 0. */
 bool pvg_is_on_disk(int fd)
 {
 	struct stat status;
@@ -67,8 +67,8 @@ static bool open_view(struct pvg_feed *feed)
 	feed->hashed = g_new0(_Atomic uint64_t, job->size / feed->region_size + 1);
 	pvg_view_advise(feed->view, 0, job->size, MADV_SEQUENTIAL);
 	/* A fault that goes to the disk then reads megabytes, into pages that are cheap to map. On
-	 * a network volume, that many requests at once are dropped, and then made a page at a time.
-	 */
+	 * a network volume, that many requests at once are dropped, and then made a page at
+	 * a time. */
 	if (feed->huge_pages)
 		pvg_view_advise(feed->view, 0, job->size, MADV_HUGEPAGE);
 	return true;

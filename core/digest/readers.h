@@ -1,6 +1,6 @@
 /* Readers: threads that open files and bring their pages in ahead of the lanes, so that the threads
- * that hash need not wait. What they are asked is only advice: a lane gets its bytes without them.
- */
+ * that hash need not wait. What they are asked is only advice: a lane gets its bytes
+ * without them. */
 #pragma once
 
 #include "../base/threads.h"

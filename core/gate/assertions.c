@@ -49,8 +49,8 @@ static bool gives(json_object *facts, const char *name)
 	return json_object_object_get_ex(facts, key, NULL);
 }
 
-/* @name is `plugin.name`, then an optional JSON Pointer. A part's own facts go before the others.
- */
+/* @name is `plugin.name`, then an optional JSON Pointer. A part's own facts go before
+ * the others. */
 static bool find_fact(json_object **out, json_object *own, json_object *others, const char *name)
 {
 	json_object *facts = gives(own, name) ? own : others;

@@ -6,8 +6,8 @@
 /* Beside its verifier, path, expected and actual, a finding is known by one of these. */
 #define BY_CODE "code"
 #define BY_MESSAGE "message"
-/* A report from before findings had codes is matched by less, so that rewording takes nothing down.
- */
+/* A report from before findings had codes is matched by less, so that rewording takes
+ * nothing down. */
 #define BY_NUMBERS "numbers"
 #define BY_DIGESTS "digests"
 

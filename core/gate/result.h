@@ -72,8 +72,8 @@ pvg_result *pvg_result_new(const char *target);
 const char *pvg_result_text(pvg_result *result, const char *text);
 /** The facts of the part at @place, which is added. */
 json_object *pvg_result_add_part(pvg_result *result, const char *place);
-/** The facts of all parts in a new object. Of one name, @first's counts, then the earliest part's.
- */
+/** The facts of all parts in a new object. Of one name, @first's counts, then the
+ *  earliest part's. */
 json_object *pvg_result_facts(const pvg_result *result, json_object *first);
 /** The outcome for @id at @level, added if it is new. */
 struct pvg_outcome *pvg_result_outcome(pvg_result *result, const char *id, enum pvg_level level);

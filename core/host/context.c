@@ -74,8 +74,8 @@ bool pvg_context_new(pvg_context **out, const struct pvg_context_options *given,
 	if ((options.config && !*options.config) || (options.home && !*options.home))
 		return pvg_fail(err, PVG_EUSAGE, "the path for %s is empty",
 				options.config && !*options.config ? "--config" : "--home");
-	/* GLib sets this up under a lock that ThreadSanitizer cannot see, so no thread comes first.
-	 */
+	/* GLib sets this up under a lock that ThreadSanitizer cannot see, so no thread
+	 * comes first. */
 	g_get_tmp_dir();
 	g_autofree char *library = library_directory();
 	g_autofree char *plugins = g_canonicalize_filename(PLUGINS_FROM_LIBRARY, library);

@@ -30,8 +30,8 @@ struct pvg_context {
 PVG_MUST_USE bool pvg_config_read(pvg_context *context, const char *path, pvg_error **err);
 /** Checks the sections, once the plugins that may own some are known. */
 PVG_MUST_USE bool pvg_config_validate(const pvg_context *context, pvg_error **err);
-/** Notes a setting, or with a NULL @key a section's heading. @line is 0 if it is not in the file.
- */
+/** Notes a setting, or with a NULL @key a section's heading. @line is 0 if it is not in
+ *  the file. */
 void pvg_config_add(pvg_context *context, const char *section, const char *key, const char *value,
 		    uint64_t line);
 /** Adds the place of a setting, or with a NULL @key of a heading, to an error. Returns false. */

@@ -263,8 +263,8 @@ static bool load(struct pvg_installed *installed, pvg_context *context, enum pvg
 		 pvg_error **err)
 {
 	/* A symbol that is missing must fail the loading, and not end the process later. The
-	 * built-in plugins were linked with this very library, and most of their code never runs.
-	 */
+	 * built-in plugins were linked with this very library, and most of their code
+	 * never runs. */
 	const bool is_built_in = g_str_has_prefix(installed->path, context->built_in_plugins);
 	void *library = dlopen(installed->path, (is_built_in ? RTLD_LAZY : RTLD_NOW) | RTLD_LOCAL);
 	if (!library)

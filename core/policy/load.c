@@ -194,8 +194,8 @@ static bool check_patterns(const pvg_document *document, pvg_error **err)
 	return true;
 }
 
-/* A plugin may give its facts any name, so only `policy check` objects to one that looks mistyped.
- */
+/* A plugin may give its facts any name, so only `policy check` objects to one that
+ * looks mistyped. */
 static void add_assertions(const struct layer *layer, json_object *assertions)
 {
 	pvg_policy *policy = layer->policy;

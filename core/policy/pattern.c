@@ -1,5 +1,5 @@
-/* The POSIX extended patterns of `matches`, kept to what glibc handles in bounded time and memory.
- */
+/* The POSIX extended patterns of `matches`, kept to what glibc handles in bounded time
+ * and memory. */
 #include <locale.h>
 #include <regex.h>
 #include <string.h>
@@ -29,8 +29,8 @@ static bool check_brackets(const char **at, pvg_error **err)
 	return true;
 }
 
-/* Moves *@at from after a `{` to after its `}`, and gives how many copies that makes; at least one.
- */
+/* Moves *@at from after a `{` to after its `}`, and gives how many copies that makes; at
+ * least one. */
 static uint64_t copies(const char **at)
 {
 	char *end = NULL;

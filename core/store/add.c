@@ -53,8 +53,8 @@ bool pvg_store_add_json(pvg_digest *out, pvg_store *store, json_object *value, p
 	       pvg_store_add_bytes(out, store, text, length, err);
 }
 
-/* The lock, the evidence that plugins declare and the siblings' files, as far as they have bytes.
- */
+/* The lock, the evidence that plugins declare and the siblings' files, as far as they
+ * have bytes. */
 static GPtrArray *evidence_files(const pvg_target *target, pvg_error **err)
 {
 	g_autoptr(GPtrArray) names = pvg_context_evidence_names(target->context, err);

@@ -29,6 +29,6 @@ PVG_MUST_USE bool pvg_served_create(const struct pvg_layout *layout, const struc
 				    const char *path, pvg_error **err);
 /** Makes the directory @path of a checkout in @parent read-only. */
 PVG_MUST_USE bool pvg_checkout_protect(const char *parent, const char *path, pvg_error **err);
-/** Makes the checkout that is there hold exactly the files of @layout. Writes nothing if it does.
- */
+/** Makes the checkout that is there hold exactly the files of @layout. Writes nothing if
+ *  it does. */
 PVG_MUST_USE bool pvg_checkout_mend(const struct pvg_layout *layout, pvg_error **err);

@@ -251,8 +251,8 @@ static bool connect_store(pvg_store *store, pvg_error **err)
 		return false;
 	if (!pvg_storage_open(&store->storage, context, store->url, err))
 		return false;
-	/* In an outage the mirror can still be read, and whatever needs the store fails by itself.
-	 */
+	/* In an outage the mirror can still be read, and whatever needs the store fails
+	 * by itself. */
 	PVG_AUTO(pvg_error) error = NULL;
 	const int64_t started = g_get_monotonic_time();
 	if (check_format(store, &error))

@@ -75,8 +75,8 @@ static void diff_objects(struct diff *diff, const char *place, json_object *a, j
 
 static void diff_arrays(struct diff *diff, const char *place, json_object *a, json_object *b)
 {
-	/* With the common tail set aside, one insertion is one change, not a shift of all after it.
-	 */
+	/* With the common tail set aside, one insertion is one change, not a shift of all
+	 * after it. */
 	size_t a_end = pvg_json_count(a), b_end = pvg_json_count(b);
 	for (; a_end && b_end; a_end--, b_end--)
 		if (!json_object_equal(pvg_json_at(a, a_end - 1), pvg_json_at(b, b_end - 1)))

@@ -46,6 +46,6 @@ static const struct pvg_field bundle_fields[] = {
 };
 
 const struct pvg_field dataset_recipe = { .type = PVG_OBJECT, .fields = dataset_fields };
-/* The dataset commands read it too, before there is a model, so `bundle pack` adds what it needs.
- */
+/* The dataset commands read it too, before there is a model, so `bundle pack` adds what
+ * it needs. */
 const struct pvg_field bundle_recipe = { .type = PVG_OBJECT, .fields = bundle_fields };

@@ -161,8 +161,8 @@ static bool claim_lock(pvg_check *check, pvg_error **err)
 	return true;
 }
 
-/* No signature covers a lock, so once signers are checked, its word on the base model is no fact.
- */
+/* No signature covers a lock, so once signers are checked, its word on the base model is
+ * no fact. */
 static bool publish_base_model(pvg_check *check, pvg_error **err)
 {
 	json_object *notes = pvg_base_model_notes(check);

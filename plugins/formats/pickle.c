@@ -137,8 +137,8 @@ static void search_pickles(struct search *search, struct piece piece)
 	if (verdict < PICKLE_PARTIAL)
 		return;
 	note(search, old_torch ? "torch" : "pickle");
-	/* A program may load one pickle after another from a stream. In torch's, raw data follows.
-	 */
+	/* A program may load one pickle after another from a stream. In torch's, raw
+	 * data follows. */
 	for (unsigned count = 1; verdict == PICKLE_WHOLE && pickle_has_header(piece.in); count++) {
 		if (old_torch && count == OLD_TORCH_PICKLES)
 			break;

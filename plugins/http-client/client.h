@@ -47,8 +47,8 @@ struct http_request {
 	const char *url;   /* http or https */
 	json_object *body; /* POSTed */
 	const char *token; /* sent as a bearer token, to @url's origin only; or NULL */
-	/** For http_send(): the only PEM roots to trust; else $SSL_CERT_FILE's, else the system's.
-	 */
+	/** For http_send(): the only PEM roots to trust; else $SSL_CERT_FILE's, else
+	 *  the system's. */
 	const char *ca_file;
 	uint32_t seconds; /* for the whole exchange; 0 for as long as it makes progress */
 	size_t max_bytes; /* of the reply's @body */

@@ -33,6 +33,6 @@ bool log_is_verbatim(struct log_summary *summary, const pvg_view *log);
 /** Adds the requests to @hash as if the log were verbatim. Gives up once *@in_vain is set. */
 void log_hash_verbatim(pvg_hash *hash, const pvg_view *log, const atomic_bool *in_vain);
 /** Whole lines from the offset @from on, for one call of log_is_verbatim(). Short lines take longer
- *  to check than to hash, so they come in many slices; after a long one, the slice is all the rest.
- */
+ *  to check than to hash, so they come in many slices; after a long one, the slice is all
+ *  the rest. */
 pvg_view log_slice(const pvg_view *log, size_t from);

@@ -20,6 +20,6 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(release, release_clear)
 
 /** The numbers of a bundle's evaluation report, or of a trainer's results files, by name. */
 json_object *release_metrics(const release *self);
-/** The adapters that it was trained from, oldest first and itself last; NULL if none is recorded.
- */
+/** The adapters that it was trained from, oldest first and itself last; NULL if none
+ *  is recorded. */
 json_object *release_lineage(const release *self);

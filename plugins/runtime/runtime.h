@@ -40,8 +40,8 @@ struct driver {
 	/** @replaced: another release has just been loaded in its place. */
 	bool (*unload)(const runtime *self, const char *name, bool replaced, pvg_error **err);
 
-	/** Whether it answers, and says that it does not serve @name. NULL if it cannot be asked.
-	 */
+	/** Whether it answers, and says that it does not serve @name. NULL if it cannot
+	 *  be asked. */
 	bool (*lacks)(const runtime *self, const char *name);
 };
 

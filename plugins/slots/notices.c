@@ -1,7 +1,7 @@
 /* Notices, by which one request tells a watcher which of many slots may have changed. A notice is
  * an empty key, `notices/<time>.<sequence>.<slot>`, written just before the event. It decides
- * nothing: a watcher also goes round all slots, in case one is lost or a writer's clock is far off.
- */
+ * nothing: a watcher also goes round all slots, in case one is lost or a writer's clock is
+ * far off. */
 #include <inttypes.h>
 #include <string.h>
 

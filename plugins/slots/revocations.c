@@ -80,8 +80,8 @@ static bool check_remembered(const revocations *self, pvg_error **err)
 	return pvg_forward(err, &error);
 }
 
-/* In a bucket each event that is read again costs a request, but a reader makes no home for a few.
- */
+/* In a bucket each event that is read again costs a request, but a reader makes no home for
+ * a few. */
 static bool is_worth_saving(const revocations *self)
 {
 	const char *home = pvg_context_home(self->log.context, NULL);

@@ -86,8 +86,8 @@ PVG_MUST_USE bool release_resolve(pvg_digest *out, pvg_context *context, const c
 
 /* names.c */
 
-/** @only, once it is checked; with NULL, all that the store has or this home remembers, ascending.
- */
+/** @only, once it is checked; with NULL, all that the store has or this home
+ *  remembers, ascending. */
 GPtrArray *slot_names(pvg_context *context, const char *only, pvg_error **err);
 /** The slots to which this home has a link, ascending. Asks the store nothing. */
 GPtrArray *slot_names_served(const char *home);

@@ -1,5 +1,5 @@
-/* `store check`: which objects are damaged or missing, and which releases and slots that affects.
- */
+/* `store check`: which objects are damaged or missing, and which releases and slots
+ * that affects. */
 #include <inttypes.h>
 
 #include "inventory.h"

@@ -15,8 +15,8 @@ static bool matches_any(const char *name, const char *const *globs)
 		  "*.nemo", "*.h5", "*.hdf5", "*.keras", "*.pb", "*.data-*-of-*", "*.tflite",  \
 		  "*.msgpack", "*.npz", "*.npy", "*.pkl", "*.pickle", "*.joblib", "*.skops",   \
 		  "*.ubj", "*.cbm", "*.mlmodel", "*.engine", "*.plan", "*.pdparams")
-/* Trainers leave these beside the weights. Dropping one must not get a release past its revocation.
- */
+/* Trainers leave these beside the weights. Dropping one must not get a release past
+ * its revocation. */
 #define TRAINER_FILES                                                                    \
 	PVG_WORDS("training_args*", "optimizer*", "scheduler*", "scaler*", "rng_state*", \
 		  "random_states*", "*optim_states*", "tokenizer*", "vocab*")

@@ -12,8 +12,8 @@ PVG_MUST_USE bool oci_resolve(registry *self, pvg_error **err);
 /** Adds the files of @layers, an array of struct oci_layer, to the registry's. Fetches the tar
  *  layers that are not excluded and whose members the home does not remember. */
 PVG_MUST_USE bool oci_list_layers(registry *self, GArray *layers, pvg_error **err);
-/** Where to read @file: from itself or, for the member of a tar layer, from its unpacked *@bytes.
- */
+/** Where to read @file: from itself or, for the member of a tar layer, from its
+ *  unpacked *@bytes. */
 PVG_MUST_USE bool oci_fetch_member(remote_file **bytes, registry *self, remote_file *file,
 				   pvg_error **err);
 

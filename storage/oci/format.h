@@ -70,8 +70,8 @@ bool oci_needs_config(json_object *manifest);
  *  ORAS and modelcar images, and refuses any layer that it does not. @config may be NULL. */
 PVG_MUST_USE bool oci_layers_read(GArray **out, json_object *manifest, json_object *config,
 				  pvg_error **err);
-/** @path without its `.` parts and repeated or final slashes; NULL if it is absolute or has `..`.
- */
+/** @path without its `.` parts and repeated or final slashes; NULL if it is absolute or
+ *  has `..`. */
 char *oci_clean_path(const char *path);
 /** The part of @path below @directory, which may be empty; NULL if it is neither that nor below. */
 const char *oci_path_below(const char *path, const char *directory);

@@ -87,8 +87,8 @@ static bool fail_tar(archive *reader, pvg_error **err)
 			cause ? cause : "it ends too soon");
 }
 
-/* Gives the descriptor to write @file's bytes to. What is to be stored goes straight to the home.
- */
+/* Gives the descriptor to write @file's bytes to. What is to be stored goes straight to
+ * the home. */
 static bool open_place(int *fd, remote_file *file, struct remote *remote,
 		       const struct pvg_open_options *options, pvg_error **err)
 {

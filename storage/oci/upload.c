@@ -131,8 +131,8 @@ static bool lists(json_object *index, json_object *descriptor)
 	return false;
 }
 
-/* A tag is not write-once, so a racing writer can drop the entry. It is read back until it stays.
- */
+/* A tag is not write-once, so a racing writer can drop the entry. It is read back until
+ * it stays. */
 static bool add_to_tagged_index(registry *self, const struct oci_blob *subject,
 				json_object *descriptor, pvg_error **err)
 {

@@ -18,7 +18,7 @@ PVG_MUST_USE bool registry_put_bytes(struct oci_blob *out, registry *self,
  *  the manifest among the referrers of its subject. */
 PVG_MUST_USE bool registry_put_manifest(bool *indexed, registry *self, const char *name,
 					json_object *manifest, pvg_error **err);
-/** Makes @bytes a referrer of the manifest @subject, as cosign does. Doing it again adds nothing.
- */
+/** Makes @bytes a referrer of the manifest @subject, as cosign does. Doing it again
+ *  adds nothing. */
 PVG_MUST_USE bool registry_attach(registry *self, const struct oci_blob *subject, const char *type,
 				  const struct pvg_span *bytes, pvg_error **err);

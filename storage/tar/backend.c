@@ -172,8 +172,8 @@ static bool tar_list(void *data, const char *prefix, const char *after, pvg_visi
 		     void *visit_data, pvg_error **err)
 {
 	const spool *self = data;
-	/* The gate lists a target again at its end, to see that the verdict is about what is there.
-	 */
+	/* The gate lists a target again at its end, to see that the verdict is about what
+	 * is there. */
 	if (!tar_source_check_unchanged(self->source, err))
 		return false;
 	g_autofree bool *skipped = g_new0(bool, self->sorted->len);

@@ -158,8 +158,8 @@ bool archive_create(struct pvg_call *call, pvg_error **err)
 			       .buffer = buffer,
 			       .utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL) };
 	bool done = pack(&self, directory, top, err);
-	/* Freeing would pad an unfinished file with zeros and end the archive as if it were whole.
-	 */
+	/* Freeing would pad an unfinished file with zeros and end the archive as if it
+	 * were whole. */
 	self.gzip = NULL;
 	archive_write_free(self.tar);
 	pvg_error_free(self.error);

@@ -5,8 +5,8 @@
 #include <provgate/base.h>
 
 /** Appends to @json, with no final NUL, the one document in the UTF-8 @text. Each key and value
- *  keeps its line. Fails with PVG_EINVALID, and the line, on bad YAML and on what JSON cannot say.
- */
+ *  keeps its line. Fails with PVG_EINVALID, and the line, on bad YAML and on what JSON
+ *  cannot say. */
 PVG_MUST_USE bool pvg_yaml_to_json(GString *json, const char *text, size_t length, pvg_error **err);
 
 /** Appends the JSON for an unquoted scalar that the core schema types as null, a boolean or a

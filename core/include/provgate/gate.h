@@ -23,8 +23,8 @@ PVG_API void pvg_policy_free(pvg_policy *policy);
 PVG_DEFINE_AUTO(pvg_policy, pvg_policy_free)
 /** The policy's `exclude` globs, for pvg_target_open(). Ends with NULL. */
 PVG_API const char *const *pvg_policy_exclude(const pvg_policy *policy);
-/** The policy as it is applied, which needs no other file. Its digest is the policy's fingerprint.
- */
+/** The policy as it is applied, which needs no other file. Its digest is the
+ *  policy's fingerprint. */
 PVG_API json_object *pvg_policy_document(const pvg_policy *policy);
 /** Whether the verdict on a step forward depends on what is live. */
 PVG_API bool pvg_policy_compares(const pvg_policy *policy);

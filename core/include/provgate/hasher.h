@@ -32,8 +32,8 @@ struct pvg_hasher {
 
 	/* Whole hashes: all four members, or none. */
 
-	/** Starts a hash; NULL if @algorithm ("sha256", "sha512", "blake2b", ...) is not offered.
-	 */
+	/** Starts a hash; NULL if @algorithm ("sha256", "sha512", "blake2b", ...) is
+	 *  not offered. */
 	void *(*open)(const char *algorithm);
 	void (*update)(void *hash, const void *bytes, size_t length);
 	/** Returns the digest's length, or 0 if the hash failed, which aborts the process. */

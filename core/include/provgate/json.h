@@ -51,8 +51,8 @@ PVG_API bool pvg_json_is(json_object *value, const char *path, const char *text)
 PVG_API bool pvg_json_true(json_object *value, const char *path);
 PVG_API bool pvg_json_u64(uint64_t *out, json_object *value, const char *path);
 PVG_API bool pvg_json_digest(pvg_digest *out, json_object *value, const char *path);
-/** An array of strings as a list that ends with NULL. The caller frees the list, not the strings.
- */
+/** An array of strings as a list that ends with NULL. The caller frees the list, not
+ *  the strings. */
 PVG_API const char **pvg_json_strings(json_object *value, const char *path);
 /** The length of an array, and an element of one. */
 PVG_API size_t pvg_json_count(json_object *array);

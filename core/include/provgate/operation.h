@@ -65,8 +65,8 @@ struct pvg_call {
 	bool committed;
 };
 
-/** A way to print the output, chosen by `--format`. "json" is built in, and so is a plain "text".
- */
+/** A way to print the output, chosen by `--format`. "json" is built in, and so is a
+ *  plain "text". */
 struct pvg_format {
 	const char *name;
 	void (*print)(const struct pvg_printer *printer, json_object *output);

@@ -38,8 +38,8 @@ typedef enum pvg_walk (*pvg_visit)(void *data, const struct pvg_entry *entry);
 struct pvg_content {
 	uint64_t size;
 	const void *bytes;
-	/** A private, read-only file that never changes: a backend may link it instead of copying.
-	 */
+	/** A private, read-only file that never changes: a backend may link it instead
+	 *  of copying. */
 	const char *path;
 	const pvg_digest *digest; /* of the content, if known */
 	bool deferred;		  /* need not be durable before the next flush */
@@ -102,8 +102,8 @@ struct pvg_backend {
 	bool (*sweep)(size_t *count, void *self, pvg_error **err);
 	/** For a target: which revision was opened, as a new object; or leaves *@out NULL. It is
 	 *  stored with the release. See pvg_target_origin() for its members, beside which:
-	 *   - `local_path` names a directory or file to open in this one's place, as of
-	 * `repository`;
+	 *   - `local_path` names a directory or file to open in this one's place, which
+	 *     is a copy of `repository`;
 	 *   - `has_parent` says that `url` without its last part can be opened too. */
 	bool (*origin)(json_object **out, void *self, pvg_error **err);
 	/** Is called in place of @open for a target. */

@@ -57,8 +57,8 @@ PVG_API const char *pvg_target_name(const pvg_target *target);
 PVG_API bool pvg_target_is_file(const pvg_target *target);
 /** Whether that name is itself a symbolic link, other than that of a slot in this home. */
 PVG_API bool pvg_target_is_link(const pvg_target *target);
-/** The path, or the URL at its revision, of the archive that the target was opened from; or NULL.
- */
+/** The path, or the URL at its revision, of the archive that the target was opened from;
+ *  or NULL. */
 PVG_API const char *pvg_target_archive(const pvg_target *target);
 /** Whether it was opened with `snapshot`, in order to be stored. */
 PVG_API bool pvg_target_is_snapshot(const pvg_target *target);

@@ -62,8 +62,8 @@ PVG_API bool pvg_pattern_matches(const char *pattern, const char *text);
 
 /** The word of @words (which ends with NULL) that @word most resembles; NULL if there are none. */
 PVG_API const char *pvg_nearest(const char *word, const char *const *words);
-/** Sets the PVG_EUSAGE error "unknown @what `@word`", naming the nearest of @words. Returns false.
- */
+/** Sets the PVG_EUSAGE error "unknown @what `@word`", naming one of @words if it is near.
+ *  Returns false. */
 PVG_API bool pvg_fail_unknown(pvg_error **err, const char *what, const char *word,
 			      const char *const *words);
 

@@ -20,9 +20,9 @@ typedef struct pvg_check pvg_check;
 /** A setting that a policy may give the verifier beside its level. */
 struct pvg_option {
 	struct pvg_field field;
-	/** The value is a file's name or a list of them, relative to the policy. The verifier gets
-	 * a list of
-	 *  {"name", "text"} in its place, so a stored policy needs none of those files. */
+	/** The value is a file's name or a list of them, relative to the policy. In its place the
+	 *  verifier gets a list of {"name", "text"}, so a stored policy needs none of those files.
+	 */
 	bool files;
 	/** For such a list: `--FLAG FILE` makes the verifier required with the files so given, on
 	 *  top of whatever the policy demands. */
@@ -151,8 +151,8 @@ struct pvg_finding {
 	bool warning; /* it does not fail the check */
 	/** A stable name for this kind of fault within its verifier, such as "too_few_signers". An
 	 *  override excuses a later finding only if its code, path, expected, actual and figures
-	 * are the same. Without a code it is "invalid", and the whole message must be the same too.
-	 */
+	 * are the same. Without a code it is "invalid", and the whole message must be the
+	 * same too. */
 	const char *code;
 	/** What else tells two faults of one code apart, such as "1 of 2". If it is left out, the
 	 *  numbers in the message do. */

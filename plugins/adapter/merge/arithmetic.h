@@ -1,6 +1,6 @@
 /* The arithmetic of merging, on one tensor at a time. Every product, sum and quotient is rounded
- * to f32 on its own, and sums run in the order of the sources, so results equal Kiln's bit for bit.
- */
+ * to f32 on its own, and sums run in the order of the sources, so results equal Kiln's bit
+ * for bit. */
 #pragma once
 
 #include <stdbool.h>

@@ -187,8 +187,8 @@ bool merge_fit(struct merge *merge, pvg_error **err)
 
 	if (!check_agree(&model, merge, "the base models", base_model, err))
 		return false;
-	/* The same weights in other shards have another aggregate, so this is for the gate to hold.
-	 */
+	/* The same weights in other shards have another aggregate, so this is for the gate
+	 * to hold. */
 	check_agree(&merge->base_weights, merge, "the base weights", base_weights,
 		    &merge->conflict);
 	for (size_t i = 0; i < merge->count; i++) {

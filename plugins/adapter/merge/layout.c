@@ -47,8 +47,8 @@ bool merge_write_config(const struct merge *merge, const char *directory, pvg_er
 	return pvg_write_all(fd, text, length, err) || pvg_locate(err, path, 0);
 }
 
-/* Adds what follows a tensor's name, and gives where its data ends. @rank is 0 unless it changes.
- */
+/* Adds what follows a tensor's name, and gives where its data ends. @rank is 0 unless
+ * it changes. */
 static uint64_t describe(GString *header, const struct pvg_tensor *tensor, uint64_t rank,
 			 uint64_t begin)
 {

@@ -105,8 +105,8 @@ static bool open_source(void *data, size_t index, pvg_error **err)
 		pvg_error_hint(err, "train it again, or leave it out of the merge");
 		return pvg_named(err, "adapter_quarantined");
 	}
-	/* Held from before the gate, so that the source may be deleted once the lock is released.
-	 */
+	/* Held from before the gate, so that the source may be deleted once the lock
+	 * is released. */
 	source->fd = open(weights, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	if (source->fd < 0 || fstat(source->fd, &source->opened) != 0)
 		return pvg_fail(err, PVG_EIO, "cannot open %s: %m", weights);

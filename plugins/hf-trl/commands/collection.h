@@ -32,8 +32,8 @@ PVG_MUST_USE bool collection_find(char **path, const collection *self, const cha
 PVG_MUST_USE bool collection_check_free(const collection *self, const char *name, pvg_error **err);
 /** The entries' names, in the order of their directories' names. */
 PVG_MUST_USE bool collection_names(GPtrArray **out, const collection *self, pvg_error **err);
-/** Waits for the lock under which entries come and go. *@fd stays -1 if there is no collection yet.
- */
+/** Waits for the lock under which entries come and go. *@fd stays -1 if there is no
+ *  collection yet. */
 PVG_MUST_USE bool collection_lock(int *fd, const collection *self, bool shared, pvg_error **err);
 
 /** Whether the name is that of a scratch directory, which no entry may have. */

@@ -64,8 +64,8 @@ struct row_field {
 		      const struct row_value *members, pvg_error **err);
 	/** For a long array with no `]` inside. It is shown the elements, which end with `]` at
 	 * @end. If all are valid and in Kiln's form, it does what their checks would and returns
-	 * how many there are. Otherwise it does nothing and returns 0, and they are read as usual.
-	 */
+	 * how many there are. Otherwise it does nothing and returns 0, and they are read
+	 * as usual. */
 	size_t (*shortcut)(struct row_parser *parser, const char *text, const char *end);
 };
 

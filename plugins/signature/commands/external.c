@@ -1,5 +1,5 @@
-/* `--signer COMMAND`: another program signs the digest, so the private key stays in its KMS or HSM.
- */
+/* `--signer COMMAND`: another program signs the digest, so the private key stays in its KMS
+ * or HSM. */
 #include "sign.h"
 
 #include <errno.h>

@@ -159,8 +159,8 @@ static void read_message(sigstore_bundle *out, json_object *message)
 	copy_member(out->parts, "message_digest", message, "messageDigest");
 }
 
-/* Whether @text is the base64 of a DER sequence, as `cosign sign-blob --output-signature` writes.
- */
+/* Whether @text is the base64 of a DER sequence, as `cosign sign-blob
+ * --output-signature` writes. */
 static bool read_bare_signature(sigstore_bundle *out, const char *text)
 {
 	if (!text || strnlen(text, MAX_SIGNATURE_TEXT) == MAX_SIGNATURE_TEXT)

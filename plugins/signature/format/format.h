@@ -93,8 +93,8 @@ PVG_MUST_USE bool bundle_check(json_object *bundle, pvg_error **err);
 
 /* oms.c */
 
-/** A signed range of a file. Under the method `files` it is the only one, and @end is UINT64_MAX.
- */
+/** A signed range of a file. Under the method `files` it is the only one, and @end
+ *  is UINT64_MAX. */
 struct oms_part {
 	const char *path; /* NFC */
 	uint64_t start, end;

@@ -111,8 +111,8 @@ static void report_too_few(const tally *self, const uint32_t *seated)
 	bool anyone = false;
 	for (size_t set = 0; set < self->quorum.set_count; set++)
 		anyone |= seated[set] > 0;
-	/* To an override, a stranger's signature is the same as none: anyone may store one later.
-	 */
+	/* To an override, a stranger's signature is the same as none: anyone may store
+	 * one later. */
 	struct pvg_finding finding = { .path = SIGNATURE_FILE,
 				       .hint = advice,
 				       .code = anyone ? "too_few_signers" : "unsigned",

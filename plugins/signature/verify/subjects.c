@@ -268,8 +268,8 @@ bool subjects_compare(candidate *self, evidence *all, pvg_check *check, pvg_erro
 		g_ptr_array_add(others, subjects->pdata[i]);
 	}
 
-	/* A build may name some of the files beside the archive or the image that holds them all.
-	 */
+	/* A build may name some of the files beside the archive or the image that holds
+	 * them all. */
 	size_t count;
 	pvg_target_files(&count, all->target);
 	if (self->covered->len < count && !archive_compare(self, others, all, check, err))

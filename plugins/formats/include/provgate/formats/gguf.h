@@ -21,8 +21,8 @@ typedef struct pvg_gguf {
 	/** An object with every key. An array, which may be a whole vocabulary, is null in it. */
 	json_object *metadata;
 	/** Ascending by offset. A shape has its innermost dimension first. The dtype is ggml's
-	 *  name, as in "Q4_K". For a type that only a fork has it is "unknown", and the size is 0.
-	 */
+	 *  name, as in "Q4_K". For a type that only a fork has it is "unknown", and the size
+	 *  is 0. */
 	const struct pvg_tensor *tensors;
 	size_t count;
 	uint64_t trailing; /* how many bytes follow the padding of the last tensor */
