@@ -1,4 +1,6 @@
 /* commands-activate.so: `activate`. */
+#include <string.h>
+
 #include "slot.h"
 
 /* NULL unless the target is a directory whose path a report can hold. */
@@ -11,16 +13,30 @@ static char *source_of(const slot_candidate *candidate)
 	return g_utf8_validate(path, -1, NULL) ? pvg_steal(&path) : NULL;
 }
 
+/* For `activate ./my-model prod`. Returns false. */
+static bool advise_on_order(const struct pvg_call *call, pvg_error **err)
+{
+	const char *first = pvg_json_string(call->input, "slot");
+	const char *second = pvg_json_string(call->input, "target");
+	if (call->remote || !slot_check_name(second, NULL) ||
+	    g_file_test(second, G_FILE_TEST_EXISTS))
+		return false;
+	if (g_file_test(first, G_FILE_TEST_EXISTS) || strchr(first, ':'))
+		pvg_error_hint(err, "the slot comes first: provgate activate %s TARGET", second);
+	return false;
+}
+
 static bool run_activate(struct pvg_call *call, pvg_error **err)
 {
 	json_object *input = call->input;
 	PVG_AUTO(slot_handle) slot = NULL;
 	g_auto(slot_candidate) candidate = { 0 };
-	if (!change_check_input(input, err) ||
-	    !slot_open(&slot, call->context, pvg_json_string(input, "slot"), err) ||
+	if (!change_check_input(input, err))
+		return false;
+	if (!slot_open(&slot, call->context, pvg_json_string(input, "slot"), err) ||
 	    !candidate_of_target(&candidate, slot, pvg_json_string(input, "target"), TO_ACTIVATE,
 				 call, err))
-		return false;
+		return advise_on_order(call, err);
 	g_autofree char *source = source_of(&candidate);
 	const struct change_request request = {
 		.action = "activate",

@@ -315,6 +315,13 @@ def test_a_bad_slot_name_is_exit_2(gate, abc, name):
     assert "slot name" in gate.run("activate", name, abc[0], status=2).text
 
 
+def test_a_target_that_stands_before_its_slot_is_pointed_out(gate, abc):
+    advice = "the slot comes first: provgate activate prod TARGET"
+    for target in abc[0], abc[0].path.name, abc[0].id:
+        assert advice in gate.run("activate", target, "prod", status=2).text
+    assert "comes first" not in gate.run("activate", "staging", "prod", status=2).text
+
+
 def test_gc_in_a_home_that_holds_other_things_leaves_them(gate):
     theirs = [write(gate.home / name / "file", "x") for name in ("tmp/thesis", "tmp/provgate-source", "checkouts/repo")]
     assert gate.json("store", "gc") == {"removed_leftovers": 0, "removed_checkouts": 0}
