@@ -172,6 +172,9 @@ static bool refuse_word(const char *kind, const char *word, const char *const *w
 	if (meant)
 		pvg_error_set(err, PVG_EINVALID, "unknown %s %s; the nearest is \"%s\"", kind,
 			      quoted, meant);
+	else if (!words[1])
+		pvg_error_set(err, PVG_EINVALID, "unknown %s %s; the only one is \"%s\"", kind,
+			      quoted, words[0]);
 	else
 		pvg_error_set(err, PVG_EINVALID, "unknown %s %s", kind, quoted);
 	return pvg_hint(err, "use one of: %s", all);
