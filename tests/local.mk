@@ -1,4 +1,4 @@
-EXTRA_DIST += $(wildcard $(srcdir)/tests/*.py $(srcdir)/tests/*/*.py) tests/pytest.ini \
+EXTRA_DIST += $(wildcard $(srcdir)/tests/*.py $(srcdir)/tests/*/*.py) tests/pytest.ini tests/tsan.supp \
 	tests/e2e/format-1-facts.json tests/e2e/broken-models-home.json tests/e2e/format-1-home.json \
 	tests/slow-volume.c tests/unit/unit.h tests/vectors
 

@@ -43,7 +43,7 @@ class Gate:
             "G_SLICE": "always-malloc",
             # GCC 12 misjudges the bounds of a plugin's thread-local block, and its leak check then crashes.
             "ASAN_OPTIONS": f"exitcode={SANITIZER_EXIT}:intercept_tls_get_addr=0",
-            "TSAN_OPTIONS": f"exitcode={SANITIZER_EXIT}",
+            "TSAN_OPTIONS": f"exitcode={SANITIZER_EXIT}:suppressions='{SOURCE}/tests/tsan.supp'",
             "UBSAN_OPTIONS": f"exitcode={SANITIZER_EXIT}:halt_on_error=1:print_stacktrace=1",
         }
 
