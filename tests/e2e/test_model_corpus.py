@@ -30,7 +30,7 @@ def findings_by_target(gate, names):
             for name, target in zip(names, report["targets"])}
 
 
-@pytest.mark.parametrize("row", ROWS, ids=lambda row: row["in"])
+@pytest.mark.parametrize("row", ROWS, ids=[row["in"] for row in ROWS])
 def test_field_vector(gate, row):
     assert row["says"] in gate.run("verify", *row["args"], cwd=FIELD.parent / row["in"], status=row["exit"]).text
 
