@@ -2,6 +2,8 @@
 #include "threads.h"
 
 #include <glib.h>
+#include <sched.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -56,6 +58,23 @@ bool pvg_wait_watch_end(struct pvg_wait_watch *watch)
 	return watch->sleeps >= ENOUGH_SLEEPS && watch->time_asleep >= ENOUGH_TIME_ASLEEP;
 }
 
+/* A kernel that packs work on few CPUs leaves a new thread behind its busy creator for some 10 ms,
+ * as long as hashing a whole adapter takes. This moves it once, and binds it to nothing. */
+static void move_to_another_cpu(pthread_t thread)
+{
+	const int here = sched_getcpu();
+	cpu_set_t allowed;
+
+	/* A filter of system calls, such as systemd's `~@resources`, may kill for the attempt. */
+	if (here < 0 || prctl(PR_GET_SECCOMP) != 0 ||
+	    sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+		return;
+	cpu_set_t others = allowed;
+	CPU_CLR(here, &others);
+	if (pthread_setaffinity_np(thread, sizeof others, &others) == 0)
+		pthread_setaffinity_np(thread, sizeof allowed, &allowed);
+}
+
 void pvg_threads_start(struct pvg_threads *threads, size_t count)
 {
 	pthread_mutex_lock(&threads->lock);
@@ -64,6 +83,8 @@ void pvg_threads_start(struct pvg_threads *threads, size_t count)
 		if (pthread_create(&threads->started[threads->count], NULL, threads->run,
 				   threads->data) != 0)
 			break;
+		if (!threads->waiting)
+			move_to_another_cpu(threads->started[threads->count]);
 		threads->count++;
 	}
 	pthread_mutex_unlock(&threads->lock);
