@@ -9,6 +9,7 @@
 #include "zip.h"
 
 #define MAX_NESTING 3 /* as in a gzip of a tar of torch's zips */
+#define ZIP_BATCH 256
 #define TAR_BLOCK 512
 #define TAR_MAGIC_AT 257
 #define NUMPY_MAGIC "\x93NUMPY"
@@ -212,7 +213,7 @@ static bool count_member(struct search *search)
 	return false;
 }
 
-static void search_zip_member(struct search *search, struct piece piece, const struct zip *zip,
+static void search_zip_member(struct search *search, struct piece piece, struct zip *zip,
 			      const struct zip_member *member)
 {
 	const bool named = g_str_has_suffix(member->name, ".pkl");
@@ -228,13 +229,28 @@ static void search_zip_member(struct search *search, struct piece piece, const s
 	piece.expected = named;
 	if (!zip_enter(zip, member, piece.in)) {
 		search->walks.incomplete = true;
+	} else if (zip_overlaps(zip) ||
+		   (member->method != ZIP_DEFLATED && member->method != ZIP_STORED)) {
+		note_unread(search, "archive");
 	} else if (member->method == ZIP_DEFLATED) {
 		search_compressed(search, piece, "deflate");
-	} else if (member->method == ZIP_STORED) {
+	} else {
 		piece.nesting++;
 		search_piece(search, piece);
-	} else {
-		note_unread(search, "archive");
+	}
+}
+
+/* In batches, or the cursor would go from the directory to a member and back, with a read each. */
+static void search_zip_directory(struct search *search, struct piece piece, struct zip *zip)
+{
+	g_autofree struct zip_member *members = g_new(struct zip_member, ZIP_BATCH);
+
+	for (size_t count = ZIP_BATCH; count == ZIP_BATCH;) {
+		for (count = 0; count < ZIP_BATCH; count++)
+			if (!zip_next(&members[count], zip, piece.in) || !count_member(search))
+				break;
+		for (size_t i = 0; i < count; i++)
+			search_zip_member(search, piece, zip, &members[i]);
 	}
 }
 
@@ -244,8 +260,7 @@ static void search_zip(struct search *search, struct piece piece)
 	struct zip zip;
 
 	if (zip_open(&zip, piece.in)) {
-		while (zip_next(&member, &zip, piece.in) && count_member(search))
-			search_zip_member(search, piece, &zip, &member);
+		search_zip_directory(search, piece, &zip);
 	} else if (zip_first(&member, &zip, piece.in)) {
 		search_zip_member(search, piece, &zip, &member);
 		search->walks.incomplete = true;

@@ -94,13 +94,14 @@ bool zip_next(struct zip_member *out, struct zip *zip, cursor *in)
 	return true;
 }
 
-bool zip_enter(const struct zip *zip, const struct zip_member *member, cursor *in)
+bool zip_enter(struct zip *zip, const struct zip_member *member, cursor *in)
 {
 	const uint8_t *local = take_record(zip, in, member->header, ZIP_MAGIC, LOCAL_SIZE);
 
 	if (!local || !cursor_skip(in, little_endian(local + 26, 2) + little_endian(local + 28, 2)))
 		return false;
 	in->end = in->at + MIN(member->size, cursor_left(in));
+	zip->entered += cursor_left(in);
 	return true;
 }
 

@@ -154,6 +154,15 @@ def zipped(members, method=zipfile.ZIP_STORED):
     return packed.getvalue()
 
 
+def overlapping(count, blocks):
+    """A zip whose directory lists one member `count` times. That member is deflate's empty blocks, and no content."""
+    stream = b"\0\0\0\xff\xff" * blocks + b"\3\0"
+    packed = bytearray(zipped({"a.npy": stream}))
+    start, end = packed.rindex(b"PK\1\2"), packed.rindex(b"PK\5\6")
+    packed[8] = packed[start + 10] = zipfile.ZIP_DEFLATED
+    return bytes(packed[:start] + packed[start:end] * count + packed[end:])
+
+
 def npy(descr, data=b""):
     header = f"{{'descr': {descr}, 'fortran_order': False, 'shape': (1,), }}".ljust(117) + "\n"
     return b"\x93NUMPY\x01\x00" + struct.pack("<H", len(header)) + header.encode() + data

@@ -12,7 +12,7 @@ import zlib
 
 import pytest
 from model_fixtures import (CALLS, F32, FINITE, Q4_0, STATE, facts, faults, field, gguf, gguf_part, in_subgraph, npy,
-                            onnx, onnx_tensor, tarred, verify, zipped)
+                            onnx, onnx_tensor, overlapping, tarred, verify, zipped)
 from support import findings, write
 
 MATRIX = ((8, 4), F32, FINITE * 128)
@@ -194,6 +194,18 @@ def test_names_that_loaders_unpickle_count_whatever_they_hold(gate, name):
 def test_opcodes_past_the_limit_count_as_a_pickle(gate):
     [found] = facts(gate, lay_out(gate, {"padded": b"(" * 1_000_001 + CALLS[2:]}))["pickles"]
     assert not found["complete"]
+
+
+def test_a_zip_whose_members_share_bytes_is_not_read_to_its_end(gate):
+    assert "pickles" not in facts(gate, lay_out(gate, {"arrays": overlapping(1, 1000)}))
+    [found] = facts(gate, lay_out(gate, {"arrays": overlapping(3, 1000)}))["pickles"]
+    assert not found["complete"]
+
+
+@pytest.mark.parametrize("before", [255, 256, 600])
+def test_a_pickle_is_found_behind_many_members(gate, before):
+    members = {f"{number}.npy": npy("'<f4'", bytes(4)) for number in range(before)} | {"last.pkl": CALLS}
+    assert facts(gate, lay_out(gate, {"arrays": zipped(members)}))["pickle_imports"] == ["os.getcwd"]
 
 
 def test_cut_torch_file_is_refused(gate):
