@@ -18,6 +18,7 @@ typedef struct hub {
 	char *token;
 	char *commit;
 	size_t entries; /* listed so far, with directories */
+	_Atomic uint64_t paths_size;
 } hub;
 
 static void hub_free(void *data)
@@ -132,6 +133,8 @@ static bool add_entry(hub *self, json_object *entry, const char *prefix, pvg_err
 				path);
 	if (pvg_json_is(entry, "type", "directory") || !g_str_has_prefix(path, prefix))
 		return true;
+	if (!remote_count_path(&self->paths_size, path, err))
+		return false;
 	if (is_masked(pvg_json_string(entry, "lfs/oid")) ||
 	    is_masked(pvg_json_string(entry, "xetHash"))) {
 		pvg_error_set(err, PVG_EIO,

@@ -31,6 +31,7 @@ PVG_MUST_USE bool oci_fetch_member(remote_file **bytes, registry *self, remote_f
 struct oci_allowance {
 	_Atomic int64_t bytes; /* beyond what each layer's own size allows */
 	_Atomic int64_t members;
+	_Atomic uint64_t names_size; /* used so far; see remote_count_path() */
 };
 #define OCI_FULL_ALLOWANCE                           \
 	{                                            \

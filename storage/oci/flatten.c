@@ -14,6 +14,7 @@ struct flattening {
 	uint64_t fetched_size; /* of those together */
 	struct oci_allowance allowance;
 	GTree *files; /* of the layers so far: path -> remote_file */
+	_Atomic uint64_t paths_size;
 };
 
 static struct oci_layer *layer_at(const registry *self, guint index)
@@ -126,7 +127,7 @@ static bool place_member(char **out, GTree *files, const struct oci_layer *layer
 	return true;
 }
 
-static bool place_members(GPtrArray *added, GTree *files, const struct oci_layer *layer,
+static bool place_members(GPtrArray *added, struct flattening *self, const struct oci_layer *layer,
 			  GVariant *members, pvg_error **err)
 {
 	for (size_t i = 0; i < g_variant_n_children(members); i++) {
@@ -136,11 +137,13 @@ static bool place_members(GPtrArray *added, GTree *files, const struct oci_layer
 		uint8_t kind;
 		uint64_t size;
 		g_variant_get(member, OCI_MEMBER_FORMAT, &name, &kind, &size, &digest);
-		if (!place_member(&path, files, layer, name, kind == TAR_DIRECTORY, err))
+		if (!place_member(&path, self->files, layer, name, kind == TAR_DIRECTORY, err))
 			return pvg_prefix(
 				err, "the layer %.19s: ", PVG_DIGEST_TEXT(&layer->blob.digest));
 		if (!path)
 			continue;
+		if (!remote_count_path(&self->paths_size, path, err))
+			return false;
 		remote_file *file = remote_file_new(path, size, *digest ? digest : NULL);
 		/* A later layer may remove a link, or the caller exclude it, so the gate refuses
 		 * it. */
@@ -151,16 +154,18 @@ static bool place_members(GPtrArray *added, GTree *files, const struct oci_layer
 	return true;
 }
 
-static bool apply_layer(const struct flattening *self, guint index, pvg_error **err)
+static bool apply_layer(struct flattening *self, guint index, pvg_error **err)
 {
 	const struct oci_layer *layer = layer_at(self->registry, index);
 	g_autoptr(GPtrArray) added =
 		g_ptr_array_new_with_free_func((GDestroyNotify)remote_file_free);
-	if (layer->form == OCI_RAW)
+	if (layer->form == OCI_RAW) {
+		if (!remote_count_path(&self->paths_size, layer->path, err))
+			return false;
 		g_ptr_array_add(added,
 				registry_blob_file(self->registry, &layer->blob, layer->path));
-	if (self->members[index] &&
-	    !place_members(added, self->files, layer, self->members[index], err))
+	}
+	if (self->members[index] && !place_members(added, self, layer, self->members[index], err))
 		return false;
 
 	/* Only now, since a layer's whiteouts do not apply to its own files. */

@@ -13,7 +13,6 @@
 #define BLOCK (256 << 10)
 /* A layer may inflate to this many times its size, plus the allowance. Weights barely compress. */
 #define MAX_RATIO 100
-#define MAX_PATH 4096
 
 typedef struct archive archive;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(archive, archive_read_free)
@@ -174,7 +173,8 @@ static bool read_member(struct unpacking *self, archive *tar, struct archive_ent
 		return true;
 	/* Some tools that build images write the model's names from the root. */
 	const bool rooted = self->layer->form == OCI_IMAGE && oci_path_below(given, "/" OCI_MODELS);
-	g_autofree char *name = strlen(given) <= MAX_PATH ? oci_clean_path(given + rooted) : NULL;
+	g_autofree char *name =
+		strlen(given) <= REMOTE_MAX_PATH ? oci_clean_path(given + rooted) : NULL;
 	if (!name)
 		return pvg_fail(err, PVG_EINVALID,
 				"the path `%.200s` is absolute, too long, or has a `..` part",
@@ -184,6 +184,8 @@ static bool read_member(struct unpacking *self, archive *tar, struct archive_ent
 	if (!oci_spend(&self->allowance->members, 1))
 		return pvg_fail(err, PVG_EINVALID, "it has more files than the limit of %d",
 				REMOTE_MAX_FILES);
+	if (!remote_count_path(&self->allowance->names_size, name, err))
+		return false;
 	if (kind != TAR_REGULAR) {
 		g_variant_builder_add(self->members, "(^ayyts)", name, kind, UINT64_C(0), "");
 		return true;

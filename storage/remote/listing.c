@@ -3,9 +3,12 @@
 
 #include <provgate/context.h>
 #include <provgate/io.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #define MAX_QUOTED_BYTES 400
+#define MAX_PATH_PARTS 64
+#define MAX_PATHS_SIZE (32 << 20)
 
 remote_file *remote_file_new(const char *path, uint64_t size, const char *digest)
 {
@@ -154,9 +157,40 @@ static size_t lower_bound(const struct remote *remote, const char *path)
 	return low;
 }
 
+static size_t count_slashes(const char *text)
+{
+	size_t count = 0;
+	for (; *text; text++)
+		count += *text == '/';
+	return count;
+}
+
+bool remote_count_path(_Atomic uint64_t *total, const char *path, pvg_error **err)
+{
+	const size_t length = strlen(path);
+	if (length > REMOTE_MAX_PATH || count_slashes(path) >= MAX_PATH_PARTS)
+		return pvg_fail(err, PVG_EINVALID,
+				"the path `%.200s` is past the limit of %d bytes in %d parts", path,
+				REMOTE_MAX_PATH, MAX_PATH_PARTS);
+	if (atomic_fetch_add(total, length) + length > MAX_PATHS_SIZE)
+		return pvg_fail(err, PVG_EINVALID,
+				"its paths together are past the limit of %d MiB",
+				MAX_PATHS_SIZE >> 20);
+	return true;
+}
+
+/* In sorted order, a directory is new unless the path before lies in it too. */
+static size_t count_new_directories(const char *path, const char *before)
+{
+	for (; *path && *path == *before; before++)
+		path++;
+	return count_slashes(path);
+}
+
 bool remote_sort_files(struct remote *remote, pvg_error **err)
 {
 	const size_t count = remote->files->len;
+	size_t directories = 0;
 	g_ptr_array_sort(remote->files, compare_paths);
 	for (size_t i = 0; i < count; i++) {
 		const char *path = file_at(remote, i)->path;
@@ -171,8 +205,11 @@ bool remote_sort_files(struct remote *remote, pvg_error **err)
 			fault = "is both a file and a directory";
 		if (fault)
 			return pvg_fail(err, PVG_EINVALID, "the path `%.200s` %s", path, fault);
+		directories += count_new_directories(path, i ? file_at(remote, i - 1)->path : "");
 	}
-	return true;
+	return directories <= REMOTE_MAX_FILES ||
+	       pvg_fail(err, PVG_EINVALID, "it has more directories than the limit of %d",
+			REMOTE_MAX_FILES);
 }
 
 remote_file *remote_find(const struct remote *remote, const char *key, pvg_error **err)

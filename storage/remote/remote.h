@@ -10,6 +10,7 @@
 /** Of one revision. The Hub advises fewer than 100,000. */
 #define REMOTE_MAX_FILES 250000
 #define REMOTE_MAX_PAGES 1000
+#define REMOTE_MAX_PATH 4096
 
 typedef struct remote_file {
 	char *path;
@@ -74,7 +75,11 @@ PVG_MUST_USE bool remote_get_json(json_object **out, http_reply **reply, struct 
 /** What a server said, cut short, and without @secrets, which end with NULL. */
 char *remote_quote(const char *text, const char *const *secrets);
 
-/** Sorts the files. Fails with PVG_EINVALID if a path is not clean, or collides with another. */
+/** Adds @path to the bytes of a revision's paths in *@total. Fails with PVG_EINVALID if it is too
+ *  long or too deep, or if they are too many. Call it before the path is kept. */
+PVG_MUST_USE bool remote_count_path(_Atomic uint64_t *total, const char *path, pvg_error **err);
+/** Sorts the files. Fails with PVG_EINVALID if a path is not clean or collides with another, or if
+ *  they lie in too many directories. */
 PVG_MUST_USE bool remote_sort_files(struct remote *remote, pvg_error **err);
 /** Fails with PVG_ENOTFOUND if there is no such file. */
 remote_file *remote_find(const struct remote *remote, const char *key, pvg_error **err);

@@ -416,3 +416,15 @@ def test_notes_of_what_was_fetched_go_once_they_are_unused(gate, registry, hub):
 def test_a_missing_latest_tag_is_named(gate, registry):
     registry.push_files({"a.txt": b"a"})
     assert "`latest`" in gate.run("verify", f"oci://{registry.host}/m", status=2).text
+
+
+@pytest.mark.parametrize("paths, status, reason", [
+    (["a/" * 62 + "a"], 0, "PASS"),
+    (["a/" * 63 + "a"], 1, "64 parts"),
+    ([f"{number:04000}" for number in range(8400)], 1, "32 MiB"),
+], ids=["deep", "too deep", "too many"])
+def test_the_paths_of_layers_have_limits(gate, registry, paths, status, reason):
+    registry.push([registry.blob(tar({f"dir/{path}": b"" for path in paths}, True), LAYER, UNPACK)])
+    assert reason in gate.run("verify", registry.ref(), status=status).text
+    registry.push_files({f"dir/{paths[0]}": b""})
+    gate.run("verify", registry.ref(), status=status if len(paths) == 1 else 0)
