@@ -49,7 +49,7 @@ def targets(scale):
 def policies(scale):
     kinds = [{"fact": "adapter.rank", "max": 64}, {"fact": "adapter.base_model", "matches": "[a-z]{1,40}/.+"},
              {"fact": "adapter.base_model", "one_of": [*"abcdefgh", "example/tiny"]},
-             {"fact": "team.missing", "equals": 1, "level": "advisory"}]
+             {"fact": "model.quantization", "equals": 1, "level": "advisory"}]
     for count in scale.sizes(1_000):
         cases = {
             "assertions": {"assert": [kinds[i % len(kinds)] for i in range(count)]},

@@ -83,7 +83,8 @@ def routes(scale, server, count):
     call("GET", ADAPTERS, note=", first")
     for target in [ADAPTERS, DATASETS, HF + "/exports"]:
         call("GET", target, cold=[server.dir])
-    for target in [TEACHERS, f"{DATASETS}/{name}", GATE + "/slots", PROD, GATE + "/audit", "/healthz", "/openapi.json"]:
+    for target in [TEACHERS, f"{DATASETS}/{name}", GATE + "/slots", PROD, GATE + "/audit", "/healthz", "/openapi.json",
+                   PROD + "/events", PROD + "/events/1", GATE + "/store"]:
         call("GET", target)
     call("GET", GATE + "/audit/verify", cold=[scale.gate.home / "store/slots"])
     call("POST", TEACHERS, {"alias": "new", "kind": "fixture", "model_id": "m"})
@@ -115,6 +116,14 @@ def routes(scale, server, count):
     call("GET", f"{GATE}/bundles/{one}")
     call("GET", f"{GATE}/bundles/{one}/diff/{two}")
     call("POST", PROD + "/activate", {"target": one})
+    for view in "", "/history", f"/diff/{two}":
+        call("GET", f"{GATE}/releases/{one}{view}")
+    call("POST", GATE + "/slots/next/promote", {"from": "default"})
+    call("POST", GATE + "/revocations", {"fingerprint": two, "reason": "withdrawn", "exact": True})
+    call("GET", GATE + "/revocations")
+    scale.once(scale.provgate("slot", "sync"))
+    for target in ["/check", "/store/check", "/store/gc"]:
+        call("POST", GATE + target, {})
     call("POST", GATE + "/trace", call("GET", PROD + "/stamp") | {"event_cursor": 9})
     for target in [PROD + "/check", PROD + "/rollback", ADAPTERS + "/unload"]:
         call("POST", target, {})
@@ -136,6 +145,8 @@ def routes(scale, server, count):
     for kind in archives:
         call("DELETE", f"{ADAPTERS}/{kind}", note=f", {kind}")
     call("GET", "/metrics")
+    call("POST", GATE + "/slots/first/unbind", {"reason": "retired"})
+    call("POST", GATE + "/store/prune", {"keep": 1, "older_than": "0s", "yes": True})
 
     missing = {(method, path) for path, entry in contract.document["paths"].items() for method in entry} - timed
     scale.row("routes without a row", sorted(missing) or "none", "none", not missing)

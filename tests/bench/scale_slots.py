@@ -169,7 +169,7 @@ def buckets(scale, bucket, proxy):
         proxy.rule = long_log({**first, "slot": "prod"}, count)
         counted("S3 played", ["slot sync prod", "slot show prod"])
     proxy.rule = lambda request: (200, [], b" " * (16 * MIB + 1)) if "list-type" in request.target else None
-    scale.limit("an S3 listing past 16 MiB", scale.provgate("slot", "list"), 3, "16 MiB")
+    scale.limit("an S3 listing past 16 MiB", scale.provgate("slot", "list"), 3, str(16 * MIB))
 
 
 def limits(scale):
