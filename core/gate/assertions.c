@@ -16,8 +16,14 @@ struct assertions {
 	struct pvg_run *run;
 	struct pvg_step step;
 	json_object *facts;    /* of all parts together */
-	GHashTable *documents; /* pvg_file -> pvg_document */
+	GHashTable *documents; /* pvg_file -> struct reading */
 	pvg_target *live;      /* opened for the first `file` that is compared */
+};
+
+/* A file is read once, however many assertions name it. */
+struct reading {
+	pvg_document *document;
+	pvg_error *fault;
 };
 
 /* One assertion, on one place that gives its fact. */
@@ -166,19 +172,14 @@ static void test_own_keys(const struct test *test)
 }
 
 /* Parsing and hashing are separate reads, so the bytes that were parsed are hashed here too. */
-static bool read_document(json_object **out, struct assertions *all, const pvg_file *file,
-			  const pvg_digest *digest, pvg_error **err)
+static bool parse_document(pvg_document **out, pvg_context *context, const pvg_file *file,
+			   const pvg_digest *digest, pvg_error **err)
 {
-	pvg_document *document = g_hash_table_lookup(all->documents, file);
-	if (document) {
-		*out = document->root;
-		return true;
-	}
 	PVG_AUTO(pvg_view) view = NULL;
 	if (!pvg_file_view(&view, file, MAX_DOCUMENT, err))
 		return false;
 	g_autofree char *bytes = g_memdup2(view->bytes, view->length);
-	const pvg_digest actual = pvg_sha256(all->run->target->context, bytes, view->length);
+	const pvg_digest actual = pvg_sha256(context, bytes, view->length);
 	g_autofree char *decoded = NULL;
 	if (digest && !pvg_digest_equal(digest, &actual)) {
 		pvg_error_set(err, PVG_EINVALID, "its bytes are not the recorded ones");
@@ -187,11 +188,36 @@ static bool read_document(json_object **out, struct assertions *all, const pvg_f
 	if (!pvg_text_decode(&decoded, bytes ? bytes : "", view->length, err))
 		return pvg_locate(err, file->path, 0);
 	const pvg_text text = { file->path, decoded, strlen(decoded) };
-	if (!pvg_document_read_results(&document, &text, err))
-		return false;
-	g_hash_table_insert(all->documents, (void *)file, document);
-	*out = document->root;
-	return true;
+	return pvg_document_read_results(out, &text, err);
+}
+
+static void free_reading(void *data)
+{
+	struct reading *reading = data;
+	pvg_document_free(reading->document);
+	pvg_error_free(reading->fault);
+	g_free(reading);
+}
+
+static bool read_document(json_object **out, struct assertions *all, const pvg_file *file,
+			  const pvg_digest *digest, pvg_error **err)
+{
+	struct reading *reading = g_hash_table_lookup(all->documents, file);
+	if (!reading) {
+		reading = g_new0(struct reading, 1);
+		g_hash_table_insert(all->documents, (void *)file, reading);
+		parse_document(&reading->document, all->run->target->context, file, digest,
+			       &reading->fault);
+	}
+	const pvg_error *fault = reading->fault;
+	if (!fault) {
+		*out = reading->document->root;
+		return true;
+	}
+	pvg_error_set(err, fault->code, "%s", fault->message);
+	if (fault->hint)
+		pvg_error_hint(err, "%s", fault->hint);
+	return pvg_locate(err, fault->path, fault->line);
 }
 
 static const struct pvg_pin *find_pin(const pvg_target *target, const char *place)
@@ -470,8 +496,7 @@ void pvg_run_check_assertions(struct pvg_run *run)
 	if (!pvg_json_count(pvg_json_get(policy, "assert")) && !pvg_json_get(policy, "after"))
 		return;
 	PVG_AUTO(json_object) facts = pvg_result_facts(run->result, NULL);
-	g_autoptr(GHashTable) documents =
-		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)pvg_document_free);
+	g_autoptr(GHashTable) documents = g_hash_table_new_full(NULL, NULL, NULL, free_reading);
 	struct assertions all = { .run = run, .facts = facts, .documents = documents };
 	pvg_copy_sized(&all.step, sizeof all.step, run->options.step);
 	PVG_EACH(assertion, pvg_json_get(policy, "assert"))
