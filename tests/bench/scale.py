@@ -23,6 +23,7 @@ from bench.harness import KIB, MIB, Bench, duration, evict, watch_heap
 FACTOR = 10
 # Caches stop helping as a job grows, and sorting adds a logarithm. A square gives 100.
 MOST_GROWTH = 2 * FACTOR
+MOST_RUNS = 5
 # Below these, a difference is noise.
 LEAST_CPU, LEAST_HEAP = 0.02, 4 * MIB
 ROW = "  {:<44} {:>13} {:>9} {:>9} {:>9} {:>9}  {}"
@@ -33,6 +34,7 @@ class Cost:
     wall: float
     cpu: float
     heap: int
+    from_disk: int = 0
 
 
 def print_heading():
@@ -66,18 +68,22 @@ class Scale(Bench):
             _, status, usage = os.wait4(process.pid, 0)
             wall = time.perf_counter() - process.started
             process.returncode = os.waitstatus_to_exitcode(status)
-        return Cost(wall, usage.ru_utime + usage.ru_stime, heap.peak)
+        return Cost(wall, usage.ru_utime + usage.ru_stime, heap.peak, usage.ru_inblock * 512)
 
     def measure(self, work, command, *, cold=(), prepare=None, server=None):
         """Runs an argument list with the files under `cold` evicted, if there are any, and then
         warm. For a route, `command` is a function that calls it and `server` the process's id.
         `prepare` runs, untimed, before each run."""
-        costs = []
-        for paths in [cold, ()] if cold else [()]:
+        def run(paths=()):
             if prepare:
                 self.once(prepare)
             evict(*(self.tmp / path for path in paths))
-            costs.append(self._cost(command, server))
+            return self._cost(command, server)
+
+        costs = [run(cold), run()] if cold else [run()]
+        # Some virtual machines drop pages that were used only once, so a second run may still be cold.
+        while 1 < len(costs) < MOST_RUNS and costs[-1].from_disk > max(costs[0].from_disk / 10, MIB):
+            costs.append(run())
         cost, growth = costs[-1], ""
         usual = self.usual.setdefault(work, cost)
         if usual is not cost:

@@ -107,6 +107,19 @@ def settings_limits(scale):
                     says)
 
 
+def asserted_files(scale):
+    def verify(text):
+        write(make_adapter(scale.tmp / "scored") / "scores.json", text)
+        scale.once(scale.provgate("pin", "scored"))
+        return scale.provgate("verify", "scored", "--policy", "scores.yaml")
+
+    policy(scale, "scores.yaml", **{"assert": [{"file": "scores.json", "fact": "/loss", "max": 2}] * 100})
+    for count in scale.sizes(100_000):
+        scale.measure("values in a file with 100 assertions", verify({"each": [0.5] * count, "loss": 1}))
+    scale.limit("such a file of empty objects", verify("[" + "{}," * (21 * MIB) + "{}]"), 1, "250000", memory=512 * MIB)
+    scale.limit("such a file past 64 MiB", verify(" " * (64 * MIB + 1)), 1, str(64 * MIB))
+
+
 def lock_limits(scale):
     lock = scale.tmp / "adapter/provgate.lock"
     verify = scale.provgate("verify", "adapter")
@@ -129,5 +142,5 @@ def lock_limits(scale):
 
 def run(scale):
     scale.once(scale.provgate("pin", make_adapter(scale.tmp / "adapter")))
-    for study in (reports, targets, policies, settings_limits, lock_limits):
+    for study in (reports, targets, policies, settings_limits, asserted_files, lock_limits):
         study(scale)

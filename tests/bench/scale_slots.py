@@ -115,10 +115,9 @@ def trees(scale):
         tree = make_tree(scale, count)
         measure(scale, "a tenth of the files", "store add tree/0")
         measure(scale, "files", "activate prod tree")
-        for command in ["slot check prod", "store check"]:
-            measure(scale, "files", command, cold=["home/store"] if command == "store check" else [])
-        for command in ["slot show prod", "slot stamp prod", "slot sync prod", "activate prod a",
-                        "store gc", "slot rollback prod"]:
+        for command in ["slot check prod", "store check", "slot sync prod"]:
+            measure(scale, "files", command, cold=["home"])
+        for command in ["slot show prod", "slot stamp prod", "activate prod a", "store gc", "slot rollback prod"]:
             measure(scale, "files", command)
         scale.measure("files: store get", scale.provgate("store", "get", tree, "--output", "restored"))
         clear(scale, "restored", "tree")

@@ -1,4 +1,4 @@
-"""The Hub and registries: repositories of many files and layers, `push`, and each limit. The servers are on loopback."""
+"""The Hub and registries: many files and layers, `push`, and each limit. The servers are on loopback."""
 
 import gzip
 import json
@@ -90,7 +90,8 @@ def hub_limits(scale, hub):
         scale.limit(f"Hub: {work}", scale.provgate("verify", "hf://acme/toy", "--exclude", "logs"), *expected, **caps)
 
     def logs(page, count, length=0):
-        return [{"type": "file", "path": f"logs/{page}/{n:0{length}}", "size": 0, "oid": "0" * 40} for n in range(count)]
+        return [{"type": "file", "path": f"logs/{page}/{number:0{length}}", "size": 0, "oid": "0" * 40}
+                for number in range(count)]
 
     hub.publish({"a.txt": b"a"})
     check("250,000 entries", lambda page: (logs(page, 1000) if page else [hub.entry("a.txt", b"a")], page < 249), 0)
