@@ -56,6 +56,9 @@ static bool add_shard(reading *self, pvg_error **err)
 		return pvg_named(err, "shard_outside");
 	}
 
+	if (file && !model_count_use(self->model, file, err))
+		return false;
+
 	struct shard *shard = g_new0(struct shard, 1);
 	g_tree_insert(self->shards, g_strdup(name), shard);
 	shard->file = file;

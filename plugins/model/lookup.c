@@ -1,6 +1,8 @@
 /* Finds the files of a model as a loader would. */
 #include "model.h"
 
+#define MAX_USES 64
+
 char *model_base_of(const char *path)
 {
 	return g_strndup(path, (size_t)(basename(path) - path));
@@ -122,4 +124,19 @@ bool model_has_own_weights(const model *self, const struct directory *directory)
 			return true;
 	}
 	return false;
+}
+
+bool model_count_use(model *self, const pvg_file *file, pvg_error **err)
+{
+	const guint uses = GPOINTER_TO_UINT(g_hash_table_lookup(self->uses, file));
+
+	if (uses == MAX_USES) {
+		pvg_error_set(
+			err, PVG_EINVALID,
+			"it names %.300s, as %d other indexes or configs do, which is the limit",
+			file->path, MAX_USES);
+		return pvg_hint(err, "remove or --exclude those that are not to be served");
+	}
+	g_hash_table_insert(self->uses, (void *)file, GUINT_TO_POINTER(uses + 1));
+	return true;
 }

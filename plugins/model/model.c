@@ -174,6 +174,7 @@ bool model_read(model **out, pvg_target *target, const pvg_inventory *inventory,
 		.config = g_array_new(false, false, sizeof(struct model_finding)),
 		.facts = json_object_new_object(),
 		.texts = g_string_chunk_new(1024),
+		.uses = g_hash_table_new(NULL, NULL),
 		.code = json_object_new_object(),
 		.references = json_object_new_object(),
 	};
@@ -202,6 +203,7 @@ void model_free(model *self)
 	g_array_unref(self->config);
 	json_object_put(self->facts);
 	g_string_chunk_free(self->texts);
+	g_hash_table_unref(self->uses);
 	json_object_put(self->code);
 	json_object_put(self->references);
 	pvg_error_free(self->failure);

@@ -48,6 +48,7 @@ typedef struct model {
 	json_object *facts;	    /* without the `model.` before their names */
 
 	GStringChunk *texts;
+	GHashTable *uses;		/* pvg_file -> a count; see model_count_use() */
 	json_object *code, *references; /* sets, as objects */
 	pvg_error *failure;		/* the first file that could not be read */
 } model;
@@ -70,6 +71,9 @@ void model_absorb(model *self, pvg_error **error, const char *code);
  *  is absent from the tree; *@escapes, if given, then says whether it lies outside. */
 const pvg_file *model_resolve(bool *escapes, const pvg_target *target, const char *base,
 			      const char *name);
+/** Notes that one more index or config names @file as its weights. Each is held against all of
+ *  the file, so past a limit this fails with PVG_EINVALID. */
+PVG_MUST_USE bool model_count_use(model *self, const pvg_file *file, pvg_error **err);
 /** The path of @name within @base, without `.` and `..`; NULL if that is outside the target. */
 char *model_join(const char *base, const char *name);
 /** The same for a plain name, if the file is there and is no Git LFS pointer. */

@@ -324,7 +324,7 @@ static void gather_headers(const model *self, struct weight_set *set)
 
 /* A config may name the weights, and then transformers takes no others. Gives whether they are
  * missing. */
-static bool follow_named_weights(const model *self, struct directory *directory)
+static bool follow_named_weights(model *self, struct directory *directory)
 {
 	const char *name = pvg_json_string(directory->config, "transformers_weights");
 	const pvg_file *file =
@@ -340,6 +340,12 @@ static bool follow_named_weights(const model *self, struct directory *directory)
 					   g_ptr_array_steal_index(directory->sets, i));
 			return false;
 		}
+	}
+	pvg_error *error = NULL;
+	if (!model_count_use(self, file, &error)) {
+		pvg_error_locate(&error, model_file(self, directory, CONFIG_FILE)->path, 0);
+		model_absorb(self, &error, "invalid_config");
+		return false;
 	}
 	struct weight_set *set = set_new("model", name, SAFETENSORS);
 	if (g_str_has_suffix(name, ".json"))

@@ -186,6 +186,10 @@ def directory_limits(scale):
     check("an index past 256 MiB", INDEX, ("{", 256 * MIB + 1), 1, str(256 * MIB))
     check("an index of 100,000 absent shards", INDEX, index(map(str, range(100_000))), 0, "stale")
     check("one shard more", INDEX, index(map(str, range(100_001))), 1, "100000")
+    limit(scale, "3,000 indexes of one large shard", {
+        "config.json": CONFIG, "shard.safetensors": tensors({expert(number): (1,) for number in range(100_000)}),
+        **{f"model.safetensors.index.v{number}.json": index(["shard.safetensors"]) for number in range(3000)},
+    }, 1, "which is the limit")
     check("a tokenizer of 20,000,000 tokens", "tokenizer.json", tokenizer(20_000_000), 0, seconds=10)
     check("a tokenizer past 512 MiB", "tokenizer.json", ("{", 512 * MIB + 1), 1, str(512 * MIB))
     check("a card of 1 MiB of front matter", "README.md", "---\ntags: [" + "a, " * 349_000 + "a]\n---\n", 0)

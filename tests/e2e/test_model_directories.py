@@ -321,6 +321,17 @@ def test_index_of_a_dataset_is_not_the_models(gate, sharded):
     assert faults(gate, sharded) == {}
 
 
+@pytest.mark.parametrize("count", [64, 65])
+def test_only_so_many_indexes_or_configs_may_name_one_file(gate, sharded, count):
+    for number in range(1, count):
+        write(sharded / f"model.safetensors.index.v{number}.json", (sharded / INDEX).read_text())
+    assert faults(gate, sharded) == ({} if count == 64 else {"invalid_index": "refuse"})
+    top = make_model(gate.tmp / "named")
+    for number in range(count):
+        write(top / f"{number}/config.json", CONFIG | {"transformers_weights": "../model.safetensors"})
+    assert faults(gate, top).get("invalid_config") == (None if count == 64 else "refuse")
+
+
 def test_null_metadata_is_none(gate, sharded):
     edit(sharded / INDEX, lambda index: index.update(metadata=None))
     assert faults(gate, sharded) == {"index_without_metadata": "warn"}
