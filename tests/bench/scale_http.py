@@ -83,10 +83,11 @@ def routes(scale, server, count):
     call("GET", ADAPTERS, note=", first")
     for target in [ADAPTERS, DATASETS, HF + "/exports"]:
         call("GET", target, cold=[server.dir])
-    for target in [TEACHERS, f"{DATASETS}/{name}", GATE + "/slots", PROD, GATE + "/audit", "/healthz", "/openapi.json",
-                   PROD + "/events", PROD + "/events/1", GATE + "/store"]:
+    for target in [TEACHERS, f"{DATASETS}/{name}", GATE + "/slots", PROD, "/healthz", "/openapi.json",
+                   PROD + "/events", PROD + "/events/1"]:
         call("GET", target)
-    call("GET", GATE + "/audit/verify", cold=[scale.gate.home / "store/slots"])
+    for target in ["/audit", "/audit/verify", "/store"]:
+        call("GET", GATE + target, cold=[scale.gate.home / "store/slots"])
     call("POST", TEACHERS, {"alias": "new", "kind": "fixture", "model_id": "m"})
     call("DELETE", TEACHERS + "/new")
 
