@@ -9,7 +9,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#define ENTRY_LIMIT (UINT64_C(1) << 20)
 #define DAY ((time_t)24 * 60 * 60)
 /* An entry that nobody has read for this long is deleted. */
 #define ENTRY_LIFE (90 * DAY)
@@ -32,7 +31,7 @@ pvg_hints *pvg_cache_find(pvg_context *context, pvg_digest key)
 	PVG_AUTO(pvg_view) view = NULL;
 	PVG_AUTO(json_object) value = NULL;
 
-	if (!path || !pvg_view_open(&view, path, ENTRY_LIMIT, NULL) ||
+	if (!path || !pvg_view_open(&view, path, PVG_HINTS_MAX_TEXT, NULL) ||
 	    !pvg_json_parse(&value, view->bytes, view->length, 0, NULL))
 		return NULL;
 	return pvg_hints_from_json(value);

@@ -9,6 +9,8 @@
 #define STRIDE_TOLERANCE 4
 #define LONGEST_STRIDE (8 * MIB)
 #define MAX_SEGMENTS 8192
+/* Readers pass over longer hints, which would cost the largest files all their speed. */
+G_STATIC_ASSERT(PVG_HINTS_MAX_TEXT >= 4 * MAX_SEGMENTS * sizeof(pvg_digest));
 
 static pvg_hints *allocate(uint64_t stride, size_t count)
 {

@@ -4,9 +4,6 @@
 
 #include "files.h"
 
-/* Three times what `pin` writes for the largest file. */
-#define MAX_HINTS_TEXT (128 << 10)
-
 /* A lock can be large, so only its tree is built. */
 typedef struct lock {
 	struct pvg_token type, fingerprint;
@@ -113,7 +110,7 @@ static void offer_hints(const pvg_target *target, const lock *read)
 			file ? g_hash_table_lookup(texts, PVG_DIGEST_TEXT(&entries[i].digest))
 			     : NULL;
 		PVG_AUTO(json_object) value = NULL;
-		if (text && text->text && text->length <= MAX_HINTS_TEXT &&
+		if (text && text->text && text->length <= PVG_HINTS_MAX_TEXT &&
 		    pvg_json_parse(&value, text->text, text->length, PVG_JSON_LAST_WINS, NULL))
 			pvg_file_offer_hints(file, pvg_hints_from_json(value));
 	}

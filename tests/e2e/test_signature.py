@@ -1,5 +1,6 @@
 """`provgate sign`, `signature.digests` and `signature.signer`."""
 
+import base64
 import json
 import os
 import random
@@ -404,6 +405,24 @@ def test_hints_travel_in_the_signature_and_change_no_verdict(gate, pki):
     hints["states"] = hints["states"][4:8] + hints["states"][4:]
     sign(file.parent, [pki.alice], signed)
     gate.run("verify", "m", "--key", pki.alice.public, "--no-cache")
+
+
+@pytest.mark.parametrize("evidence", ["model.sig", "provgate.lock"])
+def test_hints_as_long_as_those_of_the_largest_file_are_used(gate, pki, evidence):
+    file = write(gate.tmp / "m/model.bin", random.Random(1).randbytes(2 << 20))
+    lock = file.with_name("provgate.lock")
+    gate.run("pin", "m", "--no-cache")
+    pinned = json.loads(lock.read_text())
+    (hints,) = pinned["hints"].values()
+    hints["states"] = encode(base64.b64decode(hints["states"]).ljust(8192 * 32, b"\xff"))
+    write(lock, pinned)
+    if evidence == "model.sig":
+        lock.unlink()
+        signed = statement(resources(file.parent))
+        signed["predicate"]["provgate_hints"] = pinned["hints"]
+        sign(file.parent, [pki.alice], signed)
+    flip(file, hints["stride"])
+    assert f"between offsets {hints['stride']}" in gate.run("verify", "m", "--no-cache", status=1).text
 
 
 def test_only_files_that_are_a_large_share_of_the_model_get_hints(gate, pki):

@@ -7,6 +7,8 @@
 
 /** Smaller files get no hints. */
 #define PVG_HINTS_MIN_SIZE (UINT64_C(1) << 20)
+/** Longer JSON is not worth parsing: it is three times what the largest file's hints take. */
+#define PVG_HINTS_MAX_TEXT (UINT64_C(1) << 20)
 
 typedef struct pvg_hints pvg_hints;
 

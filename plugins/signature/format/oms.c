@@ -10,7 +10,6 @@
 #define DEFAULT_SHARD_SIZE 1000000000
 #define MAX_NAME 4096
 #define MAX_IGNORED 2000000
-#define MAX_HINTS_SIZE (64 << 10) /* of one file's; true ones are smaller */
 
 /* model_signing writes it as a float. */
 static bool is_shard_size(json_object *value, pvg_error **err)
@@ -218,7 +217,7 @@ static void find_hints(oms_statement *statement)
 	while (pvg_scanner_next(&key, &scanner, NULL) && key.kind == PVG_TOKEN_KEY &&
 	       pvg_scanner_skip(&value, &scanner, NULL))
 		if (pvg_digest_parse(&digest, key.text, key.length) &&
-		    value.length <= MAX_HINTS_SIZE)
+		    value.length <= PVG_HINTS_MAX_TEXT)
 			g_hash_table_insert(
 				statement->hints,
 				g_string_chunk_insert(statement->texts, PVG_DIGEST_TEXT(&digest)),
