@@ -15,6 +15,9 @@
 		text_;                                              \
 	})
 
+/** Fails with a copy of an error that is kept to be given again. */
+bool pvg_fail_again(pvg_error **err, const pvg_error *kept);
+
 /** Removes the files of @directory that were last modified over @seconds ago. */
 void pvg_remove_old_files(const char *directory, time_t seconds);
 

@@ -83,6 +83,15 @@ void pvg_error_move(pvg_error **err, pvg_error **from)
 		pvg_error_free(pvg_steal(from));
 }
 
+bool pvg_fail_again(pvg_error **err, const pvg_error *kept)
+{
+	pvg_error_set(err, kept->code, "%s", kept->message);
+	pvg_error_name(err, kept->name);
+	if (kept->hint)
+		pvg_error_hint(err, "%s", kept->hint);
+	return pvg_locate(err, kept->path, kept->line);
+}
+
 char *pvg_error_text(const pvg_error *error)
 {
 	if (error->path && error->line)

@@ -209,15 +209,10 @@ static bool read_document(json_object **out, struct assertions *all, const pvg_f
 		parse_document(&reading->document, all->run->target->context, file, digest,
 			       &reading->fault);
 	}
-	const pvg_error *fault = reading->fault;
-	if (!fault) {
-		*out = reading->document->root;
-		return true;
-	}
-	pvg_error_set(err, fault->code, "%s", fault->message);
-	if (fault->hint)
-		pvg_error_hint(err, "%s", fault->hint);
-	return pvg_locate(err, fault->path, fault->line);
+	if (reading->fault)
+		return pvg_fail_again(err, reading->fault);
+	*out = reading->document->root;
+	return true;
 }
 
 static const struct pvg_pin *find_pin(const pvg_target *target, const char *place)

@@ -102,12 +102,7 @@ static bool check_not_paused(const pvg_storage *storage, pvg_error **err)
 	const pvg_error *outage = storage->outage;
 	if (!outage || g_get_monotonic_time() >= storage->paused_until)
 		return true;
-	pvg_error_set(err, outage->code, "%s", outage->message);
-	pvg_error_locate(err, outage->path, 0);
-	pvg_error_name(err, outage->name);
-	if (outage->hint)
-		pvg_error_hint(err, "%s", outage->hint);
-	return false;
+	return pvg_fail_again(err, outage);
 }
 
 /* Passes on how a request ended, and pauses again if the outage goes on. */

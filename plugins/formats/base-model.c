@@ -64,13 +64,12 @@ static bool read_json(json_object **out, const pvg_base_model *model, const char
 	const pvg_file *file = require(model, path, err);
 	if (!file || !pvg_weights_check_not_pointer(file, err))
 		return false;
-	/* Mamba 2's config holds a bare Infinity, but the reader of those takes smaller files. */
-	const bool may_retry = file->size <= PVG_PYTHON_JSON_MAX_SIZE;
-	if (pvg_file_json(out, file, JSON_MAX_SIZE,
-			  PVG_JSON_BOM | PVG_JSON_LAST_WINS | PVG_JSON_BOUNDED,
-			  may_retry ? NULL : err))
-		return true;
-	return may_retry && pvg_python_json_read(out, file, NULL, err);
+	const uint32_t flags = PVG_JSON_BOM | PVG_JSON_LAST_WINS | PVG_JSON_BOUNDED;
+	if (file->size > PVG_PYTHON_JSON_MAX_SIZE)
+		return pvg_file_json(out, file, JSON_MAX_SIZE, flags, err);
+	/* Mamba 2's config holds a bare Infinity. */
+	return pvg_file_json(out, file, JSON_MAX_SIZE, flags, NULL) ||
+	       pvg_python_json_read(out, file, NULL, err);
 }
 
 static bool add_shard(pvg_base_model *model, const char *name, pvg_error **err)
