@@ -3,6 +3,7 @@
 import json
 
 from bench.harness import GIB, MIB
+from bench.scale_gate import policy
 from keyless_fixtures import IDENTITY, ISSUER, Sigstore, statement
 from signature_fixtures import Key
 from support import make_adapter, write
@@ -22,9 +23,8 @@ def make_files(scale, count):
     return contents
 
 
-def policy(scale, **options):
-    return write(scale.tmp / "signers.yaml",
-                 {"version": 1, "verifiers": {"signature.signer": {"level": "required", **options}}})
+def requiring(scale, **options):
+    return policy(scale, verifiers={"signature.signer": {"level": "required", **options}})
 
 
 def measure(scale, work, *words):
@@ -62,7 +62,8 @@ def many_approvers(scale):
             scale.gate.run("sign", release, "--key", key.private)
         measure(scale, "approvers: sign", "sign", release, "--key", keys[0].private)
         sets = [{"keys": [str(key.public) for key in keys], "threshold": count // 3}] * 3
-        measure(scale, "approvers: activate", "activate", "prod", release, "--policy", policy(scale, all_of=sets))
+        measure(scale, "approvers: activate", "activate", "prod", release, "--policy",
+                requiring(scale, all_of=sets))
 
 
 def limits(scale, sigstore):
@@ -91,15 +92,15 @@ def limits(scale, sigstore):
     sets = [{"identities": [{"identity": each, "issuer": ISSUER} for each in (IDENTITY, f"{number}@example.com")],
              "trusted_root": "root.json"} for number in range(17)]
     check("1,000 bundles under 16 sets", lines([plain] * 1000), 1, "signer", seconds=30,
-          who=("--policy", policy(scale, all_of=sets[:16])))
-    check("one set more", plain, 2, "16", who=("--policy", policy(scale, all_of=sets)))
+          who=("--policy", requiring(scale, all_of=sets[:16])))
+    check("one set more", plain, 2, "16", who=("--policy", requiring(scale, all_of=sets)))
     keys = [Key(scale.tmp, f"signer-{number}") for number in range(65)]
     for key in keys:
         scale.gate.run("sign", "tree", "--key", key.private, "--output", key.private.with_suffix(".json"))
     signed = lines(json.loads(key.private.with_suffix(".json").read_text()) for key in keys)
     for threshold, *expected in (32, 0), (33, 2, "32"):
         check(f"65 signers and a threshold of {threshold}", signed, *expected,
-              who=("--policy", policy(scale, keys=[str(key.public) for key in keys], threshold=threshold)))
+              who=("--policy", requiring(scale, keys=[str(key.public) for key in keys], threshold=threshold)))
     write(scale.tmp / "root.json", " " * (MIB + 1))
     check("a trusted root past 1 MiB", plain, 2, "root.json")
 

@@ -2,8 +2,8 @@
 
 import gzip
 import json
-import tarfile
 
+from archive_fixtures import header, pack
 from bench.harness import GIB, KIB, MIB
 from remote_fixtures import INDEX, MANIFEST, TITLE, Hub, Registry, program, run_registry, tar
 from support import write
@@ -108,10 +108,8 @@ def registry_limits(scale, registry):
         scale.remove("home")
         scale.limit(work, scale.provgate("verify", registry.ref()), *expected, **caps)
 
-    def header(name, size=0):
-        entry = tarfile.TarInfo(name)
-        entry.size = size
-        return entry.tobuf(tarfile.GNU_FORMAT)
+    def push_empty_files(count, below=""):
+        push_directory(registry, pack(*(header(f"model/{number}{below}") for number in range(count))))
 
     registry.put(b" " * (4 * MIB + 1))
     check("a manifest past 4 MiB", 1, str(4 * MIB))
@@ -120,21 +118,19 @@ def registry_limits(scale, registry):
     registry.push_files({f"{number}": b"same" for number in range(18_000)})
     check("a manifest of 18,000 layers", 0, memory=512 * MIB, seconds=20)
     inner = registry.push_files({"a.txt": b"a"})
-    for depth in range(1, 6):
+    for _ in range(4):
         inner = registry.put({"mediaType": INDEX, "manifests": [inner]})
-        if depth >= 4:
-            check(f"indexes {depth} deep", *((0,) if depth == 4 else (1, "4 deep")))
+    check("indexes 4 deep", 0)
+    registry.put({"mediaType": INDEX, "manifests": [inner]})
+    check("indexes 5 deep", 1, "4 deep")
 
-    push_directory(registry, gzip.compress(b"".join(header(f"model/{n}") for n in range(250_001)) + bytes(KIB), 1))
+    push_empty_files(250_001)
     check("a tar layer past 250,000 files", 1, "250000", memory=512 * MIB, seconds=30)
     push_directory(registry, gzip.compress(header("model/zeros", 4 * GIB)) + gzip.compress(bytes(64 * MIB)) * 65)
     check("a tar layer that is a bomb", 1, "100 times")
-    push_directory(registry, gzip.compress(b"".join(
-        header(f"model/{n}/" + "d/" * 2000 + "f") for n in range(20_000)) + bytes(KIB), 1))
+    push_empty_files(20_000, "/d" * 2000 + "/f")
     check("a tar layer of 20,000 deep paths", 1, "64 parts")
-
-    push_directory(registry, gzip.compress(b"".join(
-        header(f"model/{n}/" + "d/" * 60 + "f") for n in range(100_000)) + bytes(KIB), 1))
+    push_empty_files(100_000, "/d" * 60 + "/f")
     check("a tar layer of 6,000,000 directories", 1, "more directories", memory=512 * MIB, seconds=10)
 
     subject = registry.push_files({"a.txt": b"a"})
